@@ -1,0 +1,22 @@
+"""Decide whether a classifier is good enough for every segment it serves."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from segmentgate.errors import GateError, InputError
+
+if TYPE_CHECKING:
+    from segmentgate.api import Result, evaluate
+    from segmentgate.config.model import Config
+
+__all__ = ["Config", "GateError", "InputError", "Result", "evaluate"]
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `segmentgate --help` does not wait for Polars.
+_HOMES = {"Config": "config.model", "Result": "api", "evaluate": "api"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""What to do next: a first config, a passing threshold, weak segments."""

@@ -1,0 +1,1 @@
+"""From YAML, mappings and flags to frozen, validated models."""

@@ -1,0 +1,177 @@
+"""A check: a metric, its bounds, whom it covers and what evidence it needs."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from segmentgate.config.fields import (
+    Columns,
+    Date,
+    KeyMistakeError,
+    Many,
+    Number,
+    Section,
+    Segment,
+    Some,
+    Text,
+    number_text,
+    one_of,
+)
+from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import segment_name
+
+REASONS = ("missing", "invalid_rows", "undefined", "low_support", "uncertain")
+EXTREMES = ("highest", "lowest")
+_BOUND_KEYS = {
+    "value": ("min", "max"),
+    "ratio": ("min_ratio", "max_ratio"),
+    "difference": ("min_difference", "max_difference"),
+}
+
+Reason = Annotated[Literal["missing", "invalid_rows", "undefined", "low_support", "uncertain"], one_of(*REASONS)]
+
+
+def _reference(value: Any) -> Any:
+    return value if isinstance(value, Mapping) else one_of("overall", "baseline", *EXTREMES).func(value)  # type: ignore[call-arg]
+
+
+Reference = Annotated[Segment | Literal["overall", "baseline", "highest", "lowest"], BeforeValidator(_reference)]
+
+
+class Evidence(Section):
+    min_support: int = Field(1, ge=0, le=10**15)
+    """The fewest rows behind a metric's denominator for it to be judged."""
+    allow: Many[Reason] = ()
+    """Reasons for `inconclusive` that do not block."""
+    confidence: Number = Field(0.95, ge=0.5, le=0.999999)
+    """The level of the two-sided intervals."""
+    decide_by: Annotated[Literal["value", "interval"], one_of("value", "interval")] = "value"
+    """Compare the measured value with the bounds, or its interval."""
+
+
+class Bounds(Section):
+    min: Number | None = None
+    """The lowest value that passes."""
+    max: Number | None = None
+    """The highest value that passes."""
+    min_ratio: Number | None = None
+    """The lowest segment / reference that passes."""
+    max_ratio: Number | None = None
+    """The highest segment / reference that passes."""
+    min_difference: Number | None = None
+    """The lowest segment - reference that passes."""
+    max_difference: Number | None = None
+    """The highest segment - reference that passes."""
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind in _BOUND_KEYS if self.pair(kind) != (None, None)]
+
+    def pair(self, kind: str) -> tuple[float | None, float | None]:
+        lower, upper = _BOUND_KEYS[kind]
+        return getattr(self, lower), getattr(self, upper)
+
+
+class Override(Bounds):
+    where: Segment
+    """Segments that have these values, crossed ones too."""
+    reason: Text | None = None
+    """Why the exception is made; the reports show it."""
+    until: Date | None = None
+    """The last day on which it applies."""
+
+
+class Check(Bounds):
+    name: Text | None = None
+    """What the reports call the check; by default its metric and bounds."""
+    metric: Annotated[str, one_of(*METRICS), Field(json_schema_extra={"enum": [*METRICS]})]
+    """The metric to judge."""
+    against: Reference | None = None
+    """Compare with a named segment, `highest`, `lowest`, `overall` or `baseline`."""
+    segments: Some[Columns] | None = None
+    """The segmentations covered; by default `overall` and those in the top-level `segments`."""
+    only: Segment | None = None
+    """Exactly this segment, which must be present."""
+    classes: Some[Text] | None = None
+    """The classes covered, for a per-class metric of a multiclass task."""
+    severity: Annotated[Literal["error", "warning"], one_of("error", "warning")] = "error"
+    """A `warning` is reported and never changes the verdict."""
+    evidence: Evidence | None = None
+    """Merged over the top-level `evidence`."""
+    overrides: tuple[Override, ...] = ()
+    """Other bounds for some segments; the first that matches applies."""
+
+    @property
+    def kind(self) -> str:
+        """What the bounds apply to: `value`, `ratio` or `difference`."""
+        return self.kinds[0]
+
+    @property
+    def reference_name(self) -> str | None:
+        return segment_name(self.against) if isinstance(self.against, dict) else self.against
+
+    @property
+    def subject(self) -> str:
+        if self.against is None:
+            return self.metric
+        return f"{self.metric} {self.kind} {'to' if self.kind == 'ratio' else 'from'} {self.reference_name}"
+
+    @property
+    def title(self) -> str:
+        lower, upper = (None if bound is None else number_text(bound) for bound in self.pair(self.kind))
+        if lower and upper:
+            return self.name or f"{lower} <= {self.subject} <= {upper}"
+        return self.name or (f"{self.subject} >= {lower}" if lower else f"{self.subject} <= {upper}")
+
+    def bounds(self, override: Override | None = None) -> tuple[float | None, float | None]:
+        lower, upper = self.pair(self.kind)
+        new_lower, new_upper = override.pair(self.kind) if override else (None, None)
+        return lower if new_lower is None else new_lower, upper if new_upper is None else new_upper
+
+    @model_validator(mode="after")
+    def _check_bounds(self) -> Self:
+        if self.against is None and self.kinds != ["value"]:
+            raise ValueError("a check needs `min`, `max` or both. Ratio and difference bounds need `against`.")
+        if self.against is not None and self.kinds not in (["ratio"], ["difference"]):
+            raise ValueError(
+                "a check with `against` takes `min_ratio` and `max_ratio`, or else `min_difference` and "
+                "`max_difference`. Put `min`, `max` or the other pair in a check of its own."
+            )
+        if self.kind == "ratio" and METRICS[self.metric].lowest < 0:
+            raise ValueError(f"{self.metric} can be negative, so its ratio means nothing. Bound the difference.")
+        self._check_range(None)
+        for index, override in enumerate(self.overrides):
+            if override.kinds != [self.kind]:
+                keys = "` or `".join(_BOUND_KEYS[self.kind])
+                raise KeyMistakeError(f"an override of this check needs `{keys}`, and no other.", "overrides", index)
+            self._check_range(override, "overrides", index)
+        return self
+
+    def _check_range(self, override: Override | None, *keys: str | int) -> None:
+        lowest = METRICS[self.metric].lowest
+        ranges = {"value": (lowest, 1), "ratio": (0, float("inf")), "difference": (lowest - 1, 1 - lowest)}
+        start, end = ranges[self.kind]
+        lower, upper = self.bounds(override)
+        for key, bound in zip(_BOUND_KEYS[self.kind], (lower, upper), strict=True):
+            if bound is not None and not start <= bound <= end:
+                text = number_text(bound)
+                fix = f"Write {bound / 100:g} or {text}%." if start <= bound / 100 <= end else "Choose one inside it."
+                message = f"{text} is outside the range of {self.subject}, {start:g} to {end:g}. {fix}"
+                raise KeyMistakeError(message, *keys, key)
+        if lower is not None and upper is not None and lower > upper:
+            raise KeyMistakeError(f"nothing is at least {lower:g} and at most {upper:g}. Swap the bounds.", *keys)
+
+    @model_validator(mode="after")
+    def _check_coverage(self) -> Self:
+        if self.only and self.segments:
+            raise KeyMistakeError("`only` and `segments` both say whom the check covers. Keep one.", "only")
+        if isinstance(self.against, dict):
+            covered = [self.only] if self.only else self.segments or ()
+            if any(set(columns) != set(self.against) for columns in covered) or self.only == self.against:
+                raise KeyMistakeError(
+                    "a named reference covers the other segments of its own segmentation. "
+                    "Remove `segments` or `only`, or name a reference with the same columns.",
+                    "against",
+                )
+        return self

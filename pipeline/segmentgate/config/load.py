@@ -1,0 +1,156 @@
+"""From a file or a mapping, with its policy files and the flags, to a `Config`."""
+
+import os
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from segmentgate.config.document import Document, read_document
+from segmentgate.config.fields import URL, KeyMistakeError
+from segmentgate.config.model import Config, Keys, Places, place_of
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
+
+_EXPECTED = {
+    "dict_type": "keys with values, such as {key: value}",
+    "model_type": "keys with values, such as {key: value}",
+    "tuple_type": "a list, such as [a, b]",
+    "string_type": "a single name or value",
+    "int_parsing": "a whole number",
+    "too_short": "at least one item",
+    "string_too_short": "some text",
+}
+
+
+@dataclass
+class Settings:
+    """A config that is still being put together, and where each part of it came from."""
+
+    values: dict[str, Any] = field(default_factory=dict)
+    places: Places = field(default_factory=dict)
+    folder: Path = Path()
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Settings":
+        return cls.from_document(read_document(path), path)
+
+    @classmethod
+    def from_document(cls, document: Document, path: Path) -> "Settings":
+        if not isinstance(document.content, dict | None):
+            raise InputError(
+                f"{path} must hold keys such as `input:` and `checks:`. "
+                "If it is a list of checks, name it under `checks:` in a config."
+            )
+        return cls(document.content or {}, document.places, path.parent)
+
+    @classmethod
+    def from_mapping(cls, mapping: Mapping[str, Any]) -> "Settings":
+        return cls(deepcopy(dict(mapping)))
+
+    def path(self, *keys: str) -> str | None:
+        """A folder that the settings name, before they are validated."""
+        value: Any = self.values
+        for key in keys:
+            value = value.get(key) if isinstance(value, Mapping) else None
+        return absolute(value, self.folder) if value and isinstance(value, str) else None
+
+    def replace(self, place: str, value: Any, *keys: str) -> None:
+        section = self.values
+        for key in keys[:-1]:
+            if not isinstance(section.get(key), dict | None):
+                return  # Validation reports the section.
+            section[key] = section.get(key) or {}
+            section = section[key]
+        section[keys[-1]] = value
+        self.places = {known: text for known, text in self.places.items() if known[: len(keys)] != keys}
+        self.places[keys] = place
+
+    def append(self, place: str, value: Any, key: str) -> None:
+        items = self.values[key] = _items(self.values.get(key))
+        self.places[key, len(items)] = place
+        items.append(value)
+
+    def validated(self) -> Config:
+        values = {key: value for key, value in self.values.items() if value is not None or key not in _OPTIONAL}
+        places = {keys: place for keys, place in self.places.items() if keys[0] != "checks"}
+        values["checks"] = self._checks_with_policies(places)
+        try:
+            config = Config.model_validate(values)
+        except ValidationError as error:
+            raise InputError(_explain(error.errors()[0], places)) from None
+        config._places.update(places)
+        return self._with_absolute_paths(config)
+
+    def _checks_with_policies(self, places: Places) -> list[Any]:
+        checks: list[Any] = []
+        for index, item in enumerate(_items(self.values.get("checks"))):
+            if isinstance(item, str | Path):
+                document = self._policy(self.folder / Path(item).expanduser(), place_of(self.places, ("checks", index)))
+            else:
+                own = {(0, *keys[2:]): place for keys, place in self.places.items() if keys[:2] == ("checks", index)}
+                document = Document([item], own or {(0,): place_of(self.places, ("checks",))})
+            for (position, *keys), place in document.places.items():
+                places["checks", len(checks) + int(position), *keys] = place
+            checks += document.content
+        return checks
+
+    @staticmethod
+    def _policy(path: Path, place: str) -> Document:
+        if not os.path.isfile(path):
+            raise InputError(
+                f"{place}: the policy file {path} does not exist. Its path starts at the config's folder; "
+                "a check in place is written like {metric: recall, min: 0.8}."
+            )
+        document = read_document(path)
+        if not document.content or not isinstance(document.content, list):
+            raise InputError(f"{path} ({place}) must hold a list of checks, each starting with `- metric:`.")
+        return document
+
+    def _with_absolute_paths(self, config: Config) -> Config:
+        folders = {("output",): config.output, ("history",): config.history, ("baseline", "run"): config.baseline_run}
+        for keys, folder in folders.items():
+            if folder and URL.match(folder):
+                raise InputError(f"{config.place(*keys)}: {'.'.join(keys)} must be a local folder. Copy it afterwards.")
+        baseline = config.baseline
+        if baseline and baseline.run:
+            baseline = baseline.model_copy(update={"run": absolute(baseline.run, self.folder)})
+        paths = {
+            "input": tuple(absolute(location, self.folder) for location in config.input),
+            "output": absolute(config.output, self.folder),
+            "history": config.history and absolute(config.history, self.folder),
+            "baseline": baseline,
+        }
+        return config.model_copy(update=paths)
+
+
+# An empty `segments:` or `filter:` means none. An empty `positive:` is a mistake.
+_OPTIONAL = ("input", "columns", "segments", "require", "derive", "filter", "csv", "evidence", "checks")
+
+
+def absolute(location: str, folder: Path = Path()) -> str:
+    return location if URL.match(location) else os.path.abspath(folder / os.path.expanduser(location))
+
+
+def _items(value: Any) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _explain(error: ErrorDetails, places: Places) -> str:
+    cause = error.get("ctx", {}).get("error")
+    keys: Keys = (*error["loc"], *(cause.keys if isinstance(cause, KeyMistakeError) else ()))
+    names = [str(key) for key in keys if isinstance(key, str) and "[" not in key]
+    if cause:
+        message = str(cause)
+        names = names[:-1] if message.startswith("unknown key") else names
+    elif error["type"] == "missing":
+        message = f"the key {quoted([names.pop()])} is missing. Add it."
+    elif error["type"] in _EXPECTED:
+        message = f"expected {_EXPECTED[error['type']]}."
+    else:
+        message = f"{quoted([error['input']])} does not fit: {error['msg'].replace('Input', 'it', 1)}."
+    return ": ".join(filter(None, [place_of(places, keys), ".".join(names), message]))

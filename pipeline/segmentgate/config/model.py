@@ -1,0 +1,221 @@
+"""The whole config."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PrivateAttr, model_validator
+
+from segmentgate.config.checks import EXTREMES, Check, Evidence
+from segmentgate.config.fields import (
+    Columns,
+    KeyMistakeError,
+    Location,
+    Many,
+    Number,
+    Section,
+    Segmentation,
+    SegmentValue,
+    Some,
+    Text,
+    one_of,
+)
+from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
+from segmentgate.errors import InputError
+from segmentgate.metrics.registry import METRICS
+
+Keys = tuple[str | int, ...]
+Places = dict[Keys, str]
+
+
+class Baseline(Section):
+    column: Text | None = None
+    """The production model's prediction for the same rows."""
+    score: Text | None = None
+    """Its score for the same rows."""
+    score_threshold: Number | None = None
+    """The threshold for that score."""
+    run: Location | None = None
+    """The output folder of an earlier run."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        given = {key for key, value in self if value is not None}
+        if given not in ({"column"}, {"score", "score_threshold"}, {"run"}):
+            raise ValueError("a baseline is `column`, or `score` with `score_threshold`, or `run`. Give one of them.")
+        return self
+
+
+class Config(Section):
+    """What to read, how to split it, and what each segment must meet."""
+
+    input: Many[Location] = ()
+    """A file, folder, glob, Delta table or URL, or a list of them."""
+    output: Location = "reports"
+    """The output folder."""
+    history: Location | None = None
+    """A folder that keeps every run."""
+    engine: Annotated[Literal["polars", "spark"], one_of("polars", "spark")] = "polars"
+    """Where the rows are counted."""
+    task: Annotated[Literal["binary", "multiclass"], one_of("binary", "multiclass")] = "binary"
+    """Two classes, or more."""
+    positive: Text = "1"
+    """The class to find; binary only."""
+    columns: ColumnNames = Field(default_factory=ColumnNames)
+    """Which column plays which part."""
+    score_threshold: Number | None = None
+    """Predict `positive` where the score is at least this, in place of a prediction column."""
+    segments: Many[Columns] = ()
+    """Segmentations: each a column, or a list of columns to cross."""
+    require: dict[Text, Some[SegmentValue]] = Field(default_factory=dict)
+    """Segments that must be present, by column."""
+    max_unlabeled: Number = Field(0.0, ge=0, le=1)
+    """The share of rows that may lack a label."""
+    max_invalid: Number = Field(0.0, ge=0, le=1)
+    """The share of rows that may be invalid, overall and in each segment."""
+    derive: dict[Text, Derived] = Field(default_factory=dict)
+    """Further columns to segment by: bins of a number, or periods of a date."""
+    filter: dict[Text, Some[SegmentValue]] = Field(default_factory=dict)
+    """Keep only rows that have one of these values in each column."""
+    window: Window | None = None
+    """Keep only the rows of recent days."""
+    csv: Csv = Field(default_factory=Csv)
+    """How to read text."""
+    baseline: Baseline | None = None
+    """The model to compare with."""
+    evidence: Evidence = Field(default_factory=Evidence)
+    """What it takes to judge a finding."""
+    checks: tuple[Check, ...] = ()
+    """Each item is a check, or a YAML file that holds a list of checks."""
+
+    _places: Places = PrivateAttr(default_factory=dict)
+
+    def place(self, *keys: str | int) -> str:
+        """Where a setting was written, such as `config.yaml, line 4`."""
+        return place_of(self._places, keys)
+
+    @property
+    def binary(self) -> bool:
+        return self.task == "binary"
+
+    @property
+    def prediction_column(self) -> str | None:
+        return None if self.score_threshold is not None else self.columns.prediction or "prediction"
+
+    @property
+    def baseline_run(self) -> str | None:
+        return self.baseline.run if self.baseline else None
+
+    @property
+    def paired(self) -> bool:
+        """Whether the baseline answers the same rows."""
+        return self.baseline is not None and self.baseline.run is None
+
+    @property
+    def gated(self) -> bool:
+        return any(check.severity == "error" for check in self.checks)
+
+    def require_gate(self) -> None:
+        if not self.gated:
+            raise InputError(
+                "there is no check of severity error, so nothing would be verified. "
+                "Add one under `checks` or with --min recall=0.8, or pass --report-only."
+            )
+
+    def segmentation_keys(self) -> dict[Segmentation, Keys]:
+        """Everything to count, the whole table first, each with the keys that first name it."""
+        named: list[tuple[Iterable[str], Keys]] = [((), ())]
+        named += [(columns, ("segments", index)) for index, columns in enumerate(self.segments)]
+        named += [((column,), ("require", column)) for column in self.require]
+        for index, check in enumerate(self.checks):
+            named += [(columns, ("checks", index)) for columns in self._named_by(check)]
+        first: dict[frozenset[str], tuple[Segmentation, Keys]] = {}
+        for columns, keys in named:
+            first.setdefault(frozenset(columns), (tuple(columns), keys))
+        return dict(first.values())
+
+    @property
+    def segmentations(self) -> list[Segmentation]:
+        return list(self.segmentation_keys())
+
+    def covered_by(self, check: Check) -> list[Segmentation]:
+        covered = {frozenset(columns) for columns in self._named_by(check) or [(), *self.segments]}
+        if check.against in ("overall", *EXTREMES):
+            covered.discard(frozenset())
+        return [columns for columns in self.segmentations if frozenset(columns) in covered]
+
+    @staticmethod
+    def _named_by(check: Check) -> list[Segmentation]:
+        segment = check.only or (check.against if isinstance(check.against, dict) else None)
+        return [tuple(segment)] if segment else list(check.segments or ())
+
+    def evidence_for(self, check: Check) -> Evidence:
+        own = check.evidence.model_dump(exclude_unset=True) if check.evidence else {}
+        return self.evidence.model_copy(update=own)
+
+    def resolved(self) -> dict[str, Any]:
+        """The config with its defaults filled in. It is itself a valid config."""
+        document = self.model_dump(mode="json", exclude_none=True)
+        if self.prediction_column:
+            document["columns"]["prediction"] = self.prediction_column
+        if not self.binary:
+            del document["positive"]
+        for check, written in zip(self.checks, document["checks"], strict=True):
+            if check.evidence:
+                written["evidence"] = self.evidence_for(check).model_dump(mode="json")
+        return document
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        if self.score_threshold is not None and self.columns.prediction:
+            message = "this and `columns.prediction` both say what the model predicted. Keep one."
+            raise KeyMistakeError(message, "score_threshold")
+        if self.score_threshold is not None and not self.columns.score:
+            raise KeyMistakeError("a threshold needs a score. Name its column in `columns.score`.", "score_threshold")
+        binary_only: dict[Keys, object] = {
+            ("positive",): "positive" in self.model_fields_set,
+            ("columns", "score"): self.columns.score,
+            ("baseline", "score"): self.baseline and self.baseline.score,
+        }
+        for keys, given in binary_only.items():
+            if given and not self.binary:
+                raise KeyMistakeError("this is for a binary task only. Remove it, or set `task: binary`.", *keys)
+        if not self.positive.strip():
+            raise KeyMistakeError("a blank is no class. Name the class to find.", "positive")
+        return self
+
+    @model_validator(mode="after")
+    def _check_checks(self) -> Self:
+        for index, check in enumerate(self.checks):
+            if misfit := self._misfit(check):
+                raise KeyMistakeError(misfit[1], "checks", index, misfit[0])
+        return self
+
+    def _misfit(self, check: Check) -> tuple[str, str] | None:
+        metric = METRICS[check.metric]
+        if metric.method(self.task) is None:
+            other = "multiclass" if self.binary else "binary"
+            return "metric", f"{metric.name} is for a {other} task. Choose another metric, or set `task: {other}`."
+        if metric.needs_scores and not self.columns.score:
+            return "metric", f"{metric.name} needs scores. Name their column in `columns.score`."
+        if check.classes and (self.binary or not metric.per_class):
+            return "classes", "this is for a per-class metric, such as recall, of a multiclass task. Remove it."
+        if check.against == "baseline" and self.baseline is None:
+            return "against", "there is no baseline. Set `baseline` in the config, or pass --baseline RUN_DIR."
+        if check.against == "baseline" and metric.needs_scores and self.baseline and self.baseline.column:
+            return "against", f"{metric.name} needs the baseline's scores. Use `baseline.score` or `baseline.run`."
+        if not self.covered_by(check):
+            return "against", f"comparing with {check.against} needs a segmentation. Add a column to `segments`."
+        return None
+
+
+def place_of(places: Mapping[Keys, str], keys: Keys) -> str:
+    for end in range(len(keys), 0, -1):
+        if keys[:end] in places:
+            return places[keys[:end]]
+    return "the config"
+
+
+def sha256(resolved: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(resolved, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

@@ -1,0 +1,12 @@
+"""The JSON Schema of config.yaml, for editors."""
+
+from typing import Any
+
+from segmentgate.config.model import Config
+
+
+def config_schema() -> dict[str, Any]:
+    schema = Config.model_json_schema()
+    checks = schema["properties"]["checks"]
+    checks["items"] = {"anyOf": [checks["items"], {"type": "string", "description": "A policy file."}]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "segmentgate config"}

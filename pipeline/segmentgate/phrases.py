@@ -1,0 +1,60 @@
+"""Small pieces of the sentences that users read."""
+
+import re
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+
+NULL_SEGMENT = "(null)"
+WHOLE_TABLE = "overall"
+
+# Control characters, the marks that reorder text, and what XML or UTF-8 cannot hold.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str, width: int | None = None) -> str:
+    """Spell out characters that a terminal or a parser would act on, and cut to `width`."""
+    text = _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    return text if width is None or len(text) <= width else text[: width - 1] + "…"
+
+
+def plural(count: int, noun: str) -> str:
+    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
+    return f"{count:,} {noun}{ending}"
+
+
+def quoted(values: Iterable[object], most: int = 8) -> str:
+    texts = list(values)
+    shown = ", ".join(f'"{printable(str(text), 60)}"' for text in texts[:most])
+    return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def suggestion(wrong: str, choices: Iterable[str]) -> str:
+    """Name the nearest choice, or list them when none is near."""
+    by_lowercase = {choice.lower(): choice for choice in choices}
+    if near := get_close_matches(wrong.lower()[:200], list(by_lowercase)[:5000], n=1):
+        return f"Did you mean {quoted([by_lowercase[near[0]]])}?"
+    return f"Choose from {quoted(by_lowercase.values(), most=25)}."
+
+
+def segment_name(segment: Mapping[str, str | None]) -> str:
+    pairs = (f"{column}={NULL_SEGMENT if value is None else value}" for column, value in segment.items())
+    return ", ".join(pairs) or WHOLE_TABLE
+
+
+def segmentation_name(columns: Iterable[str]) -> str:
+    name = ",".join(columns)
+    return f"[{name}]" if name == WHOLE_TABLE else name or WHOLE_TABLE
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    """A metric for the screen. A value that is not quite 0 or 1 never looks like one."""
+    if value is None:
+        return "undefined"
+    while places < 9 and round(value, places) in (0, 1) and round(value, 12) not in (0, 1):
+        places += 1
+    return f"{value:.{places}f}"
+
+
+def amount(value: float) -> str:
+    """A count, or a sum of weights."""
+    return f"{value:,.0f}" if float(value).is_integer() or value >= 1000 else f"{value:.4g}"

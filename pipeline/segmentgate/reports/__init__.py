@@ -1,0 +1,1 @@
+"""Formats for a finished result, a file each."""

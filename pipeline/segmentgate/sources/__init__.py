@@ -1,0 +1,1 @@
+"""Which files, which format, which columns."""

@@ -1,0 +1,1 @@
+"""Output folders and the history: writing them safely, and opening them again."""
