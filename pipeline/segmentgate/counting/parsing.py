@@ -1,0 +1,104 @@
+"""Numbers and dates that arrive as text. A value that could be read two ways is refused, never guessed."""
+
+import re
+
+import polars as pl
+
+from segmentgate.config.shaping import Csv
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
+
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "nat", "<na>", "null", "none", "\\n", "-"]
+_TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M%#z", " %H:%M:%S%.f%#z"]
+_CLEAR_DATES = ["%Y-%m-%d", "%Y%m%d", "%d-%B-%Y", "%d-%B-%y", "%B-%d-%Y"]
+
+
+def _present(texts: pl.Series) -> pl.Series:
+    stripped = texts.str.strip_chars()
+    return stripped.set(stripped.str.to_lowercase().is_in(_MISSING), None)
+
+
+def parse_numbers(texts: pl.Series, options: Csv, separator: str | None, where: str) -> pl.Series:
+    plain = texts.cast(pl.Float64, strict=False)
+    if plain.null_count() == texts.null_count() and options.decimal != "," and separator != ";":
+        return plain
+    texts = _present(texts)
+    readings = {mark: _numbers(texts, mark) for mark in options.decimal or ".,"}
+    complete = [reading for reading in readings.values() if reading.null_count() == texts.null_count()]
+    if not complete:
+        best = min(readings.values(), key=pl.Series.null_count)
+        raise InputError(
+            f"{where} holds {quoted(texts.filter(best.is_null() & texts.is_not_null()).sort().head(3))}, "
+            "which is not a number like the others. Correct it, or leave it blank."
+        )
+    # Where commas separate the fields, a bare point is a decimal point.
+    doubtful = texts.filter(texts.str.contains("." if separator == ";" else ",", literal=True))
+    if len(complete) > 1 and not complete[0].equals(complete[1]) and (separator == ";" or len(doubtful)):
+        example = texts.filter(complete[0] != complete[1]).sort().head(1)
+        raise InputError(
+            f"{where} holds {quoted(example)}, whose mark may be a decimal mark or a thousands separator. "
+            'Set `csv.decimal` to "." or ",".'
+        )
+    return complete[0]
+
+
+def _numbers(texts: pl.Series, mark: str) -> pl.Series:
+    grouping = "[,' \xa0\u202f\u2019]" if mark == "." else "[.' \xa0\u202f\u2019]"
+    text = pl.first().str.replace("\u2212", "-", literal=True)
+    digits = text.str.strip_suffix("%").str.strip_chars()
+    grouped = digits.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({grouping}\d{{3}})+({re.escape(mark)}\d*)?$")
+    digits = pl.when(grouped).then(digits.str.replace_all(grouping, "")).otherwise(digits)
+    if mark == ",":
+        digits = digits.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+    number = pl.when(text.str.ends_with("%")).then(digits + "e-2").otherwise(digits)
+    return texts.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
+
+
+def parse_days(texts: pl.Series, options: Csv, where: str) -> pl.Series:
+    """The day in UTC. A time without a zone is taken to be in UTC."""
+    texts = _present(texts)
+    if options.date_format:
+        try:
+            readings = [_days(texts, [options.date_format])]
+        except pl.exceptions.PolarsError as error:
+            cause = str(error).splitlines()[0]
+            raise InputError(f"`csv.date_format` is not usable ({cause}). Write it like %d/%m/%Y.") from None
+        readings[0] = readings[0].fill_null(_days(_tidied(texts), ["%Y-%m-%d" + time for time in _TIMES]))
+    else:
+        tidy = _tidied(texts)
+        clear = _days(tidy, [day + time for time in _TIMES for day in _CLEAR_DATES])
+        rest = tidy.set(clear.is_not_null(), None)
+        readings = [
+            clear.fill_null(_days(rest, [f"{order}-{year}{time}" for time in _TIMES for year in ("%Y", "%y")]))
+            for order in ("%d-%m", "%m-%d")
+        ]
+    complete = [reading for reading in readings if reading.null_count() == texts.null_count()]
+    if not complete:
+        best = min(readings, key=pl.Series.null_count)
+        raise InputError(
+            f"{where} holds {quoted(texts.filter(best.is_null() & texts.is_not_null()).sort().head(3))}, which is not "
+            "a date like the others. Write dates like 2026-03-07, or give their pattern in `csv.date_format`."
+        )
+    if not complete[0].equals(complete[-1]):
+        raise InputError(
+            f"{where} holds {quoted(texts.filter(complete[0] != complete[-1]).sort().head(1))}, which is ambiguous: "
+            'the day or the month may come first. Set `csv.date_format` to a pattern such as "%d/%m/%Y" or "%m/%d/%Y".'
+        )
+    return complete[0]
+
+
+def _tidied(texts: pl.Series) -> pl.Series:
+    """Dashes between the parts of the date, and one space before the time."""
+    dashed = texts.str.replace(r"^([0-9A-Za-z]+)[-/., ]+([0-9A-Za-z]+)[-/., ]+(\d{1,4})\b", "$1-$2-$3")
+    return dashed.str.replace(r"(\d)(?:T|,? +)(\d{1,2}:)", "$1 $2").str.replace(r" ?(UTC|Z)$| ([-+]\d\d:?\d\d)$", "$2")
+
+
+def _days(texts: pl.Series, patterns: list[str]) -> pl.Series:
+    days = pl.repeat(None, len(texts), dtype=pl.Date, eager=True)
+    for pattern in patterns:
+        if days.null_count() == texts.null_count():
+            break
+        parsed = texts.str.to_datetime(pattern, strict=False, time_zone="UTC").dt.date()
+        # %Y also takes one or two digits, and would read 03-07-26 as the year 3.
+        days = days.fill_null(parsed.set((parsed.dt.year() < 1000).fill_null(False), None))
+    return days

@@ -1,0 +1,154 @@
+"""The Spark engine. Executors run the Polars counter, so no rule is written twice, and only counts come back.
+
+A task hands over its counts once, as its result, so one that fails and is retried is not counted twice.
+"""
+
+import os
+import pickle
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.util import find_spec
+from typing import Any
+
+import pyarrow as pa
+
+from segmentgate.config.fields import URL
+from segmentgate.config.model import Config
+from segmentgate.counting.counter import RowCounter
+from segmentgate.counting.counts import Counts, merged
+from segmentgate.counting.rows import Request
+from segmentgate.errors import InputError
+from segmentgate.sources.files import SCHEMES
+from segmentgate.sources.memory import LazyPiece, gathered
+from segmentgate.sources.table import Chunk, InputFile, Piece, locate, raw
+
+_RESULT = "counts binary"
+_MERGING_TASKS = 8
+Batches = Iterator[pa.RecordBatch]
+
+
+def is_spark_frame(data: object) -> bool:
+    return type(data).__module__.startswith("pyspark.sql")
+
+
+def _session() -> Any:
+    if find_spec("pyspark") is None:
+        raise InputError('`engine: spark` needs the extra `spark`. From the checkout, run: pip install ".[spark]".')
+    from pyspark.sql import SparkSession
+
+    if active := SparkSession.getActiveSession():
+        return active
+    if not ({"JAVA_HOME", "SPARK_REMOTE", "PYSPARK_GATEWAY_PORT"} & os.environ.keys() or shutil.which("java")):
+        raise InputError("`engine: spark` needs Java 17 or later. Install it, and put it on PATH or in JAVA_HOME.")
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    return SparkSession.builder.getOrCreate()
+
+
+def read_with_spark(config: Config) -> tuple[Any, list[InputFile]] | None:
+    """Parquet in a store that only the cluster's connectors reach, such as hdfs:// or s3a://."""
+    foreign = [name for name in config.input if URL.match(name) and name.partition(":")[0] not in SCHEMES]
+    if not foreign:
+        return None
+    if len(foreign) < len(config.input):
+        raise InputError(f"{foreign[0]} is read by Spark's connectors and the other inputs are not. Use one kind.")
+    session = _session()
+    from pyspark.errors import AnalysisException
+
+    setting = "spark.sql.sources.partitionColumnTypeInference.enabled"
+    earlier = session.conf.get(setting)
+    session.conf.set(setting, "false")  # Or else the partitions 007 and 7 merge.
+    try:
+        _refuse_managed_tables(session, foreign)
+        frame = session.read.option("mergeSchema", "true").parquet(*dict.fromkeys(foreign))
+    except AnalysisException as error:
+        raise InputError(f"Spark cannot read {foreign[0]} as Parquet: {str(error).splitlines()[0]}") from None
+    finally:
+        session.conf.set(setting, earlier)
+    return frame, [InputFile(name) for name in sorted(frame.inputFiles())]
+
+
+def _refuse_managed_tables(session: Any, locations: Sequence[str]) -> None:
+    from pyspark.errors import AnalysisException
+
+    for location in locations:
+        for log in ("_delta_log/*.json", "metadata/*.metadata.json"):
+            try:
+                session.read.format("binaryFile").load(f"{location.rstrip('/')}/{log}")
+            except AnalysisException:
+                continue
+            raise _managed_table(location)
+
+
+def _managed_table(location: object) -> InputError:
+    return InputError(
+        f"`engine: spark` does not open a Delta or Iceberg table such as {location}. "
+        "Load it with Spark, and pass the DataFrame to segmentgate.evaluate."
+    )
+
+
+def count_pieces(pieces: Sequence[Piece], request: Request) -> Counts:
+    """Each task reads its own pieces, through the same readers as one machine does."""
+    for piece in pieces:
+        if isinstance(piece, LazyPiece):
+            if piece.path:
+                raise _managed_table(piece.path)
+            raise InputError("`engine: spark` counts files or a Spark DataFrame. For this table, remove it.")
+    if not pieces:
+        return RowCounter(request).counts()
+
+    def chunks(batches: Batches) -> Iterator[Chunk]:
+        for batch in batches:
+            for index in batch["id"].to_pylist():
+                yield from pieces[index].chunks()
+
+    return _count(_session().range(len(pieces), numPartitions=len(pieces)), chunks, request)
+
+
+def count_frame(frame: Any, request: Request) -> Counts:
+    located = locate(request.wanted, frame.columns, [], "the Spark DataFrame")
+    # By position: Spark would take a dot or a backtick in a name for syntax.
+    numbered = frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
+    names = [raw(name) for name in located]
+
+    def chunks(batches: Batches) -> Iterator[Chunk]:
+        return gathered(batch.rename_columns(names) for batch in batches)
+
+    selected = (numbered[int(position)].alias(f"w{index}") for index, position in enumerate(located.values()))
+    return _count(numbered.select(*selected), chunks, request)
+
+
+def _count(frame: Any, chunks: Callable[[Batches], Iterator[Chunk]], request: Request) -> Counts:
+    def count_partition(batches: Batches) -> Counts:
+        counter = RowCounter(request)
+        for chunk in chunks(batches):
+            counter.add(chunk)
+        return counter.counts()
+
+    def merge_partition(batches: Batches) -> Counts:
+        return _merged((result for batch in batches for result in batch["counts"].to_pylist()), request)
+
+    partial = frame.mapInArrow(_as_task(count_partition), _RESULT)
+    results = partial.repartition(_MERGING_TASKS).mapInArrow(_as_task(merge_partition), _RESULT).collect()
+    return _merged((row.counts for row in results), request)
+
+
+def _as_task(work: Callable[[Batches], Counts]) -> Callable[[Batches], Batches]:
+    def task(batches: Batches) -> Batches:
+        try:
+            outcome: Counts | InputError = work(batches)
+        except InputError as error:  # Sent as a result: a retry would not help, and Spark would bury the message.
+            outcome = error
+        yield pa.record_batch({"counts": pa.array([pickle.dumps(outcome)], pa.binary())})
+
+    return task
+
+
+def _merged(results: Iterable[bytes], request: Request) -> Counts:
+    total = RowCounter(request).counts()
+    for result in results:
+        outcome = pickle.loads(result)
+        if isinstance(outcome, InputError):
+            raise outcome
+        total = merged([total, outcome])
+    return total

@@ -1,0 +1,107 @@
+"""What every source offers the counting engines."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import polars as pl
+
+from segmentgate.errors import InputError
+from segmentgate.phrases import plural, quoted, suggestion
+
+# Column names to read, each with the place in the config that asks for it.
+Wanted = Mapping[str, str]
+# Given some columns' values for each partition, says which partitions can hold kept rows.
+Pruner = Callable[[pl.DataFrame], pl.Series]
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """Enough to recognise a file again. A table in memory has no path."""
+
+    path: str | None
+    size: int | None = None
+    modified: str | None = None
+    rows: int | None = None
+    fingerprint: str | None = None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows whose columns are the wanted ones, under their `raw` names."""
+
+    frame: pl.LazyFrame
+    rows_by_file: Mapping[str | None, int]
+    separator: str | None = None
+    raise_for_damage: Callable[[], None] = lambda: None
+
+    @property
+    def rows(self) -> int:
+        return sum(self.rows_by_file.values())
+
+    @property
+    def place(self) -> str:
+        first, *others = self.rows_by_file
+        return (first or "the table") + (f" (or one of {plural(len(others), 'file')} after it)" if others else "")
+
+
+class Piece(Protocol):
+    """A share of the reading. It can be pickled and sent to an executor."""
+
+    def chunks(self) -> Iterator[Chunk]: ...
+
+
+@dataclass
+class Table:
+    pieces: list[Piece] = field(default_factory=list)
+    files: list[InputFile] = field(default_factory=list)
+    pruned_rows: int = 0
+    skipped_files: list[str] = field(default_factory=list)
+
+    @property
+    def rows(self) -> int | None:
+        """How many rows there are, where that is known before reading them."""
+        counts = [file.rows for file in self.files]
+        return None if None in counts else sum(filter(None, counts))
+
+
+def raw(name: str) -> str:
+    """A name that Polars cannot take for a pattern, and that none of ours collides with."""
+    return f"raw:{name}"
+
+
+def find_column(name: str, columns: Sequence[str], where: str, place: str) -> int | None:
+    """The position of the exact name, or else of the only one that differs in letter case and outer spaces."""
+    exact = [index for index, column in enumerate(columns) if column == name]
+    found = exact or [index for index, column in enumerate(columns) if loose(column) == loose(name)]
+    if len(found) > 1:
+        raise InputError(
+            f"column {quoted([name])} ({place}) could be any of {quoted(columns[index] for index in found)} "
+            f"in {where}. Spell it exactly, or rename one of them."
+        )
+    return found[0] if found else None
+
+
+def loose(name: str) -> str:
+    return name.strip().casefold()
+
+
+def locate(wanted: Wanted, columns: Sequence[str], partitions: Sequence[str], where: str) -> dict[str, int | str]:
+    """Each wanted name's position in the file, or else the partition key that supplies it."""
+    located: dict[str, int | str] = {}
+    for name, place in wanted.items():
+        if (position := find_column(name, columns, where, place)) is not None:
+            located[name] = position
+        elif (position := find_column(name, partitions, where, place)) is not None:
+            located[name] = partitions[position]
+        else:
+            advice = suggestion(name, [*columns, *partitions])
+            raise InputError(f"column {quoted([name])} is not in {where} ({place}). {advice}")
+    return located
+
+
+def selection(located: Mapping[str, int | str], partitions: Mapping[str, str | None]) -> list[pl.Expr]:
+    return [
+        (pl.nth(source) if isinstance(source, int) else pl.lit(partitions[source], pl.String)).alias(raw(name))
+        for name, source in located.items()
+    ]
