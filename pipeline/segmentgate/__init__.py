@@ -4,13 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from segmentgate.errors import GateError, InputError
+from segmentgate.versions import VERSION
 
 if TYPE_CHECKING:
     from segmentgate.api import Result, evaluate
     from segmentgate.config.model import Config
 
 __all__ = ["Config", "GateError", "InputError", "Result", "evaluate"]
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Loaded on first use, so that `segmentgate --help` does not wait for Polars.
 _HOMES = {"Config": "config.model", "Result": "api", "evaluate": "api"}

@@ -42,7 +42,7 @@ def segment_name(segment: Mapping[str, str | None]) -> str:
 
 
 def segmentation_name(columns: Iterable[str]) -> str:
-    name = ",".join(columns)
+    name = ",".join(f'"{column}"' if "," in column else column for column in columns)
     return f"[{name}]" if name == WHOLE_TABLE else name or WHOLE_TABLE
 
 

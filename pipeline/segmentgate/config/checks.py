@@ -40,11 +40,11 @@ Reference = Annotated[Segment | Literal["overall", "baseline", "highest", "lowes
 
 
 class Evidence(Section):
-    min_support: int = Field(1, ge=0, le=10**15)
+    min_support: int = Field(default=1, ge=0, le=10**15)
     """The fewest rows behind a metric's denominator for it to be judged."""
     allow: Many[Reason] = ()
     """Reasons for `inconclusive` that do not block."""
-    confidence: Number = Field(0.95, ge=0.5, le=0.999999)
+    confidence: Number = Field(default=0.95, ge=0.5, le=0.999999)
     """The level of the two-sided intervals."""
     decide_by: Annotated[Literal["value", "interval"], one_of("value", "interval")] = "value"
     """Compare the measured value with the bounds, or its interval."""

@@ -70,9 +70,9 @@ class Config(Section):
     """Segmentations: each a column, or a list of columns to cross."""
     require: dict[Text, Some[SegmentValue]] = Field(default_factory=dict)
     """Segments that must be present, by column."""
-    max_unlabeled: Number = Field(0.0, ge=0, le=1)
+    max_unlabeled: Number = Field(default=0.0, ge=0, le=1)
     """The share of rows that may lack a label."""
-    max_invalid: Number = Field(0.0, ge=0, le=1)
+    max_invalid: Number = Field(default=0.0, ge=0, le=1)
     """The share of rows that may be invalid, overall and in each segment."""
     derive: dict[Text, Derived] = Field(default_factory=dict)
     """Further columns to segment by: bins of a number, or periods of a date."""

@@ -139,7 +139,11 @@ class RowCounter:
             "baseline": pl.col("baseline").is_null(),
         }
         tests = [
-            *((part, test) for (part, test), name in zip(faults.items(), CLASS_COLUMNS[1:], strict=True) if name in group),
+            *(
+                (part, test)
+                for (part, test), name in zip(faults.items(), CLASS_COLUMNS[1:], strict=True)
+                if name in group
+            ),
             *((part, ~pl.col(name)) for part, name in (("score", "scored"), ("weight", "weighed")) if name in group),
         ]
         fault = pl.coalesce(pl.when(test).then(pl.lit(part)) for part, test in tests).alias("fault")

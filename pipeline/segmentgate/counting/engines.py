@@ -32,7 +32,9 @@ def count(request: Request, data: Any = None, progress: Progress | None = None, 
     if data is None and config.engine == "spark" and (found := read_with_spark(config)):
         data, table.files = found
     if not is_spark_frame(data):
-        table = open_table(config, request.wanted, request.prune) if data is None else memory_table(data, request.wanted)
+        table = (
+            open_table(config, request.wanted, request.prune) if data is None else memory_table(data, request.wanted)
+        )
     if scores:
         request = replace(request, scored=segmentations_to_score(config, table.rows))
     progress = progress or (lambda done, total: None)

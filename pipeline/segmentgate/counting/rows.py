@@ -94,7 +94,9 @@ class Rules:
             if raw(self.request.source(column)) in self.schema:
                 grouped = self._segment(column)
                 values[column] = self.spellings[key(column)](grouped)
-                texts = pl.Series([as_stored(text, column not in self.typed_columns) for text in allowed], dtype=pl.String)
+                texts = pl.Series(
+                    [as_stored(text, column not in self.typed_columns) for text in allowed], dtype=pl.String
+                )
                 self.kept &= values[column].is_in(texts.implode(), nulls_equal=True)
         if (window := self.config.window) and raw(window.column) in self.schema:
             values[None] = self._days(window.column)
@@ -134,7 +136,8 @@ class Rules:
     def _column(self, name: str) -> tuple[pl.Expr, pl.DataType]:
         column, dtype = pl.col(raw(name)), self.schema[raw(name)]
         if isinstance(dtype, pl.BaseExtension):
-            column, dtype = column.ext.storage(), dtype.ext_storage()
+            column = column.ext.storage()
+            dtype = self.chunk.frame.select(column).collect_schema().dtypes()[0]
         if dtype.is_nested() or dtype.is_object():
             raise InputError(
                 f"{self._where(name)} is nested ({dtype.base_type()}), and a single value is needed "

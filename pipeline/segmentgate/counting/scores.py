@@ -101,5 +101,5 @@ def _pools(
 
 def flattened(table: pl.DataFrame) -> pl.DataFrame:
     """A row per score, with every sum."""
-    flat = table.explode(name for name in LISTS if name in table)
+    flat = table.explode([name for name in LISTS if name in table])
     return flat if "weight" in flat else flat.with_columns(weight="support", squared="support")

@@ -127,7 +127,7 @@ def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
     read = pyarrow.csv.ReadOptions(
         use_threads=False, skip_rows=header.lines_above, column_names=names, encoding=encoding
     )
-    parse = pyarrow.csv.ParseOptions(header.separator, newlines_in_values=True, invalid_row_handler=sort_out)
+    parse = pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True, invalid_row_handler=sort_out)
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     last_field = ""
     is_empty = pl.all_horizontal(pl.all().str.strip_chars() == "")
@@ -149,4 +149,6 @@ def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
             f"{row.expected_columns}. Quote values that hold {header.separator!r}, and remove notes below the table."
         )
     if any(line.count(header.separator) == len(names) - 1 for line in last_field.splitlines()[1:]):
-        raise InputError(f"{file.location}: a quote is never closed, so the last rows ran together. Close or remove it.")
+        raise InputError(
+            f"{file.location}: a quote is never closed, so the last rows ran together. Close or remove it."
+        )

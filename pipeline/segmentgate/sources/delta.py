@@ -64,7 +64,7 @@ def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> Non
             table.pruned_rows += rows - scan.select(pl.len()).collect().item()
     except (pl.exceptions.PolarsError, FileNotFoundError) as error:
         raise _unreadable(folder.location, error) from None
-    committed = datetime.fromtimestamp(log.history(1)[0].get("timestamp", 0) / 1000, UTC).isoformat()
+    committed = datetime.fromtimestamp(next(iter(log.history(1))).get("timestamp", 0) / 1000, UTC).isoformat()
     size = int(parts["size_bytes"].sum()) if parts.height else 0
     # Two versions that share their oldest file share rows.
     oldest = parts.sort("modification_time", "path")["path"][0] if parts.height else None

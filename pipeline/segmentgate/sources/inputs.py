@@ -11,7 +11,7 @@ from segmentgate.sources.delimited import add_csv, read_header
 from segmentgate.sources.delta import add_delta, delta_columns
 from segmentgate.sources.files import Entry, is_delta, matches, refuse_managed_parts, walk
 from segmentgate.sources.parquet import add_parquet, parquet_columns
-from segmentgate.sources.table import Pruner, Table, Wanted
+from segmentgate.sources.table import NO_ROWS, Pruner, Table, Wanted, loose
 
 _TEXT = re.compile(r"\.(csv|tsv|tab|psv)(\.(gz|bz2|zst))?$", re.IGNORECASE)
 _PLAIN_TEXT = re.compile(r"\.(txt|dat)(\.(gz|bz2|zst))?$", re.IGNORECASE)
@@ -41,13 +41,16 @@ def open_table(config: Config, wanted: Wanted, prune: Pruner) -> Table:
 
 
 def column_names(config: Config, expected: Collection[str]) -> list[str]:
-    """The first file's columns and partition keys. `expected` helps to find a header below a title."""
+    """The columns and partition keys that every file has. `expected` helps to find a header below a title."""
     inputs = _find(config)
-    if inputs.delta:
-        return delta_columns(inputs.delta[0])
-    first = (inputs.parquet or inputs.text)[0]
-    names = parquet_columns(first) if inputs.parquet else read_header(first, expected, config.csv).names
-    return list(dict.fromkeys(filter(str.strip, [*names, *first.partitions])))
+    tables = [delta_columns(folder) for folder in inputs.delta]
+    tables += [[*names, *file.partitions] for file in inputs.parquet if (names := parquet_columns(file))]
+    tables += [[*read_header(file, expected, config.csv).names, *file.partitions] for file in inputs.text]
+    if not tables:
+        raise InputError(NO_ROWS)
+    first, *others = tables
+    shared = set(map(loose, first)).intersection(*(map(loose, names) for names in others))
+    return [name for name in dict.fromkeys(first) if name.strip() and loose(name) in shared]
 
 
 def _find(config: Config) -> _Inputs:

@@ -52,7 +52,9 @@ def memory_table(data: Any, wanted: Wanted) -> Table:
         frame = (data if isinstance(data, pl.DataFrame | pl.LazyFrame) else from_arrow(data)).lazy()
         frame = frame.select(selection(locate(wanted, frame.collect_schema().names(), [], "the table"), {}))
     else:
-        raise InputError(f"cannot read a {type(data).__name__}. Pass a path, or a Polars, pandas, Arrow or Spark table.")
+        raise InputError(
+            f"cannot read a {type(data).__name__}. Pass a path, or a Polars, pandas, Arrow or Spark table."
+        )
     return Table([LazyPiece(frame)], [InputFile(None)])
 
 

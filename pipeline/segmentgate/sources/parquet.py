@@ -122,7 +122,9 @@ def _footer(file: Entry) -> tuple[pq.FileMetaData, str | None]:
 
 
 def parquet_columns(file: Entry) -> list[str]:
-    return list(_footer(file)[0].schema.to_arrow_schema().names)
+    """Empty for a file without rows, whose schema is not to be trusted."""
+    footer, _ = _footer(file)
+    return list(footer.schema.to_arrow_schema().names) if footer.num_rows else []
 
 
 def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pruner) -> None:

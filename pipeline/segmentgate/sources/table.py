@@ -9,6 +9,8 @@ import polars as pl
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted, suggestion
 
+NO_ROWS = "the input has no rows, so there is nothing to judge. Check that the job before this one wrote them."
+
 # Column names to read, each with the place in the config that asks for it.
 Wanted = Mapping[str, str]
 # Given some columns' values for each partition, says which partitions can hold kept rows.

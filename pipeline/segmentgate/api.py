@@ -1,0 +1,87 @@
+"""The Python interface."""
+
+import os
+from collections.abc import Mapping
+from datetime import date
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from segmentgate.config.load import Settings
+from segmentgate.config.model import Config
+from segmentgate.errors import GateError
+from segmentgate.gate.assessment import Assessment
+from segmentgate.reports.digest import finding_passages
+from segmentgate.reports.tables import findings_table, metrics_table
+from segmentgate.runs import Run
+from segmentgate.stages import assess_rows, publish
+from segmentgate.storage.folder import OutputFolder
+
+
+class Result:
+    """What `evaluate` found."""
+
+    def __init__(self, assessment: Assessment) -> None:
+        self._assessment = assessment
+
+    @property
+    def verdict(self) -> str:
+        """`passed`, `failed` or `inconclusive`; `not_gated` only with `report_only`."""
+        return self._assessment.verdict
+
+    @cached_property
+    def metrics(self) -> pl.DataFrame:
+        """A row for each segment, class and metric."""
+        return metrics_table(self._assessment)
+
+    @cached_property
+    def findings(self) -> pl.DataFrame:
+        """A row for each check, segment and class."""
+        return findings_table(self._assessment)
+
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Write the output folder, as `segmentgate run` does. The history is left alone."""
+        output = OutputFolder(Path(folder))
+        output.refuse_if_among([self._assessment.config.baseline_run], "the baseline")
+        with output.claimed():
+            publish(self._assessment, output)
+
+    def raise_for_verdict(self) -> None:
+        """Raise `GateError` if the verdict is `failed` or `inconclusive`."""
+        if self.verdict in ("failed", "inconclusive"):
+            worst = finding_passages(self._assessment, 5)[0].sentences
+            raise GateError("\n".join([f"{self.verdict}: {self._assessment.summary}", *worst]), self.verdict)
+
+    def __repr__(self) -> str:
+        return f"<Result {self.verdict}: {self._assessment.summary}>"
+
+    def __bool__(self) -> bool:
+        """So that `if result:` and `assert result` cannot wave a failed gate through."""
+        return self.verdict == "passed"
+
+
+def evaluate(
+    data: Any,
+    config: str | os.PathLike[str] | Mapping[str, Any] | Config,
+    *,
+    as_of: date | None = None,
+    report_only: bool = False,
+) -> Result:
+    """Count, measure and judge. Nothing is written.
+
+    `data` is a path, a list of paths, or a Polars, pandas, Arrow or Spark table; None reads the config's `input`.
+    Raises `InputError` for a bad config or bad data, and for a config with no check of severity `error`
+    unless `report_only` is set.
+    """
+    if not isinstance(config, Config):
+        settings = Settings.from_mapping(config) if isinstance(config, Mapping) else Settings.from_file(Path(config))
+        config = settings.validated()
+    if not report_only:
+        config.require_gate()
+    if data is not None:
+        paths = [data] if isinstance(data, str | os.PathLike) else data if isinstance(data, list | tuple) else []
+        named = Settings.from_mapping({"input": list(paths)}).validated().input
+        config, data = config.model_copy(update={"input": named}), None if paths else data
+    return Result(assess_rows(config, Run.start(as_of=as_of), data))

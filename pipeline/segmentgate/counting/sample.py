@@ -1,0 +1,71 @@
+"""A look at a table's columns, from rows spread through it. It guides guesses; no result is computed from it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+
+import polars as pl
+
+from segmentgate.config.model import Config
+from segmentgate.counting.parsing import parse_numbers
+from segmentgate.counting.values import as_text, is_text
+from segmentgate.errors import InputError
+from segmentgate.sources.inputs import open_table
+from segmentgate.sources.table import NO_ROWS, Chunk, raw
+
+_ROWS = 50_000
+_SLICES = 10
+_CHUNKS = 10
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    # Distinct values as text, and how many sampled rows have a value.
+    values: list[str]
+    rows: int
+    numbers: pl.Series | None
+    temporal: bool
+
+
+def sample(config: Config, names: Sequence[str]) -> dict[str, Column]:
+    """Nested columns are left out."""
+    table = open_table(config, dict.fromkeys(names, "a column of the input"), _keep_all)
+    chunks = list(islice((chunk for piece in table.pieces for chunk in piece.chunks()), _CHUNKS))
+    frames = [frame for chunk in chunks for frame in _slices(chunk, _ROWS // len(chunks))]
+    if not frames:
+        raise InputError(NO_ROWS)
+    columns = (_column(name, frames, config, chunks[0].separator) for name in names)
+    return {column.name: column for column in columns if column}
+
+
+def _keep_all(partitions: pl.DataFrame) -> pl.Series:
+    return pl.repeat(True, partitions.height, eager=True)
+
+
+def _slices(chunk: Chunk, rows: int) -> Iterator[pl.DataFrame]:
+    flat = chunk.frame.select(name for name, dtype in chunk.frame.collect_schema().items() if _is_flat(dtype))
+    starts = [0] if chunk.rows <= rows else range(0, chunk.rows, -(-chunk.rows // _SLICES))
+    try:
+        yield pl.concat(pl.collect_all(flat.slice(start, rows // len(starts)) for start in starts))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        chunk.raise_for_damage()
+        raise
+
+
+def _is_flat(dtype: pl.DataType) -> bool:
+    return not (dtype.is_nested() or dtype.is_object() or isinstance(dtype, pl.BaseExtension))
+
+
+def _column(name: str, frames: list[pl.DataFrame], config: Config, separator: str | None) -> Column | None:
+    if not all(raw(name) in frame for frame in frames):
+        return None
+    dtype = frames[0].schema[raw(name)]
+    texts = pl.concat(frame.select(as_text(pl.col(raw(name)), frame.schema[raw(name)])) for frame in frames)
+    present, numbers = texts.to_series().drop_nulls(), None
+    # Text with a leading zero is a code, not a number.
+    if dtype.is_numeric() or (separator and is_text(dtype) and not present.str.contains(r"^0\d").any()):
+        with suppress(InputError):
+            numbers = parse_numbers(present, config.csv, separator, name).fill_nan(None).drop_nulls()
+    return Column(name, present.unique().sort().to_list(), len(present), numbers, dtype in (pl.Date, pl.Datetime))

@@ -1,0 +1,67 @@
+"""The account of rows: each is filtered, invalid, unlabeled or counted."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import polars as pl
+
+from segmentgate.config.model import Config
+from segmentgate.counting.counts import Counts
+from segmentgate.counting.rows import Request
+from segmentgate.errors import InputError
+from segmentgate.phrases import plural, quoted
+from segmentgate.sources.table import NO_ROWS
+
+
+@dataclass(frozen=True)
+class Rows:
+    read: int
+    filtered: int
+    invalid: int
+    unlabeled: int
+    counted: int
+
+
+def account(counts: Counts, config: Config, as_of: date) -> Rows:
+    """Refuses counts that hold nothing to judge, or more invalid or unlabeled rows than the config allows."""
+    cells = counts.cells[()]
+    faults = cells.drop_nulls("fault").group_by("fault").agg(pl.col("rows").sum()).sort("fault")
+    valid = cells.filter(pl.col("fault").is_null())
+    kept, invalid = int(cells["rows"].sum()), int(faults["rows"].sum())
+    unlabeled = int(valid.filter(pl.col("label").is_null())["rows"].sum())
+    if not kept:
+        raise InputError(_why_empty(counts, config, as_of))
+    if invalid / kept > config.max_invalid:
+        columns = Request(config, as_of).parts
+        causes = "; ".join(
+            f"column {quoted([columns.get(part, part)])} is "
+            f"{'null, negative or not finite' if part == 'weight' else 'null, NaN or blank'} in {plural(rows, 'row')}"
+            for part, rows in faults.iter_rows()
+        )
+        raise InputError(
+            f"{invalid:,} of {kept:,} rows are invalid, past `max_invalid` ({config.max_invalid:g}): {causes}. "
+            "Mend those rows, or raise `max_invalid` to the share that you accept."
+        )
+    if unlabeled / kept > config.max_unlabeled:
+        raise InputError(
+            f"column {quoted([config.columns.label])} is null, NaN or blank in {unlabeled:,} of {kept:,} rows, past "
+            f"`max_unlabeled` ({config.max_unlabeled:g}). Label those rows, or raise `max_unlabeled` to the share "
+            "that you accept."
+        )
+    if not valid["support"].sum():
+        raise InputError(
+            f"all {kept:,} rows are invalid or have weight 0, so there is nothing to judge. Check the input."
+        )
+    return Rows(counts.rows, counts.filtered, invalid, unlabeled, kept - invalid - unlabeled)
+
+
+def _why_empty(counts: Counts, config: Config, as_of: date) -> str:
+    if not counts.filtered:
+        return NO_ROWS
+    rules = [f"`filter` keeps {quoted(values)} of {quoted([column])}" for column, values in config.filter.items()]
+    if config.window:
+        first, last = config.window.span(as_of)
+        rules.append(f"`window` keeps {first} to {last} of {quoted([config.window.column])}")
+    return f"no rows are left of {counts.filtered:,}: {' and '.join(rules)}. " + (
+        "The data may be stale: check its dates and --as-of." if config.window else "Check the values' spelling."
+    )

@@ -1,0 +1,112 @@
+"""From counts to everything that the reports show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from segmentgate.config.model import Config
+from segmentgate.counting.counts import Counts
+from segmentgate.gate.account import Rows, account
+from segmentgate.gate.decision import decide, verdict
+from segmentgate.gate.drafts import draft
+from segmentgate.gate.expectations import GxJudge
+from segmentgate.gate.findings import described, no_findings
+from segmentgate.gate.notices import Notice, notices
+from segmentgate.gate.origin import Origin
+from segmentgate.metrics.changes import Changes, changes
+from segmentgate.metrics.fairness import Fairness, fairness
+from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import plural
+from segmentgate.runs import Run
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """A finished result. Its frames refer to `measured.segments` by `id`; the whole table is 0."""
+
+    run: Run
+    origins: Sequence[Origin]
+    measured: Measurements
+    rows: Rows
+    verdict: str
+    metrics: pl.DataFrame
+    findings: pl.DataFrame
+    notices: list[Notice]
+    fairness: list[Fairness]
+    changes: Changes | None
+    gx_suite: dict[str, Any]
+    gx_validation: dict[str, Any]
+
+    @property
+    def config(self) -> Config:
+        return self.measured.config
+
+    @property
+    def segments(self) -> pl.DataFrame:
+        return self.measured.segments
+
+    def count(self, status: str, *, blocking: bool = True, allowed: bool = False) -> int:
+        return self.findings.filter(status=status, blocking=blocking, allowed=allowed).height
+
+    @property
+    def summary(self) -> str:
+        """The verdict's grounds in a sentence. Wherever the verdict is shown, this goes with it."""
+        total = plural(self.findings.filter("blocking").height, "finding")
+        failed, blocked = self.count("failed"), self.count("inconclusive")
+        allowed = self.count("inconclusive", allowed=True)
+        lead = {
+            "not_gated": "No check of severity error was set, so nothing was verified",
+            "failed": f"{failed:,} of {total} failed" + (f"; {blocked:,} could not be judged" if blocked else ""),
+            "inconclusive": f"Nothing failed, but {blocked:,} of {total} could not be judged",
+            "passed": f"{self.count('passed'):,} of {total} passed",
+        }[self.verdict]
+        if allowed:
+            lead += f"; {allowed:,} {'more ' if blocked else ''}could not be judged, which the config allows"
+        warnings = self.count("failed", blocking=False)
+        return f"{lead}; {plural(warnings, 'warning')}." if warnings else f"{lead}."
+
+
+def headline_metrics(config: Config) -> list[str]:
+    """The metrics that a summary shows: those that the checks bound, then the usual ones."""
+    usual = ["recall", "precision", "f1"] if config.binary else ["accuracy", "macro_f1", "balanced_accuracy"]
+    checked = [check.metric for check in config.checks if config.binary or not METRICS[check.metric].per_class]
+    return list(dict.fromkeys([*checked, *usual]))
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def assess(
+    counts: Counts,
+    config: Config,
+    run: Run,
+    origins: Sequence[Origin],
+    earlier: Counts | None = None,
+    remarks: Sequence[Notice] = (),
+) -> Assessment:
+    """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading."""
+    rows = account(counts, config, run.as_of)
+    measured = Measurements.of(counts, config, earlier)
+    drafts = [draft(number, measured, run.as_of) for number in range(len(config.checks))]
+    metrics, judge = measured.table(), GxJudge()
+    if drafts:
+        findings = described(decide(drafts, config, judge), measured)
+    else:
+        findings = no_findings()
+        judge(findings.select(pl.col("^gx_.*$")), [])
+    return Assessment(
+        run=run,
+        origins=origins,
+        measured=measured,
+        rows=rows,
+        verdict=findings.select(verdict()).item(),
+        metrics=metrics,
+        findings=findings,
+        notices=[*notices(measured, drafts, run.as_of), *remarks],
+        fairness=fairness(measured),
+        changes=changes(measured, headline_metrics(config)),
+        gx_suite=judge.suite,
+        gx_validation=judge.validation,
+    )

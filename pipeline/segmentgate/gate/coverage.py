@@ -1,0 +1,125 @@
+"""Whom a check covers, and against whom."""
+
+import polars as pl
+
+from segmentgate.config.checks import Check
+from segmentgate.counting.counts import key
+from segmentgate.errors import InputError
+from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.comparisons import Field
+from segmentgate.metrics.measurements import Measurements, defined, refuse_many_pairs, subjects_of
+from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.segments import having
+from segmentgate.phrases import segment_name, suggestion
+
+_CONTEST = ["trial", "segmentation", "class"]
+
+
+def covered(check: Check, measured: Measurements) -> pl.DataFrame:
+    """A row for each finding to come: the segment's columns and a class. Absent segments have `present` false."""
+    config, segments = measured.config, measured.segments
+    if check.only:
+        chosen = having(check.only, config, measured.counts, exactly=True)
+    else:
+        in_a_run = pl.col("present")
+        if check.against == "baseline" and config.baseline_run:
+            in_a_run |= pl.col("baseline_present")
+        chosen = pl.col("segmentation").is_in(measured.numbers(config.covered_by(check))) & in_a_run
+    answers_for = pl.col("segmentation").is_in(
+        measured.numbers([(column,) for column in _required_of(check, measured)])
+    )
+    return _with_classes(
+        check, measured, segments.filter(chosen | (answers_for & pl.col("required") & ~pl.col("present")))
+    )
+
+
+def _required_of(check: Check, measured: Measurements) -> list[str]:
+    """The required columns that the check covers. The first blocking check takes those that no blocking check does."""
+    config = measured.config
+
+    def covers(other: Check, column: str) -> bool:
+        return not other.only and any(column in columns for columns in config.covered_by(other))
+
+    blocking = [other for other in config.checks if other.severity == "error"] or config.checks
+    return [
+        column
+        for column in config.require
+        if covers(check, column) or (check is blocking[0] and not any(covers(other, column) for other in blocking))
+    ]
+
+
+def _with_classes(check: Check, measured: Measurements, segments: pl.DataFrame) -> pl.DataFrame:
+    metric = METRICS[check.metric]
+    if measured.config.binary or not metric.per_class:
+        return segments.with_columns(measured.whole_class())
+    if check.classes:
+        pairs = _every_pair(segments.filter("present").select("id"), measured.classes.numbers(check.classes))
+    else:
+        pairs = measured.occurring(unlabeled=metric.uses_unlabeled).join(segments, "id", "semi")
+        value = defined(measured.model.estimate(metric, subjects_of(pairs)).value)
+        pairs = pairs.filter(pl.col("labelled") | value.is_not_null()).drop("labelled")
+    # A segment with no class to speak of still gets a finding.
+    return segments.join(pairs, "id", "left").with_columns(pl.col("class").fill_null(NO_CLASS)).sort("id", "class")
+
+
+def _every_pair(segments: pl.DataFrame, classes: list[int]) -> pl.DataFrame:
+    refuse_many_pairs(segments.height * len(classes))
+    return segments.join(pl.DataFrame({"class": pl.Series(classes, dtype=pl.Int32)}), how="cross")
+
+
+def with_whole_table(subjects: pl.DataFrame, measured: Measurements) -> pl.DataFrame:
+    wholes = measured.segments.filter(segmentation=0).select("trial", reference="id")
+    return subjects.join(wholes, "trial", maintain_order="left")
+
+
+def with_named_reference(subjects: pl.DataFrame, check: Check, measured: Measurements) -> pl.DataFrame:
+    assert isinstance(check.against, dict)
+    config, present = measured.config, measured.segments.filter("present")
+    named = present.filter(having(check.against, config, measured.counts, exactly=True))
+    if not named.height:
+        values = {column: present[key(column)].drop_nulls().unique().sort() for column in check.against}
+        unknown = [(column, text) for column, text in check.against.items() if text and text not in values[column]]
+        advice = suggestion(unknown[0][1], values[unknown[0][0]]) if unknown else "Name one that has."
+        place = config.place("checks", config.checks.index(check), "against")
+        raise InputError(f"{place}: the reference segment {segment_name(check.against)} has no rows. {advice}")
+    joined = subjects.join(named.select("trial", reference="id"), "trial", maintain_order="left")
+    return _without_references(joined)
+
+
+def _without_references(subjects: pl.DataFrame) -> pl.DataFrame:
+    """A reference is not compared with itself. One that is alone stays, with no reference, and is `missing`."""
+    itself = (pl.col("id") == pl.col("reference")).fill_null(False)
+    alone = pl.col("id").n_unique().over("trial", "segmentation") == 1
+    return subjects.filter(~itself | alone).with_columns(reference=pl.when(~itself).then("reference"))
+
+
+def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Field]:
+    """Pick the highest or lowest of each segmentation and class, and return the field that it was picked from."""
+    config = measured.config
+    rivals = measured.segments.filter(
+        "present", pl.col("segmentation").is_in(measured.numbers(config.covered_by(check)))
+    )
+    classes = subjects["class"].unique().to_list()
+    per_class = not config.binary and METRICS[check.metric].per_class
+    classes = [number for number in classes if number != NO_CLASS or not per_class]
+    rivals = _every_pair(rivals.select("id", "trial", "segmentation", "has_null", "tainted"), classes)
+    estimate = measured.model.estimate(METRICS[check.metric], subjects_of(rivals))
+    usable = pl.col("value").is_not_null() & ~pl.col("tainted")
+    rivals = rivals.with_columns(value=defined(estimate.value).round(12), support=estimate.support).with_columns(
+        eligible=usable & (pl.col("support") >= config.evidence_for(check).min_support) & ~pl.col("has_null"),
+        alone=pl.len().over(_CONTEST) == 1,
+    )
+    # Where none is eligible, the best supported stands in, and its own reason makes the findings inconclusive.
+    merit = pl.when("eligible").then(pl.col("value") * (1 if check.against == "highest" else -1))
+    ranked = rivals.filter(~pl.col("has_null"), ~pl.col("alone"))
+    picks = (
+        ranked.sort(merit, "support", "id", descending=[True, True, False], nulls_last=True)
+        .unique(_CONTEST, keep="first", maintain_order=True)
+        .select(*_CONTEST, "eligible", reference="id")
+        .with_row_index("contest", offset=1)
+    )
+    field = rivals.filter("eligible").join(picks, _CONTEST)
+    joined = subjects.join(picks, _CONTEST, "left", maintain_order="left").with_columns(pl.col("contest").fill_null(0))
+    if not check.only:
+        joined = joined.filter(~(pl.col("eligible") & (pl.col("id") == pl.col("reference"))).fill_null(False))
+    return joined, Field(subjects_of(field), field["contest"].to_numpy())

@@ -1,0 +1,144 @@
+"""A check's findings before they are decided: values, intervals, bounds, and what stands in the way of judging."""
+
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import polars as pl
+
+from segmentgate.config.checks import EXTREMES, Check, Override
+from segmentgate.gate.coverage import covered, with_extreme, with_named_reference, with_whole_table
+from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.comparisons import Comparison, Field, against_extreme, against_whole, independent
+from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.intervals import Level
+from segmentgate.metrics.measurements import Measurements, defined, subjects_of
+from segmentgate.metrics.model import Estimate
+from segmentgate.metrics.registry import METRICS, Share
+from segmentgate.metrics.segments import having
+
+
+@dataclass(frozen=True)
+class Draft:
+    check: Check
+    findings: pl.DataFrame
+    measure: Estimate | Comparison
+    unused_overrides: list[Override]
+
+
+def draft(number: int, measured: Measurements, as_of: date) -> Draft:
+    config = measured.config
+    check = config.checks[number]
+    evidence, metric = config.evidence_for(check), METRICS[check.metric]
+    subjects = covered(check, measured)
+    unused = [item for item in check.overrides if not subjects.filter(_matches(item, measured)).height]
+    subjects, measure = _measured(subjects, check, measured)
+    own, other = (measure.segment, measure.reference) if isinstance(measure, Comparison) else (measure, None)
+    low, high = measure.interval(Level.of(evidence.confidence))
+    method, rows = metric.method(config.task), own.tally.support
+    counted = {"support": own.support, "tp": rows.tp, "fp": rows.fp, "fn": rows.fn}
+    counted["part"] = method.numerator(rows) if isinstance(method, Share) else rows.tp
+    # A segment without classes was measured as if for the first one, which must not show.
+    no_class = (pl.col("class") == NO_CLASS) & pl.lit(metric.per_class)
+    values = {"value": measure.value, "low": low, "high": high, "own_value": own.value}
+    values["reference_value"] = other.value if other else np.full(subjects.height, np.nan)
+    findings = subjects.with_columns(
+        **{name: pl.when(~no_class).then(defined(array)) for name, array in values.items()},
+        **{
+            name: pl.when(~no_class).then(pl.Series(array)).otherwise(0).cast(pl.Int64)
+            for name, array in counted.items()
+        },
+        reference_support=pl.Series(other.support).cast(pl.Int64) if other else pl.lit(None, pl.Int64),
+        **_bounds(check, measured, as_of),
+    )
+    missing = _missing(check, measured)
+    unmeasured = ("value", "low", "high", "reference_value")
+    findings = findings.select(
+        "id",
+        "trial",
+        "class",
+        "reference",
+        "own_value",
+        "reference_support",
+        "min",
+        "max",
+        "override",
+        *counted,
+        *(pl.when(~missing).then(name) for name in unmeasured),
+        check=pl.lit(number, pl.Int32),
+        blocking=pl.lit(check.severity == "error"),
+        reason=pl.coalesce(
+            pl.when(missing).then(pl.lit("missing")),
+            pl.when(_tainted(check, measured)).then(pl.lit("invalid_rows")),
+            pl.when(pl.col("value").is_null()).then(pl.lit("undefined")),
+            pl.when(pl.min_horizontal("support", "reference_support") < evidence.min_support).then(
+                pl.lit("low_support")
+            ),
+        ),
+    )
+    return Draft(check, findings, measure, unused)
+
+
+def _measured(
+    subjects: pl.DataFrame, check: Check, measured: Measurements
+) -> tuple[pl.DataFrame, Estimate | Comparison]:
+    metric, model = METRICS[check.metric], measured.model
+
+    def who(frame: pl.DataFrame, ids: str = "id") -> Subjects:
+        classes = pl.col("class").clip(0) if metric.per_class else pl.col("class")
+        return subjects_of(frame.select(pl.coalesce(ids, "id").alias(ids), classes), ids)
+
+    if check.against in (None, "baseline"):
+        subjects = subjects.with_columns(reference=pl.lit(None, pl.Int64))
+        if check.against is None:
+            return subjects, model.estimate(metric, who(subjects))
+        return subjects, measured.against_baseline(check.kind, metric, who(subjects))
+    if check.against == "overall":
+        subjects = with_whole_table(subjects, measured)
+        return subjects, against_whole(check.kind, metric, model, who(subjects), who(subjects, "reference"))
+    if check.against in EXTREMES:
+        subjects, field = with_extreme(subjects, check, measured)
+        chosen, picked = Field(who(subjects), subjects["contest"].to_numpy()), who(subjects, "reference")
+        highest = check.against == "highest"
+        return subjects, against_extreme(check.kind, metric, model, chosen, picked, field, highest=highest)
+    subjects = with_named_reference(subjects, check, measured)
+    sides = (model.estimate(metric, who(subjects, ids)) for ids in ("id", "reference"))
+    return subjects, independent(check.kind, *sides)
+
+
+def _missing(check: Check, measured: Measurements) -> pl.Expr:
+    classes = measured.classes
+    missing = ~pl.col("present")
+    if check.classes:
+        absent = [number for number, key in enumerate(classes.keys) if key not in classes.found]
+        missing |= pl.col("class").is_in(absent)
+    if check.against == "baseline":
+        return missing | ~pl.col("baseline_present") if measured.config.baseline_run else missing
+    has_class = (pl.col("class") != NO_CLASS) | pl.lit(not METRICS[check.metric].per_class)
+    return missing | (pl.col("reference").is_null() & has_class) if check.against else missing
+
+
+def _tainted(check: Check, measured: Measurements) -> pl.Expr:
+    if check.against == "baseline" and measured.config.baseline_run:
+        return pl.col("tainted") | pl.col("baseline_tainted")
+    tainted = measured.segments.filter("tainted")["id"].implode()
+    return pl.col("tainted") | pl.col("reference").is_in(tainted).fill_null(False)
+
+
+def _matches(override: Override, measured: Measurements) -> pl.Expr:
+    return having(override.where, measured.config, measured.counts, exactly=False)
+
+
+def expired(override: Override, as_of: date) -> bool:
+    return override.until is not None and override.until < as_of
+
+
+def _bounds(check: Check, measured: Measurements, as_of: date) -> dict[str, pl.Expr]:
+    in_force = [(index, item) for index, item in enumerate(check.overrides) if not expired(item, as_of)]
+    first = pl.coalesce(*(pl.when(_matches(item, measured)).then(index) for index, item in in_force), -1).cast(pl.Int32)
+    pairs = {-1: check.bounds()} | {index: check.bounds(item) for index, item in in_force}
+    lower, upper = (
+        first.replace_strict({index: pair[end] for index, pair in pairs.items()}, return_dtype=pl.Float64)
+        for end in (0, 1)
+    )
+    return {"min": lower, "max": upper, "override": pl.when(first >= 0).then(first)}

@@ -1,0 +1,103 @@
+"""The one place that speaks to Great Expectations (GX)."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import polars as pl
+
+from segmentgate.gate.decision import Test
+
+SUITE_NAME = "segmentgate"
+# Other formats cap the list of rows, or are far slower.
+_RESULT_FORMAT = {"result_format": "COMPLETE", "return_unexpected_index_query": False}
+
+
+@cache
+def load() -> Any:
+    """Import GX, which takes seconds. PySpark, which GX imports, exits with status 0 if `__main__` has no file."""
+    main = sys.modules["__main__"]
+    has_file = hasattr(main, "__file__")
+    try:
+        if not has_file:
+            main.__file__ = "<segmentgate>"
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="pyspark")
+            import great_expectations
+    finally:
+        if not has_file:
+            del main.__file__
+    return great_expectations
+
+
+@dataclass
+class GxJudge:
+    """Judges with stock expectations, and keeps the suite and its result for export."""
+
+    suite: dict[str, Any] = field(default_factory=dict)
+    validation: dict[str, Any] = field(default_factory=dict)
+
+    def __call__(self, table: pl.DataFrame, tests: Sequence[Test]) -> list[list[int]]:
+        gx = load()
+        from great_expectations.data_context.data_context.context_factory import project_manager
+
+        try:
+            earlier = project_manager.get_project()
+        except gx.exceptions.DataContextRequiredError:
+            earlier = None
+        try:
+            batch = _batch(gx, table)
+            suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *numbered) for numbered in enumerate(tests)])
+            result = batch.validate(suite, result_format=_RESULT_FORMAT)
+        finally:
+            project_manager.set_project(earlier)  # A caller's own GX context stays the current one.
+        self.suite, self.validation = suite.to_json_dict(), result.to_json_dict()
+        # Results come back reordered.
+        by_number = {item.expectation_config.meta["test"]: item for item in result.results}
+        return [_breaches(by_number.get(number), test, table) for number, test in enumerate(tests)]
+
+
+def _batch(gx: Any, table: pl.DataFrame) -> Any:
+    import pandas
+    from great_expectations.data_context.types import base
+
+    # An explicit config, or GX would read ./gx, the home folder and its cloud's settings.
+    project = base.DataContextConfig(
+        store_backend_defaults=base.InMemoryStoreBackendDefaults(init_temp_docs_sites=False),
+        analytics_enabled=False,
+        progress_bars=base.ProgressBarsConfig(globally=False),
+    )
+    context = gx.get_context(project_config=project, mode="ephemeral")
+    frame = pandas.DataFrame({column.name: column.cast(pl.Float64).to_numpy() for column in table})
+    asset = context.data_sources.add_pandas(SUITE_NAME).add_dataframe_asset("findings")
+    return asset.add_batch_definition_whole_dataframe("findings").get_batch({"dataframe": frame})
+
+
+def _expectation(gx: Any, number: int, test: Test) -> Any:
+    from great_expectations.expectations.row_conditions import Column
+
+    # This expectation fails NaN and takes a bound for each row. ExpectColumnValuesToBeBetween passes NaN.
+    return gx.expectations.ExpectColumnPairValuesAToBeGreaterThanB(
+        column_A=test.larger,
+        column_B=test.smaller,
+        or_equal=True,
+        ignore_row_if="neither",
+        row_condition=Column(test.selector) == test.number,
+        severity="critical" if test.blocking else "warning",
+        description=test.description,
+        meta={"test": number},
+    )
+
+
+def _breaches(item: Any, test: Test, table: pl.DataFrame) -> list[int]:
+    """GX passes a condition that matches nothing, and reports its own exceptions as failures. Trust neither."""
+    result = item.result if item else {}
+    rows: list[int] = result.get("unexpected_index_list") or []
+    complete = result.get("element_count") == (table[test.selector] == test.number).sum()
+    if not complete or result["unexpected_count"] != len(rows) or item.success == bool(rows):
+        cause = item.exception_info if item else "no result"
+        raise RuntimeError(f'Great Expectations did not judge every row of "{test.description}": {cause}')
+    return rows

@@ -1,0 +1,112 @@
+"""Things worth a reader's attention that do not change the verdict."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import polars as pl
+
+from segmentgate.counting.counts import key
+from segmentgate.counting.score_counter import MAX_UNASKED_ROWS, MAX_UNASKED_SEGMENTS
+from segmentgate.gate.drafts import Draft, expired
+from segmentgate.metrics.classes import NO_CLASS, POSITIVE
+from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.segments import stored
+from segmentgate.phrases import decimal, plural, quoted, segment_name, segmentation_name
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str
+    message: str
+
+
+def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> list[Notice]:
+    return [
+        *_accuracy_paradox(measured),
+        *_absent_positive(measured),
+        *_overrides(drafts, as_of),
+        *_similar_segments(measured),
+        *_selection(measured, as_of),
+        *_scores_left_out(measured),
+    ]
+
+
+def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
+    cells = measured.model.cells.filter(pl.col("id") == 0, pl.col("label") != NO_CLASS)
+    if not cells.height:
+        return
+    total = float(cells["weight"].sum())
+    label, weight = cells.group_by("label").agg(pl.col("weight").sum()).sort("weight", "label").row(-1)
+    accuracy = float(cells.filter(pl.col("label") == pl.col("prediction"))["weight"].sum()) / total
+    if round(weight / total, 12) >= round(accuracy, 12):
+        yield Notice(
+            "accuracy_paradox",
+            f"Accuracy is {decimal(accuracy)}, but always answering {quoted([measured.classes.names[label]])} would "
+            f"score {decimal(weight / total)}. Accuracy says little here: look at recall and precision.",
+        )
+
+
+def _absent_positive(measured: Measurements) -> Iterator[Notice]:
+    classes = measured.classes
+    if classes.binary and classes.keys[POSITIVE] not in classes.found:
+        yield Notice(
+            "positive_absent",
+            f"No label or prediction is {quoted([classes.names[POSITIVE]])}: every row is "
+            f"{quoted([classes.names[0]])}. Check `positive`.",
+        )
+
+
+def _overrides(drafts: Sequence[Draft], as_of: date) -> Iterator[Notice]:
+    for draft in drafts:
+        for override in draft.check.overrides:
+            subject = f"The override of {quoted([draft.check.title])} for {segment_name(override.where)}"
+            if expired(override, as_of):
+                yield Notice("expired_override", f"{subject} ended on {override.until}. Remove or renew it.")
+            elif override in draft.unused_overrides:
+                yield Notice(
+                    "unused_override", f"{subject} matches no segment that the check covers. Correct or remove it."
+                )
+
+
+def _similar_segments(measured: Measurements) -> Iterator[Notice]:
+    present = measured.segments.filter("present")
+    for column in dict.fromkeys(column for columns in measured.config.segmentations for column in columns):
+        values = present[key(column)].drop_nulls().unique()
+        similar = values.filter(values.str.to_lowercase().is_duplicated()).to_frame("value")
+        if similar.height:
+            similar = similar.sort(pl.col("value").str.to_lowercase(), "value")
+            yield Notice(
+                "similar_segments",
+                f"In column {quoted([column])}, {quoted(similar['value'])} "
+                "differ only in letter case, and are counted apart.",
+            )
+
+
+def _selection(measured: Measurements, as_of: date) -> Iterator[Notice]:
+    config, counts = measured.config, measured.counts
+    if not counts.kept_values:  # Saved counts were selected by their own runs.
+        return
+    if config.window:
+        first, _ = config.window.span(as_of)
+        days = (str(first + timedelta(offset)) for offset in range(config.window.days))
+        if empty := [day for day in days if (None, day) not in counts.kept_values]:
+            yield Notice("empty_days", f"{plural(len(empty), 'day')} of the window had no rows: {quoted(empty)}.")
+    for column, values in config.filter.items():
+        if unused := [
+            text for text in values if (column, stored({column: text}, counts)[column]) not in counts.kept_values
+        ]:
+            yield Notice(
+                "unused_filter", f"`filter` keeps {quoted(unused)} of {quoted([column])}, but no row kept has that."
+            )
+
+
+def _scores_left_out(measured: Measurements) -> Iterator[Notice]:
+    config = measured.config
+    left_out = [segmentation_name(columns) for columns in config.segmentations if columns not in measured.counts.scores]
+    if measured.counts.scores and left_out:
+        yield Notice(
+            "scores_left_out",
+            f"roc_auc and average_precision are left out for {quoted(left_out)}. Past {MAX_UNASKED_SEGMENTS:,} "
+            f"segments or {MAX_UNASKED_ROWS:,} rows, they are computed only where a check asks for them.",
+        )

@@ -1,0 +1,72 @@
+"""ROC and precision-recall curves, and the areas under them, from counts of scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from segmentgate.counting.scores import flattened
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One model's scores, for segments numbered from 0."""
+
+    scores: pl.DataFrame
+    segments: int
+
+    @cached_property
+    def areas(self) -> pl.DataFrame:
+        """A row for every segment."""
+        ids = pl.select(id=pl.int_range(self.segments, dtype=pl.Int64))
+        return ids.join(_areas(curves(self.scores)), "id", "left", maintain_order="left")
+
+    def curves(self, ids: list[int]) -> pl.DataFrame:
+        return curves(self.scores.filter(pl.col("id").is_in(ids)))
+
+
+def curves(scores: pl.DataFrame) -> pl.DataFrame:
+    """A row for each segment and distinct score, falling, with the weight at it and the weight at or above it."""
+    is_positive = pl.col("positive")
+    sums = {
+        f"{side}_{name}": (pl.col(name) * test).sum()
+        for side, test in (("positive", is_positive), ("negative", ~is_positive))
+        for name in ("weight", "squared")
+    }
+    return (
+        flattened(scores)
+        .lazy()
+        .group_by("id", "score")
+        .agg(**sums)
+        .sort("id", "score", descending=[False, True])
+        .with_columns(
+            tp=pl.col("positive_weight").cum_sum().over("id"), fp=pl.col("negative_weight").cum_sum().over("id")
+        )
+        .collect()
+    )
+
+
+def _areas(curve: pl.DataFrame) -> pl.DataFrame:
+    """Both areas by segment, each with its variance by the delta method, which for roc_auc is DeLong's."""
+    positive, negative, tp, fp = map(pl.col, ("positive_weight", "negative_weight", "tp", "fp"))
+    positives, negatives = positive.sum(), negative.sum()
+
+    def variance(of_positive: pl.Expr, of_negative: pl.Expr) -> pl.Expr:
+        return (pl.col("positive_squared") * of_positive**2 + pl.col("negative_squared") * of_negative**2).sum()
+
+    beaten, beaten_by = 1 - (fp - negative / 2) / negatives, (tp - positive / 2) / positives
+    roc_auc = (positive * beaten).sum() / positives
+    precision = tp / (tp + fp)
+    average_precision = (positive * precision).sum() / positives
+    # A row also changes the precision at every positive that it outranks.
+    helps = (positive * fp / (tp + fp) ** 2).cum_sum(reverse=True)
+    harms = (positive * tp / (tp + fp) ** 2).cum_sum(reverse=True)
+    positive_step = pl.col("positive_squared").sum() / positives**2
+    return curve.group_by("id").agg(
+        roc_auc=roc_auc,
+        roc_auc_variance=variance((beaten - roc_auc) / positives, (beaten_by - roc_auc) / negatives),
+        roc_auc_step=pl.max_horizontal(positive_step, pl.col("negative_squared").sum() / negatives**2),
+        average_precision=average_precision,
+        average_precision_variance=variance((precision - average_precision + helps) / positives, harms / positives),
+        average_precision_step=positive_step,
+    )

@@ -1,0 +1,46 @@
+"""Metrics that take all the classes of a segment together, and their variance by the delta method."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from segmentgate.metrics.confusion import Confusion, Floats
+from segmentgate.metrics.intervals import Spread
+from segmentgate.metrics.registry import Average
+
+
+@dataclass(frozen=True)
+class Averaged:
+    """`value` and `spread` by segment; `slopes`, the effect of a little more weight, by cell."""
+
+    value: Floats
+    spread: Spread
+    slopes: Floats
+
+
+def averaged(average: Average, confusion: Confusion) -> Averaged:
+    matrix, ids = confusion.matrices.weight, confusion.pair_ids
+    terms = average.terms(matrix)
+    sums = [confusion.by_segment(ids, term) for term in terms]
+    value = average.combine(*sums)
+
+    def effect(cell: str, extra: Floats) -> Floats:
+        """How the segment's value moves when one class's cell grows."""
+        moved = average.terms(matrix._replace(**{cell: getattr(matrix, cell) + extra}))
+        others = (total[ids] - old + new for total, old, new in zip(sums, terms, moved, strict=True))
+        return np.asarray(np.nan_to_num(average.combine(*others) - value[ids], posinf=0, neginf=0))
+
+    actual, predicted = matrix.tp + matrix.fn, matrix.tp + matrix.fp
+    nudge = 1e-4 * np.where(np.minimum(actual, predicted) > 0, np.minimum(actual, predicted), actual + predicted)
+    found, missed, flagged = (np.nan_to_num(effect(cell, nudge) / nudge) for cell in ("tp", "fn", "fp"))
+    slopes = np.where(
+        confusion.right, found[confusion.label_pair], missed[confusion.label_pair] + flagged[confusion.prediction_pair]
+    )
+    variance = confusion.by_segment(confusion.ids, slopes**2 * confusion.sums[2])
+
+    squared = confusion.matrices.squared
+    row = np.nan_to_num((squared.tp + squared.fn) / actual)
+    step = np.abs(effect("tp", row) - effect("fn", row) - effect("fp", row)) * (actual > 0)
+    classes = confusion.by_segment(ids, (actual > 0) * 1.0)
+    spread = Spread(variance, confusion.by_segment(ids, step) / classes, confusion.by_segment(ids, step**2) / classes)
+    return Averaged(value, spread, slopes)

@@ -1,0 +1,68 @@
+"""What was gained and lost against the baseline, whether or not a check asks."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.intervals import Level
+from segmentgate.metrics.measurements import Measurements, defined, subjects_of
+from segmentgate.metrics.registry import METRICS
+
+
+@dataclass(frozen=True)
+class Changes:
+    # id, metric, value, baseline, difference, low, high, support; `harm` is the difference with worse as positive.
+    metrics: pl.DataFrame
+    # id, gained, lost: rows that only the model, or only the baseline, gets right. Needs a baseline on the same rows.
+    rows: pl.DataFrame | None
+    appeared: list[int]
+    vanished: list[int]
+
+    @property
+    def worse(self) -> pl.DataFrame:
+        """The drops: those that chance does not explain first, and then the largest."""
+        sure = (pl.col("low") > 0) | (pl.col("high") < 0)
+        worse = self.metrics.filter(pl.col("harm") > 1e-12).with_columns(sure=sure)
+        return worse.sort("sure", "harm", descending=True, maintain_order=True)
+
+
+def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
+    if measured.baseline is None:
+        return None
+    config, segments = measured.config, measured.segments
+    present = pl.col("present")
+    earlier = pl.col("baseline_present") if config.baseline_run else present
+    who = segments.filter(present, earlier).select("id", measured.whole_class())
+    frames = []
+    for metric in map(METRICS.__getitem__, metrics):
+        compared = measured.against_baseline("difference", metric, subjects_of(who))
+        low, high = compared.interval(Level.of(config.evidence.confidence))
+        direction = {True: -1.0, False: 1.0, None: 0.0}[metric.higher_is_better]
+        frames.append(
+            who.select(
+                "id",
+                metric=pl.lit(metric.name),
+                value=defined(compared.segment.value),
+                baseline=defined(compared.reference.value),
+                difference=defined(compared.value),
+                low=defined(low),
+                high=defined(high),
+                support=pl.Series(compared.segment.support).cast(pl.Int64),
+                harm=defined(compared.value * direction),
+            )
+        )
+    # A segmentation that the baseline run never counted has not appeared.
+    shared = earlier.any().over("segmentation")
+    appeared, vanished = (
+        segments.filter(test)["id"].to_list() for test in (present & ~earlier & shared, earlier & ~present)
+    )
+    rows = _gained_and_lost(measured.model.cells) if config.paired else None
+    return Changes(pl.concat(frames).sort("id", maintain_order=True), rows, appeared, vanished)
+
+
+def _gained_and_lost(cells: pl.DataFrame) -> pl.DataFrame:
+    new, old = (pl.col(answer) == pl.col("label") for answer in ("prediction", "baseline"))
+    labelled = cells.filter(pl.col("label") != NO_CLASS)
+    rows = pl.col("support")
+    return labelled.group_by("id").agg(gained=(rows * (new & ~old)).sum(), lost=(rows * (old & ~new)).sum()).sort("id")

@@ -1,0 +1,110 @@
+"""Which classes the counts hold, and whether they fit the task."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from segmentgate.config.model import Config
+from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, SCORES_ADVICE, Counts, refuse_many_classes
+from segmentgate.counting.values import class_key, class_keys
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted, suggestion
+
+# The class of a metric that takes all classes together, and the label of an unlabeled row.
+NO_CLASS = -1
+POSITIVE = 1
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Classes by number, spelled as the data spells them. In a binary task they are the negative and the positive."""
+
+    names: list[str]
+    keys: list[str]
+    # The keys that this run's labels or predictions hold.
+    found: frozenset[str]
+    binary: bool
+
+    def number(self, text: pl.Expr) -> pl.Expr:
+        if self.binary:
+            return (class_key(text) == self.keys[POSITIVE]).cast(pl.Int32)
+        return class_key(text).replace_strict(self.keys, range(len(self.keys)), return_dtype=pl.Int32)
+
+    def numbers(self, texts: Sequence[str]) -> list[int]:
+        return sorted({self.keys.index(key) for key in class_keys(texts)})
+
+    def name(self, number: pl.Expr) -> pl.Expr:
+        """As findings and metrics show it: a binary task has no per-class results."""
+        names = {} if self.binary else dict(enumerate(self.names))
+        return number.replace_strict(names, default=None, return_dtype=pl.String)
+
+
+def find_classes(counts: Counts, config: Config, baseline: Counts | None = None) -> Classes:
+    spellings = _spellings(counts)
+    _refuse_scores(spellings, config)
+    spelled = dict(spellings.unique("key", keep="first", maintain_order=True).select("key", "text").iter_rows())
+    found = frozenset(spellings.filter(pl.col("part") != "baseline")["key"])
+    if config.binary:
+        return _binary(spelled, spellings, found, config)
+    refuse_many_classes(spellings["text"], config.columns.label)
+    earlier = dict(_spellings(baseline).select("key", "text").reverse().iter_rows()) if baseline else {}
+    named = [name for check in config.checks for name in check.classes or ()]
+    spelled = dict(zip(class_keys(named), named, strict=True)) | earlier | spelled
+    keys = sorted(spelled, key=lambda key: (0, float(key), key) if re.fullmatch(r"-?[\d]+", key) else (1, 0, key))
+    return Classes([spelled[key] for key in keys], keys, found, binary=False)
+
+
+def _spellings(counts: Counts) -> pl.DataFrame:
+    """Each spelling of each class, the labels' commonest first."""
+    cells = counts.cells[()]
+    return pl.concat(
+        cells.filter(pl.col(part) != NOT_POSITIVE)
+        .group_by(text=part)
+        .agg(pl.col("rows").sum())
+        .sort("rows", "text", descending=[True, False])
+        .with_columns(part=pl.lit(part), key=class_key(pl.col("text")))
+        for part in CLASS_COLUMNS
+    )
+
+
+def _columns(config: Config) -> dict[str, str | None]:
+    baseline = config.baseline.column if config.baseline else None
+    return {"label": config.columns.label, "prediction": config.prediction_column, "baseline": baseline}
+
+
+def _refuse_scores(spellings: pl.DataFrame, config: Config) -> None:
+    labels = spellings.filter(part="label")["key"].to_list() + class_keys([config.positive])
+    fractions = spellings.filter(pl.col("key").str.contains(r"^-?\d*[.,]\d+(e-\d+)?$|^\de-\d+$"))
+    # Classes such as 1.1 and 1.10 are fine where the labels have them too.
+    if not fractions.filter(part="label").height and (stray := fractions.filter(~pl.col("key").is_in(labels))).height:
+        part = stray["part"][0]
+        advice = (
+            SCORES_ADVICE if part == "prediction" else "For scores, use `baseline.score` and its `score_threshold`."
+        )
+        raise InputError(
+            f"column {quoted([_columns(config)[part]])} holds {quoted(stray.filter(part=part)['text'], most=3)}, "
+            f"which are not among the labels. {advice}"
+        )
+
+
+def _binary(spelled: dict[str, str], spellings: pl.DataFrame, found: frozenset[str], config: Config) -> Classes:
+    (positive,) = class_keys([config.positive])
+    others = [key for key in spelled if key != positive]
+    if len(others) > 1:
+        held = "; ".join(
+            f"column {quoted([column])} holds {quoted(spellings.filter(part=part).unique('key')['text'].sort())}"
+            for part, column in _columns(config).items()
+            if column
+        )
+        unset = f" Set `positive` to the class to find. {suggestion(config.positive, spelled.values())}"
+        raise InputError(
+            f"a binary task has one class besides `positive` ({quoted([config.positive])}), but {held}."
+            + (unset if len(spelled) == 2 else " Spell the classes alike, leave missing ones blank, ")
+            + ("" if len(spelled) == 2 else "or set `task: multiclass`.")
+        )
+    name = spelled.get(positive, config.positive.strip())
+    opposite = {"1": "0", "0": "1", "true": "false", "false": "true"}.get(name.lower(), f"not {name}")
+    negative = spelled[others[0]] if others else opposite
+    return Classes([negative, name], [*class_keys([negative]), positive], found, binary=True)

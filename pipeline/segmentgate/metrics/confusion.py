@@ -1,0 +1,98 @@
+"""One model's confusion matrices for every segment, held sparsely and read one class against the rest."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.registry import Matrix
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.integer[Any]]
+
+
+class Subjects(NamedTuple):
+    """Whom to measure: a segment's number and a class's, for each entry."""
+
+    ids: Integers
+    classes: Integers
+
+
+class Tally(NamedTuple):
+    """The same matrices in rows, in weights and in squared weights."""
+
+    support: Matrix
+    weight: Matrix
+    squared: Matrix
+
+    def minus(self, other: "Tally") -> "Tally":
+        left = [mine > theirs for mine, theirs in zip(self.support, other.support, strict=True)]
+        # Where no row is left, no rounding error may be.
+        return Tally(
+            *(
+                Matrix(*(np.maximum(a - b, 0) * any_left for a, b, any_left in zip(mine, theirs, left, strict=True)))
+                for mine, theirs in zip(self, other, strict=True)
+            )
+        )
+
+
+class Confusion:
+    """A pair is a segment and a class that occurs in it. `matrices` has an entry for each pair."""
+
+    def __init__(
+        self, ids: Integers, labels: Integers, predictions: Integers, sums: list[Floats], shape: tuple[int, int]
+    ) -> None:
+        self.segments, self.classes = shape
+        self.ids, self.sums, self.right = ids, sums, labels == predictions
+        label_keys, prediction_keys = ids * self.classes + labels, ids * self.classes + predictions
+        if self.classes == 2:
+            self.pairs: Integers = np.arange(2 * self.segments)
+            self.label_pair, self.prediction_pair = label_keys, prediction_keys
+        else:
+            self.pairs, places = np.unique(np.concatenate([label_keys, prediction_keys]), return_inverse=True)
+            self.label_pair, self.prediction_pair = places[: len(ids)], places[len(ids) :]
+        self.pair_ids = self.pairs // self.classes
+        self.totals = [self.by_segment(ids, mass) for mass in sums]
+        self.matrices = Tally(*(self._matrices(mass, total) for mass, total in zip(sums, self.totals, strict=True)))
+
+    def by_segment(self, ids: Integers, values: Floats) -> Floats:
+        return np.bincount(ids, values, self.segments).astype(float)
+
+    def _matrices(self, mass: Floats, total: Floats) -> Matrix:
+        def added(pairs: Integers, chosen: NDArray[np.bool_]) -> Floats:
+            return np.bincount(pairs, mass * chosen, len(self.pairs)).astype(float)
+
+        tp, fn = added(self.label_pair, self.right), added(self.label_pair, ~self.right)
+        fp = added(self.prediction_pair, ~self.right)
+        if self.classes == 2:
+            return Matrix(tp, fp, fn, tp[self.pairs ^ 1])
+        tn = total[self.pair_ids] - tp - fp - fn
+        return Matrix(tp, fp, fn, tn * (tn > 1e-13 * total[self.pair_ids]))
+
+    def tally(self, subjects: Subjects) -> Tally:
+        """For `NO_CLASS`, tp holds the rows predicted right and fn the others."""
+        ids, classes = subjects
+        if (classes == NO_CLASS).all():
+            none = np.zeros(len(ids))
+            return Tally(
+                *(
+                    Matrix(
+                        self.by_segment(self.pair_ids, m.tp)[ids], none, self.by_segment(self.pair_ids, m.fn)[ids], none
+                    )
+                    for m in self.matrices
+                )
+            )
+        wanted = ids * self.classes + classes
+        if self.classes == 2:
+            return Tally(*(Matrix(*(cell[wanted] for cell in matrix)) for matrix in self.matrices))
+        places = np.searchsorted(self.pairs, wanted)
+        places[np.append(self.pairs, -1)[places] != wanted] = len(self.pairs)
+        absent = places == len(self.pairs)
+        found = [[np.append(cell, 0)[places] for cell in matrix] for matrix in self.matrices]
+        return Tally(
+            *(
+                Matrix(tp, fp, fn, tn + total[ids] * absent)
+                for (tp, fp, fn, tn), total in zip(found, self.totals, strict=True)
+            )
+        )

@@ -1,0 +1,89 @@
+"""The usual fairness gaps of each segmentation: how far apart its two most different segments are."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from segmentgate.config.fields import Segmentation
+from segmentgate.metrics.classes import POSITIVE
+from segmentgate.metrics.measurements import Measurements, subjects_of
+from segmentgate.metrics.registry import METRICS
+
+CRITERIA = {
+    "demographic_parity": ("selection_rate",),
+    "equal_opportunity": ("recall",),
+    "equalized_odds": ("recall", "fpr"),
+    "predictive_parity": ("precision",),
+}
+_MAX_PAIRS = 1_000_000
+
+
+@dataclass(frozen=True)
+class End:
+    id: int
+    value: float
+    support: int
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Undefined, with no ends, unless two segments have enough support. `left_out` numbers those that lack it."""
+
+    metric: str
+    left_out: list[int]
+    lowest: End | None = None
+    highest: End | None = None
+    difference: float | None = None
+    ratio: float | None = None
+
+
+@dataclass(frozen=True)
+class Fairness:
+    segmentation: Segmentation
+    class_name: str | None
+    gaps: dict[str, Gap]
+
+
+def fairness(measured: Measurements) -> list[Fairness]:
+    classes = measured.classes
+    numbers = [POSITIVE] if classes.binary else [n for n, key in enumerate(classes.keys) if key in classes.found]
+    summaries = []
+    for number, columns in enumerate(measured.config.segmentations):
+        segments = measured.segments.filter("present", segmentation=number).select("id", "tainted")
+        if columns and segments.height * len(numbers) <= _MAX_PAIRS:
+            pairs = pl.DataFrame({"class": numbers}).join(segments, how="cross", maintain_order="left_right")
+            gaps = {name: _gaps(measured, name, pairs, len(numbers)) for name in set().union(*CRITERIA.values())}
+            for row, class_number in enumerate(numbers):
+                widest = {name: _widest([gaps[metric][row] for metric in CRITERIA[name]]) for name in CRITERIA}
+                summaries.append(Fairness(columns, None if classes.binary else classes.names[class_number], widest))
+    return summaries
+
+
+def _gaps(measured: Measurements, metric: str, pairs: pl.DataFrame, classes: int) -> list[Gap]:
+    estimate = measured.model.estimate(METRICS[metric], subjects_of(pairs))
+    usable = (estimate.support >= max(measured.config.evidence.min_support, 1)) & ~pairs["tainted"].to_numpy()
+    by_class = (
+        np.split(array, classes) for array in (pairs["id"].to_numpy(), estimate.value, estimate.support, usable)
+    )
+    gaps = []
+    for ids, values, supports, kept in zip(*by_class, strict=True):
+        left_out = ids[~kept].tolist()
+        if kept.sum() < 2:
+            gaps.append(Gap(metric, left_out))
+            continue
+        order = np.flatnonzero(kept)[np.argsort(values[kept], kind="stable")]
+        low, high = (End(int(ids[at]), float(values[at]), int(supports[at])) for at in (order[0], order[-1]))
+        gaps.append(
+            Gap(metric, left_out, low, high, high.value - low.value, low.value / high.value if high.value else None)
+        )
+    return gaps
+
+
+def _widest(gaps: list[Gap]) -> Gap:
+    """A criterion on several metrics takes the largest difference and the smallest ratio."""
+    left_out = sorted(set().union(*(gap.left_out for gap in gaps)))
+    widest = max(gaps, key=lambda gap: np.inf if gap.difference is None else gap.difference)
+    ratios = [gap.ratio for gap in gaps if gap.ratio is not None]
+    ratio = min(ratios) if len(ratios) == len(gaps) else None
+    return Gap(widest.metric, left_out, widest.lowest, widest.highest, widest.difference, ratio)

@@ -1,0 +1,121 @@
+"""Counts made ready for any question: the segments, the classes, the model and its baseline."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from segmentgate.config.fields import Segmentation
+from segmentgate.config.model import Config
+from segmentgate.counting.counts import Counts
+from segmentgate.errors import InputError
+from segmentgate.metrics.areas import Ranking
+from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
+from segmentgate.metrics.comparisons import Comparison, against_paired, independent
+from segmentgate.metrics.confusion import Floats, Subjects
+from segmentgate.metrics.intervals import Level
+from segmentgate.metrics.model import Model
+from segmentgate.metrics.registry import METRICS, Metric
+from segmentgate.metrics.segments import list_segments, valid_cells, with_ids
+
+MAX_PAIRS = 3_000_000
+_NO_SCORES = pl.DataFrame(
+    schema={"id": pl.Int64, "positive": pl.Boolean, "of_baseline": pl.Boolean}
+    | dict.fromkeys(("score", "support"), pl.List(pl.Float64))
+)
+
+
+@dataclass(frozen=True)
+class Measurements:
+    config: Config
+    counts: Counts
+    classes: Classes
+    segments: pl.DataFrame
+    model: Model
+    baseline: Model | None
+
+    @classmethod
+    def of(cls, counts: Counts, config: Config, earlier: Counts | None = None) -> "Measurements":
+        """`earlier` holds the counts of a baseline run."""
+        classes = find_classes(counts, config, earlier)
+        segments = list_segments(config, counts, earlier)
+
+        def model(source: Counts, cells: pl.DataFrame, answer: str) -> Model:
+            scores = with_ids(source.scores, segments, config).collect() if source.scores else _NO_SCORES
+            ranking = Ranking(scores.filter(of_baseline=answer == "baseline"), segments.height)
+            return Model(cells, answer, classes, segments.height, ranking)
+
+        cells = valid_cells(counts, segments, classes, config)
+        baseline = model(counts, cells, "baseline") if config.paired else None
+        if earlier:
+            baseline = model(earlier, valid_cells(earlier, segments, classes, config), "prediction")
+        return cls(config, counts, classes, segments, model(counts, cells, "prediction"), baseline)
+
+    def numbers(self, segmentations: list[Segmentation]) -> list[int]:
+        return [number for number, columns in enumerate(self.config.segmentations) if columns in segmentations]
+
+    def whole_class(self) -> pl.Expr:
+        """The class under which a metric without per-class values is filed."""
+        return pl.lit(POSITIVE if self.config.binary else NO_CLASS, pl.Int32).alias("class")
+
+    def occurring(self, *, unlabeled: bool) -> pl.DataFrame:
+        """Each segment's classes, and whether any of its rows has that label."""
+        confusion = self.model.with_unlabeled if unlabeled else self.model.labelled
+        refuse_many_pairs(len(confusion.pairs))
+        rows = confusion.matrices.support
+        pairs = pl.DataFrame(
+            {"id": confusion.pair_ids, "class": confusion.pairs % confusion.classes, "labelled": rows.tp + rows.fn > 0}
+        )
+        return pairs.filter(pl.col("class") < len(self.classes.names)).cast({"class": pl.Int32})
+
+    def against_baseline(self, kind: str, metric: Metric, subjects: Subjects) -> Comparison:
+        assert self.baseline
+        if self.config.paired:
+            return against_paired(kind, metric, self.model, self.baseline, subjects)
+        return independent(kind, self.model.estimate(metric, subjects), self.baseline.estimate(metric, subjects))
+
+    def table(self) -> pl.DataFrame:
+        """Every metric of every segment that is present, by segment, class and the registry's order."""
+        present = self.segments.filter("present")
+        wholes = present.select("id", self.whole_class())
+        by_class = wholes if self.config.binary else self.occurring(unlabeled=True)
+        scored = wholes.filter(present["segmentation"].is_in(self.numbers(list(self.counts.scores))))
+        level = Level.of(self.config.evidence.confidence)
+        frames = []
+        for metric in METRICS.values():
+            who = scored if metric.needs_scores else by_class if metric.per_class else wholes
+            if metric.method(self.config.task) and who.height:
+                estimate = self.model.estimate(metric, subjects_of(who))
+                low, high = estimate.interval(level)
+                earlier = self.baseline.estimate(metric, subjects_of(who)).value if self.baseline else None
+                frames.append(
+                    who.select(
+                        "id",
+                        "class",
+                        metric=pl.lit(metric.name, pl.Enum(list(METRICS))),
+                        value=defined(estimate.value),
+                        support=pl.Series(estimate.support).cast(pl.Int64),
+                        low=defined(low),
+                        high=defined(high),
+                        baseline=pl.lit(None, pl.Float64) if earlier is None else defined(earlier),
+                    )
+                )
+        return pl.concat(frames).sort(
+            pl.col("id") * (len(self.classes.names) + 1) + pl.col("class"), maintain_order=True
+        )
+
+
+def subjects_of(frame: pl.DataFrame, ids: str = "id") -> Subjects:
+    return Subjects(frame[ids].to_numpy(), frame["class"].to_numpy())
+
+
+def defined(values: Floats) -> pl.Series:
+    return pl.Series(np.asarray(values, float), nan_to_null=True)
+
+
+def refuse_many_pairs(pairs: int) -> None:
+    if pairs > MAX_PAIRS:
+        raise InputError(
+            f"the segments and their classes make {pairs:,} pairs, past the limit of {MAX_PAIRS:,}. "
+            "Use fewer or coarser segmentations."
+        )

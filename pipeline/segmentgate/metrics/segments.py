@@ -1,0 +1,125 @@
+"""Segments as numbered rows of one frame, and the counts tied to those numbers."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from segmentgate.config.fields import Segmentation
+from segmentgate.config.model import Config
+from segmentgate.counting.counts import CLASS_COLUMNS, SUMS, Counts, key, keys
+from segmentgate.counting.values import as_stored
+from segmentgate.metrics.classes import NO_CLASS, Classes
+from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, segmentation_name
+
+Values = Mapping[str, str | None]
+
+
+def stored(segment: Values, counts: Counts) -> dict[str, str | None]:
+    return {column: as_stored(value, column not in counts.typed_columns) for column, value in segment.items()}
+
+
+def having(segment: Values, config: Config, counts: Counts, *, exactly: bool) -> pl.Expr:
+    """Selects the segments that have these values: the one that has no others, or crossed ones too."""
+    numbers = [
+        number
+        for number, columns in enumerate(config.segmentations)
+        if (set(columns) == set(segment) if exactly else set(columns) >= set(segment))
+    ]
+    if not numbers:
+        return pl.lit(False)
+    values = (
+        pl.col(key(column)).eq_missing(pl.lit(text, pl.String)) for column, text in stored(segment, counts).items()
+    )
+    return pl.all_horizontal(pl.col("segmentation").is_in(numbers), *values)
+
+
+def list_segments(config: Config, counts: Counts, baseline: Counts | None) -> pl.DataFrame:
+    """Every segment in this run or the baseline run, or that the config insists on, in natural order.
+
+    `present` ones have rows in this run. `tainted` ones are past `max_invalid` by themselves.
+    """
+    required = [{column: value} for column, values in config.require.items() for value in values]
+    insisted = [stored(segment, counts) for segment in (*required, *(check.only for check in config.checks)) if segment]
+    frames = []
+    for number, columns in enumerate(config.segmentations):
+        named = [[segment[column] for column in columns] for segment in insisted if set(segment) == set(columns)]
+        parts = [_account(counts.cells[columns], columns, "")]
+        if baseline and columns in baseline.cells:
+            parts.append(_account(baseline.cells[columns], columns, "baseline_"))
+        if named:
+            parts.append(pl.LazyFrame(named, dict.fromkeys(keys(columns), pl.String), orient="row"))
+        joined = pl.concat(parts, how="diagonal")
+        if len(parts) > 1:
+            joined = joined.group_by(keys(columns)).sum() if columns else joined.sum()
+        ordered = joined.sort(_natural_order(columns, config), nulls_last=True) if columns else joined
+        frames.append(ordered.with_columns(segmentation=pl.lit(number, pl.Int32), **names(columns)))
+    segments = pl.concat(pl.collect_all(frames), how="diagonal")
+    is_required = pl.any_horizontal(False, *(having(segment, config, counts, exactly=True) for segment in required))
+    flags = _flags(config, "") | (_flags(config, "baseline_") if baseline else {})
+    return segments.with_columns(
+        id=pl.int_range(pl.len(), dtype=pl.Int64), trial=pl.lit(0, pl.Int64), required=is_required, **flags
+    )
+
+
+def _account(cells: pl.DataFrame, columns: Segmentation, prefix: str) -> pl.LazyFrame:
+    invalid, unlabeled = pl.col("fault").is_not_null(), pl.col("label").is_null()
+    kinds = {"rows": ~invalid & ~unlabeled, "invalid": invalid, "unlabeled": ~invalid & unlabeled}
+    sums = {prefix + name: (pl.col("rows") * test).sum() for name, test in kinds.items()}
+    return cells.lazy().group_by(keys(columns)).agg(**sums) if columns else cells.lazy().select(**sums)
+
+
+def _flags(config: Config, prefix: str) -> dict[str, pl.Expr]:
+    total = pl.sum_horizontal(prefix + name for name in ("rows", "invalid", "unlabeled"))
+    invalid = pl.col(prefix + "invalid").fill_null(0)
+    return {prefix + "present": total > 0, prefix + "tainted": (invalid > 0) & (invalid / total > config.max_invalid)}
+
+
+def _natural_order(columns: Segmentation, config: Config) -> list[pl.Expr]:
+    order = []
+    for column in columns:
+        text = pl.col(key(column))
+        bins = config.derive[column].bin_names if column in config.derive else []
+        place = (
+            text.replace_strict(bins, range(len(bins)), default=None) if bins else text.cast(pl.Float64, strict=False)
+        )
+        order += [place, text]
+    return order
+
+
+def names(columns: Segmentation) -> dict[str, pl.Expr]:
+    """A segment as people read it (`name`) and as programs do (`segment`, a JSON object)."""
+    if not columns:
+        name, json, has_null = pl.lit(WHOLE_TABLE), pl.lit("{}"), pl.lit(False)
+    else:
+        pairs = (pl.lit(f"{column}=") + pl.col(key(column)).fill_null(NULL_SEGMENT) for column in columns)
+        name = pl.concat_str(pairs, separator=", ")
+        json = pl.struct(keys(columns)).struct.rename_fields(list(columns)).struct.json_encode()
+        has_null = pl.any_horizontal(pl.col(keys(columns)).is_null())
+    return {
+        "name": name,
+        "segment": json,
+        "has_null": has_null,
+        "segmentation_name": pl.lit(segmentation_name(columns)),
+    }
+
+
+def with_ids(tables: Mapping[Segmentation, pl.DataFrame], segments: pl.DataFrame, config: Config) -> pl.LazyFrame:
+    """The tables stacked, with a segment's number in place of its values."""
+    frames = []
+    for number, columns in enumerate(config.segmentations):
+        if columns in tables:
+            table = tables[columns].lazy()
+            ids = segments.lazy().filter(segmentation=number).select("id", *keys(columns))
+            joined = table.join(ids, keys(columns), nulls_equal=True) if columns else table.join(ids, how="cross")
+            frames.append(joined.drop(keys(columns)))
+    return pl.concat(frames)
+
+
+def valid_cells(counts: Counts, segments: pl.DataFrame, classes: Classes, config: Config) -> pl.DataFrame:
+    """The cells that metrics use, with classes as numbers, in a fixed order."""
+    texts = pl.concat(counts.cells[()][part] for part in CLASS_COLUMNS).drop_nulls().unique()
+    numbers = pl.select(classes.number(pl.lit(texts))).to_series()
+    numbered = pl.col(CLASS_COLUMNS).replace_strict(texts, numbers, default=NO_CLASS, return_dtype=pl.Int32)
+    cells = with_ids(counts.cells, segments, config).filter(pl.col("fault").is_null(), pl.col("support") > 0)
+    order = ["id", *CLASS_COLUMNS, *(["rank"] if "rank" in counts.cells[()] else [])]
+    return cells.with_columns(numbered).select(*order, *SUMS).sort(order).collect()

@@ -1,0 +1,39 @@
+"""What names a run: its id, its day and its tags."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import Any
+
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    started_at: str
+    as_of: date
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def start(
+        cls, run_id: str | None = None, as_of: date | None = None, tags: Mapping[str, str] | None = None
+    ) -> "Run":
+        now = datetime.now(UTC)
+        if run_id is not None and not (
+            re.fullmatch(r"\w[\w .:+=@,-]*(?<![ .])", run_id) and len(run_id.encode()) <= 200
+        ):
+            raise InputError(
+                f"the run id {quoted([run_id])} cannot name a folder. Start it with a letter or digit, "
+                "and use at most 200 letters, digits and . : + = @ , _ -."
+            )
+        if as_of and not 1900 <= as_of.year <= 9000:
+            raise InputError(f"--as-of {as_of} is too far from today. Write a date like 2026-03-07.")
+        run_id = run_id or f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
+        return cls(run_id, now.isoformat(timespec="microseconds"), as_of or now.date(), dict(tags or {}))
+
+    def about(self) -> dict[str, Any]:
+        return {"id": self.id, "started_at": self.started_at, "as_of": str(self.as_of), "tags": self.tags}

@@ -1,0 +1,69 @@
+"""The stages in order: count, assess, write. The command and `evaluate` both go through here."""
+
+import shutil
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from segmentgate.config.model import Config
+from segmentgate.counting.engines import Progress, count
+from segmentgate.counting.rows import Request
+from segmentgate.gate.assessment import Assessment, assess, headline_metrics
+from segmentgate.gate.notices import Notice
+from segmentgate.gate.origin import Origin
+from segmentgate.phrases import plural, quoted
+from segmentgate.reports.digest import ranked_segments
+from segmentgate.reports.document import encode, report
+from segmentgate.reports.formats import Writer, result_files
+from segmentgate.runs import Run
+from segmentgate.storage.folder import OutputFolder
+from segmentgate.storage.history import History
+from segmentgate.storage.pooling import baseline_counts, pooled
+from segmentgate.storage.saved import SavedRun
+from segmentgate.storage.trends import past_runs, trend
+
+_TREND_RUNS = 30
+_TREND_SEGMENTS = 6
+
+
+def assess_rows(config: Config, run: Run, data: Any = None, progress: Progress | None = None) -> Assessment:
+    earlier = baseline_counts(config)
+    counted = count(Request(config, run.as_of), data, progress)
+    remarks = []
+    if skipped := counted.skipped_files:
+        message = f"{plural(len(skipped), 'file')} in the input, neither Parquet nor CSV by name, went unread: "
+        remarks.append(Notice("skipped_files", f"{message}{quoted((Path(name).name for name in skipped), most=3)}."))
+    return assess(counted.counts, config, run, [Origin.of(run, config, counted.inputs)], earlier, remarks)
+
+
+def assess_saved(saved: Sequence[SavedRun], config: Config, run: Run) -> Assessment:
+    counts, origins, remarks = pooled(saved, config)
+    return assess(counts, config, run, origins, baseline_counts(config), remarks)
+
+
+def publish(result: Assessment, folder: OutputFolder, history: History | None = None) -> bytes:
+    """Write the claimed folder and the history's entry, and return report.json, which comes last of all."""
+    document = encode(report(result))
+    files = result_files(result, _trends(result, history) if history else None)
+    verdict: dict[str, Writer] = {"report.json": lambda file: file.write(document)}
+    folder.write(files)
+    if history:
+        history.keep(result.run.id, {name: partial(_copy, folder.path / name) for name in files} | verdict)
+    folder.write(verdict)
+    return document
+
+
+def _copy(source: Path, file: BinaryIO) -> None:
+    with source.open("rb") as original:
+        shutil.copyfileobj(original, file)
+
+
+def _trends(result: Assessment, history: History) -> pl.DataFrame:
+    """Earlier runs' headline metrics, for the whole table and this run's worst segments."""
+    runs = [run for run in past_runs(history) if run.id != result.run.id and run.as_of <= str(result.run.as_of)]
+    segments = ranked_segments(result)["segment"].head(_TREND_SEGMENTS).to_list()
+    wanted = pl.col("segment").is_in(segments) & pl.col("metric").is_in(headline_metrics(result.config))
+    return trend(runs[-_TREND_RUNS:], wanted)
