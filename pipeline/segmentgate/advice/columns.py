@@ -1,0 +1,82 @@
+"""What a column is likely to be, going by its name and a sample of its values."""
+
+import json
+import re
+
+import polars as pl
+
+from segmentgate.config.fields import number_text
+from segmentgate.counting.sample import Column
+
+USUAL_NAMES = {
+    "label": "label y_true target actual truth ground_truth true_label labels y obs observed outcome gold class",
+    "prediction": "prediction y_pred pred predicted predicted_label pred_label predicted_class y_hat yhat predictions",
+    "score": "score y_score probability proba prob y_prob y_proba pred_proba pred_prob model_score logit scores",
+    "weight": "weight sample_weight weights",
+}
+_ID = re.compile(r"(^|_)(id|uuid|guid|key|index|idx|email|unnamed)(_|$)|^row(_|$)")
+_OUTPUT = re.compile(
+    r"(^|_)(pred|preds|predicted|prediction|prob|proba|probability|logit|label|baseline|champion|correct)(_|\d|$)"
+    r"|^(model|old|new|y|decile|risk)?_?score(_|$)"
+)
+
+
+def words(name: str) -> str:
+    """`Ground Truth` and `groundTruth` as `ground_truth`."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+
+
+def usual_names() -> list[str]:
+    return [name for names in USUAL_NAMES.values() for name in names.split()]
+
+
+def unsuitable(column: Column, most_values: int, classes: list[str]) -> str | None:
+    """Why a column makes a poor segmentation, if it does."""
+    name, distinct = words(column.name), len(column.values)
+    if _OUTPUT.search(name) or (column.numbers is not None and column.name in classes):
+        return "looks like a label or a model's output"
+    if _ID.search(name) and distinct > most_values / 2:
+        return "looks like an id"
+    if distinct < 2:
+        return "has one value"
+    if (numbers := column.numbers) is not None and distinct > 12:
+        return "looks like an id" if distinct == column.rows and (numbers == numbers.floor()).all() else None
+    if column.temporal:
+        return None
+    if _ID.search(name) and distinct > column.rows / 5:
+        return "looks like an id"
+    return "has too many values" if distinct > most_values or (distinct > column.rows / 2 and distinct > 3) else None
+
+
+def derivation(column: Column, parts: int) -> dict[str, object] | None:
+    """How to turn a measurement or a time into a few segments; None where its own values serve."""
+    if column.temporal and len(column.values) > 12:
+        months = {value[:7] for value in column.values}
+        return {"column": column.name, "every": "year" if len(months) > 24 else "month" if len(months) > 2 else "week"}
+    if column.numbers is None or len(column.values) <= 12 or _ID.search(words(column.name)):
+        return None
+    numbers = column.numbers.filter(column.numbers.is_finite())
+    quantiles = pl.Series([numbers.quantile(part / parts, "nearest") for part in range(1, parts)], dtype=pl.Float64)
+    # An edge at the minimum would leave an empty bin. Where most rows sit there, split them from the others.
+    edges = quantiles.filter(quantiles > numbers.min()).unique()
+    edges = edges if len(edges) else numbers.filter(numbers > numbers.min()).sort().head(1)
+    rounded = (edges.round_sig_figs(digits).unique().sort() for digits in (2, 3, 4, 6, 9, 15))
+    fitting = (
+        each
+        for each in rounded
+        if len(each) == len(edges) and each.is_between(numbers.min(), numbers.max(), "right").all()
+    )
+    return {"column": column.name, "bins": next(fitting, edges.sort()).to_list()}
+
+
+def as_yaml(value: object) -> str:
+    """On one line, quoting only the text that needs it."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{as_yaml(key)}: {as_yaml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(as_yaml, value))}]"
+    if isinstance(value, float | int):
+        return number_text(value)
+    text = str(value)
+    plain = re.fullmatch(r"[\w./][\w./=-]*", text) and text.lower() != "null"
+    return "null" if value is None else text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

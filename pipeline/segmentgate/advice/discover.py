@@ -1,0 +1,204 @@
+"""Search a table's other columns, and their crossings, for segments that nobody declared."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from math import comb, prod
+from typing import Any
+
+import numpy as np
+
+from segmentgate.advice.columns import as_yaml, derivation, unsuitable
+from segmentgate.advice.weakness import MAX_REPORTED, Search
+from segmentgate.config.model import Config
+from segmentgate.config.shaping import Derived
+from segmentgate.counting.engines import Progress, count
+from segmentgate.counting.rows import Request
+from segmentgate.counting.sample import sample
+from segmentgate.errors import InputError
+from segmentgate.gate.account import Rows, account
+from segmentgate.metrics.classes import NO_CLASS, POSITIVE
+from segmentgate.metrics.intervals import Level
+from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.model import share_estimate
+from segmentgate.metrics.registry import METRICS, Metric, Share
+from segmentgate.phrases import amount, decimal, quoted, segment_name, suggestion
+from segmentgate.runs import Run
+from segmentgate.sources.inputs import column_names
+from segmentgate.sources.table import loose
+
+MAX_DEPTH = 3
+MAX_SEGMENTATIONS = 1_500
+MAX_SEGMENTS = 500_000
+_MOST_VALUES = 250
+_BINS = 4
+
+
+@dataclass(frozen=True)
+class Weakness:
+    segment: dict[str, str | None]
+    class_name: str | None
+    metric: str
+    value: float
+    low: float
+    high: float
+    support: int
+    rest: float
+    added_errors: float
+    message: str
+
+
+@dataclass(frozen=True)
+class Discovery:
+    run: Run
+    config: Config
+    rows: Rows
+    metric: str
+    depth: int
+    columns: list[str]
+    # Each column that was not searched, and why.
+    left_out: dict[str, str]
+    searched: int
+    weaknesses: list[Weakness]
+
+    @property
+    def snippet(self) -> str:
+        """Config lines that put the worst segments under the gate."""
+        crossed = list(dict.fromkeys(tuple(weakness.segment) for weakness in self.weaknesses[:10]))
+        used = {column for columns in crossed for column in columns}
+        derived = [
+            f"  {as_yaml(name)}: {as_yaml(item.model_dump(exclude_none=True))}"
+            for name, item in self.config.derive.items()
+            if name in used
+        ]
+        listed = [
+            f"  - {as_yaml(columns if len(columns) > 1 or columns == ('overall',) else columns[0])}"
+            for columns in crossed
+        ]
+        return "\n".join([*(["derive:", *derived] if derived else []), "segments:", *listed]) if crossed else ""
+
+
+def _searchable(name: str, task: str) -> tuple[Metric, Share]:
+    """A metric that is a share of rows: only then is it clear how many errors a segment adds."""
+    shares = {
+        metric.name: (metric, method)
+        for metric in METRICS.values()
+        if isinstance(method := metric.method(task), Share) and metric.name != "prevalence"
+    }
+    if name not in shares:
+        raise InputError(f"--metric: `discover` cannot search by {quoted([name])}. {suggestion(name, shares)}")
+    return shares[name]
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def discover(
+    config: Config, run: Run, metric_name: str, named: Sequence[str], depth: int, progress: Progress | None = None
+) -> Discovery:
+    metric, share = _searchable(metric_name, config.task)
+    if not 1 <= depth <= MAX_DEPTH:
+        raise InputError(f"--depth {depth} is outside 1 to {MAX_DEPTH}. Choose 1, 2 or 3.")
+    sizes, derive, left_out = _columns(config, run, named)
+    crossings = _crossings(sizes, depth)
+    changes = {"segments": crossings, "derive": derive, "require": {}, "checks": (), "baseline": None}
+    config = config.model_copy(update=changes)
+    counts = count(Request(config, run.as_of), progress=progress, scores=False).counts
+    rows, measured = account(counts, config, run.as_of), Measurements.of(counts, config)
+    classes = [POSITIVE] if config.binary else range(len(measured.classes.names)) if metric.per_class else [NO_CLASS]
+    searched = (measured.segments.height - 1) * len(classes)
+    if searched > 10 * MAX_SEGMENTS:
+        raise _too_large(f"{searched:,} segments and classes", depth)
+    searches = (Search(measured, metric, share, number, searched) for number in classes)
+    found = [weakness for search in searches for weakness in _weaknesses(search)]
+    found.sort(key=lambda weakness: -weakness.added_errors)
+    return Discovery(run, config, rows, metric.name, depth, list(sizes), left_out, searched, found[:MAX_REPORTED])
+
+
+def _columns(
+    config: Config, run: Run, named: Sequence[str]
+) -> tuple[dict[str, int], dict[str, Derived], dict[str, str]]:
+    """The columns to search with about how many values each has, how to bin them, and those left out."""
+    parts = Request(config, run.as_of).parts
+    names = column_names(config, parts.values())
+    known = {loose(name): name for name in (*names, *config.derive)}
+    if unknown := [name for name in named if loose(name) not in known]:
+        raise InputError(
+            f"--column: {quoted(unknown[:1])} is not in the input. {suggestion(unknown[0], known.values())}"
+        )
+    taken = {loose(name) for name in (*parts.values(), *(item.column for item in config.derive.values()))}
+    chosen = [name if name in names else known[loose(name)] for name in named]
+    candidates = chosen or [*(name for name in names if loose(name) not in taken), *config.derive]
+    label = known.get(loose(config.columns.label), config.columns.label)
+    columns = sample(config, list(dict.fromkeys([label, *(name for name in candidates if name not in config.derive)])))
+    classes = columns[label].values if label in columns else []
+    sizes, derive, left_out = {}, dict(config.derive), {}
+    for name in candidates:
+        if name not in derive:
+            reason = (
+                "is nested"
+                if name not in columns
+                else None
+                if named
+                else unsuitable(columns[name], _MOST_VALUES, classes)
+            )
+            if reason:
+                left_out[name] = reason
+                continue
+            if rule := derivation(columns[name], _BINS):
+                derive[name] = Derived.model_validate(rule)
+        sizes[name] = (len(derive[name].bin_names) or 24) if name in derive else len(columns[name].values)
+    if not sizes:
+        reasons = "; ".join(f"{quoted([name])} {reason}" for name, reason in list(left_out.items())[:8])
+        raise InputError(
+            f"the input has no column to search ({reasons or 'it has no others'}). Name one with --column."
+        )
+    return sizes, derive, left_out
+
+
+def _crossings(sizes: dict[str, int], depth: int) -> tuple[tuple[str, ...], ...]:
+    depths = range(1, depth + 1)
+    if (number := sum(comb(len(sizes), size) for size in depths)) > MAX_SEGMENTATIONS:
+        raise _too_large(f"{number:,} sets of columns (the limit is {MAX_SEGMENTATIONS:,})", depth)
+    crossings = tuple(columns for size in depths for columns in combinations(sizes, size))
+    if (number := sum(prod(sizes[column] for column in columns) for columns in crossings)) > MAX_SEGMENTS:
+        raise _too_large(f"up to {number:,} segments (the limit is {MAX_SEGMENTS:,})", depth)
+    return crossings
+
+
+def _too_large(size: str, depth: int) -> InputError:
+    return InputError(f"a search to depth {depth} would cover {size}. Narrow it with --column, or lower --depth.")
+
+
+def _weaknesses(search: Search) -> list[Weakness]:
+    ids, measured, metric = search.weak(), search.measured, search.metric
+    estimate = share_estimate(metric, search.share, search.tally(ids))
+    low, high = estimate.interval(Level.of(measured.config.evidence.confidence))
+    rest, added, rows = search.share.value(search.rest(ids).weight), search.added_errors(ids), estimate.tally.support
+    counted: dict[str, Any] = rows._asdict() | {"support": estimate.support, "part": search.share.numerator(rows)}
+    class_name = None if measured.config.binary or not metric.per_class else measured.classes.names[search.class_number]
+    weaknesses = []
+    for at, number in enumerate(ids):
+        segment = json.loads(measured.segments["segment"][number])
+        counts = metric.counts_phrase.format_map({name: amount(values[at]) for name, values in counted.items()})
+        weighted = bool(measured.config.columns.weight)
+        message = (
+            f"{segment_name(segment)}{f', class {class_name}' if class_name else ''}: {metric.name} is "
+            f"{decimal(estimate.value[at], 2)} ({counts}{', before weighting' if weighted else ''}), against "
+            f"{decimal(rest[at], 2)} in the rest. That is about {amount(float(f'{added[at]:.2g}'))} more errors"
+            f"{', by weight' if weighted else ''}."
+        )
+        weaknesses.append(
+            Weakness(
+                segment=segment,
+                class_name=class_name,
+                metric=metric.name,
+                value=float(estimate.value[at]),
+                low=float(low[at]),
+                high=float(high[at]),
+                support=int(estimate.support[at]),
+                rest=float(rest[at]),
+                added_errors=float(added[at]),
+                message=message,
+            )
+        )
+    return weaknesses

@@ -1,0 +1,219 @@
+"""Find the thresholds at which the whole policy passes."""
+
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from segmentgate.advice.sweep import Sweep, counts_at, sweep
+from segmentgate.config.model import Config
+from segmentgate.counting.counts import Counts
+from segmentgate.counting.engines import Counted, Progress, count
+from segmentgate.counting.rows import Request
+from segmentgate.counting.score_counter import asked_for
+from segmentgate.counting.scores import flattened
+from segmentgate.errors import InputError
+from segmentgate.gate.account import account
+from segmentgate.gate.assessment import Assessment, assess
+from segmentgate.gate.origin import Origin
+from segmentgate.metrics.measurements import Measurements
+from segmentgate.runs import Run
+
+EVERY_SCORE_UP_TO = 2_000
+CANDIDATES = 1_000
+MAX_SEGMENTS = 20_000
+_CLOSER_LOOKS = 2
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A check in a segment."""
+
+    check: str
+    subject: str
+    segment: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Range:
+    """Passing thresholds, and what blocks just beyond each end. Nothing does at the ends of the scores."""
+
+    start: float
+    end: float
+    below: Limit | None
+    above: Limit | None
+
+
+@dataclass(frozen=True)
+class Need:
+    """A finding that stands in the way, and the thresholds at which it does not. With neither end it never passes."""
+
+    limit: Limit
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+@dataclass(frozen=True)
+class Tuning:
+    thresholds: list[float]
+    every_score: bool
+    current: float | None
+    passing: list[Range]
+    recommended: float | None
+    room: float | None
+    tightest: Limit | None
+    conflict: list[Need]
+    # The gate's own result at the recommended threshold, or else at the nearest miss.
+    threshold: float
+    result: Assessment
+    # threshold, check (its number), overall, lowest, highest: the values that each check judges.
+    values: pl.DataFrame
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | None = None) -> Tuning:
+    if not (config.binary and config.columns.score):
+        raise InputError(
+            "`tune` needs a binary task with scores. Name their column in `columns.score`, or with --score."
+        )
+    scored = _with_threshold(config, 0.0)
+    surveyed = _survey(scored, run, progress)
+    thresholds, every_score = _candidates(surveyed.scores[()])
+    for looks_left in reversed(range(1 + _CLOSER_LOOKS)):
+        counted = count(Request(scored, run.as_of, thresholds=tuple(thresholds)), progress=progress, scores=False)
+        counted = replace(counted, counts=replace(counted.counts, scores=surveyed.scores))
+        measured = Measurements.of(counted.counts, scored, earlier)
+        if measured.segments.height > MAX_SEGMENTS:
+            raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
+        swept = sweep(measured, len(thresholds), run.as_of)
+        best = _best(swept.trials)
+        # A narrow window may lie between two candidates. It would be beside the nearest miss.
+        hopeless = swept.findings["first"].has_nulls() and best["trial"] not in (0, len(thresholds) - 1)
+        if best["verdict"] == "passed" or every_score or hopeless or not looks_left:
+            break
+        thresholds = _closer(thresholds, best["trial"])
+    return _tuning(config, run, earlier, counted, measured, swept, thresholds, every_score)
+
+
+def _with_threshold(config: Config, threshold: float) -> Config:
+    columns = config.columns.model_copy(update={"prediction": None})
+    return config.model_copy(update={"score_threshold": threshold, "columns": columns})
+
+
+def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
+    """A first pass, for where the scores lie and for the score metrics that checks ask about."""
+    asked = tuple(asked_for(config))
+    light = config.model_copy(update={"segments": asked, "require": {}, "checks": ()})
+    counts = count(Request(light, run.as_of, scored=asked), progress=progress, scores=False).counts
+    account(counts, config, run.as_of)
+    if not counts.scores:
+        raise InputError("no row has both a label and a score, so there is nothing to tune. Check the input.")
+    return counts
+
+
+def _candidates(scores: pl.DataFrame) -> tuple[list[float], bool]:
+    """Every score where they are few. Otherwise half go by the positives' quantiles, and half by all the rows'."""
+    flat = flattened(scores.filter(~pl.col("of_baseline"))).filter(pl.col("score").is_finite()).sort("score")
+    if (distinct := flat["score"].unique(maintain_order=True)).len() <= EVERY_SCORE_UP_TO:
+        return distinct.to_list() or [0.0], True
+    picks = []
+    for rows in (flat.filter("positive"), flat):
+        through = rows["support"].cum_sum().to_numpy()
+        if rows.height:
+            picks.append(
+                rows["score"].to_numpy()[np.searchsorted(through, np.linspace(0, through[-1], CANDIDATES // 2))]
+            )
+    return _tidied(np.unique(np.concatenate(picks)).tolist()), False
+
+
+def _tidied(thresholds: list[float]) -> list[float]:
+    """Each as a short decimal a little below it. Counts are exact at any threshold, not only at a score."""
+    gaps = np.diff(thresholds, prepend=2 * thresholds[0] - thresholds[min(1, len(thresholds) - 1)])
+    places = np.ceil(-np.log10(gaps / 4)).clip(-300, 300)
+    short = (
+        round(np.floor(value * 10**digits) / 10**digits, int(digits))
+        for value, digits in zip(thresholds, places, strict=True)
+    )
+    return sorted({float(new) if np.isfinite(new) else old for new, old in zip(short, thresholds, strict=True)})
+
+
+def _closer(thresholds: list[float], trial: int) -> list[float]:
+    below = thresholds[trial - 1] if trial else 2 * thresholds[0] - thresholds[min(2, len(thresholds) - 1)]
+    between = np.linspace(below, thresholds[min(trial + 1, len(thresholds) - 1)], CANDIDATES // 2)
+    return sorted({*thresholds, *_tidied(np.unique(between).tolist())})
+
+
+def _best(trials: pl.DataFrame) -> dict[str, Any]:
+    """A pass that leaves fewer findings unjudged beats one with more room. Among equals, take the middle one."""
+    passing = trials.filter(verdict="passed")
+    ranked = passing if passing.height else trials
+    of_a_pass, of_a_miss = [pl.col("unjudged"), -pl.col("room").round(12)], [pl.col("shortfall"), pl.col("blockers")]
+    for merit in of_a_pass if passing.height else of_a_miss:
+        ranked = ranked.filter(merit.eq_missing(merit.min()))
+    return ranked.row((ranked.height - 1) // 2, named=True)
+
+
+def _tuning(
+    config: Config,
+    run: Run,
+    earlier: Counts | None,
+    counted: Counted,
+    measured: Measurements,
+    swept: Sweep,
+    thresholds: list[float],
+    every_score: bool,
+) -> Tuning:
+    def limit(row: dict[str, Any]) -> Limit | None:
+        if row["check"] is None:
+            return None
+        check, segment = config.checks[row["check"]], measured.segments.row(row["segment"], named=True)
+        return Limit(check.title, check.subject, segment["segment"], segment["name"])
+
+    trials, best = swept.trials.to_dicts(), _best(swept.trials)
+    passing = []
+    for passed, members in groupby(trials, lambda trial: trial["verdict"] == "passed"):
+        first, *_, last = [trial["trial"] for trial in members] * 2
+        if passed:
+            beyond = (limit(trials[at]) if 0 <= at < len(trials) else None for at in (first - 1, last + 1))
+            passing.append(Range(thresholds[first], thresholds[last], *beyond))
+    threshold = thresholds[best["trial"]]
+    counts = counts_at(counted.counts, best["trial"], config.positive)
+    result = assess(counts, _with_threshold(config, threshold), run, [Origin.of(run, config, counted.inputs)], earlier)
+    if result.verdict != best["verdict"]:
+        raise RuntimeError(f"at {threshold} the sweep found {best['verdict']} and Great Expectations {result.verdict}")
+    conflict = (
+        []
+        if passing
+        else [
+            Need(found, *(None if at is None else thresholds[at] for at in ends))
+            for row, *ends in _conflict(swept.findings)
+            if (found := limit(row))
+        ]
+    )
+    values = swept.values.select(pl.lit(pl.Series(thresholds)).gather("trial").alias("threshold"), pl.exclude("trial"))
+    return Tuning(
+        thresholds=thresholds,
+        every_score=every_score,
+        current=config.score_threshold,
+        passing=passing,
+        recommended=threshold if passing else None,
+        room=best["room"] if passing else None,
+        tightest=limit(best),
+        conflict=conflict,
+        threshold=threshold,
+        result=result,
+        values=values,
+    )
+
+
+def _conflict(findings: pl.DataFrame) -> list[tuple[dict[str, Any], int | None, int | None]]:
+    """Findings that never pass, or else two whose ranges do not meet: each with its first or its last trial."""
+    if (never := findings.filter(pl.col("first").is_null())).height:
+        return [(row, None, None) for row in never.head(5).to_dicts()]
+    capped, floored = findings.sort("last").row(0, named=True), findings.sort("first").row(-1, named=True)
+    return (
+        [(capped, None, capped["last"]), (floored, floored["first"], None)] if capped["last"] < floored["first"] else []
+    )

@@ -1,0 +1,120 @@
+"""Which of many overlapping segments are really weak, each weakness once."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+from scipy.special import xlogy
+
+from segmentgate.metrics.confusion import Floats, Integers, Subjects, Tally
+from segmentgate.metrics.intervals import Level, as_trials
+from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.registry import Metric, Share
+
+Segment = frozenset[tuple[str, str | None]]
+MAX_REPORTED = 50
+# Only this many of the worst are untangled from one another.
+_MAX_UNTANGLED = 200
+
+
+@dataclass(frozen=True)
+class Search:
+    """One metric and class, over every segment. The whole table is segment 0."""
+
+    measured: Measurements
+    metric: Metric
+    share: Share
+    class_number: int
+    tests: int
+
+    @cached_property
+    def _tallies(self) -> Tally:
+        ids = np.arange(self.measured.segments.height)
+        return self.measured.model.tally(self.metric, Subjects(ids, np.full(len(ids), self.class_number)))
+
+    def tally(self, ids: Integers | list[int]) -> Tally:
+        return Tally(*(type(matrix)(*(cell[ids] for cell in matrix)) for matrix in self._tallies))
+
+    def rest(self, ids: Integers | list[int]) -> Tally:
+        return self.tally(np.zeros(len(ids), int)).minus(self.tally(ids))
+
+    def added_errors(self, ids: Integers | list[int]) -> Floats:
+        """How many fewer errors the segment would hold if it did as well as the rest."""
+        inside, outside = self.tally(ids).weight, self.rest(ids).weight
+        gap = self.share.value(outside) - self.share.value(inside)
+        return np.asarray(gap * self.share.denominator(inside) * (-1 if self.metric.higher_is_better is False else 1))
+
+    def worse(self, inside: Tally, outside: Tally) -> np.ndarray:
+        """A one-sided likelihood-ratio test with a continuity correction, at the level shared among all the tests."""
+        (a, b, _), (c, d, _) = as_trials(self.share, inside), as_trials(self.share, outside)
+        if self.metric.higher_is_better is False:
+            a, b, c, d = b, a, d, c
+        total = a + b + c + d
+        expected = [
+            (a + b) * (a + c) / total,
+            (a + b) * (b + d) / total,
+            (c + d) * (a + c) / total,
+            (c + d) * (b + d) / total,
+        ]
+        observed = [a + 0.5, b - 0.5, c - 0.5, d + 0.5]
+        statistic = 2 * sum(xlogy(seen, seen / mean) for seen, mean in zip(observed, expected, strict=True))
+        z = Level(Level.of(self.measured.config.evidence.confidence).tail / self.tests).z
+        gap = self.share.value(outside.weight) - self.share.value(inside.weight)
+        agrees = gap < 0 if self.metric.higher_is_better is False else gap > 0
+        return np.asarray((observed[0] < expected[0]) & (statistic > z**2) & agrees)
+
+    def weak(self) -> list[int]:
+        """The segments to report, those that add the most errors first."""
+        ids = np.arange(self.measured.segments.height)
+        supported = self.share.total(self._tallies.support) >= self.measured.config.evidence.min_support
+        found = ids[self.worse(self._tallies, self.rest(ids)) & supported]
+        if not len(found):
+            return []
+        texts = self.measured.segments["segment"]
+        numbers = {frozenset(json.loads(text).items()): number for number, text in enumerate(texts)}
+        segments = {number: frozenset(json.loads(texts[number]).items()) for number in found.tolist()}
+        distinct = self._beyond_their_parents(segments, numbers)
+        ranked = [distinct[at] for at in np.argsort(-self.added_errors(distinct), kind="stable")][:_MAX_UNTANGLED]
+        kept = [number for number in ranked if not self._only_through_crossings(number, ranked, segments)]
+        return self._without_echoes(kept, segments, numbers)
+
+    def _beyond_their_parents(self, segments: dict[int, Segment], numbers: dict[Segment, int]) -> list[int]:
+        """A crossing of a weak parent must be worse than the rest of that parent."""
+        pairs = [
+            (number, parent)
+            for number, segment in segments.items()
+            for size in range(1, len(segment))
+            for values in combinations(segment, size)
+            if (parent := numbers[frozenset(values)]) in segments
+        ]
+        children, parents = np.array(pairs, int).reshape(-1, 2).T
+        repeats = children[~self.worse(self.tally(children), self.tally(parents).minus(self.tally(children)))]
+        return sorted(segments.keys() - set(repeats.tolist()))
+
+    def _only_through_crossings(self, parent: int, others: list[int], segments: dict[int, Segment]) -> bool:
+        """Crossings by the same columns are disjoint, so they can be taken out of the parent together."""
+        remainders: dict[frozenset[str], Tally] = {}
+        for child in others:
+            if segments[parent] < segments[child]:
+                columns = frozenset(column for column, _ in segments[child])
+                remainders[columns] = remainders.get(columns, self.tally([parent])).minus(self.tally([child]))
+        return any(not self.worse(remainder, self.rest([parent]))[0] for remainder in remainders.values())
+
+    def _without_echoes(
+        self, ranked: list[int], segments: dict[int, Segment], numbers: dict[Segment, int]
+    ) -> list[int]:
+        """Drop a segment that is weak only where it overlaps a worse one, as a country does with its currency."""
+        kept: list[int] = []
+        for number in ranked:
+            overlaps = [
+                (other, shared)
+                for other in kept
+                if (shared := numbers.get(segments[number] | segments[other])) not in (None, number, other)
+            ]
+            others, shared_ids = np.array(overlaps, int).reshape(-1, 2).T
+            own = self.tally(np.full(len(others), number)).minus(self.tally(shared_ids))
+            if len(kept) < MAX_REPORTED and self.worse(own, self.rest(others).minus(own)).all():
+                kept.append(number)
+        return kept

@@ -1,0 +1,121 @@
+"""`segmentgate tune` and `segmentgate discover`."""
+
+from functools import partial
+from typing import Annotated
+
+import typer
+from rich.text import Text
+
+from segmentgate.cli import options, screen
+from segmentgate.cli.run import start
+from segmentgate.phrases import printable
+
+_SHOWN = 10
+
+
+def tune(
+    context: typer.Context,
+    inputs: options.Inputs = None,
+    config_path: options.ConfigPath = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    as_of: options.AsOf = None,
+    label: options.Label = None,
+    score: options.Score = None,
+    weight: options.Weight = None,
+    positive: options.Positive = None,
+    segments: options.Segments = None,
+    minimums: options.Minimums = None,
+    maximums: options.Maximums = None,
+    baseline: options.Baseline = None,
+    engine: options.Engine = None,
+) -> None:
+    """Find the score thresholds at which the gate passes. Exits 1 where there is none.
+
+    Example: segmentgate tune scores.parquet --score p --min recall=0.7 --min precision=0.5
+    """
+    from segmentgate.cli.job import counting, job
+    from segmentgate.storage.folder import TUNE_FILES
+
+    flags = options.Flags.among(locals())
+    with job(context, config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
+        this, config = start(None, as_of), work.config(flags)
+        config.require_gate()
+        from segmentgate.advice.tune import tune as search
+        from segmentgate.reports import advice
+        from segmentgate.reports.document import encode
+        from segmentgate.reports.page.advice import write_tune_page
+        from segmentgate.reports.terminal import passage_lines
+        from segmentgate.storage.pooling import baseline_counts
+
+        with counting(config, quiet=quiet) as progress:
+            tuning = search(config, this, baseline_counts(config), progress)
+        document = encode(advice.tune_document(tuning))
+        work.folder.write(
+            {"tune.html": partial(write_tune_page, tuning), "tune.json": lambda file: file.write(document)}
+        )
+    if as_json:
+        screen.emit(document)
+    elif not quiet:
+        headline = Text(advice.tune_headline(tuning), "bold green" if tuning.passing else "bold red")
+        lines = [line for passage in advice.tune_passages(tuning) for line in passage_lines(passage)]
+        screen.show([headline, *lines, Text(), Text(f"Page: {work.path('tune.html')}", "dim")])
+    raise typer.Exit(0 if tuning.passing else 1)
+
+
+def discover(
+    context: typer.Context,
+    inputs: options.Inputs = None,
+    config_path: options.ConfigPath = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    metric: Annotated[str, typer.Option(help="The metric to search by.")] = "recall",
+    columns: Annotated[
+        list[str] | None, typer.Option("--column", help="A column to search. Repeatable.", show_default="all that suit")
+    ] = None,
+    depth: Annotated[int, typer.Option(help="How many columns a segment may cross, up to 3.")] = 2,
+    as_of: options.AsOf = None,
+    label: options.Label = None,
+    prediction: options.Prediction = None,
+    score: options.Score = None,
+    threshold: options.Threshold = None,
+    weight: options.Weight = None,
+    positive: options.Positive = None,
+    task: options.Task = None,
+    engine: options.Engine = None,
+) -> None:
+    """Find weak segments that nobody declared.
+
+    Example: segmentgate discover predictions.parquet --metric precision --depth 3
+    """
+    from segmentgate.cli.job import counting, job
+    from segmentgate.storage.folder import DISCOVER_FILES
+
+    flags = options.Flags.among(locals())
+    with job(context, config_path, flags, as_json=as_json, names=DISCOVER_FILES) as work:
+        this, config = start(None, as_of), work.config(flags)
+        from segmentgate.advice.discover import discover as search
+        from segmentgate.reports import advice
+        from segmentgate.reports.digest import Passage
+        from segmentgate.reports.document import encode
+        from segmentgate.reports.page.advice import write_discover_page
+        from segmentgate.reports.terminal import passage_lines
+
+        with counting(config, quiet=quiet, judges=False) as progress:
+            found = search(config, this, metric, columns or [], depth, progress)
+        document = encode(advice.discover_document(found))
+        page = partial(write_discover_page, found)
+        work.folder.write({"discover.html": page, "discover.json": lambda file: file.write(document)})
+    if as_json:
+        screen.emit(document)
+    elif not quiet:
+        lines = [
+            Text(advice.discover_headline(found), "bold"),
+            *(Text(line, "dim") for line in advice.discover_scope(found)),
+        ]
+        if sentences := [printable(weakness.message, 400) for weakness in found.weaknesses]:
+            lines += passage_lines(Passage("warning", "Those that add the most errors", sentences), _SHOWN)  # type: ignore[arg-type]
+            lines += [Text(), Text("To gate them, merge this into the config:", "bold"), Text(found.snippet)]
+        screen.show([*lines, Text(), Text(f"Page: {work.path('discover.html')}", "dim")])

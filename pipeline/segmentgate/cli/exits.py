@@ -1,0 +1,26 @@
+"""Exit codes, and the one place that turns an exception into one."""
+
+import os
+
+from segmentgate.errors import InputError
+
+BY_VERDICT = {"passed": 0, "not_gated": 0, "failed": 1, "inconclusive": 3}
+BAD_INPUT, FAULT, INTERRUPTED = 2, 4, 130
+DEBUG = "SEGMENTGATE_DEBUG"
+
+
+def code_for(error: BaseException) -> int:
+    return (
+        BAD_INPUT if isinstance(error, InputError) else INTERRUPTED if isinstance(error, KeyboardInterrupt) else FAULT
+    )
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return str(error).replace(os.getcwd() + os.sep, "")
+    if isinstance(error, KeyboardInterrupt):
+        return "interrupted before a verdict was reached."
+    cause = str(error).strip().partition("\n")[0][:500]
+    if isinstance(error, OSError | MemoryError) or "os error" in cause:
+        return f"{cause or 'out of memory'}. Check the disk space, memory, permissions and connections, then run again."
+    return f"segmentgate failed ({type(error).__name__}: {cause}). Set {DEBUG}=1 to see where, and please report it."

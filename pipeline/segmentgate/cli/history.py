@@ -1,0 +1,105 @@
+"""`segmentgate history`."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.console import RenderableType
+from rich.text import Text
+
+from segmentgate.cli import options, screen
+from segmentgate.errors import InputError
+from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, decimal, printable, segment_name
+from segmentgate.versions import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from segmentgate.storage.trends import PastRun
+
+_BAR_WIDTH = 20
+
+
+def history(
+    folder: Annotated[
+        Path | None, typer.Argument(help="The history, in place of the config's.", show_default=False)
+    ] = None,
+    config_path: options.ConfigPath = None,
+    output: Annotated[str | None, typer.Option("--output", "-o", hidden=True)] = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    metric: Annotated[
+        str | None, typer.Option(help="The metric to follow.", show_default="recall, or accuracy")
+    ] = None,
+    segment: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="The segment to follow. Repeat it for a crossing.")
+    ] = None,
+    class_name: Annotated[str | None, typer.Option("--class", help="The class, for a per-class metric.")] = None,
+    last: Annotated[
+        int | None, typer.Option(min=1, help="How many runs to show.", show_default="30; all with --json")
+    ] = None,
+) -> None:
+    """List past runs and a metric's trend.
+
+    Example: segmentgate history --metric recall --segment region=EU
+    """
+    from segmentgate.cli.job import read_settings
+    from segmentgate.storage.history import History
+    from segmentgate.storage.trends import follow, past_runs
+
+    with screen.errors_as_json(as_json):
+        if output:
+            raise InputError("`history` writes no files, so it takes no --output. Redirect --json to keep its answer.")
+        location = folder or read_settings(config_path, optional=False).validated().history
+        if not location:
+            raise InputError(
+                "the config keeps no history. Set `history: history`, or name the folder after the command."
+            )
+        if folder and not folder.is_dir():
+            raise InputError(f"the history {folder} does not exist. Check the path.")
+        runs = past_runs(History(Path(location)))
+        runs = runs[-(last or (len(runs) if as_json else 30)) :]
+        values = _segment(segment or [])
+        metric, points = follow(runs, metric, values, class_name)
+    if as_json:
+        listed = [
+            {key: getattr(run, key) for key in ("id", "started_at", "as_of", "verdict", "tags", "rows")}
+            | points.get(run.id, dict.fromkeys(("value", "low", "high", "support")))
+            for run in runs
+        ]
+        about = {"format_version": FORMAT_VERSION, "metric": metric, "segment": values, "class": class_name}
+        screen.emit_json(about | {"runs": listed})
+    elif not quiet:
+        title = f"{metric} in {segment_name(values)}" + (f", class {class_name}" if class_name else "")
+        screen.show(
+            [Text(printable(title), "bold"), _table(runs, metric, points)] if runs else [Text("No run is kept yet.")]
+        )
+
+
+def _segment(texts: list[str]) -> dict[str, str | None]:
+    # A comma starts the next column only where a name and an equals sign follow, so `[25, 45)` stays whole.
+    parts = [part for text in texts if text != WHOLE_TABLE for part in re.split(r",\s*(?=[^,=<>]+=)", text)]
+    pairs = (options.pair(part, "--segment", "region=EU") for part in parts)
+    return {column: None if value.strip() in ("", NULL_SEGMENT) else value.strip() for column, value in pairs}
+
+
+def _table(runs: list["PastRun"], metric: str, points: dict[str, dict[str, Any]]) -> RenderableType:
+    from rich.bar import Bar
+
+    from segmentgate.reports.terminal import STYLES, plain_table
+
+    table = plain_table("run", "as of", "verdict", "rows", metric, "interval", "", numbers=range(3, 6))
+    for run in runs:
+        point = points.get(run.id)
+        value = point["value"] if point else None
+        table.add_row(
+            Text(printable(run.id, 60)),
+            run.as_of,
+            Text(
+                run.verdict + (f" ({run.allowed:,} not judged)" if run.allowed else ""), STYLES.get(run.verdict, "red")
+            ),
+            "" if run.rows is None else f"{run.rows:,}",
+            decimal(value) if point else "",
+            "" if value is None or not point else f"{decimal(point['low'], 2)} to {decimal(point['high'], 2)}",
+            "" if value is None else Bar(1, 0, max(value, 0), width=_BAR_WIDTH),
+        )
+    return table

@@ -1,0 +1,77 @@
+"""The `segmentgate` command."""
+
+import gc
+import os
+import sys
+import traceback
+from collections.abc import Callable
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from segmentgate import __version__
+from segmentgate.cli import advice, exits, history, init, run, screen, validate
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        screen.emit(f"segmentgate {__version__}\n".encode())
+        raise typer.Exit
+
+
+@app.callback()
+def _commands(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Decide whether a classifier is good enough for every segment it serves."""
+
+
+def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
+    """A crash must never exit 1, which means `failed`, and a library's own exit must never read as a pass."""
+
+    @wraps(command)
+    def guarded(*arguments: Any, **keywords: Any) -> None:
+        try:
+            command(*arguments, **keywords)
+        except typer.Exit:
+            raise
+        except BaseException as error:
+            if os.getenv(exits.DEBUG):
+                traceback.print_exc()
+            screen.complain(exits.explain(error))
+            raise typer.Exit(exits.code_for(error)) from None
+
+    return guarded
+
+
+_CLEARS_OUTPUT = (run.run, run.judge, advice.tune, advice.discover)
+for _command in (
+    run.run,
+    validate.validate,
+    init.init,
+    run.judge,
+    history.history,
+    advice.tune,
+    advice.discover,
+    validate.schema,
+):
+    app.command(context_settings={"ignore_unknown_options": _command in _CLEARS_OUTPUT})(_with_exit_codes(_command))
+
+
+def main() -> None:
+    # Imports make millions of objects that live to the end. Searching them for cycles costs a second.
+    gc.set_threshold(1_000_000)
+    try:
+        app(args=sys.argv[1:], prog_name="segmentgate")
+    finally:
+        gc.freeze()

@@ -1,0 +1,131 @@
+"""The options that commands share, and how they change the config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
+
+if TYPE_CHECKING:
+    from segmentgate.config.load import Settings
+
+DEFAULT_CONFIG = Path("config.yaml")
+_FLAGS = "In place of, or on top of, the config"
+
+Inputs = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="[INPUT]...", help="Files, folders, globs or URLs, in place of the config's input.", show_default=False
+    ),
+]
+ConfigPath = Annotated[
+    Path | None,
+    Option("--config", "-c", metavar="FILE", help="The config.", show_default="./config.yaml", readable=False),
+]
+Output = Annotated[
+    str | None, Option("--output", "-o", metavar="FOLDER", help="The output folder.", show_default="reports")
+]
+Json = Annotated[bool, Option("--json", help="Print the JSON document, and nothing else.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no summary and no progress.")]
+ReportOnly = Annotated[bool, Option("--report-only", help="Exit 0 whatever the verdict. Errors keep their codes.")]
+RunId = Annotated[
+    str | None, Option("--run-id", metavar="ID", help="Names the run. A repeat replaces it in the history.")
+]
+AsOf = Annotated[
+    str | None, Option("--as-of", metavar="DATE", help="The day for windows and overrides.", show_default="today, UTC")
+]
+Tags = Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="Recorded in the report. Repeatable.")]
+
+
+def _flag(name: str, metavar: str, text: str) -> object:
+    return Option(name, metavar=metavar, help=text, rich_help_panel=_FLAGS)
+
+
+Label = Annotated[str | None, _flag("--label", "COLUMN", "The true class.")]
+Prediction = Annotated[str | None, _flag("--prediction", "COLUMN", "The predicted class.")]
+Score = Annotated[str | None, _flag("--score", "COLUMN", "The score; higher means more likely positive.")]
+Threshold = Annotated[str | None, _flag("--score-threshold", "NUMBER", "Predict positive from this score up.")]
+Weight = Annotated[str | None, _flag("--weight", "COLUMN", "How much each row counts.")]
+Positive = Annotated[str | None, _flag("--positive", "CLASS", "The class to find.")]
+Task = Annotated[str | None, _flag("--task", "TASK", "binary or multiclass.")]
+Engine = Annotated[str | None, _flag("--engine", "ENGINE", "polars or spark.")]
+Baseline = Annotated[str | None, _flag("--baseline", "RUN_DIR", "An earlier run's output folder to compare with.")]
+Segments = Annotated[list[str] | None, _flag("--segment", "COLUMNS", "Add a segmentation: region, or region,sex.")]
+Minimums = Annotated[list[str] | None, _flag("--min", "METRIC=BOUND", "Add a floor, such as recall=0.8.")]
+Maximums = Annotated[list[str] | None, _flag("--max", "METRIC=BOUND", "Add a ceiling, such as fpr=0.1.")]
+
+
+def pair(text: str, flag: str, example: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (equals and key.strip()):
+        raise InputError(f"{flag} {quoted([text])} needs a name, an equals sign and a value, such as {flag} {example}.")
+    return key.strip(), value
+
+
+def parse_day(text: str | None) -> date | None:
+    try:
+        return None if text is None else date.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"--as-of {quoted([text])} is not a date. Write it like 2026-03-07.") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """Values stay text, and are validated as if they stood in the config."""
+
+    inputs: list[str] | None = None
+    output: str | None = None
+    label: str | None = None
+    prediction: str | None = None
+    score: str | None = None
+    threshold: str | None = None
+    weight: str | None = None
+    positive: str | None = None
+    task: str | None = None
+    engine: str | None = None
+    baseline: str | None = None
+    segments: list[str] | None = None
+    minimums: list[str] | None = None
+    maximums: list[str] | None = None
+
+    @classmethod
+    def among(cls, parameters: Mapping[str, Any]) -> "Flags":
+        """Those of a command's parameters that are flags, by name."""
+        return cls(**{field.name: parameters.get(field.name) for field in fields(cls)})
+
+    def apply(self, settings: "Settings") -> None:
+        from segmentgate.config.load import absolute
+
+        replacements: dict[str, tuple[object, tuple[str, ...]]] = {
+            "INPUT": ([absolute(name) if name else name for name in self.inputs] if self.inputs else None, ("input",)),
+            "--output": (self.output and absolute(self.output), ("output",)),
+            "--label": (self.label, ("columns", "label")),
+            "--prediction": (self.prediction, ("columns", "prediction")),
+            "--score": (self.score, ("columns", "score")),
+            "--weight": (self.weight, ("columns", "weight")),
+            "--score-threshold": (self.threshold, ("score_threshold",)),
+            "--positive": (self.positive, ("positive",)),
+            "--task": (self.task, ("task",)),
+            "--engine": (self.engine, ("engine",)),
+            "--baseline": (self.baseline and {"run": absolute(self.baseline)}, ("baseline",)),
+        }
+        # Either flag says what the model predicted, so it replaces the config's other way of saying so.
+        if self.prediction and not self.threshold:
+            settings.values.pop("score_threshold", None)
+        if self.threshold and not self.prediction and isinstance(settings.values.get("columns"), dict):
+            settings.values["columns"].pop("prediction", None)
+        for flag, (value, keys) in replacements.items():
+            if value is not None:
+                settings.replace(flag, value, *keys)
+        for text in self.segments or ():
+            columns = [column.strip() for column in text.split(",")]
+            settings.append("--segment", columns[0] if len(columns) == 1 else columns, "segments")
+        for bound, texts in (("min", self.minimums), ("max", self.maximums)):
+            for text in texts or ():
+                metric, value = pair(text, f"--{bound}", "recall=0.8")
+                settings.append(f"--{bound}", {"metric": metric, bound: value}, "checks")

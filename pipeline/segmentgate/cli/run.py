@@ -1,0 +1,147 @@
+"""`segmentgate run` and `segmentgate judge`: the same gate, over rows or over saved counts."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from segmentgate.cli import options, screen
+from segmentgate.cli.exits import BY_VERDICT, explain
+from segmentgate.errors import InputError
+from segmentgate.versions import error_document
+
+if TYPE_CHECKING:
+    from segmentgate.cli.job import Job
+    from segmentgate.gate.assessment import Assessment
+    from segmentgate.runs import Run
+
+
+def run(
+    context: typer.Context,
+    inputs: options.Inputs = None,
+    config_path: options.ConfigPath = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    report_only: options.ReportOnly = False,
+    run_id: options.RunId = None,
+    as_of: options.AsOf = None,
+    tags: options.Tags = None,
+    label: options.Label = None,
+    prediction: options.Prediction = None,
+    score: options.Score = None,
+    threshold: options.Threshold = None,
+    weight: options.Weight = None,
+    positive: options.Positive = None,
+    task: options.Task = None,
+    segments: options.Segments = None,
+    minimums: options.Minimums = None,
+    maximums: options.Maximums = None,
+    baseline: options.Baseline = None,
+    engine: options.Engine = None,
+) -> None:
+    """Count, measure, judge and write the reports.
+
+    Exits 0 passed, 1 failed, 2 bad input, 3 inconclusive, 4 a fault.
+
+    Example: segmentgate run scores.parquet --segment region --min recall=0.8
+    """
+    from segmentgate.cli.job import counting, job
+    from segmentgate.storage.history import History
+
+    flags = options.Flags.among(locals())
+    with job(context, config_path, flags, as_json=as_json) as work:
+        this = start(run_id, as_of, tags)
+        with _errors_kept(work, this):
+            config = work.config(flags)
+            if not report_only:
+                config.require_gate()
+            from segmentgate.stages import assess_rows, publish
+
+            with counting(config, quiet=quiet) as progress:
+                result = assess_rows(config, this, progress=progress)
+                document = publish(result, work.folder, History(Path(config.history)) if config.history else None)
+            _tell(result, work, document if as_json else None, quiet)
+    raise typer.Exit(0 if report_only else BY_VERDICT[result.verdict])
+
+
+def judge(
+    context: typer.Context,
+    folders: Annotated[
+        list[str], typer.Argument(metavar="RUN_DIR...", help="Output folders, or entries of a history.")
+    ],
+    config_path: options.ConfigPath = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    report_only: options.ReportOnly = False,
+    run_id: options.RunId = None,
+    as_of: options.AsOf = None,
+    tags: options.Tags = None,
+    segments: options.Segments = None,
+    minimums: options.Minimums = None,
+    maximums: options.Maximums = None,
+    baseline: options.Baseline = None,
+) -> None:
+    """Judge saved counts again, pooling several runs, without the prediction rows.
+
+    Example: segmentgate judge history/2026-03-0* -o reports/week
+    """
+    from segmentgate.cli.job import counting, job
+
+    flags = options.Flags.among(locals())
+    with job(context, config_path, flags, as_json=as_json, judged=folders) as work:
+        this = start(run_id, as_of, tags)
+        if work.mistake:
+            raise work.mistake
+        from segmentgate.stages import assess_saved, publish
+        from segmentgate.storage.pooling import inherit
+        from segmentgate.storage.saved import SavedRun
+
+        saved = [SavedRun.open(folder) for folder in folders]
+        inherit(work.settings, saved)
+        config = work.config(flags)
+        if not report_only:
+            config.require_gate()
+        with counting(config, quiet=True):
+            result = assess_saved(saved, config, this)
+        document = publish(result, work.folder)
+        _tell(result, work, document if as_json else None, quiet)
+    raise typer.Exit(0 if report_only else BY_VERDICT[result.verdict])
+
+
+def start(run_id: str | None, as_of: str | None, tags: list[str] | None = None) -> "Run":
+    from segmentgate.runs import Run
+
+    return Run.start(
+        run_id, options.parse_day(as_of), dict(options.pair(tag, "--tag", "model=v7") for tag in tags or ())
+    )
+
+
+@contextmanager
+def _errors_kept(work: "Job", this: "Run") -> Iterator[None]:
+    """The history keeps a run that ends in an error too, so that a retry never hides behind an earlier pass."""
+    from segmentgate.storage.history import History
+
+    try:
+        yield
+    except BaseException as error:
+        if (history := work.settings.path("history")) and "://" not in history:
+            document = json.dumps(error_document(explain(error)) | {"run": this.about()}, indent=1).encode()
+            with suppress(OSError, InputError):
+                History(Path(history)).keep(this.id, {"report.json": lambda file: file.write(document)})
+        raise
+
+
+def _tell(result: "Assessment", work: "Job", document: bytes | None, quiet: bool) -> None:
+    from rich.text import Text
+
+    from segmentgate.reports.terminal import summary
+
+    if document:
+        screen.emit(document)
+    elif not quiet:
+        screen.show([*summary(result), Text(), Text(f"Report: {work.path('report.html')}", "dim")])

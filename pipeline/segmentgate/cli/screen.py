@@ -1,0 +1,80 @@
+"""Results go to stdout; progress and errors go to stderr."""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from rich.console import Console, RenderableType
+
+from segmentgate.cli.exits import explain
+from segmentgate.phrases import printable
+from segmentgate.versions import error_document
+
+_PIPED_WIDTH = 120
+
+
+def emit(data: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # A reader that has seen enough, such as `head`, must not change the exit code.
+        if not isinstance(error, BrokenPipeError):
+            raise
+
+
+def emit_json(document: Mapping[str, Any]) -> None:
+    emit(json.dumps(document, indent=1, allow_nan=False).encode() + b"\n")
+
+
+@contextmanager
+def errors_as_json(wanted: bool) -> Iterator[None]:
+    """With --json, stdout holds a document also when there is an error."""
+    try:
+        yield
+    except Exception as error:
+        if wanted:
+            emit_json(error_document(explain(error)))
+        raise
+
+
+def show(parts: Iterable[RenderableType]) -> None:
+    width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else _PIPED_WIDTH
+    console = Console(width=width, highlight=False, color_system=None if os.getenv("NO_COLOR") else "auto")
+    with console.capture() as capture:
+        for part in parts:
+            console.print(part)
+    lines = (line.rstrip() + "\n" for line in capture.get().splitlines())
+    emit("".join(lines).encode(console.encoding, "backslashreplace"))
+
+
+def complain(message: str) -> None:
+    with suppress(OSError):
+        print(f"Error: {printable(message)}", file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(quiet: bool) -> Iterator[Callable[[int, int | None], None]]:
+    if quiet or not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}"), BarColumn(), TextColumn("{task.completed:,} rows"), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Opening", total=None)
+
+        def advance(done: int, total: int | None) -> None:
+            finished = done == total
+            bar.update(
+                task,
+                description="Judging" if finished else "Counting",
+                completed=done,
+                total=None if finished else total,
+            )
+
+        yield advance

@@ -1,0 +1,51 @@
+"""`segmentgate validate` and `segmentgate schema`."""
+
+import json
+from importlib.resources import files
+from typing import Annotated, Literal
+
+import typer
+from rich.text import Text
+
+from segmentgate.cli import options, screen
+from segmentgate.phrases import plural, printable
+
+
+def validate(
+    config_path: options.ConfigPath = None,
+    output: options.Output = None,
+    as_json: options.Json = False,
+    quiet: options.Quiet = False,
+    report_only: Annotated[
+        bool, typer.Option("--report-only", help="Accept a config with no check that blocks.")
+    ] = False,
+) -> None:
+    """Check the config and its policy files, without reading data.
+
+    Example: segmentgate validate -c nightly.yaml
+    """
+    from segmentgate.cli.job import read_settings
+    from segmentgate.config.model import sha256
+
+    with screen.errors_as_json(as_json):
+        settings = read_settings(config_path, optional=False)
+        options.Flags(output=output).apply(settings)
+        config = settings.validated()
+        if not report_only:
+            config.require_gate()
+    if as_json:
+        screen.emit_json({"valid": True, "config": config.resolved(), "config_sha256": sha256(config.resolved())})
+    elif not quiet:
+        size = f"{plural(len(config.checks), 'check')} over {plural(len(config.segmentations), 'segmentation')}"
+        screen.show([Text(printable(f"{config_path or options.DEFAULT_CONFIG} is valid: {size}."))])
+
+
+def schema(kind: Annotated[Literal["config", "report"], typer.Argument(help="Whose schema.")] = "config") -> None:
+    """Print the JSON Schema of config.yaml or of report.json.
+
+    Example: segmentgate schema config > config.schema.json
+    """
+    from segmentgate.config.schema import config_schema
+
+    stored = files("segmentgate.reports") / "report.schema.json"
+    screen.emit_json(config_schema() if kind == "config" else json.loads(stored.read_bytes()))

@@ -1,0 +1,133 @@
+"""What `tune` and `discover` found, as JSON and as sentences."""
+
+import json
+from dataclasses import asdict
+
+from segmentgate.advice.discover import Discovery
+from segmentgate.advice.tune import Limit, Need, Tuning
+from segmentgate.config.fields import number_text
+from segmentgate.phrases import decimal, plural, printable, quoted
+from segmentgate.reports.digest import Passage, finding_passages
+from segmentgate.reports.document import Json, about_run
+from segmentgate.versions import FORMAT_VERSION
+
+CONFIRM_ELSEWHERE = "A threshold chosen on these rows is fitted to them: confirm it with `segmentgate run` on others."
+
+
+def _limit(limit: Limit | None) -> Json | None:
+    return {"check": limit.check, "segment": json.loads(limit.segment)} if limit else None
+
+
+def _where(limit: Limit) -> str:
+    return printable(f"{limit.subject} in {'the whole table' if limit.segment == '{}' else limit.name}", 160)
+
+
+def _need(need: Need) -> str:
+    if need.at_most is not None:
+        return f"{_where(need.limit)} needs at most {number_text(need.at_most)}"
+    if need.at_least is not None:
+        return f"{_where(need.limit)} needs at least {number_text(need.at_least)}"
+    return f"{_where(need.limit)} passes at no threshold"
+
+
+def tune_headline(tuning: Tuning) -> str:
+    if tuning.recommended is None:
+        return "No threshold passes."
+    return f"Use score_threshold: {number_text(tuning.recommended)}"
+
+
+def tune_passages(tuning: Tuning) -> list[Passage]:
+    tried = plural(len(tuning.thresholds), "threshold") + (", every distinct score" if tuning.every_score else "")
+    if not tuning.passing:
+        conflict = "; ".join(map(_need, tuning.conflict)) or "each finding passes somewhere, but never all together"
+        missed = finding_passages(tuning.result, 5)[0]
+        return [
+            Passage("failed", f"The conflict ({tried})", [f"{conflict}."]),
+            Passage("failed", f"The nearest miss, at {number_text(tuning.threshold)}", missed.sentences, missed.more),
+        ]
+    ranges = []
+    for span in tuning.passing:
+        ends = (("Below", span.below), ("Above", span.above))
+        limits = "".join(f" {side} it, {_where(limit)} blocks." for side, limit in ends if limit)
+        ranges.append(f"From {number_text(span.start)} to {number_text(span.end)}.{limits}")
+    shown = sorted(range(len(ranges)), key=lambda at: abs(_distance(tuning, at)))[:5]
+    there = [f"Great Expectations confirms it: {tuning.result.summary}"]
+    if tuning.tightest and tuning.room is not None and 0 <= tuning.room < float("inf"):
+        there.append(f"The tightest finding, {_where(tuning.tightest)}, has {decimal(tuning.room)} to spare.")
+    return [
+        Passage("passed", f"The gate passes ({tried})", [ranges[at] for at in sorted(shown)], len(ranges) - len(shown)),
+        Passage("passed", f"At {number_text(tuning.threshold)}", [*there, CONFIRM_ELSEWHERE]),
+    ]
+
+
+def _distance(tuning: Tuning, at: int) -> float:
+    span = tuning.passing[at]
+    return max(span.start - tuning.threshold, tuning.threshold - span.end, 0)
+
+
+def tune_document(tuning: Tuning) -> Json:
+    missed = tuning.result.findings.filter("blocking", allowed=False).remove(status="passed").sort("rank")
+    return {
+        "format_version": FORMAT_VERSION,
+        "passing": [
+            {
+                "from": span.start,
+                "to": span.end,
+                "limited_below_by": _limit(span.below),
+                "limited_above_by": _limit(span.above),
+            }
+            for span in tuning.passing
+        ],
+        "recommended": tuning.recommended,
+        "room": tuning.room,
+        "current": tuning.current,
+        "conflict": [
+            {**(_limit(need.limit) or {}), "at_least": need.at_least, "at_most": need.at_most, "message": _need(need)}
+            for need in tuning.conflict
+        ],
+        "nearest_miss": None
+        if tuning.passing
+        else {
+            "threshold": tuning.threshold,
+            "blocking": missed.height,
+            "messages": missed["message"].head(20).to_list(),
+        },
+        "thresholds_tried": len(tuning.thresholds),
+        "every_score_tried": tuning.every_score,
+        "run": about_run(tuning.result),
+        "rows": asdict(tuning.result.rows),
+    }
+
+
+def discover_headline(discovery: Discovery) -> str:
+    found = plural(len(discovery.weaknesses), "segment") if discovery.weaknesses else "No segment"
+    return f"{found} with worse {discovery.metric} than the rest, beyond chance."
+
+
+def discover_scope(discovery: Discovery) -> list[str]:
+    searched = (
+        f"Searched {plural(discovery.searched, 'segment')} of {quoted(discovery.columns, 12)}, "
+        f"to depth {discovery.depth}, in {plural(discovery.rows.counted, 'row')}."
+    )
+    reasons = [f"{quoted([name])} {reason}" for name, reason in discovery.left_out.items()]
+    more = f"; and {len(reasons) - 6} more" if len(reasons) > 6 else ""
+    return [searched, *([f"Left out: {'; '.join(reasons[:6])}{more}."] if reasons else [])]
+
+
+def discover_document(discovery: Discovery) -> Json:
+    return {
+        "format_version": FORMAT_VERSION,
+        "segments": [
+            {"class" if key == "class_name" else key: value for key, value in asdict(weakness).items()}
+            for weakness in discovery.weaknesses
+        ],
+        "metric": discovery.metric,
+        "depth": discovery.depth,
+        "columns": discovery.columns,
+        "left_out": discovery.left_out,
+        "searched": discovery.searched,
+        "confidence": discovery.config.evidence.confidence,
+        "snippet": discovery.snippet,
+        "run": discovery.run.about(),
+        "rows": asdict(discovery.rows),
+    }

@@ -1,0 +1,199 @@
+"""What the summaries say, whatever they are written in: the terminal, Markdown and the page share it."""
+
+import json
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from segmentgate.gate.assessment import Assessment, headline_metrics
+from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.fairness import Fairness, Gap
+from segmentgate.phrases import decimal, plural, printable, quoted, segment_name, segmentation_name
+
+VERDICTS = {"passed": "Passed", "failed": "Failed", "inconclusive": "Inconclusive", "not_gated": "Not gated"}
+_NAME_WIDTH = 80
+_SENTENCE_WIDTH = 400
+_REMEDIES = {
+    "missing": "Check why its rows did not arrive, or stop asking for it.",
+    "invalid_rows": "Mend the rows that the model gave no answer for.",
+    "undefined": "Collect rows of the absent class, or accept the gap with `evidence: {allow: [undefined]}`.",
+    "low_support": "Pool runs with `segmentgate judge`, or accept it with `evidence: {allow: [low_support]}`.",
+    "uncertain": "Collect more rows, or fail only on proof with `evidence: {allow: [uncertain]}`.",
+}
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A heading, its first few sentences, how many more there are, and what to do about them."""
+
+    kind: str
+    heading: str
+    sentences: list[str]
+    more: int = 0
+    remedies: list[str] = field(default_factory=list)
+
+
+def standing() -> pl.Expr:
+    """A finding's status in one word that also tells whether it blocks."""
+    status, blocks = pl.col("status"), pl.col("blocking") & ~pl.col("allowed")
+    return (
+        pl.when(status == "passed")
+        .then(status)
+        .when(blocks)
+        .then(status)
+        .when(status == "failed")
+        .then(pl.lit("warning"))
+        .otherwise(pl.lit("not judged"))
+    )
+
+
+def ranked_segments(result: Assessment) -> pl.DataFrame:
+    """The whole table, then the segments from the worst, each with the `standing` of its worst finding."""
+    order = {"failed": 0, "inconclusive": 1, "warning": 2, "not judged": 3, "passed": 4}
+    ranks = result.findings.select("id", "rank", standing=standing())
+    ranks = ranks.with_columns(order=pl.col("standing").replace_strict(order, return_dtype=pl.Int8))
+    worst = ranks.sort("order", "rank").unique("id", keep="first")
+    ranked = result.segments.join(worst, "id", "left").sort(pl.col("id") != 0, "order", "rank", "id", nulls_last=True)
+    return ranked.drop("order")
+
+
+def segment_table(result: Assessment, most: int, metrics: int = 4) -> tuple[pl.DataFrame, int]:
+    """The worst segments' name, rows, headline metrics and standing, and the number of segments in all."""
+    ranked = ranked_segments(result).filter(pl.col("present") | pl.col("standing").is_not_null())
+    shown = ranked.head(most) if ranked.height > most else ranked.sort("id")
+    table = shown.select("id", "name", pl.col("rows").fill_null(0), "standing")
+    values = result.metrics.join(table, "id", "semi")
+    for metric in headline_metrics(result.config)[:metrics]:
+        column = values.filter(metric=metric).select("id", pl.col("value").alias(metric))
+        table = table.join(column, "id", "left", maintain_order="left")
+    return table.select(pl.exclude("id", "standing"), "standing"), ranked.height
+
+
+def confusion_matrix(result: Assessment, segment: int = 0) -> tuple[list[str], list[list[float]]]:
+    """The classes, and a row of weights for each true one."""
+    names = result.measured.classes.names
+    cells = result.measured.model.cells.filter(pl.col("id") == segment, pl.col("label") != NO_CLASS)
+    summed = cells.group_by("label", "prediction").agg(pl.col("weight").sum())
+    weights = {(label, prediction): weight for label, prediction, weight in summed.rows()}
+    numbers = [0, 1] if result.config.binary else sorted({number for pair in weights for number in pair})
+    return [names[number] for number in numbers], [[weights.get((a, b), 0.0) for b in numbers] for a in numbers]
+
+
+def row_account(result: Assessment) -> str:
+    rows = result.rows
+    others = {"filtered": rows.filtered, "invalid": rows.invalid, "unlabeled": rows.unlabeled}
+    parts = [f"{rows.counted:,} counted", *(f"{count:,} {kind}" for kind, count in others.items() if count)]
+    return f"{plural(rows.read, 'row')} read: {', '.join(parts)}."
+
+
+def finding_passages(result: Assessment, most: int) -> list[Passage]:
+    headings = {
+        "failed": "Failed",
+        "inconclusive": "Could not be judged",
+        "warning": "Warnings",
+        "not judged": "Could not be judged, and does not block",
+    }
+    findings = result.findings.filter(pl.col("status") != "passed").select("rank", "message", "reason", kind=standing())
+    passages = []
+    for kind, heading in headings.items():
+        found = findings.filter(kind=kind).sort("rank")
+        if found.height:
+            shown = [printable(text, _SENTENCE_WIDTH) for text in found["message"].head(most)]
+            passages.append(Passage(kind, heading, shown, found.height - len(shown), _remedies(result, kind, found)))
+    return passages
+
+
+def _remedies(result: Assessment, kind: str, found: pl.DataFrame) -> list[str]:
+    if kind != "inconclusive":
+        return []
+    counts = dict(found["reason"].value_counts().rows())
+    allowed = {reason for check in result.config.checks for reason in result.config.evidence_for(check).allow}
+    unjudged = "A check that could judge no segment blocks, whatever is allowed."
+    return [
+        f"{reason} ({counts[reason]:,}): {remedy}" + (f" {unjudged}" if reason in allowed else "")
+        for reason, remedy in _REMEDIES.items()
+        if reason in counts
+    ]
+
+
+def name_of(result: Assessment, segment: int) -> str:
+    return printable(result.segments["name"][segment], _NAME_WIDTH)
+
+
+def _listed(result: Assessment, ids: list[int], most: int = 3) -> str:
+    names = "; ".join(name_of(result, segment) for segment in ids[:most])
+    return names if len(ids) <= most else f"{names}; and {len(ids) - most:,} more"
+
+
+def baseline_passage(result: Assessment, most: int) -> Passage | None:
+    if not (changes := result.changes):
+        return None
+    sentences = []
+    if changes.rows is not None and changes.rows.height:
+        _, gained, lost = changes.rows.row(0)
+        sentences.append(f"Of the rows where the two differ, {gained:,} were gained and {lost:,} lost.")
+    worse = changes.worse
+    for drop in worse.head(most).iter_rows(named=True):
+        sentences.append(
+            f"{name_of(result, drop['id'])}: {drop['metric']} went from {decimal(drop['baseline'])} to "
+            f"{decimal(drop['value'])} (support {drop['support']:,}){'' if drop['sure'] else ', within chance'}."
+        )
+    if not worse.height:
+        sentences.append(f"No segment is worse in {', '.join(changes.metrics['metric'].unique(maintain_order=True))}.")
+    for word, ids in (("Appeared", changes.appeared), ("Vanished", changes.vanished)):
+        sentences += [f"{word}: {_listed(result, ids)}."] if ids else []
+    return Passage("baseline", "Against the baseline", sentences, max(worse.height - most, 0))
+
+
+def fairness_title(summary: Fairness) -> str:
+    title = segmentation_name(summary.segmentation) + (f", class {summary.class_name}" if summary.class_name else "")
+    return printable(title, _NAME_WIDTH)
+
+
+def widest_fairness(result: Assessment, most: int) -> list[Fairness]:
+    """The summaries in which something could be compared, the widest gap first."""
+
+    def width(summary: Fairness) -> float:
+        return max((gap.difference for gap in summary.gaps.values() if gap.difference is not None), default=-1)
+
+    return sorted((summary for summary in result.fairness if width(summary) >= 0), key=width, reverse=True)[:most]
+
+
+def gap_ends(result: Assessment, gap: Gap) -> str:
+    ends = [f"{decimal(end.value, 2)} ({name_of(result, end.id)})" for end in (gap.lowest, gap.highest) if end]
+    return (
+        f"{gap.metric} from {ends[0]} to {ends[1]}"
+        if ends
+        else f"fewer than two segments have a {gap.metric} to compare"
+    )
+
+
+def widest_gap(result: Assessment, summary: Fairness) -> str:
+    gap = max(summary.gaps.values(), key=lambda gap: -1 if gap.difference is None else gap.difference)
+    left_out = f" Left out for lack of support: {_listed(result, gap.left_out, 2)}." if gap.left_out else ""
+    return f"{gap_ends(result, gap)}.{left_out}"
+
+
+def override_passage(result: Assessment, most: int) -> Passage | None:
+    used = result.findings.select("number", "check", "min", "max", "override").drop_nulls("override")
+    sentences = []
+    for _, check, lower, upper, override in used.unique(maintain_order=True).rows():
+        bounds = " and ".join(
+            f"{word} {bound:g}" for word, bound in (("minimum", lower), ("maximum", upper)) if bound is not None
+        )
+        sentence = (
+            f"{segment_name(json.loads(override['where']))}: {bounds} in {quoted([check])}, "
+            f"{'until ' + override['until'] if override['until'] else 'with no end date'}. "
+            f"Reason: {override['reason'] or 'none given'}."
+        )
+        sentences.append(printable(sentence, _SENTENCE_WIDTH))
+    return (
+        Passage("overrides", "Overrides in force", sentences[:most], max(len(sentences) - most, 0))
+        if sentences
+        else None
+    )
+
+
+def notice_passage(result: Assessment, most: int) -> Passage | None:
+    sentences = [printable(notice.message, _SENTENCE_WIDTH) for notice in result.notices]
+    return Passage("notices", "Notices", sentences[:most], max(len(sentences) - most, 0)) if sentences else None

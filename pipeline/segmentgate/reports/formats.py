@@ -1,0 +1,32 @@
+"""The files of an output folder, besides report.json. A new format is one function, named here and in RUN_FILES."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import BinaryIO
+
+import polars as pl
+
+from segmentgate.gate.assessment import Assessment
+from segmentgate.reports import tables
+from segmentgate.reports.document import encode
+from segmentgate.reports.junit import write_junit
+from segmentgate.reports.markdown import write_summary
+from segmentgate.reports.page.report import write_page
+
+Writer = Callable[[BinaryIO], object]
+
+
+def result_files(result: Assessment, trends: pl.DataFrame | None = None) -> dict[str, Writer]:
+    writers: dict[str, Callable[[Assessment, BinaryIO], object]] = {
+        "counts.parquet": tables.write_counts,
+        **({"scores.parquet": tables.write_scores} if result.measured.counts.scores else {}),
+        "metrics.parquet": tables.write_metrics,
+        "findings.parquet": tables.write_findings,
+        "metrics.csv": tables.write_metrics_csv,
+        "gx/suite.json": lambda result, file: file.write(encode({"name": None} | result.gx_suite)),
+        "gx/validation.json": lambda result, file: file.write(encode({"suite_name": None} | result.gx_validation)),
+        "report.html": partial(write_page, trends=trends),
+        "summary.md": write_summary,
+        "junit.xml": write_junit,
+    }
+    return {name: partial(write, result) for name, write in writers.items()}

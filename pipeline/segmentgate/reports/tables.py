@@ -1,0 +1,90 @@
+"""The complete tidy tables, as Parquet and as CSV."""
+
+import json
+from dataclasses import asdict
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, SUMS
+from segmentgate.counting.scores import flattened
+from segmentgate.gate.assessment import Assessment
+from segmentgate.gate.findings import GX_COLUMNS, PUBLIC_COLUMNS
+from segmentgate.metrics.segments import with_ids
+from segmentgate.versions import FORMAT_VERSION
+
+METADATA_KEY = "segmentgate"
+
+
+def _named(table: pl.DataFrame, result: Assessment, name: str = "segment") -> pl.DataFrame:
+    names = result.segments.select(segmentation="segmentation_name", segment=name)
+    return names[table["id"]].hstack(table.drop("id"))
+
+
+def metrics_table(result: Assessment, name: str = "segment") -> pl.DataFrame:
+    readable = result.measured.classes.name(pl.col("class")), pl.col("metric").cast(pl.String)
+    return _named(result.metrics.with_columns(readable), result, name)
+
+
+def findings_table(result: Assessment) -> pl.DataFrame:
+    return result.findings.select(*PUBLIC_COLUMNS)
+
+
+def _write(table: pl.DataFrame, result: Assessment, file: BinaryIO, **more: Any) -> None:
+    run = result.run
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "verdict": result.verdict,
+        "run": run.about(),
+        "rows": asdict(result.rows),
+    }
+    stamped = table.with_columns(run_id=pl.lit(run.id), as_of=pl.lit(run.as_of), format_version=pl.lit(FORMAT_VERSION))
+    stamped.write_parquet(
+        file,
+        compression_level=1,
+        metadata={"format_version": str(FORMAT_VERSION), METADATA_KEY: json.dumps(metadata | more)},
+    )
+
+
+def write_metrics(result: Assessment, file: BinaryIO) -> None:
+    _write(metrics_table(result), result, file)
+
+
+def write_findings(result: Assessment, file: BinaryIO) -> None:
+    """With the columns that the exported suite tests."""
+    _write(result.findings.select(*PUBLIC_COLUMNS, *GX_COLUMNS), result, file)
+
+
+def write_counts(result: Assessment, file: BinaryIO) -> None:
+    counts, negative = result.measured.counts, result.measured.classes.names[0]
+    cells = with_ids(counts.cells, result.segments, result.config).sort("id", *CLASS_COLUMNS, "fault")
+    spelled = cells.select("id", pl.col(CLASS_COLUMNS).replace(NOT_POSITIVE, negative), "fault", *SUMS)
+    _write(
+        _named(spelled.collect(), result),
+        result,
+        file,
+        allowed=result.count("inconclusive", allowed=True),
+        config=result.config.resolved(),
+        segmentations=result.config.segmentations,
+        scored=list(counts.scores),
+        typed_columns=sorted(counts.typed_columns),
+        origins=[asdict(origin) for origin in result.origins],
+    )
+
+
+def write_scores(result: Assessment, file: BinaryIO) -> None:
+    lists = with_ids(result.measured.counts.scores, result.segments, result.config).sort(
+        "id", "of_baseline", "positive"
+    )
+    table = flattened(lists.collect()).select("id", "of_baseline", "positive", "score", *SUMS[1:])
+    _write(_named(table.cast({"support": pl.Int64}), result), result, file)
+
+
+def write_metrics_csv(result: Assessment, file: BinaryIO) -> None:
+    """A spreadsheet takes text that starts with = + - or @ for a formula, unless an apostrophe comes first."""
+    table = metrics_table(result, "name")
+    text = pl.col("segmentation", "segment", "class")
+    formula = r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]"
+    if table.select(pl.any_horizontal(text.unique().str.contains(formula).any())).item():
+        table = table.with_columns(text.str.replace(formula, "'$0"))
+    table.write_csv(file, include_bom=True, quote_style="non_numeric", float_precision=6)

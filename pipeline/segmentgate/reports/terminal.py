@@ -1,0 +1,114 @@
+"""The summary on the terminal. Users' text goes in as `Text`, so Rich never reads it as markup."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from segmentgate.gate.assessment import Assessment
+from segmentgate.phrases import amount, decimal, plural, printable
+from segmentgate.reports import digest
+from segmentgate.reports.digest import Passage
+
+STYLES = {
+    "passed": "green",
+    "failed": "red",
+    "inconclusive": "yellow",
+    "warning": "yellow",
+    "error": "red",
+    "not_gated": "blue",
+    "not judged": "dim",
+}
+_SEGMENTS = 14
+_SENTENCES = {"failed": 5, "inconclusive": 3, "warning": 3, "not judged": 2}
+_CLASSES = 6
+
+
+def summary(result: Assessment) -> Iterator[RenderableType]:
+    verdict = Text(digest.VERDICTS[result.verdict].upper(), f"bold {STYLES[result.verdict]}")
+    yield Text.assemble(verdict, "  ", result.summary)
+    yield Text(digest.row_account(result), "dim")
+    yield from _section(_matrix(result))
+    yield from _section(*_segments(result))
+    for passage in digest.finding_passages(result, max(_SENTENCES.values())):
+        yield from passage_lines(passage, _SENTENCES[passage.kind])
+    yield from passage_lines(digest.baseline_passage(result, 3))
+    yield from _fairness(result)
+    yield from passage_lines(digest.override_passage(result, 2))
+    yield from passage_lines(digest.notice_passage(result, 4))
+
+
+def plain_table(*headers: str, numbers: range) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for position, header in enumerate(headers):
+        numeric = position in numbers
+        table.add_column(Text(header), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
+    return table
+
+
+def bullets(sentences: list[str], mark: str = "-") -> RenderableType:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold")
+    for sentence in sentences:
+        grid.add_row(mark, Text(sentence))
+    return grid
+
+
+def _section(*parts: RenderableType) -> Iterator[RenderableType]:
+    yield Text()
+    yield from parts
+
+
+def _matrix(result: Assessment) -> RenderableType:
+    names, rows = digest.confusion_matrix(result)
+    if len(names) > _CLASSES:
+        mistakes = [(weight, a, b) for a, row in enumerate(rows) for b, weight in enumerate(row) if a != b and weight]
+        table = plain_table("actual", "predicted", f"commonest mistakes of {len(names):,} classes", numbers=range(2, 3))
+        for weight, a, b in sorted(mistakes, reverse=True)[:5]:
+            table.add_row(Text(printable(names[a], 24)), Text(printable(names[b], 24)), amount(weight))
+        return table
+    short = [printable(name, 24 if len(names) == 2 else 10) for name in names]
+    headers = [f"predicted{' ' if len(names) == 2 else chr(10)}{name}" for name in short]
+    table = plain_table("weights" if result.config.columns.weight else "", *headers, numbers=range(1, len(names) + 1))
+    for name, row in zip(short, rows, strict=True):
+        table.add_row(Text(f"actual {name}", "bold"), *map(amount, row))
+    return table
+
+
+def _segments(result: Assessment) -> Iterator[RenderableType]:
+    frame, total = digest.segment_table(result, _SEGMENTS, metrics=3)
+    table = plain_table("segment", *frame.columns[1:-1], "status", numbers=range(1, frame.width - 1))
+    table.columns[-1].no_wrap = True
+    for name, rows, *values, standing in frame.rows():
+        status = Text(standing or "unchecked", STYLES.get(standing, "dim"))
+        table.add_row(Text(printable(name, 60)), f"{rows:,}", *map(decimal, values), status)
+    yield table
+    if total > frame.height:
+        yield Text(f"The worst of {plural(total, 'segment')}; metrics.parquet has them all.", "dim")
+
+
+def passage_lines(passage: Passage | None, most: int | None = None) -> Iterator[RenderableType]:
+    if passage:
+        shown = passage.sentences[:most]
+        more = passage.more + len(passage.sentences) - len(shown)
+        heading = Text(passage.heading, f"bold {STYLES.get(passage.kind, '')}")
+        yield from _section(Text.assemble(heading, (f" ({more:,} more in the report)" if more else "", "dim")))
+        yield bullets(shown)
+        if passage.remedies:
+            yield Padding(bullets(passage.remedies, ">"), 0, style="cyan", expand=False)
+
+
+def _fairness(result: Assessment) -> Iterator[RenderableType]:
+    if not (summaries := digest.widest_fairness(result, 4)):
+        return
+    headers = ("demographic\nparity (ratio)", "equal\nopportunity", "equalized\nodds", "predictive\nparity")
+    table = plain_table("Fairness gaps", *headers, numbers=range(1, 5))
+    for each in summaries:
+        parity, *others = each.gaps.values()
+        ratio = "" if parity.ratio is None else f" ({decimal(parity.ratio, 2)})"
+        gaps = (decimal(gap.difference, 2) for gap in others)
+        table.add_row(Text(digest.fairness_title(each)), decimal(parity.difference, 2) + ratio, *gaps)
+    yield from _section(table, bullets([digest.widest_gap(result, each) for each in summaries[:2]]))

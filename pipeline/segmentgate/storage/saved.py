@@ -1,0 +1,154 @@
+"""Opening the counts of an earlier run."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from segmentgate.config.fields import Segmentation
+from segmentgate.config.model import Config
+from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, SUMS, Counts, keys, summed
+from segmentgate.counting.scores import LISTS, compacted
+from segmentgate.counting.values import class_key, class_keys
+from segmentgate.errors import InputError
+from segmentgate.gate.origin import Origin
+from segmentgate.phrases import quoted, segmentation_name
+from segmentgate.reports.tables import METADATA_KEY
+from segmentgate.sources.table import InputFile, loose
+from segmentgate.versions import FORMAT_VERSION
+
+
+def read_metadata(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            metadata: dict[str, Any] = json.loads(pl.read_parquet_metadata(file)[METADATA_KEY])
+    except (FileNotFoundError, KeyError, ValueError, pl.exceptions.PolarsError):
+        raise InputError(
+            f"{path} is missing or damaged. Name a complete output folder, or run that job again."
+        ) from None
+    if metadata["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {metadata['format_version']}, which is newer. Upgrade segmentgate."
+        )
+    return metadata
+
+
+def ending_of(folder: Path) -> dict[str, Any]:
+    """The folder's report.json if the run ended in an error, and otherwise what its counts say of it."""
+    report = folder / "report.json"
+    if not report.is_file():
+        raise InputError(f"{folder} holds no finished run: it has no report.json. Name the output folder of a run.")
+    if not (folder / "counts.parquet").exists():
+        try:
+            document = json.loads(report.read_bytes())
+        except ValueError:
+            document = None
+        if isinstance(document, dict) and document.get("verdict") == "error":
+            return document
+    return read_metadata(folder / "counts.parquet")
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    folder: Path
+    metadata: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: str | Path) -> "SavedRun":
+        metadata = ending_of(Path(folder))
+        if metadata["verdict"] == "error":
+            raise InputError(
+                f"the run in {folder} ended in an error, so it has no counts. Run it again, or leave it out."
+            )
+        return cls(Path(folder), metadata)
+
+    @property
+    def config(self) -> Config:
+        return Config.model_validate(self.metadata["config"])
+
+    @property
+    def origins(self) -> list[Origin]:
+        return [
+            Origin(**origin | {"inputs": [InputFile(**file) for file in origin["inputs"]]})
+            for origin in self.metadata["origins"]
+        ]
+
+    def source_of(self, columns: Segmentation, *, scored: bool = False) -> Segmentation | None:
+        """The coarsest saved segmentation that rolls up to these columns."""
+        saved = self.metadata["scored" if scored else "segmentations"]
+        return min(
+            (tuple(other) for other in saved if set(map(loose, columns)) <= set(map(loose, other))),
+            key=len,
+            default=None,
+        )
+
+    def require(self, columns: Segmentation, *, scored: bool = False) -> None:
+        if self.source_of(columns, scored=scored) is None:
+            raise InputError(
+                f"the run in {self.folder} did not count {'scores' if scored else 'rows'} by "
+                f"{quoted([segmentation_name(columns)])}. Run it again with "
+                f"{'`columns.score` and this check' if scored else 'that in `segments`'}, or drop that check."
+            )
+
+    def counts(self, segmentations: list[Segmentation]) -> Counts:
+        """The counts of those segmentations that the saved ones roll up to."""
+        config = self.config
+        table = self._read("counts.parquet")
+        baseline_threshold = config.baseline and config.baseline.score_threshold
+        for part, threshold in (("prediction", config.score_threshold), ("baseline", baseline_threshold)):
+            if threshold is not None:
+                below = class_key(pl.col(part)) != class_keys([config.positive])[0]
+                table = table.with_columns(pl.when(below).then(pl.lit(NOT_POSITIVE)).otherwise(part).alias(part))
+        cells = {
+            columns: summed(_keyed(table, source, columns, *CLASS_COLUMNS, "fault", *SUMS), columns)
+            for columns in segmentations
+            if (source := self.source_of(columns)) is not None
+        }
+        typed = set(map(loose, self.metadata["typed_columns"]))
+        counts = Counts(
+            cells,
+            self._scores(segmentations, weighted=bool(config.columns.weight)),
+            self.metadata["rows"]["filtered"],
+            typed_columns=frozenset(column for columns in cells for column in columns if loose(column) in typed),
+        )
+        if counts.rows != self.metadata["rows"]["read"]:
+            raise InputError(f"the counts in {self.folder} do not add up to the rows that it read. Run it again.")
+        return counts
+
+    def _scores(self, segmentations: list[Segmentation], *, weighted: bool) -> dict[Segmentation, pl.DataFrame]:
+        if not self.metadata["scored"]:
+            return {}
+        lists = LISTS if weighted else LISTS[:2]
+        table = self._read("scores.parquet").cast({"support": pl.Float64})
+        table = table.group_by("segmentation", "segment", "positive", "of_baseline").agg(*lists)
+        return {
+            columns: compacted([_keyed(table, source, columns, "positive", "of_baseline", *lists)])
+            for columns in segmentations
+            if (source := self.source_of(columns, scored=True)) is not None
+        }
+
+    def _read(self, name: str) -> pl.DataFrame:
+        path = self.folder / name
+        if read_metadata(path)["run"] != self.metadata["run"]:
+            raise InputError(
+                f"{self.folder} holds files of two runs. Wait for the one that is writing, or run it again."
+            )
+        try:
+            return pl.read_parquet(path, glob=False, hive_partitioning=False)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            raise InputError(f"{path} is damaged. Run that job again.") from None
+
+
+def _keyed(table: pl.DataFrame, source: Segmentation, columns: Segmentation, *others: str) -> pl.DataFrame:
+    rows = table.filter(segmentation=segmentation_name(source))
+    if not columns:
+        return rows.select(others)
+    values = rows["segment"].str.json_decode(pl.Struct(dict.fromkeys(source, pl.String))).struct.unnest().get_columns()
+    by_name = {loose(series.name): series for series in values} | {series.name: series for series in values}
+    chosen = (
+        by_name.get(column, by_name[loose(column)]).alias(key)
+        for column, key in zip(columns, keys(columns), strict=True)
+    )
+    return rows.select(*chosen, *others)
