@@ -1,0 +1,77 @@
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+import pytest
+import yaml
+from hypothesis import HealthCheck, settings
+from typer.testing import CliRunner
+
+from segmentgate.cli.main import app
+from tests.support import RECALL_FLOOR, Outcome, strict_json
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=20, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@dataclass
+class Project:
+    """A user's working folder."""
+
+    folder: Path
+
+    def write(self, name, content):
+        """Text and bytes as they are, and a table as Parquet."""
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str | bytes):
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        else:
+            pl.DataFrame(content, strict=False).write_parquet(path)
+        return path
+
+    def configure(self, table=None, **config):
+        """Write config.yaml, by default over table.parquet with a floor of 0.5 on recall."""
+        if table is not None:
+            self.write("table.parquet", table)
+        config = {"input": "table.parquet", "checks": RECALL_FLOOR} | config
+        self.write("config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        return self
+
+    def command(self, *arguments):
+        """Run the command in this process, which spares each test the seconds of importing."""
+        try:
+            result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        finally:
+            if sys.modules.get("pyspark", True) is None:
+                del sys.modules["pyspark"]
+        return Outcome(result.exit_code, result.stdout, result.stderr)
+
+    def spawn(self, *arguments, **options):
+        """Run the command in a process of its own."""
+        command = [sys.executable, "-m", "segmentgate", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300, check=False, **options)
+        return Outcome(done.returncode, done.stdout, done.stderr)
+
+    def json(self, name="reports/report.json"):
+        return strict_json(self.folder / name)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Project(tmp_path)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything, so a skip there is a failure."""
+    report = yield
+    if report.skipped and os.getenv("CI"):
+        report.outcome, report.longrepr = "failed", f"Nothing may skip in CI: {report.longrepr}"
+    return report
