@@ -15,7 +15,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 HERE = Path(__file__).parent
-ADULT_COLUMNS = ["age", "workclass", "weight", "education", "education_years", "marital_status", "occupation", "relationship", "race", "sex", "capital_gain", "capital_loss", "hours_per_week", "country", "income"]
+ADULT_COLUMNS = [
+    *("age", "workclass", "weight", "education", "education_years", "marital_status", "occupation", "relationship"),
+    *("race", "sex", "capital_gain", "capital_loss", "hours_per_week", "country", "income"),
+]
 # The models see neither sex nor race.
 FEATURES = [name for name in ADULT_COLUMNS if name not in ("weight", "education", "race", "sex", "income")]
 WEAK_FEATURES = ["age", "education_years", "hours_per_week", "capital_gain"]

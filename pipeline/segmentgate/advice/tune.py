@@ -82,6 +82,7 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
     scored = _with_threshold(config, 0.0)
     surveyed = _survey(scored, run, progress)
     thresholds, every_score = _candidates(surveyed.scores[()])
+    shortfall = float("inf")
     for looks_left in reversed(range(1 + _CLOSER_LOOKS)):
         counted = count(Request(scored, run.as_of, thresholds=tuple(thresholds)), progress=progress, scores=False)
         counted = replace(counted, counts=replace(counted.counts, scores=surveyed.scores))
@@ -90,10 +91,10 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
             raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
         swept = sweep(measured, len(thresholds), run.as_of)
         best = _best(swept.trials)
-        # A narrow window may lie between two candidates. It would be beside the nearest miss.
-        hopeless = swept.findings["first"].has_nulls() and best["trial"] not in (0, len(thresholds) - 1)
-        if best["verdict"] == "passed" or every_score or hopeless or not looks_left:
+        if best["verdict"] == "passed" or every_score or best["shortfall"] >= shortfall or not looks_left:
             break
+        # A narrow window may lie between two candidates, beside the nearest miss. Look while that gets nearer.
+        shortfall = best["shortfall"]
         thresholds = _closer(thresholds, best["trial"])
     return _tuning(config, run, earlier, counted, measured, swept, thresholds, every_score)
 
@@ -213,7 +214,9 @@ def _conflict(findings: pl.DataFrame) -> list[tuple[dict[str, Any], int | None, 
     """Findings that never pass, or else two whose ranges do not meet: each with its first or its last trial."""
     if (never := findings.filter(pl.col("first").is_null())).height:
         return [(row, None, None) for row in never.head(5).to_dicts()]
-    capped, floored = findings.sort("last").row(0, named=True), findings.sort("first").row(-1, named=True)
+    # On a tie, a segment says more than the whole table, which is number 0.
+    capped = findings.sort("last", -pl.col("segment")).row(0, named=True)
+    floored = findings.sort("first", "segment").row(-1, named=True)
     return (
         [(capped, None, capped["last"]), (floored, floored["first"], None)] if capped["last"] < floored["first"] else []
     )

@@ -42,5 +42,7 @@ def averaged(average: Average, confusion: Confusion) -> Averaged:
     row = np.nan_to_num((squared.tp + squared.fn) / actual)
     step = np.abs(effect("tp", row) - effect("fn", row) - effect("fp", row)) * (actual > 0)
     classes = confusion.by_segment(ids, (actual > 0) * 1.0)
-    spread = Spread(variance, confusion.by_segment(ids, step) / classes, confusion.by_segment(ids, step**2) / classes)
+    # A class of a few rows understates its own variance, by about half its squared step.
+    squared_steps = confusion.by_segment(ids, step**2)
+    spread = Spread(variance + squared_steps / 2, confusion.by_segment(ids, step) / classes, squared_steps / classes)
     return Averaged(value, spread, slopes)

@@ -16,8 +16,8 @@ from segmentgate.metrics.pairing import paired
 from segmentgate.metrics.registry import Metric, Share
 
 _MAX_OVERLAP = 0.9
-# Disagreements that a paired sample is assumed to have missed, each way, per squared z.
-_UNSEEN = 0.25
+# Disagreements that a paired sample is assumed to have missed, each way, per squared z: as shown, and to convict.
+_UNSEEN, _UNSEEN_FOR_PROOF = 0.15, 0.5
 
 
 class Side(NamedTuple):
@@ -106,35 +106,42 @@ class Field(NamedTuple):
 def against_extreme(
     kind: str, metric: Metric, model: Model, chosen: Field, picked: Subjects, field: Field, *, highest: bool
 ) -> Comparison:
-    """The pick may be a lucky one, and a rival may be the true extreme. The reference's interval allows for both."""
+    """The pick may be a lucky one, so the interval is for the gap to whichever rival is truly the extreme."""
     segment, reference, rivals = (model.estimate(metric, who) for who in (chosen.subjects, picked, field.subjects))
     contests = int(max(chosen.contests.max(initial=0), field.contests.max(initial=0))) + 1
-    others = np.maximum(np.bincount(field.contests, minlength=contests)[chosen.contests] - 1, 1)
+    others = np.maximum(np.bincount(field.contests, minlength=contests) - 1, 1)
     sign = 1 if highest else -1
+
+    def best_rival(ends: Floats) -> tuple[Floats, Floats]:
+        """For each subject, the value and the end of the other segment whose end is the most extreme."""
+        at = _best_of_others(sign * ends, field, chosen, contests)
+        return np.append(rivals.value, np.nan)[at], np.append(ends, np.nan)[at]
 
     def interval(level: Level) -> Interval:
         tails = np.full(contests, 0.5)
         tails[chosen.contests] = level.tail
-        rival_level = Level(tails[field.contests], level.exact) if np.ndim(level.tail) else level
-        reach = sign * rivals.interval(rival_level)[highest]
-        outward = np.fmax(_best_of_others(reach, field, chosen, contests) - sign * reference.value, 0)
-        # Both sides are widened for the pick: any of the rivals could have been paired with this segment.
-        strict = Level(level.tail / others, level.exact)
-        lucky = _combined(kind, _side(segment, strict), _side(reference, strict))
-        plain = _combined(kind, _side(segment, level), Side(reference.value, outward, outward))
-        return (plain[0], lucky[1]) if highest else (lucky[0], plain[1])
+        # To pass, the segment must hold against the rival that reaches farthest.
+        _, reach = best_rival(rivals.interval(Level(tails[field.contests], level.exact))[highest])
+        outward = np.fmax(sign * (reach - reference.value), 0)
+        lenient = _combined(kind, _side(segment, level), Side(reference.value, outward, outward))
+        # To fail, it must fall short of the surest one. Any rival could be that, so the level is shared among them.
+        shared = tails / others
+        value, end = best_rival(rivals.interval(Level(shared[field.contests], level.exact))[not highest])
+        own = _side(segment, Level(shared[chosen.contests], level.exact))
+        strict = _combined(kind, own, Side(value, abs(value - end), abs(value - end)))
+        return (lenient[0], strict[1]) if highest else (strict[0], lenient[1])
 
     return Comparison(kind, segment, reference, interval)
 
 
-def _best_of_others(reach: Floats, field: Field, chosen: Field, contests: int) -> Floats:
-    best, second, leader = np.full(contests, -np.inf), np.full(contests, -np.inf), np.full(contests, -1)
-    np.fmax.at(best, field.contests, reach)
-    leads = reach == best[field.contests]
-    leader[field.contests[leads]] = field.subjects.ids[leads]
-    follows = field.subjects.ids != leader[field.contests]
-    np.fmax.at(second, field.contests[follows], reach[follows])
-    return np.where(leader[chosen.contests] == chosen.subjects.ids, second[chosen.contests], best[chosen.contests])
+def _best_of_others(merit: Floats, field: Field, chosen: Field, contests: int) -> Integers:
+    """Positions in the field, or -1 where a subject has no rival."""
+    order = np.lexsort((-merit, field.contests))
+    starts = np.searchsorted(field.contests[order], np.arange(contests + 1))
+    ranked, ids = np.append(order, [-1, -1]), np.append(field.subjects.ids, -1)
+    first = starts[chosen.contests]
+    place = first + (ids[ranked[first]] == chosen.subjects.ids)
+    return np.where(place < starts[chosen.contests + 1], ranked[place], -1)
 
 
 def against_paired(kind: str, metric: Metric, new: Model, old: Model, subjects: Subjects) -> Comparison:
@@ -145,7 +152,7 @@ def against_paired(kind: str, metric: Metric, new: Model, old: Model, subjects: 
 
     def interval(level: Level) -> Interval:
         pairing = paired(metric, new, old, subjects)
-        unseen = pairing.unseen * level.z**2 * (2 * _UNSEEN if level.exact else _UNSEEN)
+        unseen = pairing.unseen * level.z**2 * (_UNSEEN_FOR_PROOF if level.exact else _UNSEEN)
         a, b = np.sqrt(pairing.new + unseen), np.sqrt(pairing.old + unseen)
         sides = Side(segment.value, level.z * a, level.z * a), Side(reference.value, level.z * b, level.z * b)
         return _combined(kind, *sides, np.nan_to_num(pairing.shared / (a * b)))

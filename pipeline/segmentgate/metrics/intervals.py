@@ -42,11 +42,11 @@ def binomial(successes: Floats, failures: Floats, level: Level) -> Interval:
 
 
 def _exact_low(successes: Floats, failures: Floats, level: Level) -> Floats:
-    if np.ndim(level.tail):
-        return np.asarray(betaincinv(successes, failures + 1, level.tail))
     # The inverse is slow, and small segments repeat the same few counts.
-    distinct, places = np.unique(np.nan_to_num(successes + 1j * failures), return_inverse=True)
-    return np.asarray(betaincinv(distinct.real, distinct.imag + 1, level.tail)[places])
+    if np.size(level.tail) and np.ptp(level.tail) == 0:
+        distinct, places = np.unique(np.nan_to_num(successes + 1j * failures), return_inverse=True)
+        return np.asarray(betaincinv(distinct.real, distinct.imag + 1, np.min(level.tail))[places])
+    return np.asarray(betaincinv(successes, failures + 1, level.tail))
 
 
 def _effective(share: Share, tally: Tally) -> Matrix:

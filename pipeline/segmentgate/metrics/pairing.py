@@ -24,11 +24,10 @@ def paired(metric: Metric, new: Model, old: Model, subjects: Subjects) -> Pairin
     method = metric.method(new.task)
     if isinstance(method, Average):
         first, second, cells = new.average(metric), old.average(metric), new.labelled
-        shared = cells.by_segment(cells.ids, first.slopes * second.slopes * cells.sums[2])
+        products = (first.slopes**2, second.slopes**2, first.slopes * second.slopes)
+        moments = (cells.by_segment(cells.ids, product * cells.sums[2]) for product in products)
         unseen = (first.spread.squared_step + second.spread.squared_step) / 2
-        return Pairing(
-            *(part[subjects.ids] for part in (first.spread.variance, second.spread.variance, shared, unseen))
-        )
+        return Pairing(*(part[subjects.ids] for part in (*moments, unseen)))
     assert isinstance(method, Share | Formula)
     agreed = pl.when(pl.col(new.answer) == pl.col(old.answer)).then(new.answer).otherwise(NO_CLASS)
     both = Model(new.cells.with_columns(agreed=agreed), "agreed", new.classes, new.segments)

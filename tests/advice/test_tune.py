@@ -1,0 +1,126 @@
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from segmentgate.advice import sweep
+from segmentgate.advice.tune import tune
+from segmentgate.config.load import Settings
+from segmentgate.runs import Run
+from tests.support import gate
+
+SCORED = {"columns": {"score": "score"}, "score_threshold": 0.5, "segments": ["g"]}
+BOTH = [{"metric": "recall", "min": 1}, {"metric": "precision", "min": 1}]
+CHECKS = [
+    {"metric": "recall", "min": 0.5, "overrides": [{"where": {"g": "b"}, "min": 0.2}]},
+    {"metric": "precision", "min": 0.55},
+    {"metric": "mcc", "min": 0.1, "evidence": {"decide_by": "interval", "allow": ["uncertain", "undefined"]}},
+    {"metric": "selection_rate", "against": "highest", "min_ratio": 0.6},
+    {"metric": "fpr", "against": {"g": "a"}, "max_difference": 0.3},
+    {"metric": "f1", "against": "overall", "min_difference": -0.2},
+    {"metric": "accuracy", "against": "baseline", "min_difference": 0},
+    {"metric": "roc_auc", "min": 0.55},
+    {"metric": "specificity", "min": 0.99, "severity": "warning"},
+]
+
+
+def tuned(path, **config):
+    return tune(Settings.from_mapping({"input": path} | config).validated(), Run.start(), None)
+
+
+def random_table(seed, rows=90):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(0, 2, rows)
+    return pl.DataFrame(
+        {
+            "g": rng.choice(["a", "b", ""], rows),
+            "label": labels,
+            "score": pl.Series((labels + rng.normal(0, 0.8, rows)).clip(-1, 2) * 2).round().cast(pl.Float32) / 10,
+            "old": rng.integers(0, 2, rows),
+            "weight": rng.choice([0.5, 1, 3], rows),
+        }
+    )
+
+
+@settings(max_examples=10)
+@given(
+    st.integers(0, 1000),
+    st.lists(st.sampled_from(CHECKS), max_size=2),
+    st.sampled_from([None, "weight"]),
+    st.sampled_from([1, 12]),
+)
+def test_run_gives_the_promised_verdict_at_every_threshold(tmp_path, monkeypatch, seed, checks, weight, min_support):
+    monkeypatch.setattr(sweep, "_BLOCK_SEGMENTS", 12)
+    table = random_table(seed)
+    table.write_parquet(tmp_path / "t.parquet")
+    config = SCORED | {
+        "columns": {"score": "score", "weight": weight},
+        "baseline": {"column": "old"},
+        "evidence": {"min_support": min_support, "allow": ["low_support"]},
+        "checks": [CHECKS[0], *checks],
+    }
+    tuning = tuned(tmp_path / "t.parquet", **config)
+    assert len(tuning.thresholds) == table["score"].n_unique()
+    for threshold in tuning.thresholds:
+        promised = any(span.start <= threshold <= span.end for span in tuning.passing)
+        assert (gate(table, **config | {"score_threshold": threshold}).verdict == "passed") == promised
+
+
+def test_the_window_its_limits_and_the_most_room(project):
+    scores = {"a": ([9, 8, 7, 6], [5, 4, 3, 1]), "b": ([9, 7, 6, 6], [2, 1, 1, 1])}
+    rows = [
+        (g, label, score)
+        for g, sides in scores.items()
+        for label, side in zip((1, 0), sides, strict=True)
+        for score in side
+    ]
+    checks = [{"metric": "recall", "min": 0.5}, {"metric": "precision", "min": 0.6}]
+    project.configure(pl.DataFrame(rows, ["g", "label", "score"], orient="row"), checks=checks, **SCORED)
+    outcome = project.command("tune").expect(0)
+    found = project.json("reports/tune.json")
+    assert found["passing"] == [
+        {
+            "from": 4,
+            "to": 7,
+            "limited_below_by": {"check": "precision >= 0.6", "segment": {"g": "a"}},
+            "limited_above_by": {"check": "recall >= 0.5", "segment": {"g": "b"}},
+        }
+    ]
+    assert (found["recommended"], found["room"]) == (6, pytest.approx(0.4))
+    assert "confirm it" in outcome.stdout
+
+
+def test_a_conflict_is_named_with_the_nearest_miss(project):
+    table = {"g": ["APAC", "APAC", "EU", "EU"], "label": [1, 0, 1, 0], "score": [0.31, 0.1, 0.44, 0.4]}
+    outcome = project.configure(table, checks=BOTH, **SCORED).command("tune").expect(1)
+    found = project.json("reports/tune.json")
+    assert (found["passing"], found["recommended"]) == ([], None)
+    assert found["nearest_miss"]["threshold"] == 0.31
+    assert "recall in g=APAC needs at most 0.31; precision in g=EU needs at least 0.44" in outcome.stdout
+
+
+def test_a_window_between_two_candidates_is_found(tmp_path):
+    labels = np.arange(400_000) % 2
+    scores = np.random.default_rng(0).random(len(labels))
+    pl.DataFrame({"label": labels, "score": scores}).write_parquet(tmp_path / "t.parquet")
+    checks = [{"metric": "selection_rate", "min": 0.31411, "max": 0.31413}]
+    tuning = tuned(tmp_path / "t.parquet", columns={"score": "score"}, checks=checks)
+    assert 0.31411 <= (scores >= tuning.recommended).mean() <= 0.31413
+
+
+def test_a_baseline_run_takes_part(project):
+    table = random_table(1)
+    project.configure(table, checks=[CHECKS[0]], **SCORED | {"score_threshold": 0.1}).command("run", "-o", "old")
+    checks = [{"metric": "recall", "against": "baseline", "min_difference": 0}]
+    project.configure(checks=checks, baseline={"run": "old"}, **SCORED).command("tune").expect(0)
+    assert project.json("reports/tune.json")["passing"][0]["to"] == pytest.approx(0.1)
+
+
+def test_tune_replaces_only_its_own_files(project):
+    project.configure(random_table(0), **SCORED | {"score_threshold": 0}).command("run").expect(0)
+    project.command("tune").expect(0)
+    project.configure(segments=["g"]).command("tune").expect(2, "columns.score")
+    assert project.json("reports/tune.json")["verdict"] == "error"
+    assert not (project.folder / "reports/tune.html").exists()
+    assert project.json()["verdict"] == "passed"

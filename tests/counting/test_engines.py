@@ -1,0 +1,171 @@
+"""Both engines are held to the same results. Spark is real, bound to loopback, with its UI off."""
+
+import os
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from datetime import date, datetime
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import segmentgate
+from segmentgate.counting import spark as spark_engine
+from tests.support import RECALL_FLOOR, gate, outcomes, value
+
+pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning")]
+LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
+ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "AWS_EC2_METADATA_DISABLED": "true"}
+SCORED = {"columns": {"score": "score"}, "score_threshold": 0.7, "max_invalid": 0.2, "max_unlabeled": 0.2}
+CONFIGS = {
+    "null segments, a Float32 threshold and invalid rows": SCORED | {"segments": ["g", ["g", "code"]]},
+    "weights, a baseline and score metrics": SCORED
+    | {
+        "columns": {"score": "score", "weight": "weight"},
+        "baseline": {"column": "old"},
+        "segments": ["g"],
+        "checks": [{"metric": "f1", "against": "baseline", "min_difference": 0}, {"metric": "roc_auc", "min": 0.5}],
+    },
+    "derived columns, a filter and a window": SCORED
+    | {
+        "derive": {"band": {"column": "weight", "bins": [1, 2]}, "week": {"column": "at", "every": "week"}},
+        "segments": ["band", "week"],
+        "filter": {"code": ["007"]},
+        "window": {"column": "at", "days": 10},
+    },
+    "multiclass": {"task": "multiclass", "columns": {"label": "g", "prediction": "old"}, "max_unlabeled": 1},
+}
+
+
+def need_spark():
+    if not find_spec("pyspark") or not shutil.which("java"):
+        pytest.skip("needs Java and the extra `spark`: run `make spark`")
+
+
+@contextmanager
+def session(master):
+    need_spark()
+    from pyspark.sql import SparkSession
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name, text in ENVIRONMENT.items():
+            patch.setenv(name, text)
+        settings = LOOPBACK | {"spark.ui.showConsoleProgress": "false", "spark.sql.session.timeZone": "UTC"}
+        started = SparkSession.builder.master(master).config(map=settings).getOrCreate()
+        try:
+            yield started
+        finally:
+            started.stop()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    rng, rows, folder = np.random.default_rng(0), 3_000, tmp_path_factory.mktemp("table")
+    table = pl.DataFrame(
+        {
+            "g": rng.choice(["a", " a", "nan", ""], rows),
+            "code": rng.choice(["007", "7"], rows),
+            "label": pl.Series(rng.choice([0, 1, np.nan], rows, p=[0.5, 0.45, 0.05])),
+            "score": pl.Series(
+                rng.choice([0.1, 0.5, 0.7, 0.9, np.nan], rows, p=[0.3, 0.2, 0.3, 0.17, 0.03]), dtype=pl.Float32
+            ),
+            "old": rng.integers(0, 2, rows),
+            "weight": rng.choice([0, 0.5, 1.5, 2, -1], rows, p=[0.1, 0.3, 0.3, 0.28, 0.02]),
+            "at": [datetime(2026, 3, day, 23) for day in rng.integers(1, 20, rows)],
+        }
+    )
+    table.with_columns(pl.col("g").replace("", None)).write_parquet(folder / "all.parquet", row_group_size=500)
+    for (code,), part in pl.read_parquet(folder / "all.parquet").partition_by("code", as_dict=True).items():
+        part.drop("code").write_parquet(folder / f"parts/code={code}/0.parquet", mkdir=True)
+    return folder
+
+
+def hold_equal(data, folder, config, **engine):
+    expected, found = (
+        gate(table, date(2026, 3, 15), **config, **more)
+        for table, more in ((folder / "all.parquet", {}), (data, engine))
+    )
+    assert_frame_equal(found.metrics, expected.metrics)
+    assert_frame_equal(found.findings, expected.findings)
+    assert found._assessment.rows == expected._assessment.rows
+
+
+class TestLocal:
+    @pytest.fixture(scope="class")
+    @classmethod
+    def spark(cls):
+        with session("local[2,2]") as started:
+            yield started
+
+    @pytest.mark.parametrize("name", CONFIGS)
+    def test_files_and_dataframes_give_what_polars_gives(self, spark, folder, name):
+        hold_equal(folder / "parts", folder, CONFIGS[name], engine="spark")
+        hold_equal(spark.read.parquet(str(folder / "all.parquet")).repartition(3), folder, CONFIGS[name])
+
+    def test_a_float32_score_meets_its_threshold(self, spark):
+        frame = spark.createDataFrame([(1, 0.7, "x")], "label int, score float, `a.b` string")
+        assert value(gate(frame, segments=["a.b"], **SCORED), "recall", **{"a.b": "x"}) == 1
+
+    def test_sparks_own_connectors_keep_partitions_as_text(self, spark, folder):
+        hold_equal((folder / "parts").as_uri(), folder, SCORED | {"segments": ["code"]}, engine="spark")
+
+    def test_a_retried_task_counts_once(self, spark, folder, tmp_path):
+        def flaky(batches):
+            from pyspark import TaskContext
+
+            yield from batches
+            if TaskContext.get().attemptNumber() == 0:
+                (tmp_path / "failed").touch()
+                raise OSError("lost after its rows were counted")
+
+        frame = spark.read.parquet(str(folder / "all.parquet")).repartition(2)
+        hold_equal(frame.mapInArrow(flaky, frame.schema), folder, SCORED)
+        assert (tmp_path / "failed").exists()
+
+    def test_tune_and_discover(self, spark, folder, project):
+        project.configure(input=str(folder / "parts"), segments=["g"], **SCORED)
+        for command, key in (("tune", "passing"), ("discover", "searched")):
+            project.command(command).expect(0)
+            project.command(command, "--engine", "spark", "-o", "spark").expect(0)
+            assert project.json(f"spark/{command}.json")[key] == project.json(f"reports/{command}.json")[key]
+
+    def test_a_mistake_found_on_an_executor_keeps_its_message(self, spark, project):
+        project.configure(outcomes(tp=2, g=[1, 2]), segments=["g"], engine="spark").command("run").expect(
+            2, '"g"', "nested"
+        )
+
+    def test_what_spark_cannot_do_is_refused_by_name(self, spark, project):
+        outcomes(tp=2).write_delta("delta")
+        for location in ("delta", Path("delta").absolute().as_uri()):
+            project.configure(input=location, engine="spark").command("run").expect(2, "Delta", "segmentgate.evaluate")
+        with pytest.raises(segmentgate.InputError, match="engine: spark"):
+            gate(outcomes(tp=1), engine="spark")
+
+
+def test_spark_submit_on_a_cluster_of_two_executors(folder, project):
+    need_spark()
+    project.configure(
+        input=str(folder / "parts"), checks=RECALL_FLOOR, **CONFIGS["derived columns, a filter and a window"]
+    )
+    project.command("run", "--as-of", "2026-03-15", "-o", "polars", "--report-only").expect(0)
+    script = project.write("gate.py", "from segmentgate.__main__ import main\n\nmain()\n")
+    settings = [part for name, text in LOOPBACK.items() for part in ("--conf", f"{name}={text}")]
+    submit = [Path(sys.executable).with_name("spark-submit"), "--master", "local-cluster[2,1,1024]", *settings, script]
+    environment = os.environ | ENVIRONMENT | {"SPARK_WORKER_DIR": str(project.folder / "work")}
+    arguments = ["run", "--as-of", "2026-03-15", "--engine", "spark", "--report-only"]
+    done = subprocess.run(
+        [*submit, *arguments], env=environment, capture_output=True, text=True, timeout=600, check=False
+    )
+    assert done.returncode == 0, done.stdout + done.stderr[-3000:]
+    assert_frame_equal(*(pl.read_parquet(f"{name}/counts.parquet").drop("run_id") for name in ("polars", "reports")))
+
+
+def test_without_the_extra_or_java_the_message_says_what_to_install(project, monkeypatch):
+    project.configure(outcomes(tp=1), engine="spark")
+    monkeypatch.setattr(spark_engine, "find_spec", lambda name: None)
+    project.command("run").expect(2, '".[spark]"')
