@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,11 +11,11 @@ import polars as pl
 
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
-from segmentgate.errors import GateError
+from segmentgate.errors import GateError, InputError
 from segmentgate.gate.assessment import Assessment
 from segmentgate.reports.digest import finding_passages
 from segmentgate.reports.tables import findings_table, metrics_table
-from segmentgate.runs import Run
+from segmentgate.runs import Run, parse_day
 from segmentgate.stages import assess_rows, publish
 from segmentgate.storage.folder import OutputFolder
 
@@ -43,7 +43,7 @@ class Result:
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Write the output folder, as `segmentgate run` does. The history is left alone."""
-        output = OutputFolder(Path(folder))
+        output = OutputFolder(Path(folder).expanduser())
         output.refuse_if_among([self._assessment.config.baseline_run], "the baseline")
         with output.claimed():
             publish(self._assessment, output)
@@ -66,7 +66,7 @@ def evaluate(
     data: Any,
     config: str | os.PathLike[str] | Mapping[str, Any] | Config,
     *,
-    as_of: date | None = None,
+    as_of: date | str | None = None,
     report_only: bool = False,
 ) -> Result:
     """Count, measure and judge. Nothing is written.
@@ -75,13 +75,35 @@ def evaluate(
     Raises `InputError` for a bad config or bad data, and for a config with no check of severity `error`
     unless `report_only` is set.
     """
-    if not isinstance(config, Config):
-        settings = Settings.from_mapping(config) if isinstance(config, Mapping) else Settings.from_file(Path(config))
-        config = settings.validated()
+    config = _validated(config)
     if not report_only:
         config.require_gate()
-    if data is not None:
-        paths = [data] if isinstance(data, str | os.PathLike) else data if isinstance(data, list | tuple) else []
-        named = Settings.from_mapping({"input": list(paths)}).validated().input
-        config, data = config.model_copy(update={"input": named}), None if paths else data
-    return Result(assess_rows(config, Run.start(as_of=as_of), data))
+    if isinstance(data, str | os.PathLike):
+        data = [data]
+    if isinstance(data, list | tuple):
+        if not (data and all(isinstance(item, str | os.PathLike) for item in data)):
+            raise InputError(
+                "a list of data must hold one or more paths. Pass rows as a Polars, pandas or Arrow table."
+            )
+        paths = Settings.from_mapping({"input": list(map(os.fspath, data))}).validated().input
+        config, data = config.model_copy(update={"input": paths}), None
+    elif data is not None:
+        config = config.model_copy(update={"input": ()})
+    return Result(assess_rows(config, Run.start(as_of=_day(as_of)), data))
+
+
+def _validated(config: object) -> Config:
+    if isinstance(config, Config):
+        return config
+    if isinstance(config, Mapping):
+        return Settings.from_mapping(config).validated()
+    if isinstance(config, str | os.PathLike):
+        return Settings.from_file(Path(config).expanduser()).validated()
+    raise InputError(f"a {type(config).__name__} is no config. Pass a path, a mapping or a Config.")
+
+
+def _day(as_of: date | str | None) -> date | None:
+    """Schedulers hand over times and text."""
+    if isinstance(as_of, datetime):
+        return (as_of.astimezone(UTC) if as_of.tzinfo else as_of).date()
+    return parse_day(as_of) if isinstance(as_of, str) else as_of

@@ -11,6 +11,13 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 
 
+def parse_day(text: str | None) -> date | None:
+    try:
+        return None if text is None else date.fromisoformat(text)
+    except ValueError:
+        raise InputError(f"--as-of {quoted([text])} is not a date. Write it like 2026-03-07.") from None
+
+
 @dataclass(frozen=True)
 class Run:
     id: str

@@ -1,6 +1,7 @@
 """Exit codes, and the one place that turns an exception into one."""
 
 import os
+import re
 
 from segmentgate.errors import InputError
 
@@ -15,9 +16,18 @@ def code_for(error: BaseException) -> int:
     )
 
 
+def shortened(text: str) -> str:
+    """With paths inside the working folder made relative to it."""
+    try:
+        here = os.path.join(os.getcwd(), "")
+    except OSError:  # The working folder is gone.
+        return text
+    return text if here == os.sep else re.sub(rf"""(?<![^\s("']){re.escape(here)}""", "", text)
+
+
 def explain(error: BaseException) -> str:
     if isinstance(error, InputError):
-        return str(error).replace(os.getcwd() + os.sep, "")
+        return shortened(str(error))
     if isinstance(error, KeyboardInterrupt):
         return "interrupted before a verdict was reached."
     cause = str(error).strip().partition("\n")[0][:500]

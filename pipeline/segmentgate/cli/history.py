@@ -54,15 +54,15 @@ def history(
             raise InputError(
                 "the config keeps no history. Set `history: history`, or name the folder after the command."
             )
-        if folder and not folder.is_dir():
-            raise InputError(f"the history {folder} does not exist. Check the path.")
+        if not Path(location).is_dir() and (folder or Path(location).exists()):
+            raise InputError(f"the history {location} is not a folder. Check the path.")
         runs = past_runs(History(Path(location)))
         runs = runs[-(last or (len(runs) if as_json else 30)) :]
         values = _segment(segment or [])
         metric, points = follow(runs, metric, values, class_name)
     if as_json:
         listed = [
-            {key: getattr(run, key) for key in ("id", "started_at", "as_of", "verdict", "tags", "rows")}
+            {key: getattr(run, key) for key in ("id", "started_at", "as_of", "verdict", "allowed", "tags", "rows")}
             | points.get(run.id, dict.fromkeys(("value", "low", "high", "support")))
             for run in runs
         ]
@@ -99,7 +99,7 @@ def _table(runs: list["PastRun"], metric: str, points: dict[str, dict[str, Any]]
             ),
             "" if run.rows is None else f"{run.rows:,}",
             decimal(value) if point else "",
-            "" if value is None or not point else f"{decimal(point['low'], 2)} to {decimal(point['high'], 2)}",
+            f"{decimal(point['low'], 2)} to {decimal(point['high'], 2)}" if point and point["low"] is not None else "",
             "" if value is None else Bar(1, 0, max(value, 0), width=_BAR_WIDTH),
         )
     return table

@@ -1,7 +1,6 @@
 """What the commands that write a folder share: find it, clear it, and only then look for mistakes."""
 
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,14 +11,13 @@ from pathlib import Path
 import typer
 
 from segmentgate.cli import screen
-from segmentgate.cli.exits import explain
+from segmentgate.cli.exits import explain, shortened
 from segmentgate.cli.options import DEFAULT_CONFIG, Flags
-from segmentgate.config.document import MAX_BYTES, parse_document
-from segmentgate.config.fields import URL
+from segmentgate.cli.salvage import salvaged
 from segmentgate.config.load import Settings, absolute
 from segmentgate.config.model import Config
 from segmentgate.errors import InputError
-from segmentgate.phrases import printable, quoted, suggestion
+from segmentgate.phrases import printable
 from segmentgate.storage.folder import RUN_FILES, OutputFolder
 
 # Past this many rows, Great Expectations is imported while Polars counts.
@@ -32,18 +30,6 @@ def read_settings(path: Path | None, *, optional: bool) -> Settings:
             return Settings()
         raise InputError("there is no config.yaml here. Draft one with `segmentgate init TABLE`, or name one with -c.")
     return Settings.from_file(path or DEFAULT_CONFIG)
-
-
-def _salvaged(path: Path) -> Settings:
-    """The top-level keys of a broken config that still parse by themselves, to tell where its output goes."""
-    values: dict[str, object] = {}
-    with suppress(OSError), path.open("rb") as file:
-        text = file.read(MAX_BYTES).removeprefix(b"\xef\xbb\xbf")
-        for found in re.finditer(rb"""(?m)^ ?["']?(output|history|baseline)["']?:[^\r\n]*(\r?\n  [^\r\n]*)*""", text):
-            with suppress(InputError):
-                content = parse_document(found[0].strip().rstrip(b","), str(path)).content
-                values |= content if isinstance(content, dict) else {}
-    return Settings(values, folder=path.parent)
 
 
 @dataclass(frozen=True)
@@ -59,7 +45,7 @@ class Job:
         return self.settings.validated()
 
     def path(self, name: str) -> str:
-        return printable(str(self.folder.path / name).removeprefix(os.getcwd() + os.sep))
+        return printable(shortened(str(self.folder.path / name)))
 
 
 @contextmanager
@@ -73,22 +59,25 @@ def job(
     judged: Sequence[str] = (),
 ) -> Iterator[Job]:
     with screen.errors_as_json(as_json):
-        arguments = [*(flags.inputs or ()), *judged]
-        mistake = _unknown_option(context, [*arguments, *context.args])
+        # A mistake waits until the folder is clear, wherever the folder can be told in spite of it.
+        mistake: InputError | None = context.obj
         try:
-            settings = read_settings(path, optional=bool(arguments))
+            settings = read_settings(path, optional=bool(flags.inputs or judged))
         except InputError as error:
-            if not (flags.output or (path or DEFAULT_CONFIG).is_file()):
-                raise mistake or error from None
-            settings, mistake = _salvaged(path or DEFAULT_CONFIG), mistake or error
+            settings, mistake = salvaged(path or DEFAULT_CONFIG), mistake or error
+            if path and not (flags.output or path.is_file()):
+                raise mistake from None
         location = (
             absolute(flags.output) if flags.output else settings.path("output") or absolute("reports", settings.folder)
         )
-        if URL.match(location):
-            raise InputError("`output` must be a local folder. Copy it to the object store afterwards.")
+        if mistake and not (flags.output or os.path.exists(location) or (path or DEFAULT_CONFIG).is_file()):
+            raise mistake  # Nothing to clear, and nothing says that this is a project's folder.
         folder = OutputFolder(Path(location), names)
         if names == RUN_FILES:
-            _refuse_to_lose_runs(folder, settings, flags, judged)
+            try:
+                _refuse_to_lose_runs(folder, settings, flags, judged)
+            except InputError as error:
+                raise context.obj or error from None
         with folder.claimed(explain):
             yield Job(settings, folder, mistake)
 
@@ -98,16 +87,6 @@ def _refuse_to_lose_runs(folder: OutputFolder, settings: Settings, flags: Flags,
     folder.refuse_if_among([flags.baseline or settings.path("baseline", "run")], "the baseline")
     if history := settings.path("history"):
         folder.refuse_if_among([history, Path(history, folder.path.name)], "part of the history")
-
-
-def _unknown_option(context: typer.Context, arguments: Sequence[str]) -> InputError | None:
-    """The parser lets these through, so that a mistyped flag too clears the earlier verdict."""
-    known = [name for parameter in context.command.params for name in parameter.opts if name.startswith("--")]
-    for argument in arguments:
-        if argument.startswith("-") and not os.path.exists(argument):
-            name = argument.partition("=")[0]
-            return InputError(f"there is no option {quoted([name])}. {suggestion(name, known)}")
-    return None
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import gc
 import os
 import sys
-import traceback
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
@@ -12,8 +11,10 @@ import typer
 
 from segmentgate import __version__
 from segmentgate.cli import advice, exits, history, init, run, screen, validate
+from segmentgate.cli.usage import Commands
 
 app = typer.Typer(
+    cls=Commands,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -46,15 +47,12 @@ def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
         except typer.Exit:
             raise
         except BaseException as error:
-            if os.getenv(exits.DEBUG):
-                traceback.print_exc()
-            screen.complain(exits.explain(error))
+            screen.complain(error)
             raise typer.Exit(exits.code_for(error)) from None
 
     return guarded
 
 
-_CLEARS_OUTPUT = (run.run, run.judge, advice.tune, advice.discover)
 for _command in (
     run.run,
     validate.validate,
@@ -65,12 +63,15 @@ for _command in (
     advice.discover,
     validate.schema,
 ):
-    app.command(context_settings={"ignore_unknown_options": _command in _CLEARS_OUTPUT})(_with_exit_codes(_command))
+    app.command()(_with_exit_codes(_command))
 
 
 def main() -> None:
     # Imports make millions of objects that live to the end. Searching them for cycles costs a second.
     gc.set_threshold(1_000_000)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # Closed by the caller, as some daemons do.
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     try:
         app(args=sys.argv[1:], prog_name="segmentgate")
     finally:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -65,13 +64,6 @@ def pair(text: str, flag: str, example: str) -> tuple[str, str]:
     if not (equals and key.strip()):
         raise InputError(f"{flag} {quoted([text])} needs a name, an equals sign and a value, such as {flag} {example}.")
     return key.strip(), value
-
-
-def parse_day(text: str | None) -> date | None:
-    try:
-        return None if text is None else date.fromisoformat(text)
-    except ValueError:
-        raise InputError(f"--as-of {quoted([text])} is not a date. Write it like 2026-03-07.") from None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,12 +11,13 @@ import typer
 from segmentgate.cli import options, screen
 from segmentgate.cli.exits import BY_VERDICT, explain
 from segmentgate.errors import InputError
+from segmentgate.phrases import printable
+from segmentgate.runs import Run, parse_day
 from segmentgate.versions import error_document
 
 if TYPE_CHECKING:
     from segmentgate.cli.job import Job
     from segmentgate.gate.assessment import Assessment
-    from segmentgate.runs import Run
 
 
 def run(
@@ -54,8 +55,8 @@ def run(
 
     flags = options.Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json) as work:
-        this = start(run_id, as_of, tags)
-        with _errors_kept(work, this):
+        _refuse_own_baseline(work, flags, run_id)
+        with _errors_kept(work, run_id, as_of, tags) as this:
             config = work.config(flags)
             if not report_only:
                 config.require_gate()
@@ -71,8 +72,9 @@ def run(
 def judge(
     context: typer.Context,
     folders: Annotated[
-        list[str], typer.Argument(metavar="RUN_DIR...", help="Output folders, or entries of a history.")
-    ],
+        list[str] | None,
+        typer.Argument(metavar="RUN_DIR...", help="Output folders, or entries of a history.", show_default=False),
+    ] = None,
     config_path: options.ConfigPath = None,
     output: options.Output = None,
     as_json: options.Json = False,
@@ -93,10 +95,12 @@ def judge(
     from segmentgate.cli.job import counting, job
 
     flags = options.Flags.among(locals())
-    with job(context, config_path, flags, as_json=as_json, judged=folders) as work:
+    with job(context, config_path, flags, as_json=as_json, judged=folders or ()) as work:
         this = start(run_id, as_of, tags)
         if work.mistake:
             raise work.mistake
+        if not folders:
+            raise InputError("there is no run to judge. Name output folders, or entries of a history.")
         from segmentgate.stages import assess_saved, publish
         from segmentgate.storage.pooling import inherit
         from segmentgate.storage.saved import SavedRun
@@ -113,21 +117,29 @@ def judge(
     raise typer.Exit(0 if report_only else BY_VERDICT[result.verdict])
 
 
-def start(run_id: str | None, as_of: str | None, tags: list[str] | None = None) -> "Run":
-    from segmentgate.runs import Run
+def start(run_id: str | None, as_of: str | None, tags: list[str] | None = None) -> Run:
+    pairs = (options.pair(printable(tag), "--tag", "model=v7") for tag in tags or ())
+    return Run.start(run_id, parse_day(as_of), dict(pairs))
 
-    return Run.start(
-        run_id, options.parse_day(as_of), dict(options.pair(tag, "--tag", "model=v7") for tag in tags or ())
-    )
+
+def _refuse_own_baseline(work: "Job", flags: options.Flags, run_id: str | None) -> None:
+    """A script that takes the newest entry for its baseline would compare a retry with itself."""
+    from segmentgate.storage.folder import same_folder
+
+    history, baseline = work.settings.path("history"), flags.baseline or work.settings.path("baseline", "run")
+    if history and baseline and run_id and same_folder(Path(history, run_id), baseline):
+        raise InputError(f"the baseline {baseline} is the entry that this run replaces. Choose an earlier run.")
 
 
 @contextmanager
-def _errors_kept(work: "Job", this: "Run") -> Iterator[None]:
+def _errors_kept(work: "Job", run_id: str | None, as_of: str | None, tags: list[str] | None) -> Iterator[Run]:
     """The history keeps a run that ends in an error too, so that a retry never hides behind an earlier pass."""
     from segmentgate.storage.history import History
 
+    this = start(run_id, None)
     try:
-        yield
+        this = start(run_id, as_of, tags)
+        yield this
     except BaseException as error:
         if (history := work.settings.path("history")) and "://" not in history:
             document = json.dumps(error_document(explain(error)) | {"run": this.about()}, indent=1).encode()

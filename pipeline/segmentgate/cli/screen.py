@@ -3,17 +3,23 @@
 import json
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TextIO
 
 from rich.console import Console, RenderableType
 
-from segmentgate.cli.exits import explain
+from segmentgate.cli.exits import DEBUG, explain
 from segmentgate.phrases import printable
 from segmentgate.versions import error_document
 
 _PIPED_WIDTH = 120
+
+
+def _abandon(stream: TextIO) -> None:
+    """Or Python would try the stream again as it ends, and exit 120."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def emit(data: bytes) -> None:
@@ -21,7 +27,7 @@ def emit(data: bytes) -> None:
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _abandon(sys.stdout)
         # A reader that has seen enough, such as `head`, must not change the exit code.
         if not isinstance(error, BrokenPipeError):
             raise
@@ -36,9 +42,10 @@ def errors_as_json(wanted: bool) -> Iterator[None]:
     """With --json, stdout holds a document also when there is an error."""
     try:
         yield
-    except Exception as error:
+    except BaseException as error:  # A panic in Polars is no Exception.
         if wanted:
-            emit_json(error_document(explain(error)))
+            with suppress(OSError):
+                emit_json(error_document(explain(error)))
         raise
 
 
@@ -52,9 +59,13 @@ def show(parts: Iterable[RenderableType]) -> None:
     emit("".join(lines).encode(console.encoding, "backslashreplace"))
 
 
-def complain(message: str) -> None:
-    with suppress(OSError):
-        print(f"Error: {printable(message)}", file=sys.stderr)
+def complain(error: BaseException) -> None:
+    try:
+        if os.getenv(DEBUG):
+            traceback.print_exception(error)
+        print(f"Error: {printable(explain(error))}", file=sys.stderr, flush=True)
+    except OSError:
+        _abandon(sys.stderr)
 
 
 @contextmanager

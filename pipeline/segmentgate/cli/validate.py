@@ -9,6 +9,7 @@ from rich.text import Text
 
 from segmentgate.cli import options, screen
 from segmentgate.phrases import plural, printable
+from segmentgate.versions import FORMAT_VERSION
 
 
 def validate(
@@ -34,7 +35,10 @@ def validate(
         if not report_only:
             config.require_gate()
     if as_json:
-        screen.emit_json({"valid": True, "config": config.resolved(), "config_sha256": sha256(config.resolved())})
+        resolved = config.resolved()
+        screen.emit_json(
+            {"format_version": FORMAT_VERSION, "valid": True, "config": resolved, "config_sha256": sha256(resolved)}
+        )
     elif not quiet:
         size = f"{plural(len(config.checks), 'check')} over {plural(len(config.segmentations), 'segmentation')}"
         screen.show([Text(printable(f"{config_path or options.DEFAULT_CONFIG} is valid: {size}."))])

@@ -35,6 +35,7 @@ def _write(table: pl.DataFrame, result: Assessment, file: BinaryIO, **more: Any)
     metadata = {
         "format_version": FORMAT_VERSION,
         "verdict": result.verdict,
+        "allowed": result.count("inconclusive", allowed=True),
         "run": run.about(),
         "rows": asdict(result.rows),
     }
@@ -63,7 +64,6 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
         _named(spelled.collect(), result),
         result,
         file,
-        allowed=result.count("inconclusive", allowed=True),
         config=result.config.resolved(),
         segmentations=result.config.segmentations,
         scored=list(counts.scores),

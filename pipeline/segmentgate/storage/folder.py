@@ -13,7 +13,9 @@ from typing import BinaryIO
 
 from filelock import FileLock
 
+from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
+from segmentgate.storage.ownership import foreign_files
 from segmentgate.versions import error_document
 
 # What each command writes. Its first file is the one that says how it ended: removed first, and written last.
@@ -33,21 +35,6 @@ RUN_FILES = (
 TUNE_FILES = ("tune.json", "tune.html")
 DISCOVER_FILES = ("discover.json", "discover.html")
 LOCK = ".segmentgate.lock"
-
-_MARKS = (b"segmentgate", b'"format_version"', b'"verdict"', b'"segmentation","segment"')
-_HEAD_BYTES = 2048
-
-
-def is_ours(path: Path) -> bool:
-    """Each of our files names the product or its format near its start, or in its Parquet footer."""
-    with path.open("rb") as file:
-        text = file.read(_HEAD_BYTES)
-        if text.startswith(b"PAR1"):
-            file.seek(-8, os.SEEK_END)
-            footer = int.from_bytes(file.read(4), "little")
-            file.seek(max(file.tell() - 4 - footer, 0))
-            return b'{"format_version"' in file.read(footer)
-    return not text or any(mark in text for mark in _MARKS)
 
 
 def write_atomically(path: Path, write: Callable[[BinaryIO], object]) -> None:
@@ -88,53 +75,71 @@ class OutputFolder:
     @contextmanager
     def claimed(self, explain: Callable[[BaseException], str] = str) -> Iterator[None]:
         """Clear the earlier results and hold the folder. An error inside leaves its message and no results."""
+        if URL.match(self.path.as_posix()):
+            raise InputError("the output must be a local folder. Copy it to the object store afterwards.")
         if self.path.is_file():
             raise InputError(f"the output folder {self.path} is a file. Choose a folder with -o.")
         self.path.mkdir(parents=True, exist_ok=True)
-        self._forget_verdict()  # Before waiting for another run: this one may be killed while it waits.
-        with FileLock(self.path / LOCK):
-            try:
-                if foreign := self._clear():
-                    raise InputError(
-                        f"{foreign[0]} was not written by segmentgate, which needs that name. "
-                        "Move the file, or choose another folder with -o."
-                    )
-                yield
-            except BaseException as error:
-                with suppress(OSError):
-                    if self.path / self.names[0] not in self._clear():
-                        document = _encoded_error(explain(error))
-                        write_atomically(self.path / self.names[0], lambda file: file.write(document))
-                raise
+        lock = FileLock(self.path / LOCK)
+        try:
+            self._remove(self.names[:1])  # Before waiting for another run: this one may be killed while it waits.
+            lock.acquire()
+        except OSError as error:
+            if not self._leave_error(explain(error)):
+                raise OSError(f"{error}. {self.path / self.names[0]} is from an earlier run") from error
+            raise
+        try:
+            self._clear()
+            yield
+        except BaseException as error:
+            self._leave_error(explain(error))
+            raise
+        finally:
+            lock.release()
 
     def write(self, files: Mapping[str, Callable[[BinaryIO], object]]) -> None:
         for name in sorted(files, key=self.names.index, reverse=True):
             write_atomically(self.path / name, files[name])
 
-    def _forget_verdict(self) -> None:
-        verdict = self.path / self.names[0]
-        try:
-            if verdict.is_file() and is_ours(verdict):
-                verdict.unlink()
-        except FileNotFoundError:
-            return  # Another run has just done the same.
-        except PermissionError as error:
-            # A folder that may not be changed can still hold a file that may.
+    def _ours(self, names: tuple[str, ...]) -> list[Path]:
+        foreign = foreign_files(self.path, names)
+        return [path for name in names if (path := self.path / name).is_file() and path not in foreign]
+
+    def _remove(self, names: tuple[str, ...]) -> None:
+        for path in self._ours(names):
+            path.unlink(missing_ok=True)
+
+    def _clear(self) -> None:
+        self._remove(self.names)
+        if foreign := foreign_files(self.path, self.names):
+            raise InputError(
+                f"{foreign[0]} was not written by segmentgate, which needs that name. "
+                "Move the file, or choose another folder with -o."
+            )
+        for name in self.names:
+            _draft_of(self.path / name).unlink(missing_ok=True)
+
+    def _leave_error(self, message: str) -> bool:
+        """As far as the disk allows. Returns whether the earlier verdict is gone."""
+        document = json.dumps(error_document(message), indent=1).encode() + b"\n"
+        verdict, gone = self.path / self.names[0], False
+        with suppress(OSError):
+            self._withdraw(verdict.name, document)
+            gone = True
+        for name in self.names[1:]:
             with suppress(OSError):
-                verdict.write_bytes(_encoded_error(f"cannot write to {self.path}: {error.strerror}."))
-            raise
+                self._withdraw(name, b"")
+        with suppress(OSError):
+            if not os.path.lexists(verdict):
+                write_atomically(verdict, lambda file: file.write(document))
+        return gone
 
-    def _clear(self) -> list[Path]:
-        """Remove our files, and return other people's that have the same names."""
-        foreign = []
-        for path in (self.path / name for name in self.names):
-            with suppress(FileNotFoundError, NotADirectoryError):
-                _draft_of(path).unlink()
-            with suppress(FileNotFoundError):
-                if path.is_file():
-                    path.unlink() if is_ours(path) else foreign.append(path)
-        return foreign
-
-
-def _encoded_error(message: str) -> bytes:
-    return json.dumps(error_document(message), indent=1).encode() + b"\n"
+    def _withdraw(self, name: str, replacement: bytes) -> None:
+        """A folder that may not be changed can still hold files that may."""
+        for path in self._ours((name,)):
+            try:
+                path.unlink(missing_ok=True)
+            except PermissionError:
+                if path.is_symlink() or path.stat().st_nlink > 1:
+                    raise  # The file has another name, under which it may be somebody's record.
+                path.write_bytes(replacement)

@@ -1,16 +1,17 @@
 """The history: a folder for each run, in the output folder's format. An entry appears whole or not at all."""
 
-import os
 import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from glob import glob
 from pathlib import Path
 from typing import BinaryIO
 
 from filelock import FileLock
 
 from segmentgate.errors import InputError
-from segmentgate.storage.folder import LOCK, RUN_FILES, OutputFolder, is_ours
+from segmentgate.storage.folder import LOCK, RUN_FILES, OutputFolder
+from segmentgate.storage.ownership import foreign_files
 
 # Two levels down, so that a query over history/*/metrics.parquet never meets unfinished work.
 _WORK = ".segmentgate-work"
@@ -27,7 +28,8 @@ class History:
         self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path / LOCK):
             self._tidy()
-            self._refuse_foreign(entry)
+            if foreign := [entry] if entry.is_symlink() else foreign_files(entry, RUN_FILES):
+                raise InputError(f"{foreign[0]} was not written by segmentgate. Move it, or choose another --run-id.")
             try:
                 (work / "replaced").mkdir(parents=True)
                 (work / "new").mkdir()
@@ -40,31 +42,28 @@ class History:
 
     def entries(self) -> list[Path]:
         """With an entry that a killed retry had moved aside and not yet replaced."""
-        found = {
-            folder.name: folder
-            for parent in (self.path / _WORK / "replaced", self.path)
-            if parent.is_dir()
-            for folder in parent.iterdir()
-            if (folder / "report.json").is_file()
-        }
-        return list(found.values())
+        reports = [
+            self.path / name
+            for pattern in (f"{_WORK}/replaced/*/report.json", "*/report.json")
+            for name in glob(pattern, root_dir=self.path)
+        ]
+        return list({report.parent.name: report.parent for report in reports}.values())
 
     def _tidy(self) -> None:
-        """Finish what a run left, killed or not. Other people's files in a replaced entry move to the new one."""
+        """Finish what a run left, killed or not."""
         work = self.path / _WORK
-        for old in list((work / "replaced").iterdir()) if (work / "replaced").is_dir() else ():
-            entry = self.path / old.name
-            if not entry.exists():
+        for old in list(work.glob("replaced/*")):
+            if (entry := self.path / old.name).exists():
+                _hand_over(old, entry)
+            else:
                 old.rename(entry)
-                continue
-            for path in [path for path in old.rglob("*") if not path.is_dir()]:
-                if (name := path.relative_to(old).as_posix()) not in RUN_FILES:
-                    os.renames(path, entry / name)
         if work.exists():
             shutil.rmtree(work)
 
-    @staticmethod
-    def _refuse_foreign(entry: Path) -> None:
-        taken = [entry] if entry.is_file() else [entry / name for name in RUN_FILES if (entry / name).is_file()]
-        if foreign := [path for path in taken if path == entry or not is_ours(path)]:
-            raise InputError(f"{foreign[0]} was not written by segmentgate. Move it, or choose another --run-id.")
+
+def _hand_over(old: Path, entry: Path) -> None:
+    """Move other people's files, such as a signed copy of the page, from a replaced entry to the new one."""
+    for path in [*old.iterdir(), *old.glob("gx/*")]:
+        if (name := path.relative_to(old).as_posix()) not in (*RUN_FILES, "gx"):
+            (entry / name).parent.mkdir(exist_ok=True)
+            path.rename(entry / name)

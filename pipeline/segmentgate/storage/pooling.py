@@ -1,24 +1,22 @@
 """When saved runs may be added together, or serve as a baseline."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts, merged
-from segmentgate.counting.values import as_stored, class_keys
+from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import quoted
-from segmentgate.sources.table import InputFile, loose
+from segmentgate.sources.table import loose
+from segmentgate.storage.overlap import distinct_rows, refuse_same_rows
 from segmentgate.storage.saved import SavedRun
 
-# Two files of this size do not have the same bytes by chance.
-_TELLING_BYTES = 1 << 16
+_MATCH_CONFIG = "Counts cannot be made over: match the config to the run, or run it again."
 
 # What a run's counts mean, by the key that sets it.
 _MEANINGS: dict[str, Callable[[Config], Any]] = {
@@ -70,77 +68,56 @@ def inherit(settings: Settings, runs: Sequence[SavedRun]) -> None:
         inherited.append("baseline")
     saved = {key: value for key, value in first.resolved().items() if key in inherited}
     own = {key: value for key, value in settings.values.items() if value is not None}
-    if own.get("task", first.task) != first.task:
-        _refuse_difference(
-            "task", ("the config", own["task"]), (runs[0].folder, first.task), "Match the config to the runs."
-        )
-    if isinstance(own.get("columns"), dict):
-        own["columns"] = saved["columns"] | own["columns"]
+    _refuse_contradiction(own, runs)
+    for key in ("columns", "derive"):
+        if isinstance(own.get(key), dict):
+            own[key] = saved[key] | own[key]
     settings.values = saved | own
+
+
+def _refuse_contradiction(own: dict[str, Any], runs: Sequence[SavedRun]) -> None:
+    """What must be compared before inheriting: a verdict on one column must not go out under another's name."""
+    columns = own["columns"] if isinstance(own.get("columns"), dict) else {}
+    for run in runs:
+        counted = run.config.resolved()
+        pairs = {"task": (own.get("task"), counted["task"])}
+        if run.config.prediction_column:
+            pairs["score_threshold"] = own.get("score_threshold"), None
+        for part in ("label", "prediction", "score"):
+            if part == "prediction" or part in counted["columns"]:
+                pairs[f"columns.{part}"] = columns.get(part), counted["columns"].get(part)
+        for key, (mine, theirs) in pairs.items():
+            if mine is not None and loose(str(mine)) != loose(str(theirs)):
+                _refuse_difference(key, ("the config", mine), (run.folder, theirs), _MATCH_CONFIG)
 
 
 def pooled(runs: Sequence[SavedRun], config: Config) -> tuple[Counts, list[Origin], list[Notice]]:
     for run in runs:
         _refuse_misfit(run, config)
-    origins = [(run, origin) for run in runs for origin in run.origins]
-    notices = list(_refuse_same_rows(origins))
-    return merged([run.counts(config.segmentations) for run in runs]), [origin for _, origin in origins], notices[:1]
+    held = [(run.folder, origin) for run in runs for origin in run.origins]
+    notices, origins = refuse_same_rows(held), [origin for _, origin in held]
+    counts = merged([run.counts(config.segmentations, paired=config.paired) for run in runs])
+    kept, read = counts.rows - counts.filtered, distinct_rows(origins)
+    # Runs that kept different rows of one file have each read it whole.
+    return counts if read is None else replace(counts, filtered=read - kept), origins, notices
 
 
 def _refuse_misfit(run: SavedRun, config: Config) -> None:
-    remedy = "Counts cannot be made over: match the config to the run, or run it again."
+    def refuse(key: str, mine: Any, theirs: Any) -> None:
+        _refuse_difference(key, ("the config", mine), (run.folder, theirs), _MATCH_CONFIG)
+
     for key, meaning in _MEANINGS.items():
         if key != "baseline" or config.paired:
-            _refuse_difference(key, ("the config", meaning(config)), (run.folder, meaning(run.config)), remedy)
+            refuse(key, meaning(config), meaning(run.config))
     for origin in run.origins:
         for column, values in config.filter.items():
             if not (column in origin.filter and set(origin.filter[column]) <= set(values)):
-                _refuse_difference(
-                    f"filter.{column}", ("the config", list(values)), (run.folder, origin.filter.get(column)), remedy
-                )
+                refuse(f"filter.{column}", list(values), origin.filter.get(column))
+        # Each run chose its own days: that is what lets the daily config pool a week.
+        if config.window:
+            refuse("window.column", config.window.column, origin.window and origin.window[0])
     for columns in config.segmentations:
         run.require(columns)
     for check in config.checks:
         for columns in config.covered_by(check) if METRICS[check.metric].needs_scores else ():
             run.require(columns, scored=True)
-
-
-def _marks(file: InputFile) -> Iterator[tuple[object, ...]]:
-    """What shows that two files are one: the same place and time, or too many of the same bytes."""
-    if file.path and file.rows != 0:
-        yield "place", file.path, file.size, file.modified
-        if file.fingerprint:
-            telling = (file.size or 0) >= _TELLING_BYTES or file.fingerprint.startswith("delta:")
-            yield "bytes" if telling else "few bytes", file.fingerprint
-
-
-def _refuse_same_rows(origins: Sequence[tuple[SavedRun, Origin]]) -> Iterator[Notice]:
-    holders: defaultdict[tuple[object, ...], dict[int, str | None]] = defaultdict(dict)
-    for number, (_, origin) in enumerate(origins):
-        holders["run", origin.run_id, origin.started_at][number] = None
-        for file in origin.inputs:
-            for mark in _marks(file):
-                holders[mark][number] = file.path
-    for mark, paths in holders.items():
-        for a, b in combinations(paths, 2):
-            (first, mine), (second, theirs) = origins[a], origins[b]
-            if _disjoint(mine, theirs):
-                continue
-            both = f"{first.folder} and {second.folder}"
-            if mark[0] == "few bytes":
-                yield Notice(
-                    "identical_inputs", f"{both} read files with the same bytes. Check that their rows differ."
-                )
-                continue
-            shared = f"the run {quoted([mine.run_id])}" if mark[0] == "run" else f"rows of {paths[a]}"
-            raise InputError(f"{both} both hold {shared}, so the same rows would count twice. Leave one out.")
-
-
-def _disjoint(first: Origin, second: Origin) -> bool:
-    def kept(origin: Origin, column: str) -> set[str | None]:
-        return {as_stored(value, text_column=False) for value in origin.filter[column]}
-
-    if any(not kept(first, column) & kept(second, column) for column in first.filter.keys() & second.filter.keys()):
-        return True
-    a, b = first.window, second.window
-    return bool(a and b and a[0] == b[0] and (a[2] < b[1] or b[2] < a[1]))

@@ -1,7 +1,9 @@
 """Opening the counts of an earlier run."""
 
 import json
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,15 @@ from segmentgate.reports.tables import METADATA_KEY
 from segmentgate.sources.table import InputFile, loose
 from segmentgate.versions import FORMAT_VERSION
 
+_ERROR_REPORT = re.compile(rb'\{\s*"format_version": ?\d+,\s*"verdict": ?"error"')
+DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
 
 def read_metadata(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             metadata: dict[str, Any] = json.loads(pl.read_parquet_metadata(file)[METADATA_KEY])
-    except (FileNotFoundError, KeyError, ValueError, pl.exceptions.PolarsError):
+    except (FileNotFoundError, KeyError, ValueError, *DAMAGE):
         raise InputError(
             f"{path} is missing or damaged. Name a complete output folder, or run that job again."
         ) from None
@@ -40,13 +45,13 @@ def ending_of(folder: Path) -> dict[str, Any]:
     report = folder / "report.json"
     if not report.is_file():
         raise InputError(f"{folder} holds no finished run: it has no report.json. Name the output folder of a run.")
-    if not (folder / "counts.parquet").exists():
-        try:
-            document = json.loads(report.read_bytes())
-        except ValueError:
-            document = None
-        if isinstance(document, dict) and document.get("verdict") == "error":
-            return document
+    with report.open("rb") as file:
+        # Only the start is read of a whole report, which may hold megabytes.
+        if _ERROR_REPORT.match(head := file.read(100)):
+            try:
+                return dict(json.loads(head + file.read()))
+            except ValueError:
+                return {"verdict": "error"}
     return read_metadata(folder / "counts.parquet")
 
 
@@ -64,7 +69,7 @@ class SavedRun:
             )
         return cls(Path(folder), metadata)
 
-    @property
+    @cached_property
     def config(self) -> Config:
         return Config.model_validate(self.metadata["config"])
 
@@ -77,12 +82,15 @@ class SavedRun:
 
     def source_of(self, columns: Segmentation, *, scored: bool = False) -> Segmentation | None:
         """The coarsest saved segmentation that rolls up to these columns."""
-        saved = self.metadata["scored" if scored else "segmentations"]
-        return min(
-            (tuple(other) for other in saved if set(map(loose, columns)) <= set(map(loose, other))),
-            key=len,
-            default=None,
-        )
+        saved = [tuple(other) for other in self.metadata["scored" if scored else "segmentations"]]
+        sources = [other for other in saved if set(self._spelled(columns)) <= set(other)]
+        return min(sources, key=len, default=None)
+
+    def _spelled(self, columns: Segmentation) -> Segmentation:
+        """As the run named them. As in a table, letter case matters only where two names differ in nothing else."""
+        known = {name for other in self.metadata["segmentations"] for name in other}
+        alike = {column: [name for name in known - set(columns) if loose(name) == loose(column)] for column in columns}
+        return tuple(alike[name][0] if name not in known and len(alike[name]) == 1 else name for name in columns)
 
     def require(self, columns: Segmentation, *, scored: bool = False) -> None:
         if self.source_of(columns, scored=scored) is None:
@@ -92,8 +100,8 @@ class SavedRun:
                 f"{'`columns.score` and this check' if scored else 'that in `segments`'}, or drop that check."
             )
 
-    def counts(self, segmentations: list[Segmentation]) -> Counts:
-        """The counts of those segmentations that the saved ones roll up to."""
+    def counts(self, segmentations: list[Segmentation], *, paired: bool = False) -> Counts:
+        """The counts of those segmentations that the saved ones roll up to; `paired` keeps the baseline's answers."""
         config = self.config
         table = self._read("counts.parquet")
         baseline_threshold = config.baseline and config.baseline.score_threshold
@@ -101,8 +109,10 @@ class SavedRun:
             if threshold is not None:
                 below = class_key(pl.col(part)) != class_keys([config.positive])[0]
                 table = table.with_columns(pl.when(below).then(pl.lit(NOT_POSITIVE)).otherwise(part).alias(part))
+        if not paired:
+            table = table.with_columns(baseline=pl.lit(None, pl.String))
         cells = {
-            columns: summed(_keyed(table, source, columns, *CLASS_COLUMNS, "fault", *SUMS), columns)
+            columns: summed(self._keyed(table, source, columns, *CLASS_COLUMNS, "fault", *SUMS), columns)
             for columns in segmentations
             if (source := self.source_of(columns)) is not None
         }
@@ -124,7 +134,7 @@ class SavedRun:
         table = self._read("scores.parquet").cast({"support": pl.Float64})
         table = table.group_by("segmentation", "segment", "positive", "of_baseline").agg(*lists)
         return {
-            columns: compacted([_keyed(table, source, columns, "positive", "of_baseline", *lists)])
+            columns: compacted([self._keyed(table, source, columns, "positive", "of_baseline", *lists)])
             for columns in segmentations
             if (source := self.source_of(columns, scored=True)) is not None
         }
@@ -137,18 +147,14 @@ class SavedRun:
             )
         try:
             return pl.read_parquet(path, glob=False, hive_partitioning=False)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except DAMAGE:
             raise InputError(f"{path} is damaged. Run that job again.") from None
 
-
-def _keyed(table: pl.DataFrame, source: Segmentation, columns: Segmentation, *others: str) -> pl.DataFrame:
-    rows = table.filter(segmentation=segmentation_name(source))
-    if not columns:
-        return rows.select(others)
-    values = rows["segment"].str.json_decode(pl.Struct(dict.fromkeys(source, pl.String))).struct.unnest().get_columns()
-    by_name = {loose(series.name): series for series in values} | {series.name: series for series in values}
-    chosen = (
-        by_name.get(column, by_name[loose(column)]).alias(key)
-        for column, key in zip(columns, keys(columns), strict=True)
-    )
-    return rows.select(*chosen, *others)
+    def _keyed(self, table: pl.DataFrame, source: Segmentation, columns: Segmentation, *others: str) -> pl.DataFrame:
+        """The rows of `source`, with a key for each of these columns in place of the segment's JSON."""
+        rows = table.filter(segmentation=segmentation_name(source))
+        if not columns:
+            return rows.select(others)
+        values = rows["segment"].str.json_decode(pl.Struct(dict.fromkeys(source, pl.String))).struct.unnest()
+        names = zip(self._spelled(columns), keys(columns), strict=True)
+        return rows.select(*(values.get_column(name).alias(key) for name, key in names), *others)

@@ -13,7 +13,7 @@ from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import printable, quoted, segment_name, suggestion
 from segmentgate.storage.history import History
-from segmentgate.storage.saved import ending_of
+from segmentgate.storage.saved import DAMAGE, ending_of
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def past_runs(history: History) -> list[PastRun]:
     for folder in history.entries():
         try:
             ending: dict[str, Any] = ending_of(folder)
-        except InputError:
+        except (InputError, OSError):
             ending = {"verdict": "damaged"}
         run = ending.get("run", {})
         runs.append(
@@ -63,7 +63,7 @@ def trend(runs: Sequence[PastRun], wanted: pl.Expr) -> pl.DataFrame:
         path = run.folder / "metrics.parquet"
         try:
             rows = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(wanted).collect()
-        except (OSError, pl.exceptions.PolarsError):
+        except (OSError, *DAMAGE):
             continue  # A run that ended in an error has no metrics, and an entry may be replaced while we read.
         frames.append(rows.with_columns(run_id=pl.lit(run.id), verdict=pl.lit(run.verdict)))
     return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame()
