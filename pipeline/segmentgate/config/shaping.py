@@ -1,6 +1,7 @@
 """The parts of the config that say how to read rows, and which to keep."""
 
 import codecs
+import re
 from datetime import date, timedelta
 from itertools import pairwise
 from typing import Annotated, Literal, Self
@@ -51,6 +52,8 @@ class Window(Section):
     """How many days to keep."""
     lag_days: int = Field(0, ge=0, le=36_600)
     """How many days before `--as-of` the last of them is."""
+    skip_undated: bool = False
+    """Count rows without a date as filtered. Otherwise they are an error."""
 
     def span(self, as_of: date) -> tuple[date, date]:
         last = as_of - timedelta(self.lag_days)
@@ -75,6 +78,15 @@ class Csv(Section):
         except (LookupError, ValueError):
             raise ValueError(f"{quoted([encoding])} is unknown. Try utf-8, cp1252 or utf-16.") from None
         return codecs.lookup(encoding).name
+
+    @field_validator("date_format")
+    @classmethod
+    def _whole_date(cls, pattern: str | None) -> str | None:
+        if pattern is not None and not re.search("%-?[YyGFDs+]", pattern):
+            raise ValueError(f'{quoted([pattern])} has no year. Write a pattern such as "%d/%m/%Y".')
+        if pattern is not None and "%Z" in pattern:
+            raise ValueError("%Z would ignore the time zone. Write times with an offset such as +01:00, and use %z.")
+        return pattern
 
     @field_validator("separator")
     @classmethod

@@ -11,6 +11,7 @@ from segmentgate.phrases import quoted
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "nat", "<na>", "null", "none", "\\n", "-"]
 _TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M%#z", " %H:%M:%S%.f%#z"]
 _CLEAR_DATES = ["%Y-%m-%d", "%Y%m%d", "%d-%B-%Y", "%d-%B-%y", "%B-%d-%Y"]
+_ORDERS = [("%d-%m-%Y", "%d-%m-%y"), ("%m-%d-%Y", "%m-%d-%y"), ("%y-%m-%d",)]
 
 
 def _present(texts: pl.Series) -> pl.Series:
@@ -19,8 +20,11 @@ def _present(texts: pl.Series) -> pl.Series:
 
 
 def parse_numbers(texts: pl.Series, options: Csv, separator: str | None, where: str) -> pl.Series:
+    # A point could group thousands only in a file that leaves the comma free for decimals, and never after a 0.
+    may_group = separator not in (None, ",") and not texts.str.starts_with("0.").any()
+    point_is_decimal = options.decimal == "." or (options.decimal is None and not may_group)
     plain = texts.cast(pl.Float64, strict=False)
-    if plain.null_count() == texts.null_count() and options.decimal != "," and separator != ";":
+    if point_is_decimal and plain.null_count() == texts.null_count():
         return plain
     texts = _present(texts)
     readings = {mark: _numbers(texts, mark) for mark in options.decimal or ".,"}
@@ -31,9 +35,7 @@ def parse_numbers(texts: pl.Series, options: Csv, separator: str | None, where: 
             f"{where} holds {quoted(texts.filter(best.is_null() & texts.is_not_null()).sort().head(3))}, "
             "which is not a number like the others. Correct it, or leave it blank."
         )
-    # Where commas separate the fields, a bare point is a decimal point.
-    doubtful = texts.filter(texts.str.contains("." if separator == ";" else ",", literal=True))
-    if len(complete) > 1 and not complete[0].equals(complete[1]) and (separator == ";" or len(doubtful)):
+    if not complete[0].equals(complete[-1]) and (not point_is_decimal or texts.str.contains(",").any()):
         example = texts.filter(complete[0] != complete[1]).sort().head(1)
         raise InputError(
             f"{where} holds {quoted(example)}, whose mark may be a decimal mark or a thousands separator. "
@@ -57,21 +59,7 @@ def _numbers(texts: pl.Series, mark: str) -> pl.Series:
 def parse_days(texts: pl.Series, options: Csv, where: str) -> pl.Series:
     """The day in UTC. A time without a zone is taken to be in UTC."""
     texts = _present(texts)
-    if options.date_format:
-        try:
-            readings = [_days(texts, [options.date_format])]
-        except pl.exceptions.PolarsError as error:
-            cause = str(error).splitlines()[0]
-            raise InputError(f"`csv.date_format` is not usable ({cause}). Write it like %d/%m/%Y.") from None
-        readings[0] = readings[0].fill_null(_days(_tidied(texts), ["%Y-%m-%d" + time for time in _TIMES]))
-    else:
-        tidy = _tidied(texts)
-        clear = _days(tidy, [day + time for time in _TIMES for day in _CLEAR_DATES])
-        rest = tidy.set(clear.is_not_null(), None)
-        readings = [
-            clear.fill_null(_days(rest, [f"{order}-{year}{time}" for time in _TIMES for year in ("%Y", "%y")]))
-            for order in ("%d-%m", "%m-%d")
-        ]
+    readings = [_stated(texts, options.date_format)] if options.date_format else _possible(texts)
     complete = [reading for reading in readings if reading.null_count() == texts.null_count()]
     if not complete:
         best = min(readings, key=pl.Series.null_count)
@@ -79,12 +67,33 @@ def parse_days(texts: pl.Series, options: Csv, where: str) -> pl.Series:
             f"{where} holds {quoted(texts.filter(best.is_null() & texts.is_not_null()).sort().head(3))}, which is not "
             "a date like the others. Write dates like 2026-03-07, or give their pattern in `csv.date_format`."
         )
-    if not complete[0].equals(complete[-1]):
+    if other := [reading for reading in complete if not reading.equals(complete[0])]:
         raise InputError(
-            f"{where} holds {quoted(texts.filter(complete[0] != complete[-1]).sort().head(1))}, which is ambiguous: "
-            'the day or the month may come first. Set `csv.date_format` to a pattern such as "%d/%m/%Y" or "%m/%d/%Y".'
+            f"{where} holds {quoted(texts.filter(complete[0] != other[0]).sort().head(1))}, which is ambiguous: day, "
+            'month and year may come in another order. Set `csv.date_format` to a pattern such as "%d/%m/%Y" or '
+            '"%m/%d/%y".'
         )
     return complete[0]
+
+
+def _stated(texts: pl.Series, pattern: str) -> pl.Series:
+    """By the config's pattern, which may leave out the time. Another column may still be in ISO 8601."""
+    try:
+        days = _days(texts, [pattern] if re.search("%-?[HIklRTs+]", pattern) else [pattern + time for time in _TIMES])
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"`csv.date_format` is not usable ({cause}). Write it like %d/%m/%Y.") from None
+    if days.null_count() == texts.null_count() or re.match("%Y.?%d", pattern):
+        return days
+    return days.fill_null(_days(_tidied(texts), ["%Y-%m-%d" + time for time in _TIMES]))
+
+
+def _possible(texts: pl.Series) -> list[pl.Series]:
+    """A reading for each order of day, month and year."""
+    tidy = _tidied(texts)
+    clear = _days(tidy, [day + time for time in _TIMES for day in _CLEAR_DATES])
+    rest = tidy.set(clear.is_not_null(), None)
+    return [clear.fill_null(_days(rest, [day + time for time in _TIMES for day in order])) for order in _ORDERS]
 
 
 def _tidied(texts: pl.Series) -> pl.Series:

@@ -12,7 +12,7 @@ from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, key
 from segmentgate.counting.parsing import parse_days, parse_numbers
 from segmentgate.counting.values import as_stored, as_text, in_utc, is_text
 from segmentgate.errors import InputError
-from segmentgate.phrases import quoted
+from segmentgate.phrases import plural, quoted
 from segmentgate.sources.table import Chunk, raw
 
 _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
@@ -69,7 +69,7 @@ class Request:
     def prune(self, partitions: pl.DataFrame) -> pl.Series:
         """Which of these partitions can hold kept rows, going by the columns given."""
         rules = Rules(self, Chunk(partitions.lazy(), {"a partition folder": partitions.height}))
-        return partitions.with_columns(rules.selection()[0].alias("kept"))["kept"]
+        return partitions.with_columns(rules.selection(partial=True)[0].alias("kept"))["kept"]
 
 
 @dataclass
@@ -87,8 +87,11 @@ class Rules:
         self.config = self.request.config
         self.schema = self.chunk.frame.collect_schema()
 
-    def selection(self) -> tuple[pl.Expr, dict[str | None, pl.Expr]]:
-        """Whether a row is kept, and its value in each filter column and, under None, its day."""
+    def selection(self, partial: bool = False) -> tuple[pl.Expr, dict[str | None, pl.Expr]]:
+        """Whether a row is kept, and its value in each filter column and, under None, its day.
+
+        A `partial` view lacks columns of the filter, so what becomes of a row without a date is left open.
+        """
         values: dict[str | None, pl.Expr] = {}
         for column, allowed in self.config.filter.items():
             if raw(self.request.source(column)) in self.schema:
@@ -100,8 +103,22 @@ class Rules:
                 self.kept &= values[column].is_in(texts.implode(), nulls_equal=True)
         if (window := self.config.window) and raw(window.column) in self.schema:
             values[None] = self._days(window.column)
-            self.kept &= values[None].is_between(*window.span(self.request.as_of)).fill_null(False)
+            if not (window.skip_undated or partial):
+                self._refuse_undated(window.column, values[None])
+            inside = values[None].is_between(*window.span(self.request.as_of))
+            self.kept &= inside.fill_null(partial and not window.skip_undated)
         return self.kept, values
+
+    def _refuse_undated(self, name: str, day: pl.Expr) -> None:
+        """Such rows may belong to the window, and may be the ones that the model gets wrong."""
+        # Asked of a typed column itself, the question is answered from the file's statistics.
+        column, dtype = self._column(name)
+        undated = column.is_null() if dtype.is_temporal() else day.is_null()
+        if rows := self.chunk.frame.filter(undated, self.kept).select(pl.len()).collect().item():
+            raise InputError(
+                f"{self._where(name)} has no date in at least {plural(rows, 'row')}, so `window` cannot place them. "
+                "Give them dates, or set `window.skip_undated: true` to count them as filtered."
+            )
 
     def columns(self) -> dict[str, pl.Expr]:
         """The keys to group by, and the numbers that ride along."""
@@ -136,6 +153,8 @@ class Rules:
     def _column(self, name: str) -> tuple[pl.Expr, pl.DataType]:
         column, dtype = pl.col(raw(name)), self.schema[raw(name)]
         if isinstance(dtype, pl.BaseExtension):
+            if dtype.ext_name() == "pandas.period":
+                raise InputError(f"{self._where(name)} holds pandas periods. Write them as text, or as dates.")
             column = column.ext.storage()
             dtype = self.chunk.frame.select(column).collect_schema().dtypes()[0]
         if dtype.is_nested() or dtype.is_object():

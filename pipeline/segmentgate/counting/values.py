@@ -12,6 +12,7 @@ _WHOLE_NUMBER = r"^(-?(?:0|[1-9]\d*))\.0+$"
 def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """The one spelling of a value in every output. Null, NaN and blank are null."""
     if dtype.is_float():
+        column = column.cast(pl.Float32) if dtype == pl.Float16 else column  # Polars cannot round a Float16.
         whole = (column == column.floor()) & (column.abs().cast(pl.Float64) < 1e15)
         exact = pl.when(whole).then(column.cast(pl.Int64, strict=False).cast(pl.String))
         return exact.otherwise(column.fill_nan(None).cast(pl.String))
@@ -44,7 +45,7 @@ def is_text(dtype: pl.DataType) -> bool:
 def class_key(text: pl.Expr) -> pl.Expr:
     """Equal for `1`, `1.0` and `TRUE`, and for text in any letter case. Nothing else merges."""
     lowered = text.str.strip_chars().str.to_lowercase().str.replace(_WHOLE_NUMBER, "$1")
-    return lowered.replace({"true": "1", "false": "0"})
+    return lowered.replace({"true": "1", "false": "0", "-0": "0"})
 
 
 def class_keys(texts: Iterable[str]) -> list[str]:

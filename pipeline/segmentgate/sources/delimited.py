@@ -4,11 +4,12 @@ import codecs
 import csv
 import hashlib
 import io
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import accumulate, groupby, islice
 
 import polars as pl
 import pyarrow as pa
@@ -16,12 +17,15 @@ import pyarrow.csv
 
 from segmentgate.config.shaping import Csv
 from segmentgate.errors import InputError
-from segmentgate.phrases import plural
+from segmentgate.phrases import plural, quoted
 from segmentgate.sources.files import Entry, reading
 from segmentgate.sources.memory import from_arrow
-from segmentgate.sources.table import Chunk, Table, Wanted, locate, loose, selection
+from segmentgate.sources.table import Chunk, Table, Wanted, locate, loose, selected
 
 _SEPARATORS = ",;\t|"
+_COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
+# After a byte-order mark in the middle of a file, quotes are left as they stand.
+_AROUND_NAMES = '\ufeff" \t\xa0'
 _HEAD_BYTES = 1 << 16
 _TITLE_LINES = 50
 _CHUNK_ROWS = 250_000
@@ -47,7 +51,8 @@ class CsvPiece:
         rows: defaultdict[str | None, int] = defaultdict(int)
         for file, header, located in self.files:
             for frame in _rows(file, header, self.encoding):
-                frames.append(frame.select(selection(located, file.partitions)))
+                _refuse_swallowed_rows(frame, file, header, next(iter(located.values())))
+                frames.append(selected(frame, located, file.partitions))
                 rows[file.identity] += frame.height
                 if sum(rows.values()) >= _CHUNK_ROWS:
                     yield Chunk(pl.concat(frames).lazy(), rows, separator)
@@ -62,20 +67,16 @@ def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, options: Csv) 
         header = read_header(file, wanted, options)
         opened.append((file, header, locate(wanted, header.names, list(file.partitions), file.location)))
         table.files.append(file.record(None, header.fingerprint))
-    size = 0
-
-    def piece_of(item: tuple[Entry, Header, object]) -> tuple[str, int]:
-        nonlocal size
-        size += item[0].size or 0
-        return item[1].separator, size // _PIECE_BYTES
-
-    table.pieces += [CsvPiece(list(members), options.encoding) for _, members in groupby(opened, piece_of)]
+    shares = [size // _PIECE_BYTES for size in accumulate(file.size or 0 for file in files)]
+    for _, members in groupby(zip(opened, shares, strict=True), lambda pair: (pair[0][1].separator, pair[1])):
+        table.pieces.append(CsvPiece([member for member, _ in members], options.encoding))
 
 
 @contextmanager
 def _opened(file: Entry, encoding: str) -> Iterator[pa.NativeFile]:
+    compression = _COMPRESSIONS.get(file.name.lower().rpartition(".")[2])
     try:
-        with reading(file.location), file.filesystem.open_input_stream(file.path) as stream:
+        with reading(file.location), file.filesystem.open_input_stream(file.path, compression) as stream:
             yield stream
     except (UnicodeError, pa.ArrowInvalid, OSError) as error:
         if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
@@ -86,6 +87,7 @@ def _opened(file: Entry, encoding: str) -> Iterator[pa.NativeFile]:
                 "or name its encoding in `csv.encoding`, such as cp1252 or utf-16."
             ) from None
         cause = "a quote is never closed, or a row is over 1 MB" if "straddl" in str(error) else str(error)[:100]
+        cause = cause.partition("\n")[0]
         raise InputError(f"{file.location} is damaged or cut short ({cause}). Write it again.") from None
 
 
@@ -105,11 +107,23 @@ def read_header(file: Entry, expected: Collection[str], options: Csv) -> Header:
             names = next(records, [])
             below = next(filter(any, records), names)
             if filled := sum(map(bool, names)):
-                fit = (len(hints.intersection(map(loose, names))), filled > 1 and len(names) == len(below))
-                candidates.append(((*fit, -start, filled), start, separator, names))
+                named = len(hints.intersection(map(loose, names)))
+                tabular = named > 1 or (filled > 1 and len(names) == len(below))
+                candidates.append(((named, tabular, -start, filled), start, separator, names))
     if not candidates:
         raise InputError(f"{file.location} has no header. Write it again, with a line that names the columns.")
     _, start, separator, names = max(candidates, key=lambda candidate: candidate[0])
+    if len(names) == 1 and loose(names[0]) not in hints:
+        raise InputError(
+            f"{file.location} seems to have one column, {quoted(names)}. Name what separates its fields in "
+            "`csv.separator`, or save it with commas."
+        )
+    above = csv.reader(lines[:start], delimiter=separator)
+    if sum(sum(map(bool, record)) >= max(3, len(names) - 1) for record in above) > 1:
+        raise InputError(
+            f"{file.location} has rows above the header on line {start + 1}, which would go uncounted. "
+            "Remove them, or give each table a file and a header of its own."
+        )
     # Of the start only, so that a file is still recognised after rows were appended.
     return Header(start, separator, names, "text:" + hashlib.sha256(head).hexdigest()[:32])
 
@@ -129,26 +143,62 @@ def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
     )
     parse = pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True, invalid_row_handler=sort_out)
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-    last_field = ""
-    is_empty = pl.all_horizontal(pl.all().str.strip_chars() == "")
-    # The header comes again where files were joined end to end.
-    is_header = pl.all_horizontal(pl.nth(position) == name for position, name in enumerate(header.names))
     with _opened(file, encoding) as stream:
         for batch in pyarrow.csv.open_csv(stream, read, parse, convert):
-            frame = from_arrow(batch)
             if ragged:
                 break
-            if frame.height:
-                last_field = frame[-1, -1]
-                if (rows := frame.filter(~is_empty & ~is_header)).height:
-                    yield rows
+            if (rows := _without_headers(_without_empty_rows(from_arrow(batch)), file, header)).height:
+                yield rows
     if ragged:
         row = ragged[0]
         raise InputError(
             f"{file.location}, row {row.number}: {plural(row.actual_columns, 'field')} where the header has "
-            f"{row.expected_columns}. Quote values that hold {header.separator!r}, and remove notes below the table."
+            f"{row.expected_columns}. Quote values that hold {header.separator!r}, close every quote, "
+            "and remove notes below the table."
         )
-    if any(line.count(header.separator) == len(names) - 1 for line in last_field.splitlines()[1:]):
-        raise InputError(
-            f"{file.location}: a quote is never closed, so the last rows ran together. Close or remove it."
-        )
+
+
+def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+
+
+def _without_headers(frame: pl.DataFrame, file: Entry, header: Header) -> pl.DataFrame:
+    """The header comes again where files were joined end to end."""
+    names = [_bare(name) for name in header.names]
+    is_name = pl.exclude("index").str.strip_chars(_AROUND_NAMES).str.to_lowercase().is_in(names)
+    # The first column alone rules out nearly every row.
+    candidates = frame.with_row_index().filter(frame.select(pl.first()).select(is_name).to_series())
+    headers = []
+    for index, *fields in candidates.filter(pl.all_horizontal(is_name)).iter_rows():
+        if (found := list(map(_bare, fields))) == names:
+            headers.append(index)
+        elif sorted(found) == sorted(names):
+            raise InputError(
+                f"{file.location} has a second header, in another order: {quoted(fields)}. "
+                "Keep the tables in separate files, and name their folder."
+            )
+    return frame.remove(pl.int_range(pl.len()).is_in(headers)) if headers else frame
+
+
+def _bare(name: str) -> str:
+    return name.strip(_AROUND_NAMES).lower()
+
+
+def _refuse_swallowed_rows(frame: pl.DataFrame, file: Entry, header: Header, label: int | str) -> None:
+    """A stray quote makes one value of all up to the next quote or the end, and the row may still look whole."""
+    if (broken := frame.filter(pl.any_horizontal(pl.all().str.contains("[\r\n]")))).is_empty():
+        return
+    labels = set(frame.to_series(label).unique()) if isinstance(label, int) else set()
+    for fields in broken.iter_rows():
+        lines = re.split(r"\r\n|\r|\n", header.separator.join(fields))
+        rows = [line.split(header.separator) for line in lines if line]
+        # Two lines of a real note may have a row's number of commas by chance, but hardly a label between them.
+        if (
+            len(rows) > 1
+            and all(len(row) == len(fields) for row in rows)
+            and (len(lines) > 2 or (isinstance(label, int) and rows[1][label] in labels))
+        ):
+            raise InputError(
+                f"{file.location}: a quote in the row {quoted(lines[:1])} is not closed there, "
+                "so the rows below it ran together. Close or remove it."
+            )

@@ -1,17 +1,22 @@
 """Delta tables, read through their log."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.util import find_spec
 from typing import Any
+from urllib.parse import unquote
 
 import polars as pl
 
+from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
-from segmentgate.sources.files import Entry
+from segmentgate.sources.files import Entry, walk
 from segmentgate.sources.memory import LazyPiece
-from segmentgate.sources.table import Chunk, InputFile, Pruner, Table, Wanted, locate, raw, selection
+from segmentgate.sources.table import Chunk, InputFile, Pruner, Table, Wanted, locate, raw, selected
+
+_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, FileNotFoundError)
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,7 @@ class DeltaPiece(LazyPiece):
     def chunks(self) -> Iterator[Chunk]:
         try:
             yield from super().chunks()
-        except (pl.exceptions.PolarsError, FileNotFoundError) as error:
+        except _DAMAGE as error:
             raise _unreadable(str(self.path), error) from None
 
 
@@ -37,10 +42,29 @@ def _open(folder: Entry) -> tuple[Any, pl.LazyFrame]:
     from deltalake.exceptions import DeltaError
 
     try:
-        log = DeltaTable(folder.location)
-        return log, pl.scan_delta(log)
+        log = DeltaTable(folder.location, storage_options=_storage_options(folder))
+        return log, pl.scan_delta(log, storage_options=_storage_options(folder))
     except (DeltaError, pl.exceptions.PolarsError) as error:
         raise _unreadable(folder.location, error) from None
+
+
+def _storage_options(folder: Entry) -> dict[str, str] | None:
+    """The endpoint that Arrow listed the folder on. Unlike Arrow, this client must be told to accept plain HTTP."""
+    endpoint = os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL")
+    if folder.scheme != "s3" or not endpoint:
+        return None
+    return {"aws_endpoint_url": endpoint, "allow_http": str(endpoint.startswith("http://")).lower()}
+
+
+def _refuse_lost_parts(folder: Entry, parts: pl.DataFrame) -> None:
+    """Polars would not say which part it is. A clone's parts lie elsewhere, and are left to it."""
+    sizes = {file.path: file.size for file in walk(folder, ())}
+    for path, size in parts.select("path", "size_bytes").rows():
+        if not (URL.match(path) or path.startswith("/")) and sizes.get(f"{folder.path}/{unquote(path)}") != size:
+            raise InputError(
+                f"{folder.location}/{unquote(path)} is missing, or is not the {size:,} bytes that the Delta log "
+                "promises. Restore it, or write the table again."
+            )
 
 
 def delta_columns(folder: Entry) -> list[str]:
@@ -52,6 +76,8 @@ def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> Non
     columns = scan.collect_schema().names()
     located = locate(wanted, columns, [], folder.location)
     parts = pl.DataFrame(log.get_add_actions(flatten=True))
+    if parts.height:
+        _refuse_lost_parts(folder, parts)
     keys = {name: columns[int(at)] for name, at in located.items() if f"partition.{columns[int(at)]}" in parts.columns}
     try:
         rows = scan.select(pl.len()).collect().item()
@@ -62,11 +88,11 @@ def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> Non
                 values = kept[raw(name)].unique().implode()
                 scan = scan.filter(pl.nth(columns.index(key)).is_in(values, nulls_equal=True))
             table.pruned_rows += rows - scan.select(pl.len()).collect().item()
-    except (pl.exceptions.PolarsError, FileNotFoundError) as error:
+    except _DAMAGE as error:
         raise _unreadable(folder.location, error) from None
     committed = datetime.fromtimestamp(next(iter(log.history(1))).get("timestamp", 0) / 1000, UTC).isoformat()
     size = int(parts["size_bytes"].sum()) if parts.height else 0
     # Two versions that share their oldest file share rows.
     oldest = parts.sort("modification_time", "path")["path"][0] if parts.height else None
     table.files.append(InputFile(folder.identity, size, committed, rows, oldest and f"delta:{oldest}"))
-    table.pieces.append(DeltaPiece(scan.select(selection(located, {})), folder.identity))
+    table.pieces.append(DeltaPiece(selected(scan, located, {}), folder.identity))

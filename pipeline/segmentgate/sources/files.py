@@ -98,10 +98,12 @@ def reading(location: str) -> Iterator[None]:
                 f"cannot read {location}: it does not exist, or access is denied. "
                 "Check its name, its permissions and the credentials in the environment."
             ) from None
+        if "AWS Error" in str(error):
+            raise OSError(f"cannot reach {location}: {str(error)[str(error).index('AWS Error') :]}") from error
         raise
 
 
-def matches(location: str) -> list[Entry]:
+def matches(location: str, excluded: Collection[str]) -> list[Entry]:
     """The file or folder of that exact name, or else whatever the name matches as a glob."""
     entry = _entry_at(location)
     if entry.exists:
@@ -113,7 +115,7 @@ def matches(location: str) -> list[Entry]:
         names = [child.name for child in root.children() if not child.hidden] if root.is_folder else []
         advice = suggestion(pattern[0], names) if names and pattern else ""
         raise InputError(f"{location} does not exist. Check the path. {advice}".rstrip())
-    if found := list(_glob(root, pattern)):
+    if found := list(_glob(root, pattern, excluded)):
         return found
     raise InputError(f"nothing matches {location}. Check the pattern.")
 
@@ -136,25 +138,32 @@ def _entry_at(location: str) -> Entry:
         return Entry(filesystem, scheme, path, fs.FileType.NotFound, None, None)._entry(filesystem.get_file_info(path))
 
 
-def _glob(entry: Entry, pattern: list[str]) -> Iterator[Entry]:
+def _glob(entry: Entry, pattern: list[str], excluded: Collection[str]) -> Iterator[Entry]:
     if not pattern:
         yield entry
     elif entry.is_folder:
         first, *rest = pattern
         if first == "**":
-            yield from _glob(entry, rest)
+            yield from _glob(entry, rest, excluded)
+        excluded = [*excluded, entry.identity]
         for child in entry.children():
-            if child.name == first or (not child.hidden and fnmatchcase(child.name, first)):
-                yield from _glob(child, pattern if first == "**" else rest)
+            if child.name == first or (_is_data(child, excluded) and fnmatchcase(child.name, first)):
+                yield from _glob(child, pattern if first == "**" else rest, excluded)
 
 
 def walk(entry: Entry, excluded: Collection[str]) -> Iterator[Entry]:
+    """The files below a folder. A link back to a folder above is not followed."""
     if not entry.is_folder:
         yield entry
         return
+    excluded = [*excluded, entry.identity]
     for child in entry.children():
-        if not child.hidden and not (child.is_folder and child.identity in excluded):
+        if _is_data(child, excluded):
             yield from walk(child, excluded)
+
+
+def _is_data(entry: Entry, excluded: Collection[str]) -> bool:
+    return not entry.hidden and not (entry.is_folder and entry.identity in excluded)
 
 
 def is_delta(entry: Entry) -> bool:
@@ -165,7 +174,7 @@ def refuse_managed_parts(files: Collection[Entry]) -> None:
     """Delta, Iceberg and Hudi keep deleted rows on disk, so their files must not be read loose."""
     seen: set[str] = set()
     for file in files:
-        folder = file.path
+        folder = file.path if file.scheme else file.identity  # A link may lead into a table.
         while (folder := posixpath.dirname(folder)) and folder not in seen:
             seen.add(folder)
             if "=" not in posixpath.basename(folder) and (kind := _table_kind(file, folder)):

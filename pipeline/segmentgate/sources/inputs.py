@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from segmentgate.config.model import Config
@@ -57,20 +57,27 @@ def _find(config: Config) -> _Inputs:
     if not config.input:
         raise InputError("there is no input. Name a table after the command, or under `input` in the config.")
     ours = {os.path.realpath(folder) for folder in (config.output, config.history, config.baseline_run) if folder}
-    inputs, seen = _Inputs(), set[str]()
-    for location in config.input:
-        found = _at(location, ours)
-        for kind, entries in vars(found).items():
-            for entry in entries:
-                if entry.identity not in seen:
-                    seen.add(entry.identity)
-                    getattr(inputs, kind).append(entry)
-    return inputs
+    found = [_at(location, ours) for location in config.input]
+    return _Inputs(
+        parquet=_once(file for each in found for file in each.parquet),
+        text=_once(file for each in found for file in each.text),
+        delta=_once(folder for each in found for folder in each.delta),
+        skipped=_once(file for each in found for file in each.skipped),
+    )
+
+
+def _once(entries: Iterable[Entry]) -> list[Entry]:
+    """Of a file's several names, the one that tells most: `day=7/a.parquet`, and not a link `current/a.parquet`."""
+    best: dict[str, Entry] = {}
+    for entry in entries:
+        if len(entry.partitions) > len(best.setdefault(entry.identity, entry).partitions):
+            best[entry.identity] = entry
+    return list(best.values())
 
 
 def _at(location: str, ours: Collection[str]) -> _Inputs:
     found = _Inputs()
-    for entry in matches(location):
+    for entry in matches(location, ours):
         if is_delta(entry):
             found.delta.append(entry)
             continue

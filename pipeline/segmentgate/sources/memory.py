@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ import polars as pl
 import pyarrow as pa
 
 from segmentgate.errors import InputError
-from segmentgate.sources.table import Chunk, InputFile, Table, Wanted, locate, raw, selection
+from segmentgate.phrases import quoted
+from segmentgate.sources.table import Chunk, InputFile, Table, Wanted, locate, raw, selected
 
 _BATCH_ROWS = 1_000_000
 
@@ -26,8 +28,16 @@ class LazyPiece:
             yield Chunk(batch.lazy(), {self.path: batch.height})
 
 
-def from_arrow(table: Any) -> pl.DataFrame:
-    return pl.DataFrame(pa.table(table))
+def from_arrow(data: Any) -> pl.DataFrame:
+    table = pa.table(data)
+    return pl.DataFrame(pa.table([_for_polars(column) for column in table.columns], names=table.column_names))
+
+
+def _for_polars(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Polars knows no zone such as +05:30, and no decimal of more than 38 digits."""
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        return column.cast(pa.timestamp(column.type.unit, "UTC"))
+    return column.cast(pa.string()) if pa.types.is_decimal256(column.type) else column
 
 
 def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:
@@ -45,25 +55,40 @@ def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:
 
 
 def memory_table(data: Any, wanted: Wanted) -> Table:
+    """Only the wanted columns are converted: the others may hold anything."""
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(data, pandas.DataFrame):
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        frame = selected(data.lazy(), locate(wanted, data.collect_schema().names(), [], "the table"), {})
+    elif pandas and isinstance(data, pandas.DataFrame):
         frame = _from_pandas(data, wanted).lazy()
-    elif isinstance(data, pl.DataFrame | pl.LazyFrame) or hasattr(data, "__arrow_c_stream__"):
-        frame = (data if isinstance(data, pl.DataFrame | pl.LazyFrame) else from_arrow(data)).lazy()
-        frame = frame.select(selection(locate(wanted, frame.collect_schema().names(), [], "the table"), {}))
     else:
-        raise InputError(
-            f"cannot read a {type(data).__name__}. Pass a path, or a Polars, pandas, Arrow or Spark table."
-        )
+        table = _as_arrow(data)
+        located = locate(wanted, table.column_names, [], "the table")
+        frame = from_arrow({raw(name): table.column(position) for name, position in located.items()}).lazy()
     return Table([LazyPiece(frame)], [InputFile(None)])
 
 
+def _as_arrow(data: Any) -> pa.Table:
+    if hasattr(data, "__arrow_c_stream__"):
+        with suppress(pa.ArrowInvalid):  # A single column offers a stream too.
+            return pa.table(data)
+    raise InputError(f"cannot read a {type(data).__name__}. Pass a path, or a Polars, pandas, Arrow or Spark table.")
+
+
 def _from_pandas(data: Any, wanted: Wanted) -> pl.DataFrame:
-    """Only the wanted columns are converted: the others may hold anything."""
+    # A named index is a column, as it is once pandas has written it to Parquet.
+    data = data.reset_index([level for level in data.index.names if level is not None and level not in data.columns])
     columns = {}
     for name, position in locate(wanted, [str(column) for column in data.columns], [], "the table").items():
+        column = data.iloc[:, position]
+        # What `to_period` and `cut` make is meant as it prints. Arrow would give an ordinal or a struct.
+        if getattr(column.dtype, "categories", column).dtype.name.startswith(("period", "interval")):
+            column = column.astype("string")
         try:
-            columns[raw(name)] = pa.array(data.iloc[:, position], from_pandas=True)
-        except pa.ArrowException as error:
-            raise InputError(f'column "{name}" of the table mixes types ({error}). Give it one type.') from None
+            columns[raw(name)] = pa.array(column, from_pandas=True)
+        except (pa.ArrowException, OverflowError) as error:
+            raise InputError(
+                f"column {quoted([name])} of the table has mixed or unusual types ({error}). "
+                "Convert it to plain text or numbers."
+            ) from None
     return from_arrow(columns)

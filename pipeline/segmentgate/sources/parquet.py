@@ -1,11 +1,14 @@
 """Parquet files: footers first, then runs of row groups that share a schema."""
 
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import accumulate, groupby
+from dataclasses import dataclass, field
+from datetime import date
+from itertools import accumulate, compress, groupby
 
 import polars as pl
 import pyarrow as pa
@@ -14,11 +17,14 @@ import pyarrow.parquet as pq
 from segmentgate.errors import InputError
 from segmentgate.sources.files import Entry, reading
 from segmentgate.sources.memory import from_arrow
-from segmentgate.sources.table import Chunk, Pruner, Table, Wanted, locate, loose, raw, selection
+from segmentgate.sources.table import Chunk, Pruner, Table, Wanted, locate, loose, raw, selected, source_of
 
 PIECE_ROWS = 25_000_000
 _ARROW_BATCH_ROWS = 1_000_000
 _FINGERPRINT_BYTES = 1 << 16
+_REMOTE_READERS = 16
+# Types on which Polars panics, even unselected: a zone such as +05:30, a very long decimal, an interval.
+_BEYOND_POLARS = re.compile(r"tz=[-+]\d\d:(?!00)|decimal256|fixed_size_binary\[12\]")
 
 
 @dataclass(frozen=True)
@@ -30,16 +36,18 @@ class _Run:
     offset: int
     rows: int
     whole: bool
+    # The wanted columns that hold one value throughout the file, which its folder names.
+    constants: dict[str, object] = field(compare=False)
 
 
 @dataclass(frozen=True)
 class ParquetPiece:
     runs: list[_Run]
-    columns: list[str]
+    schema: pa.Schema
     located: dict[str, int | str]
 
     def chunks(self) -> Iterator[Chunk]:
-        if not self.runs[0].file.scheme and self._polars_can_read():
+        if self._polars_can_read():
             scans = [self._scan(list(runs)) for _, runs in groupby(self.runs, self._scan_key)]
             rows = {run.file.identity: run.rows for run in self.runs}
             yield Chunk(pl.concat(scans), rows, raise_for_damage=self._raise_for_damage)  # type: ignore[arg-type]
@@ -48,6 +56,8 @@ class ParquetPiece:
 
     def _polars_can_read(self) -> bool:
         """Polars gives up on a file with a VARIANT or geometry column, even one that is not selected."""
+        if self.runs[0].file.scheme or _BEYOND_POLARS.search(str(self.schema.types)):
+            return False
         try:
             self._scan(self.runs[:1]).collect_schema()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
@@ -61,19 +71,19 @@ class ParquetPiece:
         first = runs[0]
         scan = pl.scan_parquet([run.file.path for run in runs], glob=False, hive_partitioning=False)
         scan = scan if first.whole else scan.slice(first.offset, first.rows)
-        return scan.select(selection(self.located, first.file.partitions))
+        return selected(scan, self.located, first.file.partitions)
 
     def _arrow_chunks(self) -> Iterator[Chunk]:
         """One client lists and reads an object store, so one set of credentials serves both."""
-        positions = sorted({source for source in self.located.values() if isinstance(source, int)})
+        positions = sorted({source for source in self.located.values() if isinstance(source, int)}) or [0]
+        names = [self.schema.names[position] for position in positions]
         located = {name: positions.index(at) if isinstance(at, int) else at for name, at in self.located.items()}
         frames: list[pl.DataFrame] = []
         rows: defaultdict[str | None, int] = defaultdict(int)
         for run in self.runs:
             with _opened(run.file) as source:
-                names = [self.columns[position] for position in positions]
                 for batch in pq.ParquetFile(source).iter_batches(_ARROW_BATCH_ROWS, run.row_groups, names):
-                    frames.append(from_arrow(batch.select(names)).select(selection(located, run.file.partitions)))
+                    frames.append(selected(from_arrow(batch.select(names)), located, run.file.partitions))
                     rows[run.file.identity] += batch.num_rows
                     if sum(rows.values()) >= _ARROW_BATCH_ROWS:
                         yield Chunk(pl.concat(frames).lazy(), rows)
@@ -127,72 +137,87 @@ def parquet_columns(file: Entry) -> list[str]:
     return list(footer.schema.to_arrow_schema().names) if footer.num_rows else []
 
 
+def _footers(files: Sequence[Entry]) -> Iterator[tuple[pq.FileMetaData, str | None]]:
+    """An object store is slow to answer, so several are asked for at once."""
+    if not any(file.scheme for file in files):
+        yield from map(_footer, files)
+        return
+    with ThreadPoolExecutor(_REMOTE_READERS) as pool:
+        yield from pool.map(_footer, files)
+
+
 def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pruner) -> None:
-    layouts: dict[object, ParquetPiece] = {}
-    constants: dict[str, dict[str, str | None]] = {}
-    for file in files:
-        footer, fingerprint = _footer(file)
-        sizes = [footer.row_group(index).num_rows for index in range(footer.num_row_groups)]
-        if sum(sizes) != footer.num_rows:
-            raise _damaged(file, f"its footer promises {footer.num_rows:,} rows and its row groups {sum(sizes):,}")
+    layouts: dict[object, tuple[pa.Schema, list[_Run]]] = {}
+    for file, (footer, fingerprint) in zip(files, _footers(files), strict=True):
+        sizes = _row_group_sizes(file, footer)
         table.files.append(file.record(footer.num_rows, fingerprint))
         if not footer.num_rows:
             continue
         schema = footer.schema.to_arrow_schema()
-        # Polars tells an Enum from a Categorical by the field's metadata.
-        key = (schema.remove_metadata().serialize().to_pybytes(), file.scheme, tuple(file.partitions))
-        if key not in layouts:
-            located = locate(wanted, schema.names, list(file.partitions), file.location)
-            layouts[key] = ParquetPiece([], schema.names, located)
-        layouts[key].runs.extend(_runs(file, sizes))
-        constants[file.path] = _constants(file, footer, layouts[key])
-    for layout in layouts.values():
-        kept = _unpruned(layout.runs, constants, prune)
-        table.pruned_rows += sum(run.rows for run in layout.runs) - sum(run.rows for run in kept)
-        table.pieces += [ParquetPiece(runs, layout.columns, layout.located) for runs in _packed(kept)]
+        constants = _constants(file, footer, schema.names, wanted)
+        # Serialized, since Polars tells an Enum from a Categorical by the field's metadata.
+        key = (schema.remove_metadata().serialize().to_pybytes(), file.scheme, tuple(file.partitions), tuple(constants))
+        layouts.setdefault(key, (schema, []))[1].extend(_runs(file, sizes, constants))
+    for schema, runs in layouts.values():
+        kept = _unpruned(runs, prune)
+        table.pruned_rows += sum(run.rows for run in runs) - sum(run.rows for run in kept)
+        # Only now: an old partition that is skipped may well lack a column that was added since.
+        if kept:
+            located = locate(wanted, schema.names, list(kept[0].file.partitions), kept[0].file.location)
+            table.pieces += [ParquetPiece(pack, schema, located) for pack in _packed(kept)]
 
 
-def _runs(file: Entry, sizes: list[int]) -> Iterator[_Run]:
+def _row_group_sizes(file: Entry, footer: pq.FileMetaData) -> list[int]:
+    """A reader takes these on trust, so they are held against the footer's other counts."""
+    groups = [footer.row_group(index) for index in range(footer.num_row_groups)]
+    sizes = [group.num_rows for group in groups]
+    if sum(sizes) != footer.num_rows:
+        raise _damaged(file, f"its footer promises {footer.num_rows:,} rows and its row groups {sum(sizes):,}")
+    flat = next((at for at in range(footer.num_columns) if not footer.schema.column(at).max_repetition_level), None)
+    if flat is not None and (values := sum(group.column(flat).num_values for group in groups)) != footer.num_rows:
+        raise _damaged(file, f"its footer promises {footer.num_rows:,} rows and a column {values:,}")
+    return sizes
+
+
+def _runs(file: Entry, sizes: list[int], constants: dict[str, object]) -> Iterator[_Run]:
     starts = [0, *accumulate(sizes)]
     for _, members in groupby(range(len(sizes)), lambda index: starts[index] // PIECE_ROWS):
         indexes = list(members)
         first, end = indexes[0], indexes[-1] + 1
         if rows := starts[end] - starts[first]:
-            yield _Run(file, range(first, end), starts[first], rows, whole=rows == starts[-1])
+            yield _Run(file, range(first, end), starts[first], rows, rows == starts[-1], constants)
 
 
-def _constants(file: Entry, footer: pq.FileMetaData, layout: ParquetPiece) -> dict[str, str | None]:
-    """The wanted columns whose value the file's folder gives."""
-    by_key = {loose(key): value for key, value in file.partitions.items()}
-    return {
-        raw(name): by_key[loose(name)]
-        for name, source in layout.located.items()
-        if loose(name) in by_key
-        and (isinstance(source, str) or _holds_only(footer, layout.columns[source], by_key[loose(name)]))
-    }
+def _constants(file: Entry, footer: pq.FileMetaData, columns: list[str], wanted: Wanted) -> dict[str, object]:
+    keys = set(map(loose, file.partitions))
+    constants: dict[str, object] = {}
+    for name in (name for name in wanted if loose(name) in keys):
+        source = source_of(name, wanted[name], columns, list(file.partitions), file.location)
+        if isinstance(source, str):
+            constants[raw(name)] = file.partitions[source]
+        elif source is not None and (value := _only_value(footer, columns[source])) is not None:
+            constants[raw(name)] = value
+    return constants
 
 
-def _holds_only(footer: pq.FileMetaData, column: str, text: str | None) -> bool:
-    """Some writers keep the partition column in the file too. The folder stands for it only where they agree."""
-    if column not in footer.schema.names:
-        return False
-    position = footer.schema.names.index(column)
-    found = (footer.row_group(index).column(position).statistics for index in range(footer.num_row_groups))
-    return all(
-        stats and stats.has_min_max and stats.null_count == 0 and str(stats.min) == str(stats.max) == text
-        for stats in found
-    )
+def _only_value(footer: pq.FileMetaData, column: str) -> object:
+    """Some writers keep the partition column in the file too. Then the file decides, in the column's own type."""
+    paths = [footer.schema.column(position).path for position in range(footer.num_columns)]
+    if column not in paths:
+        return None
+    found = [footer.row_group(index).column(paths.index(column)).statistics for index in range(footer.num_row_groups)]
+    if not all(stats and stats.has_min_max and stats.null_count == 0 for stats in found):
+        return None
+    value, *others = {end for stats in found for end in (stats.min, stats.max)}
+    # Not a float: its statistics leave out NaN.
+    return value if not others and type(value) in (str, int, bool, date) else None
 
 
-def _unpruned(runs: list[_Run], constants: dict[str, dict[str, str | None]], prune: Pruner) -> list[_Run]:
-    by_columns: defaultdict[tuple[str, ...], list[_Run]] = defaultdict(list)
-    for run in runs:
-        by_columns[tuple(constants[run.file.path])].append(run)
-    kept = by_columns.pop((), [])
-    for columns, members in by_columns.items():
-        values = pl.DataFrame([constants[run.file.path] for run in members], dict.fromkeys(columns, pl.String))
-        kept += [run for run, keep in zip(members, prune(values), strict=True) if keep]
-    return kept
+def _unpruned(runs: list[_Run], prune: Pruner) -> list[_Run]:
+    if not runs[0].constants:
+        return runs
+    values = pl.DataFrame([run.constants for run in runs], infer_schema_length=None)
+    return list(compress(runs, prune(values)))
 
 
 def _packed(runs: list[_Run]) -> Iterator[list[_Run]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import polars as pl
 
@@ -15,6 +15,7 @@ NO_ROWS = "the input has no rows, so there is nothing to judge. Check that the j
 Wanted = Mapping[str, str]
 # Given some columns' values for each partition, says which partitions can hold kept rows.
 Pruner = Callable[[pl.DataFrame], pl.Series]
+Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
 @dataclass(frozen=True)
@@ -88,22 +89,30 @@ def loose(name: str) -> str:
     return name.strip().casefold()
 
 
+def source_of(name: str, place: str, columns: Sequence[str], partitions: Sequence[str], where: str) -> int | str | None:
+    """A name's position in the file, or else the partition key that supplies it."""
+    if name in partitions and name not in columns:
+        return name
+    if (position := find_column(name, columns, where, place)) is not None:
+        return position
+    position = find_column(name, partitions, where, place)
+    return None if position is None else partitions[position]
+
+
 def locate(wanted: Wanted, columns: Sequence[str], partitions: Sequence[str], where: str) -> dict[str, int | str]:
-    """Each wanted name's position in the file, or else the partition key that supplies it."""
-    located: dict[str, int | str] = {}
+    located = {}
     for name, place in wanted.items():
-        if (position := find_column(name, columns, where, place)) is not None:
-            located[name] = position
-        elif (position := find_column(name, partitions, where, place)) is not None:
-            located[name] = partitions[position]
-        else:
+        if (source := source_of(name, place, columns, partitions, where)) is None:
             advice = suggestion(name, [*columns, *partitions])
             raise InputError(f"column {quoted([name])} is not in {where} ({place}). {advice}")
+        located[name] = source
     return located
 
 
-def selection(located: Mapping[str, int | str], partitions: Mapping[str, str | None]) -> list[pl.Expr]:
-    return [
-        (pl.nth(source) if isinstance(source, int) else pl.lit(partitions[source], pl.String)).alias(raw(name))
-        for name, source in located.items()
-    ]
+def selected(frame: Frame, located: Mapping[str, int | str], partitions: Mapping[str, str | None]) -> Frame:
+    """The located columns under their raw names."""
+    stored = {raw(name): pl.nth(source) for name, source in located.items() if isinstance(source, int)}
+    given = {raw(name): pl.lit(partitions[key], pl.String) for name, key in located.items() if isinstance(key, str)}
+    # Constants selected by themselves would make one row, however many there are.
+    rows = frame.select(**stored) if stored else frame
+    return rows.with_columns(**given).select(map(raw, located)) if given else rows

@@ -1,0 +1,118 @@
+"""s3:// inputs, against a moto server on loopback."""
+
+import gzip
+import io
+import os
+import socket
+
+import boto3
+import pytest
+from moto.server import ThreadedMotoServer
+
+from tests.sources.tally import Tally, refusal, segments
+from tests.support import joined, outcomes
+
+KEY, SECRET, TOKEN = "dummy-key-id", "dummy-secret-key", "dummy-session-token"
+
+
+@pytest.fixture(scope="module")
+def store():
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in {
+            "ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+            "ACCESS_KEY_ID": KEY,
+            "SECRET_ACCESS_KEY": SECRET,
+            "SESSION_TOKEN": TOKEN,
+            "REGION": "us-east-1",
+            "DEFAULT_REGION": "us-east-1",
+            "EC2_METADATA_DISABLED": "true",
+            "CONFIG_FILE": os.devnull,
+            "SHARED_CREDENTIALS_FILE": os.devnull,
+        }.items():
+            patch.setenv(f"AWS_{name}", value)
+        client = boto3.client("s3")
+        client.create_bucket(Bucket="scores")
+
+        def put(key, content):
+            if not isinstance(content, bytes):
+                content.write_parquet(buffer := io.BytesIO())
+                content = buffer.getvalue()
+            client.put_object(Bucket="scores", Key=key, Body=content)
+
+        put("out/", b"")
+        put("out/_SUCCESS", b"")
+        put("out/_temporary/0/part.parquet", outcomes(fn=50))
+        put("out/g=007/part.parquet", outcomes(tp=1))
+        put("out/g=a%2Fb c/part.parquet", outcomes(tp=2))
+        put("out2/part.parquet", outcomes(fn=50))
+        yield put
+    server.stop()
+
+
+def assert_no_secret(project, outcome):
+    files = b"".join(path.read_bytes() for path in project.folder.rglob("*") if path.is_file())
+    everything = files + (outcome.stdout + outcome.stderr).encode()
+    assert [secret for secret in (KEY, SECRET, TOKEN) if secret.encode() in everything] == []
+
+
+@pytest.mark.parametrize(
+    "location", ["s3://scores/out", "s3://scores/out/*/*.parquet", ["s3://scores/out/", "s3://scores/out/g=007"]]
+)
+def test_folders_globs_and_lists(store, location):
+    assert segments(location) == {"007": 1, "a/b c": 2}
+
+
+def test_partitions_are_skipped(store):
+    tally = Tally("s3://scores/out", filter={"g": ["007"]})
+    assert (tally.kept, tally.filtered) == (1, 2)
+
+
+def test_compressed_text(store):
+    store("text/t.csv.gz", gzip.compress(b"g;label;prediction\nNA;1;1\n"))
+    assert segments("s3://scores/text/t.csv.gz") == {"NA": 1}
+
+
+def test_a_delta_table(project, store):
+    options = {"delta_write_options": {"partition_by": ["g"]}, "mode": "overwrite"}
+    outcomes(fn=9, g="old").write_delta("d", **options)
+    joined(outcomes(tp=1, g="x"), outcomes(tp=2, g="y")).write_delta("d", **options)
+    for path in project.folder.rglob("*.*"):
+        store(path.relative_to(project.folder).as_posix(), path.read_bytes())
+    assert segments("s3://scores/d") == {"x": 1, "y": 2}
+    assert Tally("s3://scores/d", filter={"g": ["x"]}).filtered == 2
+    assert "is part of the Delta table" in refusal("s3://scores/d/g=old")
+
+
+@pytest.mark.parametrize("content", [b"", b"PAR1 and no more"])
+def test_a_damaged_part_is_named(store, content):
+    store("bad/a.parquet", outcomes(tp=1))
+    store("bad/b.parquet", content)
+    assert "s3://scores/bad/b.parquet is " in refusal("s3://scores/bad")
+
+
+def test_a_run_names_its_files_and_no_secret(project, store):
+    outcome = project.configure(input="s3://scores/out").command("run").expect(0)
+    assert project.json()["run"]["inputs"][0]["path"] == "s3://scores/out/g=007/part.parquet"
+    assert_no_secret(project, outcome)
+
+
+@pytest.mark.parametrize("location", ["s3://absent/out", "s3://absent", "s3://scores/absent", "s3://scores/out/*.csv"])
+def test_what_is_not_there_is_bad_input(project, store, location):
+    assert_no_secret(project, project.configure(input=location).command("run").expect(2, location))
+
+
+def test_a_secret_in_the_url_is_refused_and_not_repeated(project, store):
+    outcome = project.command("run", f"s3://{KEY}:{SECRET}@scores/out", "--min", "recall=0.5")
+    assert_no_secret(project, outcome.expect(2, "credentials in the environment"))
+
+
+def test_a_store_that_does_not_answer_is_a_fault_of_the_environment(project, store, monkeypatch):
+    with socket.socket() as closed:  # Bound, so that nothing else can take the port, but not listening.
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
+        outcome = project.configure(input="s3://scores/out").command("run")
+    assert_no_secret(project, outcome.expect(4, "s3://scores/out", "connection"))
