@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
@@ -11,6 +12,8 @@ from segmentgate.metrics.fairness import Fairness, Gap
 from segmentgate.phrases import decimal, plural, printable, quoted, segment_name, segmentation_name
 
 VERDICTS = {"passed": "Passed", "failed": "Failed", "inconclusive": "Inconclusive", "not_gated": "Not gated"}
+# What `standing` gives, from the worst.
+STANDINGS = ["failed", "inconclusive", "warning", "not judged", "passed"]
 _NAME_WIDTH = 80
 _SENTENCE_WIDTH = 400
 _REMEDIES = {
@@ -33,6 +36,12 @@ class Passage:
     remedies: list[str] = field(default_factory=list)
 
 
+def shortened(text: str, width: int = _NAME_WIDTH) -> str:
+    """Printable, and cut in the middle: the end of a name is often what tells it from its neighbours."""
+    text, tail = printable(text), width // 3
+    return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
+
+
 def standing() -> pl.Expr:
     """A finding's status in one word that also tells whether it blocks."""
     status, blocks = pl.col("status"), pl.col("blocking") & ~pl.col("allowed")
@@ -47,14 +56,17 @@ def standing() -> pl.Expr:
     )
 
 
+def worst_standings(findings: pl.DataFrame, by: str) -> pl.DataFrame:
+    """The `standing` and `rank` of each group's worst finding."""
+    ranks = findings.select(by, "rank", standing=standing().cast(pl.Enum(STANDINGS)))
+    return ranks.group_by(by).agg(pl.col("standing", "rank").min())
+
+
 def ranked_segments(result: Assessment) -> pl.DataFrame:
     """The whole table, then the segments from the worst, each with the `standing` of its worst finding."""
-    order = {"failed": 0, "inconclusive": 1, "warning": 2, "not judged": 3, "passed": 4}
-    ranks = result.findings.select("id", "rank", standing=standing())
-    ranks = ranks.with_columns(order=pl.col("standing").replace_strict(order, return_dtype=pl.Int8))
-    worst = ranks.sort("order", "rank").unique("id", keep="first")
-    ranked = result.segments.join(worst, "id", "left").sort(pl.col("id") != 0, "order", "rank", "id", nulls_last=True)
-    return ranked.drop("order")
+    ranked = result.segments.join(worst_standings(result.findings, "id"), "id", "left")
+    ranked = ranked.sort(pl.col("id") != 0, "standing", "rank", "id", nulls_last=True)
+    return ranked.cast({"standing": pl.String})
 
 
 def segment_table(result: Assessment, most: int, metrics: int = 4) -> tuple[pl.DataFrame, int]:
@@ -93,14 +105,23 @@ def finding_passages(result: Assessment, most: int) -> list[Passage]:
         "warning": "Warnings",
         "not judged": "Could not be judged, and does not block",
     }
-    findings = result.findings.filter(pl.col("status") != "passed").select("rank", "message", "reason", kind=standing())
+    findings = result.findings.select("rank", "reason", row=pl.int_range(pl.len()), kind=standing())
     passages = []
     for kind, heading in headings.items():
-        found = findings.filter(kind=kind).sort("rank")
+        found = findings.filter(kind=kind)
         if found.height:
-            shown = [printable(text, _SENTENCE_WIDTH) for text in found["message"].head(most)]
+            worst = result.findings[found.bottom_k(most, by="rank").sort("rank")["row"]]
+            shown = [_sentence(*row) for row in worst.select("message", "name", "class", "comparison").rows()]
             passages.append(Passage(kind, heading, shown, found.height - len(shown), _remedies(result, kind, found)))
     return passages
+
+
+def _sentence(message: str, name: str, class_name: str | None, comparison: dict[str, Any] | None) -> str:
+    """A finding's message with its names shortened, so that a long name cannot push out the counts and the bound."""
+    reference = segment_name(json.loads(comparison["reference"] or "{}")) if comparison else None
+    for long in filter(None, (name, class_name, reference)):
+        message = message.replace(long, shortened(long))
+    return shortened(message, _SENTENCE_WIDTH)
 
 
 def _remedies(result: Assessment, kind: str, found: pl.DataFrame) -> list[str]:
@@ -117,10 +138,10 @@ def _remedies(result: Assessment, kind: str, found: pl.DataFrame) -> list[str]:
 
 
 def name_of(result: Assessment, segment: int) -> str:
-    return printable(result.segments["name"][segment], _NAME_WIDTH)
+    return shortened(result.segments["name"][segment])
 
 
-def _listed(result: Assessment, ids: list[int], most: int = 3) -> str:
+def listed(result: Assessment, ids: list[int], most: int = 3) -> str:
     names = "; ".join(name_of(result, segment) for segment in ids[:most])
     return names if len(ids) <= most else f"{names}; and {len(ids) - most:,} more"
 
@@ -141,13 +162,13 @@ def baseline_passage(result: Assessment, most: int) -> Passage | None:
     if not worse.height:
         sentences.append(f"No segment is worse in {', '.join(changes.metrics['metric'].unique(maintain_order=True))}.")
     for word, ids in (("Appeared", changes.appeared), ("Vanished", changes.vanished)):
-        sentences += [f"{word}: {_listed(result, ids)}."] if ids else []
+        sentences += [f"{word}: {listed(result, ids)}."] if ids else []
     return Passage("baseline", "Against the baseline", sentences, max(worse.height - most, 0))
 
 
 def fairness_title(summary: Fairness) -> str:
     title = segmentation_name(summary.segmentation) + (f", class {summary.class_name}" if summary.class_name else "")
-    return printable(title, _NAME_WIDTH)
+    return shortened(title)
 
 
 def widest_fairness(result: Assessment, most: int) -> list[Fairness]:
@@ -168,9 +189,14 @@ def gap_ends(result: Assessment, gap: Gap) -> str:
     )
 
 
+def left_out_of(summary: Fairness) -> list[int]:
+    """The segments that had too little support for one of the gaps."""
+    return sorted(set().union(*(gap.left_out for gap in summary.gaps.values())))
+
+
 def widest_gap(result: Assessment, summary: Fairness) -> str:
     gap = max(summary.gaps.values(), key=lambda gap: -1 if gap.difference is None else gap.difference)
-    left_out = f" Left out for lack of support: {_listed(result, gap.left_out, 2)}." if gap.left_out else ""
+    left_out = f" Left out for lack of support: {listed(result, gap.left_out, 2)}." if gap.left_out else ""
     return f"{gap_ends(result, gap)}.{left_out}"
 
 
@@ -182,7 +208,7 @@ def override_passage(result: Assessment, most: int) -> Passage | None:
             f"{word} {bound:g}" for word, bound in (("minimum", lower), ("maximum", upper)) if bound is not None
         )
         sentence = (
-            f"{segment_name(json.loads(override['where']))}: {bounds} in {quoted([check])}, "
+            f"{shortened(segment_name(json.loads(override['where'])))}: {bounds} in {quoted([check])}, "
             f"{'until ' + override['until'] if override['until'] else 'with no end date'}. "
             f"Reason: {override['reason'] or 'none given'}."
         )

@@ -6,8 +6,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.phrases import printable
-from segmentgate.reports.digest import standing
+from segmentgate.reports.digest import shortened, standing
 
 _MAX_CASES = 5_000
 _OUTCOMES = {"failed": "failure", "inconclusive": "failure", "warning": "skipped", "not judged": "skipped"}
@@ -41,14 +40,14 @@ def write_junit(result: Assessment, file: BinaryIO) -> None:
 
 
 def _add_suite(root: Element, name: str, result: Assessment) -> Element:
-    return SubElement(root, "testsuite", name=printable(name, 300), time="0", timestamp=result.run.started_at[:19])
+    return SubElement(root, "testsuite", name=shortened(name, 300), time="0", timestamp=result.run.started_at[:19])
 
 
 def _add_case(suite: Element, name: str, kind: str, message: str) -> None:
     case = SubElement(
-        suite, "testcase", classname=f"segmentgate.{suite.get('name')}", name=printable(name, 300), time="0"
+        suite, "testcase", classname=f"segmentgate.{suite.get('name')}", name=shortened(name, 300), time="0"
     )
-    message = printable(message, 1000)
+    message = shortened(message, 1000)
     if _OUTCOMES.get(kind) == "failure":
         SubElement(case, "failure", type=kind, message=message).text = message
     elif kind in _OUTCOMES:

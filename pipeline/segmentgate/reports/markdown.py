@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.phrases import decimal, plural, printable
+from segmentgate.phrases import decimal, plural
 from segmentgate.reports import digest
 from segmentgate.reports.digest import Passage
 
@@ -45,7 +45,7 @@ def _lines(result: Assessment, most: int) -> Iterator[str]:
     yield from _table(
         ["segment", *frame.columns[1:-1], "status"],
         (
-            [printable(name, 120), f"{rows:,}", *map(decimal, values), standing or "unchecked"]
+            [digest.shortened(name, 120), f"{rows:,}", *map(decimal, values), standing or "unchecked"]
             for name, rows, *values, standing in frame.rows()
         ),
     )

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.phrases import amount, decimal, plural, printable
+from segmentgate.phrases import amount, decimal, plural
 from segmentgate.reports import digest
 from segmentgate.reports.digest import Passage
 
@@ -68,9 +68,9 @@ def _matrix(result: Assessment) -> RenderableType:
         mistakes = [(weight, a, b) for a, row in enumerate(rows) for b, weight in enumerate(row) if a != b and weight]
         table = plain_table("actual", "predicted", f"commonest mistakes of {len(names):,} classes", numbers=range(2, 3))
         for weight, a, b in sorted(mistakes, reverse=True)[:5]:
-            table.add_row(Text(printable(names[a], 24)), Text(printable(names[b], 24)), amount(weight))
+            table.add_row(Text(digest.shortened(names[a], 24)), Text(digest.shortened(names[b], 24)), amount(weight))
         return table
-    short = [printable(name, 24 if len(names) == 2 else 10) for name in names]
+    short = [digest.shortened(name, 24 if len(names) == 2 else 10) for name in names]
     headers = [f"predicted{' ' if len(names) == 2 else chr(10)}{name}" for name in short]
     table = plain_table("weights" if result.config.columns.weight else "", *headers, numbers=range(1, len(names) + 1))
     for name, row in zip(short, rows, strict=True):
@@ -84,7 +84,7 @@ def _segments(result: Assessment) -> Iterator[RenderableType]:
     table.columns[-1].no_wrap = True
     for name, rows, *values, standing in frame.rows():
         status = Text(standing or "unchecked", STYLES.get(standing, "dim"))
-        table.add_row(Text(printable(name, 60)), f"{rows:,}", *map(decimal, values), status)
+        table.add_row(Text(digest.shortened(name, 60)), f"{rows:,}", *map(decimal, values), status)
     yield table
     if total > frame.height:
         yield Text(f"The worst of {plural(total, 'segment')}; metrics.parquet has them all.", "dim")

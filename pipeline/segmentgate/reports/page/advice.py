@@ -4,11 +4,42 @@ from typing import BinaryIO
 
 from segmentgate.advice.discover import Discovery
 from segmentgate.advice.tune import Tuning
+from segmentgate.phrases import segment_name
+from segmentgate.reports import advice
+from segmentgate.reports.page.panels import check_panels, plain_meaning
+from segmentgate.reports.page.record import record
+from segmentgate.reports.page.rendering import render
+from segmentgate.reports.page.scales import Scale
+from segmentgate.reports.page.thresholds import threshold_axis, threshold_charts
 
 
 def write_tune_page(tuning: Tuning, file: BinaryIO) -> None:
-    file.write(b'<meta name="generator" content="segmentgate">')
+    axis = threshold_axis(tuning)
+    render(
+        "tune.html",
+        file,
+        run=tuning.result.run,
+        tuning=tuning,
+        headline=advice.tune_headline(tuning),
+        passages=advice.tune_passages(tuning),
+        caution=advice.CONFIRM_ELSEWHERE,
+        axis=axis,
+        charts=threshold_charts(tuning, axis),
+        panels=check_panels(tuning.result),
+        record=record(tuning.result),
+    )
 
 
 def write_discover_page(discovery: Discovery, file: BinaryIO) -> None:
-    file.write(b'<meta name="generator" content="segmentgate">')
+    found = discovery.weaknesses
+    render(
+        "discover.html",
+        file,
+        run=discovery.run,
+        discovery=discovery,
+        headline=advice.discover_headline(discovery),
+        scope=advice.discover_scope(discovery)[0],
+        meaning=plain_meaning(discovery.metric),
+        names=[segment_name(weakness.segment) for weakness in found],
+        scale=Scale.around(value for weakness in found for value in (weakness.low, weakness.high, weakness.rest)),
+    )

@@ -1,0 +1,87 @@
+"""Precision-recall and ROC curves, with the model's operating point marked."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from segmentgate.gate.assessment import Assessment
+from segmentgate.metrics.areas import Ranking
+from segmentgate.reports.page.charts import Chart, Line, line_path, stepped
+from segmentgate.reports.page.scales import UNIT
+
+_SEGMENTATIONS = 4
+_SEGMENTS = 5
+# A curve keeps a point each time it has moved this far.
+_RESOLUTION = 0.008
+
+
+@dataclass(frozen=True)
+class Curve:
+    name: str
+    style: str
+    points: pl.DataFrame
+    # The metrics at the operating point, and the two areas.
+    measured: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class CurveSet:
+    name: str
+    curves: list[Curve]
+    left_out: int
+
+    @property
+    def charts(self) -> list[Chart]:
+        return [
+            Chart("Precision against recall", "recall", UNIT, UNIT, self._lines("recall", "precision")),
+            Chart(
+                "ROC: recall against false positive rate",
+                "false positive rate",
+                UNIT,
+                UNIT,
+                [Line("chance", "chance", "M0,100 100,0"), *self._lines("fpr", "recall")],
+            ),
+        ]
+
+    def _lines(self, across: str, up: str) -> list[Line]:
+        lines = []
+        for curve in reversed(self.curves):
+            x, y = curve.measured[across], curve.measured[up]
+            # Ties make a straight line on a ROC curve, but precision does not change linearly between two scores.
+            points = stepped(curve.points, across) if up == "precision" else curve.points
+            path = line_path(UNIT, UNIT, points[across], points[up])
+            lines.append(Line(curve.name, curve.style, path, [] if x is None or y is None else [(x, y)]))
+        return lines
+
+
+def curve_sets(result: Assessment, ranked: pl.DataFrame) -> list[CurveSet]:
+    """The whole table beside the baseline, then the worst segments of a few segmentations."""
+    ranking, baseline = result.measured.model.ranking, result.measured.baseline
+    drawable = ranked.join(
+        result.metrics.filter(metric="roc_auc").drop_nulls("value"), "id", "semi", maintain_order="left"
+    )
+    if ranking is None or not drawable.height:
+        return []
+    whole = [_curve(result, ranking, 0, "overall", "whole")]
+    if baseline and baseline.ranking and baseline.ranking.scores.height:
+        whole.append(_curve(result, baseline.ranking, 0, "baseline", "s1", column="baseline"))
+    sets = [CurveSet("The whole table", whole, 0)]
+    for part in drawable.filter(pl.col("id") != 0).partition_by("segmentation")[:_SEGMENTATIONS]:
+        chosen = part.head(_SEGMENTS).sort("id").select("id", "name").rows()
+        curves = [_curve(result, ranking, number, name, f"s{at}") for at, (number, name) in enumerate(chosen, 1)]
+        sets.append(CurveSet(f"By {part['segmentation_name'][0]}", curves, part.height - len(curves)))
+    return sets
+
+
+def _curve(result: Assessment, ranking: Ranking, segment: int, name: str, style: str, column: str = "value") -> Curve:
+    measured = dict(result.metrics.filter(id=segment).select("metric", column).rows())
+    return Curve(name, style, _points(ranking.curves([segment])), measured)
+
+
+def _points(counts: pl.DataFrame) -> pl.DataFrame:
+    tp, fp = pl.col("tp"), pl.col("fp")
+    rates = counts.select(recall=tp / tp.max(), fpr=fp / fp.max(), precision=tp / (tp + fp))
+    stride = (pl.sum_horizontal(pl.all().diff().abs()).cum_sum() / _RESOLUTION).floor()
+    thinned = rates.filter(stride.is_last_distinct())
+    # Above every score nothing is selected. Precision is undefined there, and is drawn level with its first value.
+    return pl.concat([rates.head(1).with_columns(recall=0.0, fpr=0.0), thinned])

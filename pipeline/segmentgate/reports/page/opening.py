@@ -1,0 +1,43 @@
+"""The first screen: the verdict in words, and what stands behind it."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from segmentgate.gate.assessment import Assessment
+from segmentgate.phrases import plural
+from segmentgate.reports import digest
+from segmentgate.reports.digest import Passage
+
+_SENTENCES = 50
+_NAMED = 6
+_MEANINGS = {
+    "passed": "The model met every required bound, wherever it could be judged.",
+    "failed": "The model broke a required bound.",
+    "inconclusive": "This is not a pass: the data cannot show that the model meets every bound.",
+    "not_gated": "This is not a pass: the model was only measured.",
+}
+
+
+@dataclass(frozen=True)
+class Opening:
+    headline: str
+    meaning: str
+    passages: list[Passage]
+    # By a passage's kind: the segments that it could not judge.
+    unjudged: dict[str, str]
+
+
+def opening(result: Assessment) -> Opening:
+    headline, allowed = digest.VERDICTS[result.verdict], result.count("inconclusive", allowed=True)
+    if result.verdict == "passed" and allowed:
+        headline += f", with {plural(allowed, 'finding')} not judged"
+    others = (digest.baseline_passage, digest.override_passage, digest.notice_passage)
+    passages = [*digest.finding_passages(result, _SENTENCES), *(write(result, _SENTENCES) for write in others)]
+    return Opening(headline, _MEANINGS[result.verdict], list(filter(None, passages)), _unjudged(result))
+
+
+def _unjudged(result: Assessment) -> dict[str, str]:
+    found = result.findings.select("id", "rank", "status", kind=digest.standing()).filter(status="inconclusive")
+    by_kind = found.sort("rank").group_by("kind").agg(pl.col("id").unique(maintain_order=True))
+    return {kind: digest.listed(result, ids, _NAMED) for kind, ids in by_kind.rows()}

@@ -1,0 +1,39 @@
+"""What a page was made from: the rows, the inputs and the resolved config."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import yaml
+
+from segmentgate.gate.account import Rows
+from segmentgate.gate.assessment import Assessment
+from segmentgate.reports.document import about_run
+
+_INPUTS = 50
+_CONFIG_CHARACTERS = 60_000
+
+
+@dataclass(frozen=True)
+class Record:
+    rows: Rows
+    inputs: list[dict[str, Any]]
+    more_inputs: int
+    judged_runs: list[str]
+    config_lines: list[str]
+    config_cut: bool
+    config_sha256: str
+
+
+def record(result: Assessment) -> Record:
+    about = about_run(result)
+    dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+    config = yaml.dump(about["config"], Dumper=dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    return Record(
+        rows=result.rows,
+        inputs=about["inputs"][:_INPUTS],
+        more_inputs=max(len(about["inputs"]) - _INPUTS, 0),
+        judged_runs=about["judged_runs"],
+        config_lines=config[:_CONFIG_CHARACTERS].rstrip().split("\n"),
+        config_cut=len(config) > _CONFIG_CHARACTERS,
+        config_sha256=about["config_sha256"],
+    )

@@ -1,0 +1,61 @@
+"""From a template to one self-contained file, in which users' text can only be text."""
+
+import re
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import Any, BinaryIO
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from segmentgate.phrases import amount, decimal, plural, printable
+from segmentgate.reports.digest import shortened
+from segmentgate.versions import VERSION
+
+_RIGHT_TO_LEFT = "[\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+_RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}(?:[ …\u200c\u200d0-9_-]*{_RIGHT_TO_LEFT})*")
+
+
+def _as_text(value: object) -> object:
+    """Every value that a template prints passes here. Unisolated, Hebrew or Arabic would drag nearby numbers along."""
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    text = printable(value)
+    return text if text.isascii() else Markup(_RIGHT_TO_LEFT_WORDS.sub(r"<bdi>\g<0></bdi>", str(escape(text))))
+
+
+def _signed(value: float | None) -> str:
+    return ("+" if value and value > 0 else "") + decimal(value)
+
+
+def _asset(name: str) -> dict[str, str]:
+    """A style sheet or script, and the hash by which the Content-Security-Policy admits it and nothing else."""
+    text = (files(__package__) / "templates" / name).read_text("utf-8")
+    return {"text": Markup(text), "hash": b64encode(sha256(text.encode()).digest()).decode()}
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        optimized=False,  # A template is rendered once, so optimizing it costs more than it saves.
+    )
+    environment.filters |= {
+        "amount": amount,
+        "decimal": decimal,
+        "plural": plural,
+        "signed": _signed,
+        "short": shortened,
+    }
+    environment.globals |= {"version": VERSION, "style": _asset("page.css"), "script": _asset("page.js")}
+    return environment
+
+
+def render(template: str, file: BinaryIO, **content: Any) -> None:
+    file.write(_environment().get_template(template).render(content).encode())

@@ -1,0 +1,48 @@
+"use strict";
+// Sorting and filtering. The page is complete without them, so their controls appear only here.
+
+const STATUSES = ["failed", "inconclusive", "warning", "not-judged", "passed", "unchecked"];
+const collator = new Intl.Collator("en", { numeric: true });
+
+function sortKey(cell) {
+  const status = cell.querySelector(".status");
+  if (status) return STATUSES.findIndex((name) => status.classList.contains(name));
+  return cell.classList.contains("number") ? parseFloat(cell.textContent.replaceAll(",", "")) : cell.textContent;
+}
+
+function sortBy(header, body) {
+  const direction = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
+  for (const other of header.parentElement.cells) other.removeAttribute("aria-sort");
+  header.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+  const keyed = Array.from(body.rows, (row) => [sortKey(row.cells[header.cellIndex]), row]);
+  keyed.sort(([a], [b]) => {
+    if (typeof a === "string") return direction * collator.compare(a, b);
+    // An undefined value is neither low nor high: it comes last both ways.
+    return Number.isNaN(a) - Number.isNaN(b) || direction * (a - b) || 0;
+  });
+  body.replaceChildren(...keyed.map(([, row]) => row));
+}
+
+function filterBy(text, body, output) {
+  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+  let shown = 0;
+  for (const row of body.rows) {
+    const own = `${row.cells[0].textContent} ${row.querySelector(".status")?.textContent ?? ""}`.toLowerCase();
+    row.hidden = !words.every((word) => own.includes(word));
+    shown += !row.hidden;
+  }
+  output.value = words.length ? `${shown} of ${body.rows.length} match “${text}”` : "";
+}
+
+for (const listing of document.querySelectorAll(".listing")) {
+  const body = listing.querySelector("tbody");
+  const filter = listing.querySelector(".filter");
+  filter.hidden = false;
+  filter.addEventListener("input", (event) => filterBy(event.target.value, body, filter.querySelector("output")));
+  for (const header of listing.querySelectorAll("thead th")) {
+    const button = document.createElement("button");
+    button.append(...header.childNodes);
+    button.addEventListener("click", () => sortBy(header, body));
+    header.append(button);
+  }
+}
