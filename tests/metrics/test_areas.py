@@ -4,7 +4,8 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from segmentgate.counting import scores
+from segmentgate.counting import score_counter, scores
+from segmentgate.counting.counts import merged
 from tests.metrics.tables import by_segment, measurements, metrics_of
 from tests.support import finding, gate, outcomes
 
@@ -83,3 +84,21 @@ def test_an_area_is_compared_with_the_baselines_own_scores():
         checks=[check],
     )
     assert finding(result)["value"] == 0.25
+
+
+def test_a_crossing_that_grows_too_large_hands_its_scores_to_the_coarser_segmentations(monkeypatch):
+    monkeypatch.setattr(score_counter, "_BATCH_ROWS", 500)
+    table = scored(0.3, lambda x: x, 4_000).with_columns(row=pl.int_range(pl.len()) // 3)
+    found = metrics_of(table, segments=["g", ["g", "row"]], score_threshold=0, columns={"score": "score"})
+    assert (("a", "0"), None, "recall") in found
+    assert (("a", "0"), None, "roc_auc") not in found
+    for segment, rows in by_segment(table).items():
+        assert found[segment, None, "roc_auc"]["value"] == pytest.approx(roc_auc_score(rows["label"], rows["score"]))
+
+
+def test_a_part_without_labels_does_not_lose_the_other_parts_scores():
+    labelled = outcomes(tp=2, tn=2).with_columns(score="label")
+    parts = [
+        measurements(part, columns={"score": "score"}).counts for part in (labelled.with_columns(label=None), labelled)
+    ]
+    assert scores.points(merged(parts).scores[()]) == 2

@@ -87,5 +87,8 @@ def test_support():
         **dict.fromkeys(("recall", "fnr", "balanced_accuracy", "mcc", "roc_auc", "average_precision"), 5),
         **dict.fromkeys(("f1", "f2", "f0_5"), 7),
         **dict.fromkeys(("selection_rate", "prevalence", "accuracy"), 15),
-        "specificity": 10, "fpr": 10, "precision": 3, "npv": 12,
+        "specificity": 10,
+        "fpr": 10,
+        "precision": 3,
+        "npv": 12,
     }

@@ -110,7 +110,7 @@ def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
     light = config.model_copy(update={"segments": asked, "require": {}, "checks": ()})
     counts = count(Request(light, run.as_of, scored=asked), progress=progress, scores=False).counts
     account(counts, config, run.as_of)
-    if not counts.scores:
+    if not counts.scores[()].height:
         raise InputError("no row has both a label and a score, so there is nothing to tune. Check the input.")
     return counts
 

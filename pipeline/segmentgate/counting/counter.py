@@ -92,7 +92,7 @@ class RowCounter:
                 groups = _grouped(rows, self._plan(columns))
             found += int(next(iter(groups.values()))["rows"].sum())
             self._keep(groups, rules)
-            self.scores.add(rows, rules, self.distinct)
+            self.scores.add(rows, rules)
         return found
 
     def _account(self, chunk: Chunk, kept: pl.Expr, values: dict[str | None, pl.Expr]) -> int:
@@ -134,28 +134,31 @@ class RowCounter:
             rules.spellings[name](pl.col(name)).alias(name) if name in group else pl.lit(None, pl.String).alias(name)
             for name in (*keys(columns), *CLASS_COLUMNS)
         )
-        faults = {
-            "prediction" if "prediction" in self.request.parts else "score": pl.col("prediction").is_null(),
-            "baseline": pl.col("baseline").is_null(),
-        }
-        tests = [
-            *(
-                (part, test)
-                for (part, test), name in zip(faults.items(), CLASS_COLUMNS[1:], strict=True)
-                if name in group
+        tests = {
+            "prediction": (
+                "prediction" if "prediction" in self.request.parts else "score",
+                pl.col("prediction").is_null(),
             ),
-            *((part, ~pl.col(name)) for part, name in (("score", "scored"), ("weight", "weighed")) if name in group),
-        ]
-        fault = pl.coalesce(pl.when(test).then(pl.lit(part)) for part, test in tests).alias("fault")
+            "scored": ("score", ~pl.col("scored")),
+            "baseline": ("baseline", pl.col("baseline").is_null()),
+            "weighed": ("weight", ~pl.col("weighed")),
+        }
+        faults = (pl.when(test).then(pl.lit(part)) for name, (part, test) in tests.items() if name in group)
         rank = ["rank"] if self.request.thresholds else []
-        return spelled.select(*keys(columns), *CLASS_COLUMNS, fault, *rank, *SUMS).collect()
+        return spelled.select(
+            *keys(columns), *CLASS_COLUMNS, pl.coalesce(faults).alias("fault"), *rank, *SUMS
+        ).collect()
 
     def _roll_up(self) -> None:
         parts = defaultdict(list, {columns: [cells] for columns, cells in self.cells.items()})
         for grouping, partials in self.partials.items():
-            finest = summed(pl.concat(partials), grouping.columns)
-            for columns in grouping.serves:
-                parts[columns].append(finest if columns == grouping.columns else summed(finest, columns))
+            # Each segmentation comes from the smallest table so far that has its columns.
+            sources = {grouping.columns: summed(pl.concat(partials), grouping.columns)}
+            for columns in sorted(grouping.serves, key=len, reverse=True):
+                if columns not in sources:
+                    finer = (cells for other, cells in sources.items() if set(columns) <= set(other))
+                    sources[columns] = summed(min(finer, key=len), columns)
+                parts[columns].append(sources[columns])
         self.cells = {
             columns: frames[0] if len(frames) == 1 else summed(pl.concat(frames), columns)
             for columns, frames in parts.items()

@@ -68,7 +68,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
     refuse_past_limits(cells)
     return Counts(
         cells,
-        merged_scores([part.scores for part in parts if part.cells[()].height]),
+        merged_scores([part.scores for part in parts]),
         sum(part.filtered for part in parts),
         sum((Counter(part.rows_by_file) for part in parts), Counter()),
         frozenset().union(*(part.typed_columns for part in parts)),

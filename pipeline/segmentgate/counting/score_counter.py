@@ -1,7 +1,5 @@
 """Collects scores by segment and true class, beside the confusion counts."""
 
-from collections.abc import Mapping
-
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
@@ -31,17 +29,17 @@ def segmentations_to_score(config: Config, rows: int | None) -> tuple[Segmentati
 
 
 class ScoreCounter:
+    """Only the finest segmentations take rows. The others are rolled up from them at the end."""
+
     def __init__(self, request: Request) -> None:
         self.asked = asked_for(request.config)
+        self.weighted = bool(request.config.columns.weight)
         (self.positive,) = class_keys([request.config.positive])
-        self.waiting: dict[Segmentation, list[pl.DataFrame]] = {columns: [] for columns in request.scored}
+        self.scored = sorted(request.scored, key=len, reverse=True)
+        self.waiting = {columns: [self._no_lists(columns)] for columns in self.scored if not self._finer(columns)}
 
-    def add(self, rows: pl.LazyFrame, rules: Rules, distinct: Mapping[str, int]) -> None:
-        for columns in list(self.waiting):
-            # Spellings of one value merge later, hence the margin.
-            if any(distinct[name] > 2 * MAX_UNASKED_SEGMENTS for name in keys(columns)) and columns not in self.asked:
-                del self.waiting[columns]
-        if not self.waiting:
+    def add(self, rows: pl.LazyFrame, rules: Rules) -> None:
+        if not self.scored:
             return
         schema = rows.collect_schema()
         if "weight" in schema:
@@ -49,8 +47,24 @@ class ScoreCounter:
         classes = [part for part in CLASS_COLUMNS if part in schema]
         for batch in rows.drop_nulls("score").collect_batches(chunk_size=_BATCH_ROWS):
             counted = self._counted(batch, classes, rules)
-            for columns in list(self.waiting) if counted.height else ():
-                self._add(counted, columns, rules)
+            pending = list(self.waiting) if counted.height else []
+            while pending:
+                pending += self._add(counted, pending.pop(), rules)
+
+    def tables(self) -> dict[Segmentation, pl.DataFrame]:
+        tables = {columns: compacted(waiting) for columns, waiting in self.waiting.items()}
+        for columns in self.scored:
+            if columns not in tables:
+                source = min((tables[finer] for finer in self._finer(columns)), key=points)
+                tables[columns] = compacted([_coarsened(source, columns)])
+        return tables
+
+    def _finer(self, columns: Segmentation) -> list[Segmentation]:
+        return [other for other in self.scored if set(columns) < set(other)]
+
+    def _no_lists(self, columns: Segmentation) -> pl.DataFrame:
+        owners = dict.fromkeys(keys(columns), pl.String) | dict.fromkeys(("positive", "of_baseline"), pl.Boolean)
+        return pl.DataFrame(schema=owners | dict.fromkeys(LISTS if self.weighted else LISTS[:2], pl.List(pl.Float64)))
 
     def _counted(self, batch: pl.DataFrame, classes: list[str], rules: Rules) -> pl.DataFrame:
         """The rows that are valid and labelled, each marked as positive or not."""
@@ -64,21 +78,33 @@ class ScoreCounter:
         marked = batch.filter(tests) if tests else batch
         return marked.with_columns(positive=pl.col("label").is_in(positives.implode()))
 
-    def _add(self, counted: pl.DataFrame, columns: Segmentation, rules: Rules) -> None:
-        sums = {"weight": pl.col("weight"), "squared": pl.col("weight") ** 2} if "weight" in counted else {}
-        waiting = self.waiting[columns]
+    def _add(self, counted: pl.DataFrame, columns: Segmentation, rules: Rules) -> list[Segmentation]:
+        """Returns the segmentations that must take the rows instead, if this one has grown too large."""
+        sums = {"weight": pl.col("weight"), "squared": pl.col("weight") ** 2} if self.weighted else {}
+        added = []
         for name in counted.schema.keys() & {"score", "baseline_score"}:
             lists = counted.group_by(*keys(columns), "positive").agg(score=pl.col(name).cast(pl.Float64), **sums)
             spelled = (rules.spellings[key](pl.col(key)).alias(key) for key in keys(columns))
-            of_baseline = pl.lit(name != "score").alias("of_baseline")
-            waiting.append(lists.select(*spelled, "positive", of_baseline, *(name for name in LISTS if name in lists)))
+            added.append(
+                lists.select(*spelled, "positive", pl.lit(name != "score").alias("of_baseline"), "score", *sums)
+            )
+        waiting = self.waiting[columns]
         if columns not in self.asked:
-            segments = pl.concat(table.select(keys(columns)) for table in waiting).n_unique()
+            segments = pl.concat(table.select(keys(columns)) for table in (*waiting, *added)).n_unique()
             if segments > MAX_UNASKED_SEGMENTS:
-                del self.waiting[columns]
-                return
-        if sum(map(points, waiting[1:])) >= max(2 * _BATCH_ROWS, points(waiting[0])):
+                return self._give_up(columns)
+        waiting += added
+        if sum(map(points, waiting[1:])) >= 2 * max(_BATCH_ROWS, points(waiting[0])):
             waiting[:] = [compacted(waiting)]
+        return []
 
-    def tables(self) -> dict[Segmentation, pl.DataFrame]:
-        return {columns: compacted(waiting) for columns, waiting in self.waiting.items() if waiting}
+    def _give_up(self, columns: Segmentation) -> list[Segmentation]:
+        self.scored.remove(columns)
+        tables = self.waiting.pop(columns)
+        heirs = [other for other in self.scored if other not in self.waiting and not self._finer(other)]
+        self.waiting |= {heir: [_coarsened(table, heir) for table in tables] for heir in heirs}
+        return heirs
+
+
+def _coarsened(table: pl.DataFrame, columns: Segmentation) -> pl.DataFrame:
+    return table.select(*keys(columns), "positive", "of_baseline", *(name for name in LISTS if name in table))

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from segmentgate.config.fields import Segmentation
 
 LISTS = ("score", "support", "weight", "squared")
-# A list with at most this many distinct scores stays exact, and so does a table with at most that many.
+# A list with at most this many distinct scores stays exact, and so does every list of so few rows.
 EXACT_SCORES = 4_096
-EXACT_TABLE = 250_000
+EXACT_ROWS = 250_000
 # A pool holds at most this share of the rows, and of the weight, that rank above it.
 _POOL_SHARE = 0.0015
 
@@ -27,7 +27,7 @@ def points(table: pl.DataFrame) -> int:
 
 def merged_scores(parts: Sequence[Mapping[Segmentation, pl.DataFrame]]) -> dict[Segmentation, pl.DataFrame]:
     """Only a segmentation that every part scored is whole."""
-    shared = [columns for columns in (parts[0] if parts else ()) if all(columns in part for part in parts)]
+    shared = [columns for columns in parts[0] if all(columns in part for part in parts)]
     return {columns: compacted([part[columns] for part in parts]) for columns in shared}
 
 
@@ -51,7 +51,7 @@ def compacted(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
     starts = _starts(owner, score)
     owner, score, sums = owner[starts], score[starts], _added(sums, starts)
-    if len(score) > EXACT_TABLE:
+    if sums["support"].sum() > EXACT_ROWS:
         starts, medians = _pools(owner, sums)
         owner, score, sums = owner[starts], score[medians], _added(sums, starts)
     flat = pl.DataFrame({"list": owner, "score": score, **sums}).set_sorted("list")
@@ -61,7 +61,7 @@ def compacted(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
 def _flat(table: pl.DataFrame, name: str) -> NDArray[np.float64]:
     if name not in table:
         return np.ones(points(table))
-    return table[name].explode().cast(pl.Float64).to_numpy()
+    return table[name].explode(empty_as_null=False).cast(pl.Float64).to_numpy()
 
 
 def _starts(*columns: NDArray[np.generic]) -> NDArray[np.intp]:
