@@ -1,0 +1,159 @@
+"""The programs that the benchmark times, each in a process of its own: `python programs.py NAME PATH SEGMENTATIONS`.
+
+Each imports only what it needs, and prints its counts and the seconds it took after its imports.
+"""
+
+import json
+import sys
+import time
+
+
+def timed(work):
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def columns_of(segmentations):
+    return list(dict.fromkeys(name for columns in segmentations for name in columns))
+
+
+def duckdb_sets(path, segmentations):
+    import duckdb
+
+    sets = ", ".join(f"({', '.join(columns)})" for columns in segmentations)
+    keys = ", ".join(columns_of(segmentations))
+    query = (
+        f"select {keys}, label, prediction, count(*) from '{path}' group by label, prediction, grouping sets ({sets})"
+    )
+    return timed(lambda: duckdb.sql(query).fetchall())
+
+
+def duckdb_finest(path, segmentations):
+    import duckdb
+
+    query = f"select {', '.join(columns_of(segmentations))}, label, prediction, count(*) from '{path}' group by all"
+    return timed(lambda: duckdb.sql(query).fetchall())
+
+
+def polars_decode(path, segmentations):
+    import polars as pl
+
+    scan = pl.scan_parquet(path).select(*columns_of(segmentations), "label", "prediction")
+    return timed(lambda: sum(batch.height for batch in scan.collect_batches()))
+
+
+def arrow_decode(path, segmentations):
+    import pyarrow.parquet as pq
+
+    columns = columns_of(segmentations)
+    batches = pq.ParquetFile(path, read_dictionary=columns).iter_batches(
+        1_000_000, columns=[*columns, "label", "prediction"]
+    )
+    return timed(lambda: sum(batch.num_rows for batch in batches))
+
+
+def our_count(path, segmentations):
+    from datetime import date
+
+    import polars as pl
+
+    from segmentgate.config.load import Settings
+    from segmentgate.counting.counts import keys
+    from segmentgate.counting.engines import count
+    from segmentgate.counting.rows import Request
+
+    config = Settings.from_mapping({"input": path, "segments": segmentations}).validated()
+    seconds, counted = timed(lambda: count(Request(config, date.today())))
+    cells = pl.concat(counted.counts.cells.values(), how="diagonal")
+    return seconds, cells.select(
+        *keys(columns_of(segmentations)), pl.col("label", "prediction").cast(int), "rows"
+    ).rows()
+
+
+def our_intervals(path, segmentations):
+    """The seconds that a run spends on intervals."""
+    from segmentgate import evaluate
+    from segmentgate.metrics.model import Estimate
+
+    spent, interval = [], Estimate.interval
+
+    def clocked(*arguments):
+        seconds, ends = timed(lambda: interval(*arguments))
+        spent.append(seconds)
+        return ends
+
+    Estimate.interval = clocked
+    checks = [{"metric": name, "min": 0.3} for name in ("recall", "precision", "f1")]
+    evaluate(path, {"segments": segmentations, "checks": checks, "evidence": {"decide_by": "interval"}})
+    return sum(spent), None
+
+
+def our_reports(path, segmentations):
+    """The seconds that writing every report takes, the import of their code included."""
+    import tempfile
+    from pathlib import Path
+
+    from segmentgate.config.load import Settings
+    from segmentgate.counting.engines import count
+    from segmentgate.counting.rows import Request
+    from segmentgate.gate.assessment import assess
+    from segmentgate.runs import Run
+
+    config, run = Settings.from_file(Path(path)).validated(), Run.start()
+    result = assess(count(Request(config, run.as_of)).counts, config, run, [])
+
+    def write():
+        from segmentgate.api import Result
+
+        with tempfile.TemporaryDirectory() as folder:
+            Result(result).write(folder)
+
+    return timed(write)
+
+
+def fairlearn(path, segmentations):
+    from functools import partial
+
+    import pandas as pd
+    from fairlearn.metrics import MetricFrame
+    from sklearn.metrics import f1_score, precision_score, recall_score
+
+    scores = {"recall": recall_score, "precision": precision_score, "f1": f1_score}
+    metrics = {name: partial(score, zero_division=0) for name, score in scores.items()}
+
+    def work():
+        table = pd.read_parquet(path)
+        frames = [
+            MetricFrame(
+                metrics=metrics, y_true=table["label"], y_pred=table["prediction"], sensitive_features=table[columns]
+            )
+            for columns in segmentations[1:]
+        ]
+        return frames[0].by_group.to_dict("index")
+
+    return timed(work)
+
+
+def sliceline(path, segmentations):
+    import pandas as pd
+    from sliceline.slicefinder import Slicefinder
+
+    def work():
+        positives = pd.read_parquet(path).query("label == 1")
+        features, missed = positives.drop(columns=["label", "prediction"]), (positives["prediction"] == 0) * 1.0
+        finder = Slicefinder(alpha=0.95, k=1, max_l=2, min_sup=30, verbose=False).fit(features, missed)
+        return {name: value for name, value in zip(features.columns, finder.top_slices_[0], strict=True) if value}
+
+    return timed(work)
+
+
+def our_search(path, segmentations):
+    from tests.benchmarks.discovery import search
+
+    return timed(lambda: search(path)[0].segment)
+
+
+if __name__ == "__main__":
+    name, path, segmentations = sys.argv[1:]
+    print(json.dumps(globals()[name](path, json.loads(segmentations))))

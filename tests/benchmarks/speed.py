@@ -1,0 +1,173 @@
+"""Speed and memory, each beside a peer measured in the same run."""
+
+import json
+import os
+from collections import Counter
+
+import polars as pl
+
+from tests.benchmarks import discovery, tables
+from tests.benchmarks.tables import FOLDER, MILLION, SEGMENTATIONS, SIZES
+from tests.benchmarks.timing import bare_import, command, in_turn, program, row
+from tests.support import ROOT
+
+
+def hold(equal, peer):
+    if not equal:
+        raise SystemExit(f"{peer} and segmentgate disagree, so their times cannot be compared.")
+
+
+def rolled_up(finest):
+    """DuckDB's one group-by, as the cells of every segmentation."""
+    cells = Counter()
+    for *values, label, prediction, rows in finest:
+        for columns in SEGMENTATIONS:
+            cells[
+                *(value if name in columns else None for name, value in zip(SIZES, values, strict=True)),
+                label,
+                prediction,
+            ] += rows
+    return cells
+
+
+def as_cells(rows):
+    return {tuple(cell): count for *cell, count in rows}
+
+
+def written_cells():
+    counts = pl.read_parquet(FOLDER / "output/counts.parquet").select("segment", "label", "prediction", "rows")
+    return {(*map(json.loads(segment).get, SIZES), int(a), int(b)): rows for segment, a, b, rows in counts.rows()}
+
+
+def beside_duckdb(title, path, rounds, target=None, more=()):
+    ours, peer = program("our_count", path), program("duckdb_finest", path)
+    hold(as_cells(ours().result) == rolled_up(peer().result), "DuckDB")
+    ours, peer, *others = in_turn(ours, peer, *more, rounds=rounds)
+    row(f"{title} / DuckDB's one group-by", ours.work, peer.work, target)
+    return ours, *others
+
+
+def counting(rounds):
+    path = tables.usual(100 * MILLION)
+    decoders = [program(name, path) for name in ("polars_decode", "arrow_decode")]
+    ours, by_polars, by_arrow = beside_duckdb("counting 100M rows", path, rounds, 1, decoders)
+    row("counting 100M rows / decoding them with Polars", ours.work, by_polars.work, 2.5)
+    row("counting 100M rows / decoding them with pyarrow", ours.work, by_arrow.work, 2.5)
+
+
+def whole(rounds):
+    path = tables.usual(100 * MILLION)
+    ours, peer = command(path), program("duckdb_sets", path)
+    ours()
+    hold(written_cells() == as_cells(peer().result), "DuckDB")
+    ours, peer = in_turn(ours, peer, rounds=rounds)
+    row("`run`, 100M rows / a DuckDB `GROUPING SETS` script", ours.seconds, peer.seconds, 0.5)
+    row("its peak memory / 1 GB", ours.megabytes, 1000, 1, "MB")
+    (billion,) = in_turn(command(tables.linked(100 * MILLION, 10)), rounds=1)
+    row("`run`, 1B rows / 100M rows", billion.seconds, ours.seconds, 10)
+    row("its peak memory / that at 100M rows", billion.megabytes, ours.megabytes, 1.3, "MB")
+
+
+def start_up(rounds):
+    path = tables.usual(10_000)
+    quick = {
+        "`--help`": command(path, "--help"),
+        "`validate`": command(path, "validate"),
+        "a config error": command(path, codes=[2], segmnets=[]),
+    }
+    runs = bare_import, command(path), program("our_reports", ROOT / "config.yaml"), *quick.values()
+    peer, ours, reports, *others = in_turn(*runs, rounds=rounds)
+    row("`run`, 10,000 rows / `import great_expectations`", ours.seconds, peer.seconds, 1.15)
+    row("all reports of the example / that import", reports.work, peer.seconds, 0.15)
+    for title, timing in zip(quick, others, strict=True):
+        row(f"{title} / that import", timing.seconds, peer.seconds, 0.2)
+
+
+def shapes(rounds):
+    rows, stores = 10 * MILLION, tables.with_stores(10 * MILLION, 100_000)
+    many = {"segments": [*SEGMENTATIONS[1:], "store"]}
+    usual, parts, by_store, by_interval, intervals = in_turn(
+        command(tables.usual(rows)),
+        command(tables.in_parts(rows, 1000)),
+        command(stores, **many),
+        command(stores, evidence={"decide_by": "interval"}, **many),
+        program("our_intervals", stores, many["segments"]),
+        rounds=rounds,
+    )
+    row("`run`, 10M rows in 1,000 files / in one", parts.seconds, usual.seconds, 1.5)
+    row("`run`, 10M rows with 100,000 more segments / without", by_store.seconds, usual.seconds, 2)
+    row(
+        "its intervals, deciding by them / the rest of that run",
+        intervals.work,
+        by_interval.seconds - intervals.work,
+        0.15,
+    )
+    wide = tables.wide(rows, 20)
+    four, twenty = in_turn(
+        *(program("our_count", wide, [[f"c{n}"] for n in range(size)]) for size in (4, 20)), rounds=rounds
+    )
+    row("counting 10M rows by 20 columns, each by itself / by 4", twenty.work, four.work, 5)
+
+
+def memory(rounds):
+    for title, make, config in (
+        ("CSV", tables.text, {}),
+        ("weighted", tables.weighted, {"columns": {"weight": "weight"}}),
+    ):
+        small, large = in_turn(*(command(make(rows * MILLION), **config) for rows in (1, 10)), rounds=1)
+        row(f"peak memory, {title}, 10M rows / 1M rows", large.megabytes, small.megabytes, None, "MB")
+
+
+def unkind(rounds):
+    for how in tables.UNKIND:
+        beside_duckdb(f"counting 20M rows, {how}", tables.unkind(20 * MILLION, how), rounds)
+
+
+def fairlearn(rounds):
+    path = tables.usual(MILLION)
+    (ours,), (peer,) = in_turn(command(path), rounds=rounds), in_turn(program("fairlearn", path), rounds=1)
+    metrics = pl.read_parquet(FOLDER / "output/metrics.parquet").filter(segmentation="region")
+    found = {
+        (json.loads(segment)["region"], name): x
+        for segment, name, x in metrics.select("segment", "metric", "value").rows()
+    }
+    hold(
+        all(abs(found[region, name] - x) < 1e-9 for region, own in peer.result.items() for name, x in own.items()),
+        "Fairlearn",
+    )
+    row("Fairlearn's `MetricFrame`, 1M rows / `run`", ours.seconds, peer.seconds, 30, at_least=True)
+
+
+@tables.kept(".parquet")
+def planted(path, rows):
+    discovery.population(0, rows, drop=0.2).write_parquet(path)
+
+
+def scores(rounds):
+    path, settings = tables.scored(10 * MILLION), {"columns": {"score": "score"}, "score_threshold": 0.5}
+    settings["evidence"] = {"min_support": 100, "allow": ["low_support", "undefined"]}
+    never = [{"metric": "recall", "min": 0.9}, {"metric": "precision", "min": 0.9}]
+    plain, run, tune, miss = in_turn(
+        command(tables.usual(10 * MILLION)),
+        command(path, **settings),
+        command(path, "tune", codes=[0], **settings),
+        command(path, "tune", codes=[1], checks=never, **settings),
+        rounds=rounds,
+    )
+    row("`run` with score metrics, 10M rows / without scores", run.seconds, plain.seconds, None)
+    row("`tune`, 10M rows / that `run`", tune.seconds, run.seconds, 3)
+    row("`tune` where nothing passes / that `run`", miss.seconds, run.seconds, 3)
+    ours, peer = in_turn(*(program(name, planted(MILLION)) for name in ("our_search", "sliceline")), rounds=rounds)
+    hold(ours.result == peer.result == discovery.PLANTED, "sliceline")
+    row("sliceline's search, 1M rows, 10 columns / `discover`'s", ours.work, peer.work, 5, at_least=True)
+
+
+def spark(rounds):
+    os.environ["PYSPARK_SUBMIT_ARGS"] = "--master local[2] --conf spark.ui.enabled=false pyspark-shell"
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    for title, path in (("100M", tables.usual(100 * MILLION)), ("1B", tables.linked(100 * MILLION, 10))):
+        on_spark, alone = in_turn(command(path, engine="spark"), command(path), rounds=1)
+        row(f"`run` on Spark `local[2]`, {title} rows / on Polars", on_spark.seconds, alone.seconds, None)
+
+
+PARTS = [counting, whole, start_up, shapes, memory, unkind, scores, fairlearn, spark]
