@@ -28,12 +28,17 @@ def quoted(values: Iterable[object], most: int = 8) -> str:
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 
+def quoted_values(values: Iterable[str | None]) -> str:
+    """Segment values, of which one may be null."""
+    return quoted(NULL_SEGMENT if value is None else value for value in values)
+
+
 def suggestion(wrong: str, choices: Iterable[str]) -> str:
     """Name the nearest choice, or list them when none is near."""
     by_lowercase = {choice.lower(): choice for choice in choices}
     if near := get_close_matches(wrong.lower()[:200], list(by_lowercase)[:5000], n=1):
         return f"Did you mean {quoted([by_lowercase[near[0]]])}?"
-    return f"Choose from {quoted(by_lowercase.values(), most=25)}."
+    return f"Choose from {quoted(by_lowercase.values(), most=25)}." if by_lowercase else "There is none to choose from."
 
 
 def segment_name(segment: Mapping[str, str | None]) -> str:

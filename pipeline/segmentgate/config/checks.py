@@ -1,6 +1,7 @@
 """A check: a metric, its bounds, whom it covers and what evidence it needs."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -15,11 +16,13 @@ from segmentgate.config.fields import (
     Segment,
     Some,
     Text,
+    between,
     number_text,
     one_of,
+    within,
 )
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import segment_name
+from segmentgate.phrases import quoted, segment_name
 
 REASONS = ("missing", "invalid_rows", "undefined", "low_support", "uncertain")
 EXTREMES = ("highest", "lowest")
@@ -32,19 +35,50 @@ _BOUND_KEYS = {
 Reason = Annotated[Literal["missing", "invalid_rows", "undefined", "low_support", "uncertain"], one_of(*REASONS)]
 
 
+# By spelling alone, the nearest to `sensitivity` is `specificity` and to `tpr` is `fpr`: other metrics altogether.
+_OTHER_NAMES = {
+    **dict.fromkeys(("sensitivity", "tpr", "true_positive_rate", "hit_rate"), "recall"),
+    **dict.fromkeys(("ppv", "positive_predictive_value"), "precision"),
+    **dict.fromkeys(("tnr", "true_negative_rate"), "specificity"),
+    **dict.fromkeys(("false_positive_rate", "fallout"), "fpr"),
+    **dict.fromkeys(("false_negative_rate", "miss_rate"), "fnr"),
+    **dict.fromkeys(("pr_auc", "auprc"), "average_precision"),
+    **dict.fromkeys(("f1_score", "f_score"), "f1"),
+}
+
+
+def _refuse_other_name(value: Any) -> Any:
+    if ours := _OTHER_NAMES.get(str(value).strip().lower()):
+        raise ValueError(f"{quoted([value])} is called {quoted([ours])} here. Write that.")
+    return value
+
+
+MetricName = Annotated[
+    str, one_of(*METRICS), BeforeValidator(_refuse_other_name), Field(json_schema_extra={"enum": [*METRICS]})
+]
+_KNOWN_REFERENCE = one_of("overall", "baseline", *EXTREMES)
+
+
 def _reference(value: Any) -> Any:
-    return value if isinstance(value, Mapping) else one_of("overall", "baseline", *EXTREMES).func(value)  # type: ignore[call-arg]
+    if isinstance(value, Mapping):
+        return value
+    try:
+        return _KNOWN_REFERENCE.func(value)  # type: ignore[call-arg]
+    except ValueError as error:
+        raise ValueError(f"{error} A segment is written like {{region: EU}}.") from None
 
 
 Reference = Annotated[Segment | Literal["overall", "baseline", "highest", "lowest"], BeforeValidator(_reference)]
 
 
 class Evidence(Section):
+    """What it takes to judge a finding."""
+
     min_support: int = Field(default=1, ge=0, le=10**15)
     """The fewest rows behind a metric's denominator for it to be judged."""
     allow: Many[Reason] = ()
     """Reasons for `inconclusive` that do not block."""
-    confidence: Number = Field(default=0.95, ge=0.5, le=0.999999)
+    confidence: Annotated[Number, between(0.5, 0.999999, "a confidence level")] = 0.95
     """The level of the two-sided intervals."""
     decide_by: Annotated[Literal["value", "interval"], one_of("value", "interval")] = "value"
     """Compare the measured value with the bounds, or its interval."""
@@ -85,7 +119,7 @@ class Override(Bounds):
 class Check(Bounds):
     name: Text | None = None
     """What the reports call the check; by default its metric and bounds."""
-    metric: Annotated[str, one_of(*METRICS), Field(json_schema_extra={"enum": [*METRICS]})]
+    metric: MetricName
     """The metric to judge."""
     against: Reference | None = None
     """Compare with a named segment, `highest`, `lowest`, `overall` or `baseline`."""
@@ -129,6 +163,17 @@ class Check(Bounds):
         new_lower, new_upper = override.pair(self.kind) if override else (None, None)
         return lower if new_lower is None else new_lower, upper if new_upper is None else new_upper
 
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_a_path(cls, data: Any) -> Any:
+        """The loader has replaced each policy file by its checks, so a path that is left is in the wrong place."""
+        if isinstance(data, str | PurePath):
+            raise ValueError(
+                f"{quoted([data])} is not a check, such as {{metric: recall, min: 0.8}}. "
+                "Only a config file, or a mapping given to `evaluate`, can name a policy file."
+            )
+        return data
+
     @model_validator(mode="after")
     def _check_bounds(self) -> Self:
         if self.against is None and self.kinds != ["value"]:
@@ -154,13 +199,16 @@ class Check(Bounds):
         start, end = ranges[self.kind]
         lower, upper = self.bounds(override)
         for key, bound in zip(_BOUND_KEYS[self.kind], (lower, upper), strict=True):
-            if bound is not None and not start <= bound <= end:
-                text = number_text(bound)
-                fix = f"Write {bound / 100:g} or {text}%." if start <= bound / 100 <= end else "Choose one inside it."
-                message = f"{text} is outside the range of {self.subject}, {start:g} to {end:g}. {fix}"
-                raise KeyMistakeError(message, *keys, key)
+            try:
+                if bound is not None:
+                    within(
+                        bound, start, end, self.subject if self.against is None else f"a {self.kind} of {self.metric}"
+                    )
+            except ValueError as error:
+                raise KeyMistakeError(str(error), *keys, key) from None
         if lower is not None and upper is not None and lower > upper:
-            raise KeyMistakeError(f"nothing is at least {lower:g} and at most {upper:g}. Swap the bounds.", *keys)
+            remedy = "Swap the bounds." if override is None else "Give the override both bounds, in that order."
+            raise KeyMistakeError(f"nothing is at least {lower:g} and at most {upper:g}. {remedy}", *keys)
 
     @model_validator(mode="after")
     def _check_coverage(self) -> Self:

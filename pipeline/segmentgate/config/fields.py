@@ -3,11 +3,13 @@
 import math
 import re
 from collections.abc import Mapping
-from datetime import date
+from datetime import date, datetime
+from decimal import Decimal
+from numbers import Real
 from pathlib import PurePath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
 from segmentgate.phrases import WHOLE_TABLE, quoted, suggestion
 
@@ -33,20 +35,38 @@ class Section(BaseModel):
         if isinstance(data, Mapping):
             for key in data:
                 if key not in cls.model_fields:
-                    raise KeyMistakeError(f"unknown key {quoted([key])}. {suggestion(str(key), cls.model_fields)}", key)
+                    raise KeyMistakeError(f"unknown key {quoted([key])}. {cls._advice(str(key))}", key)
         return data
+
+    @classmethod
+    def _advice(cls, unknown: str) -> str:
+        """A key that one of the sections below has is more likely misplaced than misspelled."""
+        for name, field in cls.model_fields.items():
+            for kind in (field.annotation, *get_args(field.annotation)):
+                if isinstance(kind, type) and issubclass(kind, Section) and unknown in kind.model_fields:
+                    return f"It belongs under `{name}`."
+        return suggestion(unknown, cls.model_fields)
 
 
 def number_text(number: float) -> str:
     return str(int(number)) if float(number).is_integer() and abs(number) < 1e15 else repr(float(number))
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's scalars, arrays and the data frame libraries' series, as Python's own values and lists."""
+    for method in ("tolist", "to_list"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    return value
+
+
 def _text(value: Any) -> Any:
+    value = _plain(value)
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
         return None if math.isnan(value) else number_text(value)
-    return str(value) if isinstance(value, int | date | PurePath) else value
+    return str(value) if isinstance(value, int | Decimal | date | PurePath) else value
 
 
 def _segment_value(value: Any) -> Any:
@@ -55,7 +75,7 @@ def _segment_value(value: Any) -> Any:
 
 
 def _number(value: Any) -> Any:
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
+    if isinstance(value, bool) or not isinstance(value, str | Real | Decimal):
         raise ValueError("expected a number, such as 0.8 or 80%.")
     text = str(value).strip()
     try:
@@ -68,26 +88,45 @@ def _number(value: Any) -> Any:
     return number
 
 
-def _date(value: Any) -> Any:
+def within(number: float, start: float, end: float, what: str) -> float:
+    if start <= number <= end:
+        return number
+    text = number_text(number)
+    span = f"{start:g} to {end:g}" if math.isfinite(end) else f"{start:g} or more"
+    is_percentage = abs(number) >= 2 and start <= number / 100 <= end
+    remedy = f"Write {number / 100:g} or {text}%." if is_percentage else "Choose a number inside it."
+    raise ValueError(f"{text} is outside the range of {what}, {span}. {remedy}")
+
+
+def between(start: float, end: float, what: str) -> AfterValidator:
+    return AfterValidator(lambda number: within(number, start, end, what))
+
+
+def _date(value: Any) -> date:
     try:
-        return date.fromisoformat(value) if isinstance(value, str) else value
+        return value.date() if isinstance(value, datetime) else date.fromisoformat(str(value))
     except ValueError:
         raise ValueError(f"{quoted([value])} is not a date. Write it like 2027-03-31.") from None
 
 
 def _location(value: Any) -> Any:
     text = _text(value)
+    if isinstance(text, str) and "\0" in text:
+        raise ValueError("a path cannot hold a null character. Put text with backslashes in single quotes.")
     if isinstance(text, str) and URL.match(text) and re.search(r"//[^/@]*:[^@]*@|\?.*=", text):
         raise ValueError("a URL must hold no password, token or query. Put credentials in the environment.")
     return text
 
 
 def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple | set | frozenset) else [value]
+    value = _plain(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)  # So that the config's hash is the same in every process.
+    return value if isinstance(value, list | tuple | range) else [value]
 
 
 def _segmentation(value: Any) -> Any:
-    columns = [] if value == WHOLE_TABLE else [_text(column) for column in _listed(value)]
+    columns = [] if _plain(value) == WHOLE_TABLE else [_text(column) for column in _listed(value)]
     if len(set(map(str, columns))) < len(columns):
         raise ValueError(f"{quoted(columns)} names a column twice. Cross different columns.")
     return columns
@@ -97,7 +136,9 @@ def one_of(*choices: str) -> BeforeValidator:
     def check(value: Any) -> Any:
         if isinstance(value, str) and value.strip().lower() in choices:
             return value.strip().lower()
-        raise ValueError(f"{quoted([value])} is unknown. {suggestion(str(value), choices)}")
+        if not isinstance(value, str):
+            raise ValueError(f"expected one of {quoted(choices, most=25)}.")
+        raise ValueError(f"{quoted([value])} is unknown. {suggestion(value, choices)}")
 
     return BeforeValidator(check)
 
@@ -110,6 +151,7 @@ Text = Annotated[str, Field(min_length=1), BeforeValidator(_text), _schema("stri
 SegmentValue = Annotated[str | None, BeforeValidator(_segment_value), _schema("string", "number", "boolean", "null")]
 Segment = Annotated[dict[Text, SegmentValue], Field(min_length=1)]
 Number = Annotated[float, BeforeValidator(_number), _schema("number", "string", pattern=r"^[-+.\deE]+ ?%?$")]
+Proportion = Annotated[Number, between(0, 1, "a share of the rows")]
 Date = Annotated[date, BeforeValidator(_date)]
 Location = Annotated[str, Field(min_length=1), BeforeValidator(_location)]
 Columns = Annotated[

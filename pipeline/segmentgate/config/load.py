@@ -1,6 +1,7 @@
 """From a file or a mapping, with its policy files and the flags, to a `Config`."""
 
 import os
+from collections import defaultdict
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field
@@ -10,18 +11,21 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from segmentgate.config.document import Document, read_document
+from segmentgate.config.document import SECTIONS, Document, read_document
 from segmentgate.config.fields import URL, KeyMistakeError
-from segmentgate.config.model import Config, Keys, Places, place_of
+from segmentgate.config.model import NOWHERE, Config, Keys, Places, place_of
 from segmentgate.errors import InputError
-from segmentgate.phrases import quoted
+from segmentgate.phrases import printable, quoted
 
+MAX_CHECKS = 1_000
 _EXPECTED = {
     "dict_type": "keys with values, such as {key: value}",
     "model_type": "keys with values, such as {key: value}",
     "tuple_type": "a list, such as [a, b]",
     "string_type": "a single name or value",
     "int_parsing": "a whole number",
+    "int_type": "a whole number",
+    "int_from_float": "a whole number",
     "too_short": "at least one item",
     "string_too_short": "some text",
 }
@@ -76,7 +80,7 @@ class Settings:
         items.append(value)
 
     def validated(self) -> Config:
-        values = {key: value for key, value in self.values.items() if value is not None or key not in _OPTIONAL}
+        values = {key: value for key, value in self.values.items() if value is not None or key not in SECTIONS}
         places = {keys: place for keys, place in self.places.items() if keys[0] != "checks"}
         values["checks"] = self._checks_with_policies(places)
         try:
@@ -87,24 +91,33 @@ class Settings:
         return self._with_absolute_paths(config)
 
     def _checks_with_policies(self, places: Places) -> list[Any]:
+        in_place: dict[str | int, Places] = defaultdict(dict)
+        for known, written in self.places.items():
+            if known[0] == "checks" and len(known) > 1:
+                in_place[known[1]][0, *known[2:]] = written
         checks: list[Any] = []
         for index, item in enumerate(_items(self.values.get("checks"))):
+            place = place_of(self.places, ("checks", index))
             if isinstance(item, str | Path):
-                document = self._policy(self.folder / Path(item).expanduser(), place_of(self.places, ("checks", index)))
+                document = self._policy(self.folder / os.path.expanduser(item), place)
             else:
-                own = {(0, *keys[2:]): place for keys, place in self.places.items() if keys[:2] == ("checks", index)}
-                document = Document([item], own or {(0,): place_of(self.places, ("checks",))})
-            for (position, *keys), place in document.places.items():
-                places["checks", len(checks) + int(position), *keys] = place
+                document = Document([item], {(0,): place} | in_place[index])
+            for (position, *keys), written in document.places.items():
+                places["checks", len(checks) + int(position), *keys] = written
             checks += document.content
+            if len(checks) > MAX_CHECKS:
+                raise InputError(
+                    f"{place}: there are more than {MAX_CHECKS:,} checks, the limit. "
+                    "Give one check `overrides` in place of a check for each segment."
+                )
         return checks
 
     @staticmethod
     def _policy(path: Path, place: str) -> Document:
         if not os.path.isfile(path):
             raise InputError(
-                f"{place}: the policy file {path} does not exist. Its path starts at the config's folder; "
-                "a check in place is written like {metric: recall, min: 0.8}."
+                f"{place}: there is no policy file {printable(str(path), 300)}. Its path starts at the config's "
+                "folder; a check in place is written like {metric: recall, min: 0.8}."
             )
         document = read_document(path)
         if not document.content or not isinstance(document.content, list):
@@ -128,10 +141,6 @@ class Settings:
         return config.model_copy(update=paths)
 
 
-# An empty `segments:` or `filter:` means none. An empty `positive:` is a mistake.
-_OPTIONAL = ("input", "columns", "segments", "require", "derive", "filter", "csv", "evidence", "checks")
-
-
 def absolute(location: str, folder: Path = Path()) -> str:
     return location if URL.match(location) else os.path.abspath(folder / os.path.expanduser(location))
 
@@ -143,14 +152,22 @@ def _items(value: Any) -> list[Any]:
 def _explain(error: ErrorDetails, places: Places) -> str:
     cause = error.get("ctx", {}).get("error")
     keys: Keys = (*error["loc"], *(cause.keys if isinstance(cause, KeyMistakeError) else ()))
-    names = [str(key) for key in keys if isinstance(key, str) and "[" not in key]
+    place = place_of(places, keys)
+    # Pydantic adds the members of a union to the keys, with brackets in their names.
+    steps = [key for key in keys if "[" not in str(key)]
     if cause:
         message = str(cause)
-        names = names[:-1] if message.startswith("unknown key") else names
+        steps = steps[:-1] if message.startswith("unknown key") else steps
     elif error["type"] == "missing":
-        message = f"the key {quoted([names.pop()])} is missing. Add it."
+        message = f"the key {quoted([steps.pop()])} is missing. Add it."
     elif error["type"] in _EXPECTED:
         message = f"expected {_EXPECTED[error['type']]}."
     else:
         message = f"{quoted([error['input']])} does not fit: {error['msg'].replace('Input', 'it', 1)}."
-    return ": ".join(filter(None, [place_of(places, keys), ".".join(names), message]))
+    return ": ".join(filter(None, [place, _path(steps, numbered=place == NOWHERE), message]))
+
+
+def _path(steps: list[str | int], *, numbered: bool) -> str:
+    """Such as `checks.min`. Where no line tells which item of a list is meant, `checks[2].min`."""
+    parts = (f".{step}" if isinstance(step, str) else f"[{step}]" if numbered else "" for step in steps)
+    return printable("".join(parts).removeprefix("."), 200)

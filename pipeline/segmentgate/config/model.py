@@ -14,6 +14,7 @@ from segmentgate.config.fields import (
     Location,
     Many,
     Number,
+    Proportion,
     Section,
     Segmentation,
     SegmentValue,
@@ -24,9 +25,12 @@ from segmentgate.config.fields import (
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import quoted
 
 Keys = tuple[str | int, ...]
 Places = dict[Keys, str]
+# The place of a setting that was not read from a file or a flag.
+NOWHERE = "the config"
 
 
 class Baseline(Section):
@@ -70,9 +74,9 @@ class Config(Section):
     """Segmentations: each a column, or a list of columns to cross."""
     require: dict[Text, Some[SegmentValue]] = Field(default_factory=dict)
     """Segments that must be present, by column."""
-    max_unlabeled: Number = Field(default=0.0, ge=0, le=1)
+    max_unlabeled: Proportion = 0.0
     """The share of rows that may lack a label."""
-    max_invalid: Number = Field(default=0.0, ge=0, le=1)
+    max_invalid: Proportion = 0.0
     """The share of rows that may be invalid, overall and in each segment."""
     derive: dict[Text, Derived] = Field(default_factory=dict)
     """Further columns to segment by: bins of a number, or periods of a date."""
@@ -140,10 +144,17 @@ class Config(Section):
         return list(self.segmentation_keys())
 
     def covered_by(self, check: Check) -> list[Segmentation]:
-        covered = {frozenset(columns) for columns in self._named_by(check) or [(), *self.segments]}
-        if check.against in ("overall", *EXTREMES):
-            covered.discard(frozenset())
+        covered = self.scope(check)
         return [columns for columns in self.segmentations if frozenset(columns) in covered]
+
+    def scope(self, check: Check) -> set[frozenset[str]]:
+        """The segmentations that a check covers, without regard to the order of their columns."""
+        covered = {frozenset(columns) for columns in self._named_by(check) or [(), *self.segments]}
+        return covered - {frozenset()} if check.against in ("overall", *EXTREMES) else covered
+
+    def covers(self, check: Check, column: str) -> bool:
+        """Whether the check speaks for every value of the column."""
+        return not check.only and any(column in columns for columns in self.scope(check))
 
     @staticmethod
     def _named_by(check: Check) -> list[Segmentation]:
@@ -167,14 +178,10 @@ class Config(Section):
         return document
 
     @model_validator(mode="after")
-    def _check_columns(self) -> Self:
-        if self.score_threshold is not None and self.columns.prediction:
-            message = "this and `columns.prediction` both say what the model predicted. Keep one."
-            raise KeyMistakeError(message, "score_threshold")
-        if self.score_threshold is not None and not self.columns.score:
-            raise KeyMistakeError("a threshold needs a score. Name its column in `columns.score`.", "score_threshold")
+    def _check_task(self) -> Self:
         binary_only: dict[Keys, object] = {
             ("positive",): "positive" in self.model_fields_set,
+            ("score_threshold",): self.score_threshold is not None,
             ("columns", "score"): self.columns.score,
             ("baseline", "score"): self.baseline and self.baseline.score,
         }
@@ -183,6 +190,21 @@ class Config(Section):
                 raise KeyMistakeError("this is for a binary task only. Remove it, or set `task: binary`.", *keys)
         if not self.positive.strip():
             raise KeyMistakeError("a blank is no class. Name the class to find.", "positive")
+        return self
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        if self.score_threshold is not None and self.columns.prediction:
+            message = "this and `columns.prediction` both say what the model predicted. Keep one."
+            raise KeyMistakeError(message, "score_threshold")
+        if self.score_threshold is not None and not self.columns.score:
+            raise KeyMistakeError("a threshold needs a score. Name its column in `columns.score`.", "score_threshold")
+        # Labels compared with themselves are always right, and labels as weights hide every negative.
+        others = {"prediction": self.prediction_column, "score": self.columns.score, "weight": self.columns.weight}
+        for part, column in others.items():
+            if column == self.columns.label:
+                message = f"column {quoted([column])} cannot be both the label and the {part}. Name a column for each."
+                raise KeyMistakeError(message, "columns", part if part in self.columns.model_fields_set else "label")
         return self
 
     @model_validator(mode="after")
@@ -205,7 +227,7 @@ class Config(Section):
             return "against", "there is no baseline. Set `baseline` in the config, or pass --baseline RUN_DIR."
         if check.against == "baseline" and metric.needs_scores and self.baseline and self.baseline.column:
             return "against", f"{metric.name} needs the baseline's scores. Use `baseline.score` or `baseline.run`."
-        if not self.covered_by(check):
+        if not self.scope(check):
             return "against", f"comparing with {check.against} needs a segmentation. Add a column to `segments`."
         return None
 
@@ -214,7 +236,7 @@ def place_of(places: Mapping[Keys, str], keys: Keys) -> str:
     for end in range(len(keys), 0, -1):
         if keys[:end] in places:
             return places[keys[:end]]
-    return "the config"
+    return NOWHERE
 
 
 def sha256(resolved: Mapping[str, Any]) -> str:
