@@ -9,7 +9,7 @@ from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.rows import Request
 from segmentgate.errors import InputError
-from segmentgate.phrases import plural, quoted
+from segmentgate.phrases import plural, quoted, quoted_values
 from segmentgate.sources.table import NO_ROWS
 
 
@@ -39,26 +39,26 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
             for part, rows in faults.iter_rows()
         )
         raise InputError(
-            f"{invalid:,} of {kept:,} rows are invalid, past `max_invalid` ({config.max_invalid:g}): {causes}. "
+            f"{invalid:,} of {plural(kept, 'row')} {'is' if invalid == 1 else 'are'} invalid, "
+            f"past `max_invalid` ({config.max_invalid:g}): {causes}. "
             "Mend those rows, or raise `max_invalid` to the share that you accept."
         )
     if unlabeled / kept > config.max_unlabeled:
         raise InputError(
-            f"column {quoted([config.columns.label])} is null, NaN or blank in {unlabeled:,} of {kept:,} rows, past "
-            f"`max_unlabeled` ({config.max_unlabeled:g}). Label those rows, or raise `max_unlabeled` to the share "
-            "that you accept."
+            f"column {quoted([config.columns.label])} is null, NaN or blank in {unlabeled:,} of {plural(kept, 'row')}, "
+            f"past `max_unlabeled` ({config.max_unlabeled:g}). "
+            "Label those rows, or raise `max_unlabeled` to the share that you accept."
         )
     if not valid["support"].sum():
-        raise InputError(
-            f"all {kept:,} rows are invalid or have weight 0, so there is nothing to judge. Check the input."
-        )
+        cause = "is invalid" if invalid == kept else "is invalid or has weight 0" if invalid else "has weight 0"
+        raise InputError(f"every row {cause}, so there is nothing to judge. Check the input.")
     return Rows(counts.rows, counts.filtered, invalid, unlabeled, kept - invalid - unlabeled)
 
 
 def _why_empty(counts: Counts, config: Config, as_of: date) -> str:
     if not counts.filtered:
         return NO_ROWS
-    rules = [f"`filter` keeps {quoted(values)} of {quoted([column])}" for column, values in config.filter.items()]
+    rules = [f"`filter` keeps {quoted_values(kept)} of {quoted([column])}" for column, kept in config.filter.items()]
     if config.window:
         first, last = config.window.span(as_of)
         rules.append(f"`window` keeps {first} to {last} of {quoted([config.window.column])}")

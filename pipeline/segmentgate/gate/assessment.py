@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ import polars as pl
 
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
+from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.gate.decision import decide, verdict
-from segmentgate.gate.drafts import draft
+from segmentgate.gate.drafts import Draft, draft
 from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, no_findings
 from segmentgate.gate.notices import Notice, notices
@@ -22,6 +24,8 @@ from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import plural
 from segmentgate.runs import Run
+
+MAX_FINDINGS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,7 @@ def assess(
     """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading."""
     rows = account(counts, config, run.as_of)
     measured = Measurements.of(counts, config, earlier)
-    drafts = [draft(number, measured, run.as_of) for number in range(len(config.checks))]
+    drafts = _drafts(measured, run.as_of)
     metrics, judge = measured.table(), GxJudge()
     if drafts:
         findings = described(decide(drafts, config, judge), measured)
@@ -110,3 +114,16 @@ def assess(
         gx_suite=judge.suite,
         gx_validation=judge.validation,
     )
+
+
+def _drafts(measured: Measurements, as_of: date) -> list[Draft]:
+    drafts, findings = [], 0
+    for number in range(len(measured.config.checks)):
+        drafts.append(draft(number, measured, as_of))
+        findings += drafts[-1].findings.height
+        if findings > MAX_FINDINGS:
+            raise InputError(
+                f"the checks and their segments make more than {MAX_FINDINGS:,} findings, the limit. "
+                "Use coarser segmentations, or narrow each check with its `segments`."
+            )
+    return drafts

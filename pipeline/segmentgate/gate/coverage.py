@@ -3,14 +3,15 @@
 import polars as pl
 
 from segmentgate.config.checks import Check
+from segmentgate.config.model import Config
 from segmentgate.counting.counts import key
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Field
 from segmentgate.metrics.measurements import Measurements, defined, refuse_many_pairs, subjects_of
 from segmentgate.metrics.registry import METRICS
-from segmentgate.metrics.segments import having
-from segmentgate.phrases import segment_name, suggestion
+from segmentgate.metrics.segments import Values, having, stored
+from segmentgate.phrases import printable, segment_name, suggestion
 
 _CONTEST = ["trial", "segmentation", "class"]
 
@@ -25,26 +26,22 @@ def covered(check: Check, measured: Measurements) -> pl.DataFrame:
         if check.against == "baseline" and config.baseline_run:
             in_a_run |= pl.col("baseline_present")
         chosen = pl.col("segmentation").is_in(measured.numbers(config.covered_by(check))) & in_a_run
-    answers_for = pl.col("segmentation").is_in(
-        measured.numbers([(column,) for column in _required_of(check, measured)])
-    )
-    return _with_classes(
-        check, measured, segments.filter(chosen | (answers_for & pl.col("required") & ~pl.col("present")))
-    )
+    required = measured.numbers([(column,) for column in _required_of(check, config)])
+    absent = pl.col("segmentation").is_in(required) & pl.col("required") & ~pl.col("present")
+    return _with_classes(check, measured, segments.filter(chosen | absent))
 
 
-def _required_of(check: Check, measured: Measurements) -> list[str]:
-    """The required columns that the check covers. The first blocking check takes those that no blocking check does."""
-    config = measured.config
-
-    def covers(other: Check, column: str) -> bool:
-        return not other.only and any(column in columns for columns in config.covered_by(other))
-
+def _required_of(check: Check, config: Config) -> list[str]:
+    """The required columns that the check covers. One blocking check also takes those that no blocking check does."""
     blocking = [other for other in config.checks if other.severity == "error"] or config.checks
+    # A check that allows `missing` for its own segments must not excuse segments that are not its own.
+    strict = (other for other in blocking if "missing" not in config.evidence_for(other).allow)
+    takes_the_rest = check is next(strict, blocking[0])
     return [
         column
         for column in config.require
-        if covers(check, column) or (check is blocking[0] and not any(covers(other, column) for other in blocking))
+        if config.covers(check, column)
+        or (takes_the_rest and not any(config.covers(other, column) for other in blocking))
     ]
 
 
@@ -77,20 +74,31 @@ def with_named_reference(subjects: pl.DataFrame, check: Check, measured: Measure
     config, present = measured.config, measured.segments.filter("present")
     named = present.filter(having(check.against, config, measured.counts, exactly=True))
     if not named.height:
-        values = {column: present[key(column)].drop_nulls().unique().sort() for column in check.against}
-        unknown = [(column, text) for column, text in check.against.items() if text and text not in values[column]]
-        advice = suggestion(unknown[0][1], values[unknown[0][0]]) if unknown else "Name one that has."
         place = config.place("checks", config.checks.index(check), "against")
-        raise InputError(f"{place}: the reference segment {segment_name(check.against)} has no rows. {advice}")
+        advice = _advice(stored(check.against, measured.counts), present)
+        raise InputError(
+            f"{place}: the reference segment {printable(segment_name(check.against))} has no rows. {advice}"
+        )
     joined = subjects.join(named.select("trial", reference="id"), "trial", maintain_order="left")
-    return _without_references(joined)
+    return _without_references(joined, pl.col("id") == pl.col("reference"))
 
 
-def _without_references(subjects: pl.DataFrame) -> pl.DataFrame:
-    """A reference is not compared with itself. One that is alone stays, with no reference, and is `missing`."""
-    itself = (pl.col("id") == pl.col("reference")).fill_null(False)
-    alone = pl.col("id").n_unique().over("trial", "segmentation") == 1
-    return subjects.filter(~itself | alone).with_columns(reference=pl.when(~itself).then("reference"))
+def _advice(reference: Values, present: pl.DataFrame) -> str:
+    for column, text in reference.items():
+        values = present[key(column)].drop_nulls().unique().sort()
+        if text is not None and len(values) and text not in values:
+            return suggestion(text, values)
+    return "Name one that has."
+
+
+def _without_references(subjects: pl.DataFrame, is_reference: pl.Expr) -> pl.DataFrame:
+    """A reference is not compared with itself.
+
+    Where that would leave nothing of a segmentation to compare, it stays, with no reference, and is `missing`.
+    """
+    itself = is_reference.fill_null(False)
+    compared = (pl.col("present") & ~itself).any().over("trial", "segmentation")
+    return subjects.filter(~(itself & compared)).with_columns(reference=pl.when(~itself).then("reference"))
 
 
 def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Field]:
@@ -121,5 +129,5 @@ def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -
     field = rivals.filter("eligible").join(picks, _CONTEST)
     joined = subjects.join(picks, _CONTEST, "left", maintain_order="left").with_columns(pl.col("contest").fill_null(0))
     if not check.only:
-        joined = joined.filter(~(pl.col("eligible") & (pl.col("id") == pl.col("reference"))).fill_null(False))
+        joined = _without_references(joined, pl.col("eligible") & (pl.col("id") == pl.col("reference")))
     return joined, Field(subjects_of(field), field["contest"].to_numpy())

@@ -10,7 +10,7 @@ from segmentgate.config.model import Config
 from segmentgate.gate.drafts import Draft
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import defined
-from segmentgate.phrases import printable
+from segmentgate.phrases import printable, quoted
 
 DECIMALS = 12
 NOT_COVERED = -1
@@ -38,6 +38,8 @@ Judge = Callable[[pl.DataFrame, Sequence[Test]], Sequence[Sequence[int]]]
 
 def decide(drafts: Sequence[Draft], config: Config, judge: Judge) -> pl.DataFrame:
     """The findings with `status`, `reason` and `allowed`, and the `gx_` columns that the judge saw."""
+    if silent := [draft.check.title for draft in drafts if not draft.findings.height]:
+        raise RuntimeError(f"the check {quoted(silent)} gave no finding, so nothing shows that it was met")
     judged = pl.col("reason").is_null()
     totals = pl.concat(draft.findings.select("trial", "blocking", judged=judged) for draft in drafts)
     totals = totals.group_by("trial").agg(

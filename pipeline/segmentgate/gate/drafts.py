@@ -30,9 +30,11 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
     config = measured.config
     check = config.checks[number]
     evidence, metric = config.evidence_for(check), METRICS[check.metric]
-    subjects = covered(check, measured)
-    unused = [item for item in check.overrides if not subjects.filter(_matches(item, measured)).height]
-    subjects, measure = _measured(subjects, check, measured)
+    candidates = covered(check, measured)
+    subjects, measure = _measured(candidates, check, measured)
+    # The highest or lowest changes from run to run, so an override for today's is not unused.
+    reachable = candidates if check.against in EXTREMES else subjects
+    unused = [item for item in check.overrides if not reachable.select(_matches(item, measured).any()).item()]
     own, other = (measure.segment, measure.reference) if isinstance(measure, Comparison) else (measure, None)
     low, high = measure.interval(Level.of(evidence.confidence))
     method, rows = metric.method(config.task), own.tally.support

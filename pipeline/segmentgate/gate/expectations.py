@@ -1,5 +1,6 @@
 """The one place that speaks to Great Expectations (GX)."""
 
+import logging
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from segmentgate.gate.decision import Test
 SUITE_NAME = "segmentgate"
 # Other formats cap the list of rows, or are far slower.
 _RESULT_FORMAT = {"result_format": "COMPLETE", "return_unexpected_index_query": False}
+_ROWS = "unexpected_index_list"
 
 
 @cache
@@ -26,7 +28,11 @@ def load() -> Any:
             main.__file__ = "<segmentgate>"
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="pyspark")
+            shown_by = warnings.showwarning
             import great_expectations
+
+            if warnings.showwarning is not shown_by:  # GX sends the whole process's warnings to a silent logger.
+                logging.captureWarnings(False)
     finally:
         if not has_file:
             del main.__file__
@@ -45,7 +51,7 @@ class GxJudge:
         from great_expectations.data_context.data_context.context_factory import project_manager
 
         try:
-            earlier = project_manager.get_project()
+            earlier = project_manager.get_current_project()
         except gx.exceptions.DataContextRequiredError:
             earlier = None
         try:
@@ -54,10 +60,11 @@ class GxJudge:
             result = batch.validate(suite, result_format=_RESULT_FORMAT)
         finally:
             project_manager.set_project(earlier)  # A caller's own GX context stays the current one.
-        self.suite, self.validation = suite.to_json_dict(), result.to_json_dict()
         # Results come back reordered.
         by_number = {item.expectation_config.meta["test"]: item for item in result.results}
-        return [_breaches(by_number.get(number), test, table) for number, test in enumerate(tests)]
+        breaches = [_breaches(by_number.get(number), test, table) for number, test in enumerate(tests)]
+        self.suite, self.validation = suite.to_json_dict(), _exported(result)
+        return breaches
 
 
 def _batch(gx: Any, table: pl.DataFrame) -> Any:
@@ -92,12 +99,30 @@ def _expectation(gx: Any, number: int, test: Test) -> Any:
     )
 
 
+def _exported(result: Any) -> dict[str, Any]:
+    """GX copies its lists of rows several times over, an item at a time. They are plain numbers, so they go around."""
+    row_lists = [item.result.pop(_ROWS, []) for item in result.results]
+    document: dict[str, Any] = result.to_json_dict()
+    for item, rows in zip(document["results"], row_lists, strict=True):
+        item["result"][_ROWS] = rows
+    return document
+
+
 def _breaches(item: Any, test: Test, table: pl.DataFrame) -> list[int]:
     """GX passes a condition that matches nothing, and reports its own exceptions as failures. Trust neither."""
     result = item.result if item else {}
-    rows: list[int] = result.get("unexpected_index_list") or []
+    rows: list[int] = result.get(_ROWS) or []
     complete = result.get("element_count") == (table[test.selector] == test.number).sum()
     if not complete or result["unexpected_count"] != len(rows) or item.success == bool(rows):
-        cause = item.exception_info if item else "no result"
-        raise RuntimeError(f'Great Expectations did not judge every row of "{test.description}": {cause}')
+        raise RuntimeError(f'Great Expectations did not judge every row of "{test.description}": {_cause(item)}')
     return rows
+
+
+def _cause(item: Any) -> str:
+    if not item:
+        return "no result"
+    # An exception is filed either directly or under the metric that raised it.
+    for record in (item.exception_info, *item.exception_info.values()):
+        if hasattr(record, "get") and record.get("exception_message"):
+            return str(record.get("exception_message"))
+    return "its counts of rows do not add up"

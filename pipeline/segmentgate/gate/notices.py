@@ -6,13 +6,14 @@ from datetime import date, timedelta
 
 import polars as pl
 
+from segmentgate.config.model import Config
 from segmentgate.counting.counts import key
 from segmentgate.counting.score_counter import MAX_UNASKED_ROWS, MAX_UNASKED_SEGMENTS
 from segmentgate.gate.drafts import Draft, expired
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.segments import stored
-from segmentgate.phrases import decimal, plural, quoted, segment_name, segmentation_name
+from segmentgate.phrases import decimal, plural, quoted, quoted_values, segment_name, segmentation_name
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,10 @@ def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> lis
     return [
         *_accuracy_paradox(measured),
         *_absent_positive(measured),
+        *_no_shared_class(measured),
         *_overrides(drafts, as_of),
+        *_unchecked_requirements(measured.config),
+        *_own_baseline(measured.config),
         *_similar_segments(measured),
         *_selection(measured, as_of),
         *_scores_left_out(measured),
@@ -50,10 +54,41 @@ def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
 def _absent_positive(measured: Measurements) -> Iterator[Notice]:
     classes = measured.classes
     if classes.binary and classes.keys[POSITIVE] not in classes.found:
+        holders = "label or prediction" if measured.config.prediction_column else "label"
+        yield Notice("positive_absent", f"No {holders} is {quoted([classes.names[POSITIVE]])}. Check `positive`.")
+
+
+def _no_shared_class(measured: Measurements) -> Iterator[Notice]:
+    cells, names = measured.model.cells.filter(pl.col("id") == 0, pl.col("label") != NO_CLASS), measured.classes.names
+    labels, predictions = set(cells["label"].unique()), set(cells["prediction"].unique())
+    if not measured.config.binary and labels and not labels & predictions:
+        labelled, predicted = (quoted((names[n] for n in sorted(side)), most=3) for side in (labels, predictions))
         yield Notice(
-            "positive_absent",
-            f"No label or prediction is {quoted([classes.names[POSITIVE]])}: every row is "
-            f"{quoted([classes.names[0]])}. Check `positive`.",
+            "no_shared_class",
+            f"No predicted class is among the labels: the labels are {labelled}, and the predictions are "
+            f"{predicted}. Spell the classes alike in both columns.",
+        )
+
+
+def _unchecked_requirements(config: Config) -> Iterator[Notice]:
+    for column in config.require:
+        if config.checks and not any(column in columns for check in config.checks for columns in config.scope(check)):
+            yield Notice(
+                "unchecked_requirement",
+                f"The required segments of {quoted([column])} only have to be present: no check covers them. "
+                "Add the column to `segments` to judge them too.",
+            )
+
+
+def _own_baseline(config: Config) -> Iterator[Notice]:
+    if not (config.baseline and config.paired):
+        return
+    old = (config.baseline.column or config.baseline.score, config.baseline.score_threshold)
+    if old == (config.prediction_column or config.columns.score, config.score_threshold):
+        yield Notice(
+            "own_baseline",
+            f"The model and its baseline are both column {quoted([old[0]])}, so comparing them shows nothing. "
+            "Check `baseline`.",
         )
 
 
@@ -97,7 +132,8 @@ def _selection(measured: Measurements, as_of: date) -> Iterator[Notice]:
             text for text in values if (column, stored({column: text}, counts)[column]) not in counts.kept_values
         ]:
             yield Notice(
-                "unused_filter", f"`filter` keeps {quoted(unused)} of {quoted([column])}, but no row kept has that."
+                "unused_filter",
+                f"`filter` keeps {quoted_values(unused)} of {quoted([column])}, but no row kept has that.",
             )
 
 

@@ -1,20 +1,24 @@
 """Each finding as a sentence with its counts, built a column at a time."""
 
+import re
 from string import Formatter
 
 import polars as pl
 
-from segmentgate.config.checks import Check
+from segmentgate.config.checks import EXTREMES, Check
 from segmentgate.config.model import Config
-from segmentgate.metrics.registry import METRICS, Metric, Share
+from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.registry import METRICS, Share
 
+# By the cells of a denominator: what no row is, in a binary task and for one class against the rest.
 _LACKS = {
-    ("tp", "fn"): "no row is labelled positive",
-    ("tp", "fp"): "nothing was predicted positive",
-    ("tn", "fp"): "no row is labelled negative",
-    ("tn", "fn"): "nothing was predicted negative",
-    ("tp", "fn", "fp"): "no row is labelled or predicted positive",
+    frozenset({"tp", "fn"}): ("labelled positive", "labelled as that class"),
+    frozenset({"tp", "fp"}): ("predicted positive", "predicted as that class"),
+    frozenset({"tn", "fp"}): ("labelled negative", "labelled as another class"),
+    frozenset({"tn", "fn"}): ("predicted negative", "predicted as another class"),
+    frozenset({"tp", "fn", "fp"}): ("labelled or predicted positive", "labelled or predicted as that class"),
 }
+_WEIGHTLESS = "the rows that would count all have weight 0"
 
 
 def more_cases(check: Check, config: Config) -> pl.Expr:
@@ -29,9 +33,8 @@ def more_cases(check: Check, config: Config) -> pl.Expr:
         pl.when(value < pl.col("min")).then((pl.col("gx_proof_high") - value) / (pl.col("min") - value)),
         pl.when(value > pl.col("max")).then((value - pl.col("gx_proof_low")) / (value - pl.col("max"))),
     ]
-    on_bound = pl.any_horizontal(value.round(12) == pl.col("gx_min"), value.round(12) == pl.col("gx_max"))
     extra = support * (pl.coalesce(*proofs, pl.max_horizontal(needs)) ** 2 - 1)
-    rough = pl.when(extra.is_finite() & ~on_bound.fill_null(False)).then(extra.ceil().clip(1, 1e15).round_sig_figs(2))
+    rough = pl.when(extra.is_finite() & ~_on_a_bound()).then(extra.ceil().clip(1, 1e15).round_sig_figs(2))
     return (
         pl.when(pl.col("reason") == "low_support")
         .then(config.evidence_for(check).min_support - support)
@@ -40,63 +43,64 @@ def more_cases(check: Check, config: Config) -> pl.Expr:
     )
 
 
+def _on_a_bound() -> pl.Expr:
+    """An interval that straddles the value then straddles the bound, however narrow it gets."""
+    value, lower, upper = pl.col("value").round(12), pl.col("gx_min"), pl.col("gx_max")
+    on_lower, on_upper = (value == lower) & (pl.col("gx_low") < lower), (value == upper) & (pl.col("gx_high") > upper)
+    return (on_lower | on_upper).fill_null(False)
+
+
 def message(check: Check, config: Config, reason: str | None) -> pl.Expr:
     """For findings of one check that share a reason."""
-    metric, evidence = METRICS[check.metric], config.evidence_for(check)
     who = pl.col("name") + (", class " + pl.col("class_name")).fill_null("")
-    if reason == "missing":
-        return pl.format(
-            "{}: {} cannot be judged, because {}.", who, pl.lit(check.subject), _why_missing(check, config)
-        )
-    if reason == "invalid_rows":
-        total = pl.sum_horizontal("rows", "invalid", "unlabeled")
-        own = pl.format("{} of its {} rows are invalid", _count(pl.col("invalid")), _count(total))
-        cause = pl.when("tainted").then(own).otherwise(pl.lit("too many rows of its reference are invalid"))
-        return pl.format("{}: {} cannot be judged, because {}.", who, pl.lit(check.subject), cause)
+    if reason in ("missing", "invalid_rows"):
+        cause = _why_missing(check, config) if reason == "missing" else _why_invalid(check)
+        return pl.format("{}: {}, because {}.", who, pl.lit(_cannot_be_judged(check)), cause)
     if reason == "undefined":
-        return pl.format("{}: {} is undefined, because {}.", who, pl.lit(check.subject), _why_undefined(check, config))
-    statement = _statement(check, metric, config)
-    more = _count(pl.col("more_cases")) + pl.when(pl.col("more_cases") == 1).then(pl.lit(" more case")).otherwise(
-        pl.lit(" more cases")
-    )
+        return pl.format("{}: {}.", who, _undefined(check, config))
+    statement = _statement(check, config)
     if reason == "low_support":
-        side = (
-            pl.when(pl.col("support") > pl.col("reference_support"))
-            .then(pl.lit(" in the reference"))
-            .otherwise(pl.lit(""))
-        )
-        needed = pl.lit(f"{evidence.min_support:,}")
-        return pl.format("{}: {}; judging it takes a support of {}, so {}{}.", who, statement, needed, more, side)
+        return pl.format("{}: {}; {}.", who, statement, _support_needed(check, config))
+    if check.against:
+        statement += _comparison(check)
+    evidence = config.evidence_for(check)
     if evidence.decide_by == "interval":
-        span = pl.format("{} to {}", _number(pl.col("low")), _number(pl.col("high")))
-        statement = pl.format("{}, {} interval {}", statement, pl.lit(f"{evidence.confidence * 100:g}%"), span)
+        statement += _interval(evidence.confidence)
     sentence = pl.format("{}: {}; {}.", who, statement, _bounds(check))
-    if reason == "uncertain":
-        settle = pl.format(" About {} would settle it.", more)
-        return sentence + settle.fill_null(" It is so near the bound that more cases may not settle it.")
-    return sentence
+    return sentence + _what_would_settle_it() if reason == "uncertain" else sentence
 
 
-def _statement(check: Check, metric: Metric, config: Config) -> pl.Expr:
-    counts = pl.concat_str(
-        piece
-        for text, name, _, _ in Formatter().parse(
-            metric.counts_phrase + (", before weighting" if config.columns.weight else "")
-        )
-        for piece in (pl.lit(text), *([_count(pl.col(name))] if name else []))
-    )
-    own = pl.format("{} is {} ({})", pl.lit(metric.name), _number(pl.col("own_value")), counts)
-    if check.against is None:
-        return own
-    value, reference = pl.col("value"), _number(pl.col("reference_value"))
-    source = {"baseline": pl.lit("the baseline"), "overall": pl.lit("the whole table")}.get(
-        str(check.against), pl.col("reference_name")
-    )
+def _statement(check: Check, config: Config) -> pl.Expr:
+    metric = METRICS[check.metric]
+    phrase = metric.counts_phrase + (", before weighting" if config.columns.weight else "")
+    pieces = []
+    for text, name, _, _ in Formatter().parse(phrase):
+        singular = re.sub(r"\b(row|positive|negative)s\b", r"\1", text)
+        pieces.append(pl.lit(text) if singular == text else _either(pl.col("support") == 1, singular, text))
+        pieces += [_count(pl.col(name))] if name else []
+    return pl.format("{} is {} ({})", pl.lit(metric.name), _number(pl.col("own_value")), pl.concat_str(pieces))
+
+
+def _reference(check: Check) -> pl.Expr:
+    if check.against == "baseline":
+        return pl.lit("the baseline")
+    return pl.lit("the whole table") if check.against == "overall" else pl.col("reference_name")
+
+
+def _comparison(check: Check) -> pl.Expr:
+    value, reference = pl.col("value"), _reference(check)
+    if check.against in EXTREMES:
+        reference = f"the {check.against} (" + reference + ")"
     if check.kind == "ratio":
-        ratio = pl.when(value.is_finite()).then(_number(value) + " times").otherwise(pl.lit("against"))
-        return pl.format("{}, {} the {} of {}", own, ratio, reference, source)
-    signed = pl.when(value.round(12) > 0).then(pl.lit("+")).otherwise(pl.lit("")) + _number(value)
-    return pl.format("{}, {} from the {} of {}", own, signed, reference, source)
+        result = pl.when(value.is_finite()).then("a ratio of " + _number(value)).otherwise(pl.lit("an infinite ratio"))
+    else:
+        result = "a difference of " + _either(value.round(12) > 0, "+", "") + _number(value)
+    return pl.format(" against {} for {}, {}", _number(pl.col("reference_value")), reference, result)
+
+
+def _interval(confidence: float) -> pl.Expr:
+    high = pl.when(pl.col("high").is_finite()).then(_number(pl.col("high"))).otherwise(pl.lit("infinity"))
+    return pl.format(", {} interval {} to {}", pl.lit(f"{confidence * 100:g}%"), _number(pl.col("low")), high)
 
 
 def _bounds(check: Check) -> pl.Expr:
@@ -110,32 +114,102 @@ def _bounds(check: Check) -> pl.Expr:
     return pl.when(pl.col("override").is_null()).then(bounds).otherwise(bounds + " by an override")
 
 
+def _more() -> pl.Expr:
+    return _count(pl.col("more_cases")) + _either(pl.col("more_cases") == 1, " more case", " more cases")
+
+
+def _support_needed(check: Check, config: Config) -> pl.Expr:
+    needed = f"judging it takes a support of {config.evidence_for(check).min_support:,}, so " + _more()
+    if check.against is None:
+        return needed
+    reference_lacks_more = pl.col("support") > pl.col("reference_support")
+    return pl.when(reference_lacks_more).then(needed + " in " + _reference(check)).otherwise(needed)
+
+
+def _what_would_settle_it() -> pl.Expr:
+    without_a_guess = _either(
+        _on_a_bound(), " It is so near the bound that more cases may not settle it.", " More cases may settle it."
+    )
+    return pl.coalesce(pl.format(" About {} would settle it.", _more()), without_a_guess)
+
+
+def _cannot_be_judged(check: Check) -> str:
+    if check.against is None:
+        return f"{check.metric} cannot be judged"
+    if isinstance(check.against, dict):
+        return f"{check.metric} cannot be compared with {check.reference_name}"
+    return (
+        f"{check.metric} cannot be compared with the {'whole table' if check.against == 'overall' else check.against}"
+    )
+
+
 def _why_missing(check: Check, config: Config) -> pl.Expr:
-    absent, other = pl.lit("it has no rows"), pl.lit("there is no other segment to compare it with")
+    absent, no_class = pl.lit("it has no rows"), pl.lit("no row has that class")
     if check.against == "baseline" and config.baseline_run:
         earlier = pl.col("baseline_present")
         absent = pl.when(earlier).then(pl.lit("it is in the baseline run and has no rows now")).otherwise(absent)
-        other = pl.when(~earlier).then(pl.lit("it is not in the baseline run"))
+        other = pl.when(earlier).then(no_class).otherwise(pl.lit("it is not in the baseline run"))
     elif check.against in (None, "baseline", "overall"):
-        other = pl.lit(None, pl.String)
+        other = no_class
     else:
-        other = pl.when(pl.col("reference").is_null()).then(other)
-    return pl.when(~pl.col("present")).then(absent).otherwise(other.fill_null("no row has that class"))
+        only_nulls = pl.col("has_null") & pl.lit(check.against in EXTREMES)
+        alone = _either(
+            only_nulls,
+            "every segment of its segmentation has a null value",
+            "there is no other segment to compare",
+        )
+        other = pl.when(pl.col("reference").is_null()).then(alone).otherwise(no_class)
+    return pl.when("present").then(other).otherwise(absent)
+
+
+def _why_invalid(check: Check) -> pl.Expr:
+    invalid, total = pl.col("invalid"), pl.sum_horizontal("rows", "invalid", "unlabeled")
+    some = pl.format("{} of its {} rows {} invalid", _count(invalid), _count(total), _either(invalid == 1, "is", "are"))
+    own = pl.when(total == 1).then(pl.lit("its only row is invalid")).otherwise(some)
+    if check.against is None:
+        return own
+    return pl.when("tainted").then(own).otherwise("too many rows of " + _reference(check) + " are invalid")
+
+
+def _undefined(check: Check, config: Config) -> pl.Expr:
+    own = f"{check.metric} is undefined, because " + _why_undefined(check, config)
+    if check.against is None:
+        return own
+    both_zero = pl.format("it is 0 for {} too, so the ratio is undefined", _reference(check))
+    cause = pl.when(pl.col("reference_value").is_null()).then("it is undefined for " + _reference(check))
+    compared = pl.format("{}, but {}", _statement(check, config), cause.otherwise(both_zero))
+    return pl.when(pl.col("own_value").is_null()).then(own).otherwise(compared)
 
 
 def _why_undefined(check: Check, config: Config) -> pl.Expr:
-    method = METRICS[check.metric].method(config.task)
-    cells = {*method.part, *method.rest} if isinstance(method, Share) else set()
-    lack = next((text for key, text in _LACKS.items() if set(key) == cells), "its rows lack one of the classes")
+    metric, labelled, unlabeled = METRICS[check.metric], pl.col("rows"), pl.col("unlabeled")
     return (
-        pl.when(pl.col("own_value").is_null() & (pl.col("rows") == 0))
+        pl.when(labelled + unlabeled == 0)
+        .then(pl.lit("it has no valid rows"))
+        .when((labelled == 0) & pl.lit(not metric.uses_unlabeled))
         .then(pl.lit("it has no labelled rows"))
-        .when(pl.col("own_value").is_null())
-        .then(pl.lit(lack if check.metric != "mcc" else "its labels or its predictions are all one class"))
-        .when(pl.col("reference_value").is_null())
-        .then(pl.lit(f"the reference's {check.metric} is"))
-        .otherwise(pl.lit("both sides are 0"))
+        .when(pl.lit(metric.per_class) & (pl.col("class") == NO_CLASS))
+        .then(pl.lit(_WEIGHTLESS))
+        .otherwise(pl.lit(_lack(check, config)))
     )
+
+
+def _lack(check: Check, config: Config) -> str:
+    """Why a segment that has rows has no value."""
+    method = METRICS[check.metric].method(config.task)
+    weighed = " of weight above 0" if config.columns.weight else ""
+    if check.metric == "mcc":
+        return f"the labels or the predictions of its rows{weighed} lack a second class"
+    if not isinstance(method, Share) and config.binary:
+        return f"its rows{weighed} do not have both labels"
+    cells = frozenset({*method.part, *method.rest} if isinstance(method, Share) else ())
+    if cells in _LACKS:
+        return f"no row{weighed} is {_LACKS[cells][0 if config.binary else 1]}"
+    return _WEIGHTLESS
+
+
+def _either(condition: pl.Expr, then: str, otherwise: str) -> pl.Expr:
+    return pl.when(condition).then(pl.lit(then)).otherwise(pl.lit(otherwise))
 
 
 def _number(value: pl.Expr) -> pl.Expr:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import polars as pl
 
@@ -42,13 +43,16 @@ class Classes:
 
 
 def find_classes(counts: Counts, config: Config, baseline: Counts | None = None) -> Classes:
-    spellings = _spellings(counts)
+    columns = _columns(config)
+    # What a threshold predicts is spelled by the config, so it says nothing of the data's classes.
+    spellings = _spellings(counts).filter(pl.col("part").is_in(list(columns)))
     _refuse_scores(spellings, config)
     spelled = dict(spellings.unique("key", keep="first", maintain_order=True).select("key", "text").iter_rows())
     found = frozenset(spellings.filter(pl.col("part") != "baseline")["key"])
     if config.binary:
         return _binary(spelled, spellings, found, config)
-    refuse_many_classes(spellings["text"], config.columns.label)
+    for parts in accumulate([part] for part in columns):
+        refuse_many_classes(spellings.filter(pl.col("part").is_in(parts))["text"], columns[parts[-1]])
     earlier = dict(_spellings(baseline).select("key", "text").reverse().iter_rows()) if baseline else {}
     named = [name for check in config.checks for name in check.classes or ()]
     spelled = dict(zip(class_keys(named), named, strict=True)) | earlier | spelled
@@ -69,9 +73,11 @@ def _spellings(counts: Counts) -> pl.DataFrame:
     )
 
 
-def _columns(config: Config) -> dict[str, str | None]:
+def _columns(config: Config) -> dict[str, str]:
+    """The columns that hold classes, by the part that they play."""
     baseline = config.baseline.column if config.baseline else None
-    return {"label": config.columns.label, "prediction": config.prediction_column, "baseline": baseline}
+    named = {"label": config.columns.label, "prediction": config.prediction_column, "baseline": baseline}
+    return {part: column for part, column in named.items() if column}
 
 
 def _refuse_scores(spellings: pl.DataFrame, config: Config) -> None:
@@ -80,12 +86,14 @@ def _refuse_scores(spellings: pl.DataFrame, config: Config) -> None:
     # Classes such as 1.1 and 1.10 are fine where the labels have them too.
     if not fractions.filter(part="label").height and (stray := fractions.filter(~pl.col("key").is_in(labels))).height:
         part = stray["part"][0]
-        advice = (
-            SCORES_ADVICE if part == "prediction" else "For scores, use `baseline.score` and its `score_threshold`."
-        )
+        advice = SCORES_ADVICE
+        if not config.binary:
+            advice = "If these are probabilities, write the predicted class as a column of its own."
+        elif part == "baseline":
+            advice = "For scores, use `baseline.score` and its `score_threshold`."
         raise InputError(
-            f"column {quoted([_columns(config)[part]])} holds {quoted(stray.filter(part=part)['text'], most=3)}, "
-            f"which are not among the labels. {advice}"
+            f"column {quoted([_columns(config)[part]])} holds fractions that are not among the labels: "
+            f"{quoted(stray.filter(part=part)['text'], most=3)}. {advice}"
         )
 
 
@@ -93,18 +101,21 @@ def _binary(spelled: dict[str, str], spellings: pl.DataFrame, found: frozenset[s
     (positive,) = class_keys([config.positive])
     others = [key for key in spelled if key != positive]
     if len(others) > 1:
-        held = "; ".join(
-            f"column {quoted([column])} holds {quoted(spellings.filter(part=part).unique('key')['text'].sort())}"
-            for part, column in _columns(config).items()
-            if column
-        )
-        unset = f" Set `positive` to the class to find. {suggestion(config.positive, spelled.values())}"
-        raise InputError(
-            f"a binary task has one class besides `positive` ({quoted([config.positive])}), but {held}."
-            + (unset if len(spelled) == 2 else " Spell the classes alike, leave missing ones blank, ")
-            + ("" if len(spelled) == 2 else "or set `task: multiclass`.")
-        )
+        raise InputError(_too_many_classes(list(spelled.values()), spellings, config))
     name = spelled.get(positive, config.positive.strip())
     opposite = {"1": "0", "0": "1", "true": "false", "false": "true"}.get(name.lower(), f"not {name}")
     negative = spelled[others[0]] if others else opposite
     return Classes([negative, name], [*class_keys([negative]), positive], found, binary=True)
+
+
+def _too_many_classes(names: list[str], spellings: pl.DataFrame, config: Config) -> str:
+    held = "; ".join(
+        f"column {quoted([column])} holds {quoted(texts)}"
+        for part, column in _columns(config).items()
+        if (texts := sorted(spellings.filter(part=part).unique("key", keep="first")["text"]))
+    )
+    if len(names) == 2:
+        remedy = f"Set `positive` to the class to find. {suggestion(config.positive, sorted(names))}"
+    else:
+        remedy = "Spell the classes alike, leave missing ones blank, or set `task: multiclass`."
+    return f"a binary task has one class besides `positive` ({quoted([config.positive])}), but {held}. {remedy}"

@@ -54,11 +54,17 @@ def list_segments(config: Config, counts: Counts, baseline: Counts | None) -> pl
         ordered = joined.sort(_natural_order(columns, config), nulls_last=True) if columns else joined
         frames.append(ordered.with_columns(segmentation=pl.lit(number, pl.Int32), **names(columns)))
     segments = pl.concat(pl.collect_all(frames), how="diagonal")
-    is_required = pl.any_horizontal(False, *(having(segment, config, counts, exactly=True) for segment in required))
+    is_required = pl.any_horizontal(False, *(_is_required(column, config, counts) for column in config.require))
     flags = _flags(config, "") | (_flags(config, "baseline_") if baseline else {})
     return segments.with_columns(
         id=pl.int_range(pl.len(), dtype=pl.Int64), trial=pl.lit(0, pl.Int64), required=is_required, **flags
     )
+
+
+def _is_required(column: str, config: Config, counts: Counts) -> pl.Expr:
+    values = pl.Series([stored({column: text}, counts)[column] for text in config.require[column]], dtype=pl.String)
+    by_that_column = pl.col("segmentation") == config.segmentations.index((column,))
+    return by_that_column & pl.col(key(column)).is_in(values.implode(), nulls_equal=True)
 
 
 def _account(cells: pl.DataFrame, columns: Segmentation, prefix: str) -> pl.LazyFrame:
