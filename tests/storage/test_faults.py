@@ -1,6 +1,7 @@
 """Kills, full disks, read-only folders and rivals. The earlier run always passed, and the new one fails."""
 
 import json
+import shutil
 import signal
 from pathlib import Path
 from xml.etree import ElementTree
@@ -23,9 +24,18 @@ def forks():
     server.close()
 
 
+@pytest.fixture(scope="module")
+def earlier_project(tmp_path_factory):
+    return tmp_path_factory.mktemp("earlier") / "project"
+
+
 @pytest.fixture
-def passed(project):
-    project.configure(outcomes(tp=9, fn=1), history="history").command(*RUN).expect(0)
+def passed(project, earlier_project):
+    if earlier_project.exists():
+        shutil.copytree(earlier_project, project.folder, dirs_exist_ok=True)
+    else:
+        project.configure(outcomes(tp=9, fn=1), history="history").command(*RUN).expect(0)
+        shutil.copytree(project.folder, earlier_project)
     project.write("table.parquet", outcomes(tp=1, fn=9))
     return project
 
@@ -73,13 +83,21 @@ def listed(project):
     ids=lambda value: value if isinstance(value, str) else " ".join(value),
 )
 def test_a_kill_leaves_no_verdict_and_a_whole_history(passed, forks, kill, in_history):
-    passed.write("history/monday/signed.txt", "approved")
     forks.command(*RUN, kill=kill).expect(-signal.SIGKILL)
     assert not Path("reports/report.json").exists()
     assert kill[0] == "os.remove" or verdicts_in("reports") <= {"failed"}
     passed.command("judge", "reports", "-o", "again").expect(2, "no finished run")
     assert listed(passed) == [("monday", in_history)]
 
+
+@pytest.mark.parametrize(
+    "kill",
+    [("os.rename", "*/reports/gx/suite.json"), ("os.rename", "*/history/monday"), ("os.rename", "*/monday/signed.txt")],
+    ids=" ".join,
+)
+def test_the_next_run_tidies_up_after_a_kill(passed, forks, kill):
+    passed.write("history/monday/signed.txt", "approved")
+    forks.command(*RUN, kill=kill).expect(-signal.SIGKILL)
     passed.command(*RUN).expect(1)
     assert files_in("reports") == files_in("history/monday") - {"signed.txt"} == set(WRITTEN)
     assert verdicts_in("reports") == verdicts_in("history/monday") == {"failed"}

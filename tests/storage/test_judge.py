@@ -139,6 +139,14 @@ def test_judge_needs_no_config_and_takes_flags(project):
     project.command("judge", "mon", *flags, "--report-only").expect(0)
 
 
+def test_a_column_renamed_between_runs_gets_a_notice(project):
+    project.configure(outcomes(tp=2, tn=1)).command("run", "-o", "mon").expect(0)
+    project.write("tue.parquet", outcomes(tp=3).rename({"prediction": "guess"}))
+    project.command("run", "tue.parquet", "--prediction", "guess", "-o", "tue").expect(0)
+    project.command("judge", "mon", "tue").expect(0)
+    assert [notice["code"] for notice in project.json()["notices"]] == ["mixed_columns"]
+
+
 def test_columns_that_differ_in_letter_case_stay_apart(project):
     table = outcomes(tp=2, g="lower", G="upper")
     project.configure(table, segments=["g", "G"]).command("run", "-o", "mon").expect(0)

@@ -21,21 +21,24 @@ _BAR_WIDTH = 20
 
 def history(
     folder: Annotated[
-        Path | None, typer.Argument(help="The history, in place of the config's.", show_default=False)
+        Path | None, typer.Argument(metavar="FOLDER", help="The history, in place of the config's.", show_default=False)
     ] = None,
     config_path: options.ConfigPath = None,
     output: Annotated[str | None, typer.Option("--output", "-o", hidden=True)] = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     metric: Annotated[
-        str | None, typer.Option(help="The metric to follow.", show_default="recall, or accuracy")
+        str | None,
+        typer.Option("--metric", metavar="METRIC", help="The metric to follow.", show_default="recall, or accuracy"),
     ] = None,
     segment: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="The segment to follow. Repeat it for a crossing.")
     ] = None,
-    class_name: Annotated[str | None, typer.Option("--class", help="The class, for a per-class metric.")] = None,
+    class_name: Annotated[
+        str | None, typer.Option("--class", metavar="CLASS", help="The class, for a per-class metric.")
+    ] = None,
     last: Annotated[
-        int | None, typer.Option(min=1, help="How many runs to show.", show_default="30; all with --json")
+        int | None, typer.Option(min=1, metavar="N", help="How many runs to show.", show_default="30; all with --json")
     ] = None,
 ) -> None:
     """List past runs and a metric's trend.

@@ -19,7 +19,7 @@ _FLAGS = "In place of, or on top of, the config"
 Inputs = Annotated[
     list[str] | None,
     Argument(
-        metavar="[INPUT]...", help="Files, folders, globs or URLs, in place of the config's input.", show_default=False
+        metavar="INPUT", help="Files, folders, globs or URLs, in place of the config's input.", show_default=False
     ),
 ]
 ConfigPath = Annotated[
@@ -29,9 +29,11 @@ ConfigPath = Annotated[
 Output = Annotated[
     str | None, Option("--output", "-o", metavar="FOLDER", help="The output folder.", show_default="reports")
 ]
-Json = Annotated[bool, Option("--json", help="Print the JSON document, and nothing else.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no summary and no progress.")]
-ReportOnly = Annotated[bool, Option("--report-only", help="Exit 0 whatever the verdict. Errors keep their codes.")]
+Json = Annotated[bool, Option("--json", metavar="", help="Print the JSON document, and nothing else.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", metavar="", help="Print no summary and no progress.")]
+ReportOnly = Annotated[
+    bool, Option("--report-only", metavar="", help="Exit 0 whatever the verdict. Errors keep their codes.")
+]
 RunId = Annotated[
     str | None, Option("--run-id", metavar="ID", help="Names the run. A repeat replaces it in the history.")
 ]
@@ -93,9 +95,13 @@ class Flags:
     def apply(self, settings: "Settings") -> None:
         from segmentgate.config.load import absolute
 
+        def located(name: str) -> str:
+            """An empty name, as from an unset variable, is left for validation to refuse."""
+            return name and absolute(name)
+
         replacements: dict[str, tuple[object, tuple[str, ...]]] = {
-            "INPUT": ([absolute(name) if name else name for name in self.inputs] if self.inputs else None, ("input",)),
-            "--output": (self.output and absolute(self.output), ("output",)),
+            "INPUT": (list(map(located, self.inputs)) if self.inputs else None, ("input",)),
+            "--output": (self.output and located(self.output), ("output",)),
             "--label": (self.label, ("columns", "label")),
             "--prediction": (self.prediction, ("columns", "prediction")),
             "--score": (self.score, ("columns", "score")),
@@ -104,7 +110,7 @@ class Flags:
             "--positive": (self.positive, ("positive",)),
             "--task": (self.task, ("task",)),
             "--engine": (self.engine, ("engine",)),
-            "--baseline": (self.baseline and {"run": absolute(self.baseline)}, ("baseline",)),
+            "--baseline": (None if self.baseline is None else {"run": located(self.baseline)}, ("baseline",)),
         }
         # Either flag says what the model predicted, so it replaces the config's other way of saying so.
         if self.prediction and not self.threshold:

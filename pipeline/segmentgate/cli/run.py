@@ -73,7 +73,7 @@ def judge(
     context: typer.Context,
     folders: Annotated[
         list[str] | None,
-        typer.Argument(metavar="RUN_DIR...", help="Output folders, or entries of a history.", show_default=False),
+        typer.Argument(metavar="RUN_DIR", help="Output folders, or entries of a history.", show_default=False),
     ] = None,
     config_path: options.ConfigPath = None,
     output: options.Output = None,

@@ -17,7 +17,7 @@ from segmentgate.versions import error_document
 _PIPED_WIDTH = 120
 
 
-def _abandon(stream: TextIO) -> None:
+def abandon(stream: TextIO) -> None:
     """Or Python would try the stream again as it ends, and exit 120."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
@@ -27,7 +27,7 @@ def emit(data: bytes) -> None:
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
     except OSError as error:
-        _abandon(sys.stdout)
+        abandon(sys.stdout)
         # A reader that has seen enough, such as `head`, must not change the exit code.
         if not isinstance(error, BrokenPipeError):
             raise
@@ -65,7 +65,7 @@ def complain(error: BaseException) -> None:
             traceback.print_exception(error)
         print(f"Error: {printable(explain(error))}", file=sys.stderr, flush=True)
     except OSError:
-        _abandon(sys.stderr)
+        abandon(sys.stderr)
 
 
 @contextmanager

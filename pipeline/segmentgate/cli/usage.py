@@ -9,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 from segmentgate.cli import screen
-from segmentgate.cli.exits import BAD_INPUT
+from segmentgate.cli.exits import BAD_INPUT, FAULT
 from segmentgate.errors import InputError
 
 _CLEAR_OUTPUT = ("run", "judge", "tune", "discover")
@@ -24,6 +24,10 @@ class Commands(TyperGroup):
             code = self._attempt(arguments, prog_name)
         except typer.TyperException as error:
             code = self._refuse(error, arguments, prog_name) if arguments else BAD_INPUT
+        except OSError as error:  # Help or the version could not be written.
+            screen.abandon(sys.stdout)
+            screen.complain(error)
+            code = FAULT
         sys.exit(code)
 
     def _attempt(self, arguments: list[str], prog_name: str | None, mistake: InputError | None = None) -> int:

@@ -18,7 +18,7 @@ def validate(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     report_only: Annotated[
-        bool, typer.Option("--report-only", help="Accept a config with no check that blocks.")
+        bool, typer.Option("--report-only", metavar="", help="Accept a config with no check that blocks.")
     ] = False,
 ) -> None:
     """Check the config and its policy files, without reading data.

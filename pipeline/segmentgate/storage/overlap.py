@@ -42,12 +42,14 @@ def refuse_same_rows(held: Sequence[tuple[Path, Origin]]) -> list[Notice]:
 
 def distinct_rows(origins: Sequence[Origin]) -> int | None:
     """How many rows were read, a file counting once however many runs read it. None where that was not recorded."""
-    files = {
-        (file.path, file.size, file.modified) if file.path else (origin.run_id, origin.started_at): file.rows
-        for origin in origins
-        for file in origin.inputs
-    }
-    return None if None in files.values() else sum(filter(None, files.values()))
+    most: dict[object, int] = {}
+    for origin in origins:
+        for file in origin.inputs:
+            if file.rows is None:
+                return None
+            key = (file.path, file.size, file.modified) if file.path else (origin.run_id, origin.started_at)
+            most[key] = max(file.rows, most.get(key, 0))
+    return sum(most.values())
 
 
 def _shared_marks(origins: Sequence[Origin]) -> dict[tuple[str, tuple[int, ...]], str]:

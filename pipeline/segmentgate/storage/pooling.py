@@ -1,6 +1,6 @@
 """When saved runs may be added together, or serve as a baseline."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import quoted
 from segmentgate.sources.table import loose
 from segmentgate.storage.overlap import distinct_rows, refuse_same_rows
 from segmentgate.storage.saved import SavedRun
@@ -95,11 +96,20 @@ def pooled(runs: Sequence[SavedRun], config: Config) -> tuple[Counts, list[Origi
     for run in runs:
         _refuse_misfit(run, config)
     held = [(run.folder, origin) for run in runs for origin in run.origins]
-    notices, origins = refuse_same_rows(held), [origin for _, origin in held]
+    notices, origins = [*refuse_same_rows(held), *_mixed_columns(runs)], [origin for _, origin in held]
     counts = merged([run.counts(config.segmentations, paired=config.paired) for run in runs])
     kept, read = counts.rows - counts.filtered, distinct_rows(origins)
     # Runs that kept different rows of one file have each read it whole.
     return counts if read is None else replace(counts, filtered=read - kept), origins, notices
+
+
+def _mixed_columns(runs: Sequence[SavedRun]) -> Iterator[Notice]:
+    """A column may have been renamed between two days, or two models may have been mixed up."""
+    columns = [run.config.resolved()["columns"] for run in runs]
+    for part in ("label", "prediction", "score"):
+        if len(names := {loose(each[part]): each[part] for each in columns if part in each}) > 1:
+            message = f"The runs took the {part} from different columns: {quoted(names.values())}."
+            yield Notice("mixed_columns", f"{message} Check that they mean the same.")
 
 
 def _refuse_misfit(run: SavedRun, config: Config) -> None:

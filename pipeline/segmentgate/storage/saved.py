@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from pydantic import ValidationError
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
@@ -71,7 +72,12 @@ class SavedRun:
 
     @cached_property
     def config(self) -> Config:
-        return Config.model_validate(self.metadata["config"])
+        try:
+            return Config.model_validate(self.metadata["config"])
+        except ValidationError:
+            raise InputError(
+                f"the run in {self.folder} has a config that this version does not know. Upgrade segmentgate."
+            ) from None
 
     @property
     def origins(self) -> list[Origin]:
