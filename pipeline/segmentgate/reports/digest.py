@@ -81,14 +81,31 @@ def segment_table(result: Assessment, most: int, metrics: int = 4) -> tuple[pl.D
     return table.select(pl.exclude("id", "standing"), "standing"), ranked.height
 
 
-def confusion_matrix(result: Assessment, segment: int = 0) -> tuple[list[str], list[list[float]]]:
-    """The classes, and a row of weights for each true one."""
-    names = result.measured.classes.names
-    cells = result.measured.model.cells.filter(pl.col("id") == segment, pl.col("label") != NO_CLASS)
-    summed = cells.group_by("label", "prediction").agg(pl.col("weight").sum())
-    weights = {(label, prediction): weight for label, prediction, weight in summed.rows()}
-    numbers = [0, 1] if result.config.binary else sorted({number for pair in weights for number in pair})
-    return [names[number] for number in numbers], [[weights.get((a, b), 0.0) for b in numbers] for a in numbers]
+def matrix_cells(result: Assessment, segment: int = 0) -> pl.DataFrame:
+    """The label, prediction and weight of each cell that has rows. Classes are numbers."""
+    cells = result.measured.model.cells.filter(pl.col("label") != NO_CLASS, id=segment)
+    return cells.group_by("label", "prediction").agg(pl.col("weight").sum())
+
+
+def matrix_classes(result: Assessment, cells: pl.DataFrame) -> list[int]:
+    return (
+        [0, 1] if result.config.binary else pl.concat([cells["label"], cells["prediction"]]).unique().sort().to_list()
+    )
+
+
+def matrix_rows(cells: pl.DataFrame, classes: list[int]) -> list[list[float]]:
+    """A row of weights for each true class."""
+    inside = cells.filter(pl.col("label").is_in(classes), pl.col("prediction").is_in(classes))
+    weights = {(label, answer): weight for label, answer, weight in inside.rows()}
+    return [[weights.get((label, answer), 0) for answer in classes] for label in classes]
+
+
+def commonest_mistakes(result: Assessment, most: int) -> list[tuple[str, str, float, float]]:
+    """The true class, the predicted one, the weight, and its share of the true class."""
+    names, weight = result.measured.classes.names, pl.col("weight")
+    shared = matrix_cells(result).with_columns(share=weight / weight.sum().over("label"))
+    wrong = shared.filter(pl.col("label") != pl.col("prediction")).sort(-weight, "label", "prediction")
+    return [(names[label], names[answer], *amounts) for label, answer, *amounts in wrong.head(most).rows()]
 
 
 def row_account(result: Assessment) -> str:

@@ -15,8 +15,9 @@ _MAX_BYTES = 58_000
 
 def _escaped(text: str) -> str:
     """A zero-width space stops the links and mentions that a backslash does not."""
-    text = re.sub(r"[\\`*\[\]<>|~&$!#]|(?<![^\W_])_|_(?![^\W_])|^[-+]", r"\\\g<0>", text)
-    return re.sub(r"@|\\#|:(?=//|\w+:)|www(?=\.)", r"\g<0>&#8203;", text)
+    text = re.sub(r"[\\`*\[\]<>|~&$!#]|(?<![^\W_])_|_(?![^\W_])|^[-+]", r"\\\g<0>", text.lstrip())
+    text = re.sub(r"^(\d+)([.)])(?= )", r"\1\\\2", text)  # Or it would start a numbered list.
+    return re.sub(r"@|\\#(?=\w)|:(?=//|\w+:)|www(?=\.)", r"\g<0>&#8203;", text)
 
 
 def _table(headers: Iterable[str], rows: Iterable[Iterable[str]]) -> Iterator[str]:

@@ -62,14 +62,21 @@ def _section(*parts: RenderableType) -> Iterator[RenderableType]:
     yield from parts
 
 
+def _mistakes(result: Assessment, classes: int) -> RenderableType:
+    if not (mistakes := digest.commonest_mistakes(result, 5)):
+        return Text(f"No mistakes among {classes:,} classes.")
+    table = plain_table("actual", "predicted", f"commonest mistakes of {classes:,} classes", numbers=range(2, 3))
+    for label, answer, weight, _ in mistakes:
+        table.add_row(Text(digest.shortened(label, 24)), Text(digest.shortened(answer, 24)), amount(weight))
+    return table
+
+
 def _matrix(result: Assessment) -> RenderableType:
-    names, rows = digest.confusion_matrix(result)
-    if len(names) > _CLASSES:
-        mistakes = [(weight, a, b) for a, row in enumerate(rows) for b, weight in enumerate(row) if a != b and weight]
-        table = plain_table("actual", "predicted", f"commonest mistakes of {len(names):,} classes", numbers=range(2, 3))
-        for weight, a, b in sorted(mistakes, reverse=True)[:5]:
-            table.add_row(Text(digest.shortened(names[a], 24)), Text(digest.shortened(names[b], 24)), amount(weight))
-        return table
+    cells = digest.matrix_cells(result)
+    classes = digest.matrix_classes(result, cells)
+    if len(classes) > _CLASSES:
+        return _mistakes(result, len(classes))
+    names, rows = [result.measured.classes.names[number] for number in classes], digest.matrix_rows(cells, classes)
     short = [digest.shortened(name, 24 if len(names) == 2 else 10) for name in names]
     headers = [f"predicted{' ' if len(names) == 2 else chr(10)}{name}" for name in short]
     table = plain_table("weights" if result.config.columns.weight else "", *headers, numbers=range(1, len(names) + 1))

@@ -15,7 +15,8 @@ from segmentgate.reports.digest import shortened
 from segmentgate.versions import VERSION
 
 _RIGHT_TO_LEFT = "[\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
-_RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}(?:[ …\u200c\u200d0-9_-]*{_RIGHT_TO_LEFT})*")
+_WHOLE_NUMBER = "[ _-]?[0-9]+(?![.,]?[0-9])"
+_RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}(?:[ …\u200c\u200d0-9_-]*{_RIGHT_TO_LEFT})*(?:{_WHOLE_NUMBER})?")
 
 
 def _as_text(value: object) -> object:
@@ -26,8 +27,14 @@ def _as_text(value: object) -> object:
     return text if text.isascii() else Markup(_RIGHT_TO_LEFT_WORDS.sub(r"<bdi>\g<0></bdi>", str(escape(text))))
 
 
-def _signed(value: float | None) -> str:
-    return ("+" if value and value > 0 else "") + decimal(value)
+def _figure(value: float | None, *bounds: float | None, signed: bool = False) -> str:
+    """With as many places as it takes to tell the value from its bounds."""
+    if value is None:
+        return decimal(value)
+    places = 3
+    while places < 9 and round(value, places) in bounds and round(value, 12) not in bounds:
+        places += 1
+    return ("+" if signed and value > 0 else "") + decimal(value, places)
 
 
 def _asset(name: str) -> dict[str, str]:
@@ -50,7 +57,7 @@ def _environment() -> Environment:
         "amount": amount,
         "decimal": decimal,
         "plural": plural,
-        "signed": _signed,
+        "figure": _figure,
         "short": shortened,
     }
     environment.globals |= {"version": VERSION, "style": _asset("page.css"), "script": _asset("page.js")}

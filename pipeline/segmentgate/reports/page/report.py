@@ -9,7 +9,7 @@ from segmentgate.reports import digest
 from segmentgate.reports.page.curves import curve_sets
 from segmentgate.reports.page.grids import grids
 from segmentgate.reports.page.listings import change_listing, class_listing, segment_listing
-from segmentgate.reports.page.matrices import commonest_mistakes, matrices
+from segmentgate.reports.page.matrices import matrices
 from segmentgate.reports.page.opening import opening
 from segmentgate.reports.page.panels import check_panels, unchecked_panels
 from segmentgate.reports.page.record import record
@@ -35,7 +35,6 @@ def write_page(result: Assessment, file: BinaryIO, trends: pl.DataFrame | None =
         unchecked=unchecked_panels(result),
         segments=segment_listing(result, ranked),
         matrices=matrices(result, ranked),
-        mistakes=commonest_mistakes(result),
         grids=grids(result, ranked),
         classes=class_listing(result),
         curve_sets=curve_sets(result, ranked),

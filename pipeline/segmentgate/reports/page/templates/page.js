@@ -31,14 +31,16 @@ function filterBy(text, body, output) {
     row.hidden = !words.every((word) => own.includes(word));
     shown += !row.hidden;
   }
-  output.value = words.length ? `${shown} of ${body.rows.length} match “${text}”` : "";
+  output.value = words.length ? `${shown} of ${body.rows.length} match “${text}”` : `${shown} in all`;
 }
 
 for (const listing of document.querySelectorAll(".listing")) {
   const body = listing.querySelector("tbody");
   const filter = listing.querySelector(".filter");
+  const output = filter.querySelector("output");
   filter.hidden = false;
-  filter.addEventListener("input", (event) => filterBy(event.target.value, body, filter.querySelector("output")));
+  filterBy("", body, output);
+  filter.addEventListener("input", (event) => filterBy(event.target.value, body, output));
   for (const header of listing.querySelectorAll("thead th")) {
     const button = document.createElement("button");
     button.append(...header.childNodes);
