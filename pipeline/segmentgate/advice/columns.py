@@ -14,6 +14,14 @@ USUAL_NAMES = {
     "score": "score y_score probability proba prob y_prob y_proba pred_proba pred_prob model_score logit scores",
     "weight": "weight sample_weight weights",
 }
+# Names made of a usual word and the user's own, such as `true_species` or `churn_probability`.
+_COMPOUNDS = {
+    "label": re.compile(r"^(true|actual)_|_(true|actual|truth)$|^(?!pred)\w+_label$"),
+    "prediction": re.compile(r"^(pred|predicted)_(?!prob|score)|_(pred|predicted|prediction)$"),
+    "score": re.compile(r"^(prob|proba|probability)_(?!0$)|_(prob|proba|probability)$"),
+    "weight": re.compile(r"^(survey|row|case)_weight$"),
+}
+_CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|code|phone)(_|$)")
 _ID = re.compile(r"(^|_)(id|uuid|guid|key|index|idx|email|unnamed)(_|$)|^row(_|$)")
 _OUTPUT = re.compile(
     r"(^|_)(pred|preds|predicted|prediction|prob|proba|probability|logit|label|baseline|champion|correct)(_|\d|$)"
@@ -30,6 +38,20 @@ def usual_names() -> list[str]:
     return [name for names in USUAL_NAMES.values() for name in names.split()]
 
 
+def named_like(part: str, names: list[str]) -> str | None:
+    """The column with the most usual name for this part, or else the only one whose name hints at it."""
+    by_words = {words(name): name for name in names}
+    usual = [by_words[name] for name in USUAL_NAMES[part].split() if name in by_words]
+    hinting = [name for name in names if _COMPOUNDS[part].search(words(name))]
+    return usual[0] if usual else hinting[0] if len(hinting) == 1 else None
+
+
+def is_code(column: Column) -> bool:
+    """An id, or a number that names a thing and measures nothing."""
+    name = words(column.name)
+    return bool(_ID.search(name) or (_CODE.search(name) and column.numbers is not None and len(column.values) > 12))
+
+
 def unsuitable(column: Column, most_values: int, classes: list[str]) -> str | None:
     """Why a column makes a poor segmentation, if it does."""
     name, distinct = words(column.name), len(column.values)
@@ -39,7 +61,7 @@ def unsuitable(column: Column, most_values: int, classes: list[str]) -> str | No
         return "looks like an id"
     if distinct < 2:
         return "has one value"
-    if (numbers := column.numbers) is not None and distinct > 12:
+    if (numbers := column.numbers) is not None and distinct > 12 and not is_code(column):
         return "looks like an id" if distinct == column.rows and (numbers == numbers.floor()).all() else None
     if column.temporal:
         return None
@@ -53,7 +75,7 @@ def derivation(column: Column, parts: int) -> dict[str, object] | None:
     if column.temporal and len(column.values) > 12:
         months = {value[:7] for value in column.values}
         return {"column": column.name, "every": "year" if len(months) > 24 else "month" if len(months) > 2 else "week"}
-    if column.numbers is None or len(column.values) <= 12 or _ID.search(words(column.name)):
+    if column.numbers is None or len(column.values) <= 12 or is_code(column):
         return None
     numbers = column.numbers.filter(column.numbers.is_finite())
     quantiles = pl.Series([numbers.quantile(part / parts, "nearest") for part in range(1, parts)], dtype=pl.Float64)

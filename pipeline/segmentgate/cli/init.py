@@ -1,6 +1,7 @@
 """`segmentgate init`."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,8 @@ from segmentgate.cli import options, screen
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable
 
+_CSV_KEY = re.compile(r"`csv\.(encoding|separator|decimal)`")
+
 
 def init(
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="The table: a file, folder, glob or URL.")],
@@ -20,6 +23,8 @@ def init(
     quiet: options.Quiet = False,
     force: Annotated[bool, typer.Option("--force", help="Overwrite the config.")] = False,
     encoding: Annotated[str | None, typer.Option(metavar="CODEC", help="A CSV's encoding, such as cp1252.")] = None,
+    separator: Annotated[str | None, typer.Option(metavar="CHARACTER", help="A CSV's separator.")] = None,
+    decimal: Annotated[str | None, typer.Option(metavar="MARK", help="A CSV's decimal mark: . or ,")] = None,
     label: options.Label = None,
     prediction: options.Prediction = None,
     score: options.Score = None,
@@ -41,9 +46,13 @@ def init(
         from segmentgate.config.load import Settings
         from segmentgate.storage.folder import write_atomically
 
-        settings = Settings({"csv": {"encoding": encoding}} if encoding else {})
+        csv = {"encoding": encoding, "separator": separator, "decimal": decimal}
+        settings = Settings({"csv": {key: value for key, value in csv.items() if value}})
         flags.apply(settings)
-        draft = draft_config(settings.values)
+        try:
+            draft = draft_config(settings.values)
+        except InputError as error:  # There is no config yet in which to set such a key.
+            raise InputError(_CSV_KEY.sub(r"--\1", str(error))) from None
         paths = {"input": [_from(path, name) for name in inputs], "output": output and _from(path, output)}
         text = as_text(draft, paths)
         path.parent.mkdir(parents=True, exist_ok=True)

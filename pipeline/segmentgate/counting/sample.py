@@ -1,6 +1,6 @@
 """A look at a table's columns, from rows spread through it. It guides guesses; no result is computed from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -8,7 +8,7 @@ from itertools import islice
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.parsing import parse_numbers
+from segmentgate.counting.parsing import parse_days, parse_numbers
 from segmentgate.counting.values import as_text, is_text
 from segmentgate.errors import InputError
 from segmentgate.sources.inputs import open_table
@@ -32,11 +32,14 @@ class Column:
 def sample(config: Config, names: Sequence[str]) -> dict[str, Column]:
     """Nested columns are left out."""
     table = open_table(config, dict.fromkeys(names, "a column of the input"), _keep_all)
-    chunks = list(islice((chunk for piece in table.pieces for chunk in piece.chunks()), _CHUNKS))
-    frames = [frame for chunk in chunks for frame in _slices(chunk, _ROWS // len(chunks))]
-    if not frames:
+    chunks = islice((chunk for piece in table.pieces for chunk in piece.chunks()), _CHUNKS)
+    # Each chunk is let go once it is sampled, since a wide CSV's are large.
+    samples = [(_spread(chunk), chunk.separator) for chunk in chunks]
+    if not samples:
         raise InputError(NO_ROWS)
-    columns = (_column(name, frames, config, chunks[0].separator) for name in names)
+    step = -(-sum(frame.height for frame, _ in samples) // _ROWS) or 1
+    frames = [frame.gather_every(step) for frame, _ in samples]
+    columns = (_column(name, frames, config, samples[0][1]) for name in names)
     return {column.name: column for column in columns if column}
 
 
@@ -44,11 +47,11 @@ def _keep_all(partitions: pl.DataFrame) -> pl.Series:
     return pl.repeat(True, partitions.height, eager=True)
 
 
-def _slices(chunk: Chunk, rows: int) -> Iterator[pl.DataFrame]:
+def _spread(chunk: Chunk) -> pl.DataFrame:
     flat = chunk.frame.select(name for name, dtype in chunk.frame.collect_schema().items() if _is_flat(dtype))
-    starts = [0] if chunk.rows <= rows else range(0, chunk.rows, -(-chunk.rows // _SLICES))
+    starts = [0] if chunk.rows <= _ROWS else range(0, chunk.rows, -(-chunk.rows // _SLICES))
     try:
-        yield pl.concat(pl.collect_all(flat.slice(start, rows // len(starts)) for start in starts))
+        return pl.concat(pl.collect_all(flat.slice(start, _ROWS // len(starts)) for start in starts)).rechunk()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
         chunk.raise_for_damage()
         raise
@@ -68,4 +71,9 @@ def _column(name: str, frames: list[pl.DataFrame], config: Config, separator: st
     if dtype.is_numeric() or (separator and is_text(dtype) and not present.str.contains(r"^0\d").any()):
         with suppress(InputError):
             numbers = parse_numbers(present, config.csv, separator, name).fill_nan(None).drop_nulls()
-    return Column(name, present.unique().sort().to_list(), len(present), numbers, dtype in (pl.Date, pl.Datetime))
+    values, temporal = present.unique().sort(), dtype in (pl.Date, pl.Datetime)
+    # Partitions and CSV hold their dates as text.
+    if is_text(dtype) and len(values) and values.str.contains(r"^\d{4}-\d\d-\d\d").all():
+        with suppress(InputError):
+            temporal = not parse_days(values, config.csv, name).has_nulls()
+    return Column(name, values.to_list(), len(present), numbers, temporal)
