@@ -9,7 +9,8 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "nat", "<na>", "null", "none", "\\n", "-"]
-_TIMES = ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M%#z", " %H:%M:%S%.f%#z"]
+# The commonest first, since each is tried on every text.
+_TIMES = [" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M", " %I:%M %p", " %I:%M:%S %p", " %H:%M%#z"]
 _CLEAR_DATES = ["%Y-%m-%d", "%Y%m%d", "%d-%B-%Y", "%d-%B-%y", "%B-%d-%Y"]
 _ORDERS = [("%d-%m-%Y", "%d-%m-%y"), ("%m-%d-%Y", "%m-%d-%y"), ("%y-%m-%d",)]
 
@@ -24,7 +25,7 @@ def parse_numbers(texts: pl.Series, options: Csv, separator: str | None, where: 
     may_group = separator not in (None, ",") and not texts.str.starts_with("0.").any()
     point_is_decimal = options.decimal == "." or (options.decimal is None and not may_group)
     plain = texts.cast(pl.Float64, strict=False)
-    if point_is_decimal and plain.null_count() == texts.null_count():
+    if point_is_decimal and _present(texts.filter(plain.is_null())).is_null().all():
         return plain
     texts = _present(texts)
     readings = {mark: _numbers(texts, mark) for mark in options.decimal or ".,"}
@@ -91,13 +92,15 @@ def _stated(texts: pl.Series, pattern: str) -> pl.Series:
 def _possible(texts: pl.Series) -> list[pl.Series]:
     """A reading for each order of day, month and year."""
     tidy = _tidied(texts)
-    clear = _days(tidy, [day + time for time in _TIMES for day in _CLEAR_DATES])
+    clear = _days(tidy, [day + time for day in _CLEAR_DATES for time in _TIMES])
     rest = tidy.set(clear.is_not_null(), None)
     return [clear.fill_null(_days(rest, [day + time for time in _TIMES for day in order])) for order in _ORDERS]
 
 
 def _tidied(texts: pl.Series) -> pl.Series:
     """Dashes between the parts of the date, and one space before the time."""
+    if texts.str.contains(r"^\d{4}-\d\d-\d\d([T ][\d:.]+Z?)?$").all():  # ISO 8601 needs none of the slow patterns.
+        return texts.str.replace("T", " ", literal=True).str.strip_suffix("Z")
     dashed = texts.str.replace(r"^([0-9A-Za-z]+)[-/., ]+([0-9A-Za-z]+)[-/., ]+(\d{1,4})\b", "$1-$2-$3")
     return dashed.str.replace(r"(\d)(?:T|,? +)(\d{1,2}:)", "$1 $2").str.replace(r" ?(UTC|Z)$| ([-+]\d\d:?\d\d)$", "$2")
 

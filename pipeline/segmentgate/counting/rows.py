@@ -213,7 +213,29 @@ class Rules:
         text = column.cast(pl.String)
         distinct = self.chunk.frame.filter(self.kept).select(text.unique().drop_nulls()).collect().to_series()
         parsed = parse(distinct)
-        return text.replace_strict(distinct, parsed, default=None, return_dtype=parsed.dtype)
+        # Scores are nearly all distinct, and a cast is far quicker than a look-up, where it gives the same.
+        for cast in (_as_float, _as_float_with_comma) if parsed.dtype.is_float() else ():
+            if distinct.to_frame().select(cast(pl.first())).to_series().equals(parsed):
+                return cast(text)
+        return _looked_up(text, distinct, parsed)
+
+
+def _as_float(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.Float64, strict=False)
+
+
+def _as_float_with_comma(text: pl.Expr) -> pl.Expr:
+    return _as_float(text.str.replace(",", ".", literal=True))
+
+
+def _looked_up(text: pl.Expr, texts: pl.Series, values: pl.Series) -> pl.Expr:
+    """The value beside each text, or null. `replace_strict` would hash all the texts again for every batch."""
+    table = pl.DataFrame({"text": texts, "value": values})
+
+    def look_up(batch: pl.Series) -> pl.Series:
+        return batch.to_frame("text").join(table, "text", "left", maintain_order="left")["value"]
+
+    return text.map_batches(look_up, values.dtype, is_elementwise=True)
 
 
 def _rank(number: pl.Expr, edges: pl.Series) -> pl.Expr:

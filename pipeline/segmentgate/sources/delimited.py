@@ -55,7 +55,7 @@ class CsvPiece:
                 frames.append(selected(frame, located, file.partitions))
                 rows[file.identity] += frame.height
                 if sum(rows.values()) >= _CHUNK_ROWS:
-                    yield Chunk(pl.concat(frames).lazy(), rows, separator)
+                    yield Chunk(pl.concat(frames).rechunk().lazy(), rows, separator)
                     frames, rows = [], defaultdict(int)
         if frames:
             yield Chunk(pl.concat(frames).lazy(), rows, separator)

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -43,9 +44,13 @@ def open_table(config: Config, wanted: Wanted, prune: Pruner) -> Table:
 def column_names(config: Config, expected: Collection[str]) -> list[str]:
     """The columns and partition keys that every file has. `expected` helps to find a header below a title."""
     inputs = _find(config)
+    files = [(file, names) for file in inputs.parquet if (names := parquet_columns(file))]
+    files += [(file, read_header(file, expected, config.csv).names) for file in inputs.text]
     tables = [delta_columns(folder) for folder in inputs.delta]
-    tables += [[*names, *file.partitions] for file in inputs.parquet if (names := parquet_columns(file))]
-    tables += [[*read_header(file, expected, config.csv).names, *file.partitions] for file in inputs.text]
+    # A name that a file has twice cannot be asked for.
+    tables += [
+        [*(name for name, times in Counter(names).items() if times == 1), *file.partitions] for file, names in files
+    ]
     if not tables:
         raise InputError(NO_ROWS)
     first, *others = tables

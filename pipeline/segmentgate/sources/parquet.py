@@ -23,6 +23,7 @@ PIECE_ROWS = 25_000_000
 _ARROW_BATCH_ROWS = 1_000_000
 _FINGERPRINT_BYTES = 1 << 16
 _REMOTE_READERS = 16
+_PATH = "segmentgate:path"
 # Types on which Polars panics, even unselected: a zone such as +05:30, a very long decimal, an interval.
 _BEYOND_POLARS = re.compile(r"tz=[-+]\d\d:(?!00)|decimal256|fixed_size_binary\[12\]")
 
@@ -48,7 +49,7 @@ class ParquetPiece:
 
     def chunks(self) -> Iterator[Chunk]:
         if self._polars_can_read():
-            scans = [self._scan(list(runs)) for _, runs in groupby(self.runs, self._scan_key)]
+            scans = [self._scan(list(runs)) for _, runs in groupby(self.runs, lambda run: run.whole or run)]
             rows = {run.file.identity: run.rows for run in self.runs}
             yield Chunk(pl.concat(scans), rows, raise_for_damage=self._raise_for_damage)  # type: ignore[arg-type]
         else:
@@ -64,14 +65,22 @@ class ParquetPiece:
             return False
         return True
 
-    def _scan_key(self, run: _Run) -> object:
-        return [run.file.partitions[key] for key in self.located.values() if isinstance(key, str)] if run.whole else run
-
     def _scan(self, runs: list[_Run]) -> pl.LazyFrame:
-        first = runs[0]
-        scan = pl.scan_parquet([run.file.path for run in runs], glob=False, hive_partitioning=False)
+        """One scan however many partitions there are: a scan for each is several times slower."""
+        first, paths = runs[0], [run.file.path for run in runs]
+        by_path = {
+            raw(name): pl.Series([run.file.partitions[key] for run in runs], dtype=pl.String)
+            for name, key in self.located.items()
+            if isinstance(key, str)
+        }
+        scan = pl.scan_parquet(
+            paths, glob=False, hive_partitioning=False, include_file_paths=_PATH if by_path else None
+        )
         scan = scan if first.whole else scan.slice(first.offset, first.rows)
-        return selected(scan, self.located, first.file.partitions)
+        return scan.select(
+            **{raw(name): pl.nth(at) for name, at in self.located.items() if isinstance(at, int)},
+            **{name: pl.col(_PATH).replace_strict(paths, values) for name, values in by_path.items()},
+        )
 
     def _arrow_chunks(self) -> Iterator[Chunk]:
         """One client lists and reads an object store, so one set of credentials serves both."""
