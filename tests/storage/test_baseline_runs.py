@@ -6,12 +6,15 @@ NO_WORSE = [{"metric": "recall", "against": "baseline", "min_difference": -0.02}
 EXTRAS = {"score": 0.6, "weight": 2, "age": 35}
 
 
-@pytest.fixture
-def earlier(project):
+def count_earlier(project):
     table = joined(*(outcomes(tp=9, fn=1, g=name, **EXTRAS) for name in ("stays", None, "goes")))
     project.configure(table, segments=["g", "band"], derive={"band": {"column": "age", "bins": [30]}})
     project.command("run", "-o", "earlier").expect(0)
-    return project
+
+
+@pytest.fixture
+def earlier(prepared):
+    return prepared(count_earlier)
 
 
 def standings(report):

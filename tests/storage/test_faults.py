@@ -1,7 +1,6 @@
 """Kills, full disks, read-only folders and rivals. The earlier run always passed, and the new one fails."""
 
 import json
-import shutil
 import signal
 from pathlib import Path
 from xml.etree import ElementTree
@@ -24,20 +23,14 @@ def forks():
     server.close()
 
 
-@pytest.fixture(scope="module")
-def earlier_project(tmp_path_factory):
-    return tmp_path_factory.mktemp("earlier") / "project"
+def pass_then_worsen(project):
+    project.configure(outcomes(tp=9, fn=1), history="history").command(*RUN).expect(0)
+    project.write("table.parquet", outcomes(tp=1, fn=9))
 
 
 @pytest.fixture
-def passed(project, earlier_project):
-    if earlier_project.exists():
-        shutil.copytree(earlier_project, project.folder, dirs_exist_ok=True)
-    else:
-        project.configure(outcomes(tp=9, fn=1), history="history").command(*RUN).expect(0)
-        shutil.copytree(project.folder, earlier_project)
-    project.write("table.parquet", outcomes(tp=1, fn=9))
-    return project
+def passed(prepared):
+    return prepared(pass_then_worsen)
 
 
 def files_in(folder):

@@ -20,13 +20,20 @@ def listed(project, *arguments):
     return json.loads(project.command("history", "--json", *arguments).expect(0).stdout)["runs"]
 
 
-@pytest.fixture
-def week(project):
+def keep_week(project):
     """Kept out of order, as after a backfill."""
     keep(project, "wed", 4, 4).expect(1)
     keep(project, "mon", 2, 8).expect(0)
     project.command("run", "gone.parquet", "--run-id", "tue", "--as-of", "2026-03-03", "--tag", "a=b").expect(2)
-    return project
+
+
+def keep_monday(project):
+    keep(project, "mon", 2, 8).expect(0)
+
+
+@pytest.fixture
+def week(prepared):
+    return prepared(keep_week)
 
 
 def test_runs_are_listed_by_day_with_their_errors(week):
@@ -65,8 +72,8 @@ def test_duckdb_and_polars_query_the_entries(week):
     assert pl.read_parquet("history/*/findings.parquet").filter(status="failed")["run_id"].unique().to_list() == ["wed"]
 
 
-def test_a_retry_replaces_its_entry_and_spares_other_files(project):
-    keep(project, "mon", 2, 8).expect(0)
+def test_a_retry_replaces_its_entry_and_spares_other_files(prepared):
+    project = prepared(keep_monday)
     theirs = [project.write(f"history/mon/{name}", "mine") for name in ("signed.pdf", "gx/notes.txt", "talk/1.txt")]
     os.symlink("talk", "history/mon/link")
     keep(project, "mon", 2, 1).expect(1)
@@ -76,8 +83,8 @@ def test_a_retry_replaces_its_entry_and_spares_other_files(project):
 
 
 @pytest.mark.parametrize("mistake", [["gone.parquet"], ["--as-of", "soon"], ["--bogus"], ["--tag"]])
-def test_a_retry_that_ends_in_an_error_replaces_the_pass(project, mistake):
-    keep(project, "mon", 2, 8).expect(0)
+def test_a_retry_that_ends_in_an_error_replaces_the_pass(prepared, mistake):
+    project = prepared(keep_monday)
     project.command("run", "--run-id", "mon", *mistake).expect(2)
     assert os.listdir("history/mon") == ["report.json"]
     assert [run["verdict"] for run in listed(project)] == ["error"]
@@ -101,15 +108,15 @@ def test_a_scheduler_s_run_id_is_accepted(project):
     assert listed(project)[0]["id"] == "scheduled__2026-03-02T00:00:00+00:00"
 
 
-def test_the_output_may_not_be_in_the_history(project):
-    keep(project, "mon", 2, 8).expect(0)
+def test_the_output_may_not_be_in_the_history(prepared):
+    project = prepared(keep_monday)
     for output in ("history", "history/mon"):
         project.command("run", "-o", output).expect(2, "part of the history")
     assert [run["verdict"] for run in listed(project)] == ["passed"]
 
 
-def test_a_damaged_entry_is_listed_and_stops_nothing(project):
-    keep(project, "mon", 2, 8).expect(0)
+def test_a_damaged_entry_is_listed_and_stops_nothing(prepared):
+    project = prepared(keep_monday)
     for name in ("counts.parquet", "metrics.parquet"):
         project.write(f"history/mon/{name}", "PAR1 cut short")
     keep(project, "tue", 3, 8).expect(0)
