@@ -119,6 +119,13 @@ def test_validate_reads_no_data_and_writes_nothing(project):
     assert [path.name for path in project.folder.iterdir()] == ["config.yaml"]
 
 
+def test_a_config_that_needs_the_baseline_flag_serves_validate_and_history(project):
+    project.configure(history="history", checks=[{"metric": "f1", "against": "baseline", "min_difference": 0}])
+    project.command("validate").expect(2, "--baseline")
+    project.command("validate", "--baseline", "production").expect(0)
+    project.command("history").expect(0)
+
+
 def test_version_and_schema(project):
     assert project.command("--version").expect(0).stdout == f"segmentgate {__version__}\n"
     assert "checks" in report_of(project.command("schema").expect(0))["properties"]

@@ -52,12 +52,13 @@ def history(
     with screen.errors_as_json(as_json):
         if output:
             raise InputError("`history` writes no files, so it takes no --output. Redirect --json to keep its answer.")
-        location = folder or read_settings(config_path, optional=False).validated().history
+        # Not validated: a config may be whole only with the flags that its runs are given.
+        location = folder or read_settings(config_path, optional=False).path("history")
         if not location:
             raise InputError(
                 "the config keeps no history. Set `history: history`, or name the folder after the command."
             )
-        if not Path(location).is_dir() and (folder or Path(location).exists()):
+        if not Path(location).is_dir() and (folder or "://" in str(location) or Path(location).exists()):
             raise InputError(f"the history {location} is not a folder. Check the path.")
         runs = past_runs(History(Path(location)))
         runs = runs[-(last or (len(runs) if as_json else 30)) :]

@@ -20,6 +20,7 @@ def validate(
     report_only: Annotated[
         bool, typer.Option("--report-only", metavar="", help="Accept a config with no check that blocks.")
     ] = False,
+    baseline: options.Baseline = None,
 ) -> None:
     """Check the config and its policy files, without reading data.
 
@@ -30,7 +31,7 @@ def validate(
 
     with screen.errors_as_json(as_json):
         settings = read_settings(config_path, optional=False)
-        options.Flags(output=output).apply(settings)
+        options.Flags(output=output, baseline=baseline).apply(settings)
         config = settings.validated()
         if not report_only:
             config.require_gate()
