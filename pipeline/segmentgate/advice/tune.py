@@ -148,10 +148,10 @@ def _closer(thresholds: list[float], trial: int) -> list[float]:
 
 
 def _best(trials: pl.DataFrame) -> dict[str, Any]:
-    """A pass that leaves fewer findings unjudged beats one with more room. Among equals, take the middle one."""
+    """The pass with the most room, or else the nearest miss. Among equals, the middle one."""
     passing = trials.filter(verdict="passed")
     ranked = passing if passing.height else trials
-    of_a_pass, of_a_miss = [pl.col("unjudged"), -pl.col("room").round(12)], [pl.col("shortfall"), pl.col("blockers")]
+    of_a_pass, of_a_miss = [-pl.col("room").round(12), pl.col("unjudged")], [pl.col("shortfall"), pl.col("blockers")]
     for merit in of_a_pass if passing.height else of_a_miss:
         ranked = ranked.filter(merit.eq_missing(merit.min()))
     return ranked.row((ranked.height - 1) // 2, named=True)

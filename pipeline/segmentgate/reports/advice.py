@@ -49,7 +49,8 @@ def tune_passages(tuning: Tuning) -> list[Passage]:
     for span in tuning.passing:
         ends = (("Below", span.below), ("Above", span.above))
         limits = "".join(f" {side} it, {_where(limit)} blocks." for side, limit in ends if limit)
-        ranges.append(f"From {number_text(span.start)} to {number_text(span.end)}.{limits}")
+        start, end = number_text(span.start), number_text(span.end)
+        ranges.append(f"At {start}.{limits}" if start == end else f"From {start} to {end}.{limits}")
     shown = sorted(range(len(ranges)), key=lambda at: abs(_distance(tuning, at)))[:5]
     there = [f"Great Expectations confirms it: {tuning.result.summary}"]
     if tuning.tightest and tuning.room is not None and 0 <= tuning.room < float("inf"):
