@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas
@@ -152,6 +153,12 @@ def test_users_own_great_expectations_is_left_alone(project, monkeypatch):
     assert gate(outcomes(tp=1)).verdict == "passed"
     assert project_manager.get_current_project() is context
     assert [path.name for path in project.folder.rglob("*")] == ["gx", "great_expectations.yml"]
+
+
+def test_threads_each_get_their_own_verdict():
+    with ThreadPoolExecutor(4) as pool:
+        verdicts = pool.map(lambda found: gate(outcomes(tp=found, fn=1)).verdict, [0, 3] * 4)
+    assert list(verdicts) == ["failed", "passed"] * 4
 
 
 def test_importing_it_neither_ends_the_callers_program_nor_hides_its_warnings():

@@ -40,6 +40,8 @@ def test_a_share_exactly_at_its_limit_is_within_it(column, key):
         (outcomes(tp=2, w=-1), WEIGHTED, 'column "w" is null, negative or not finite in 2 rows'),
         (outcomes(tp=2, old=None), {"baseline": {"column": "old"}}, 'column "old" is null, NaN or blank in 2 rows'),
         (outcomes(tp=2, prediction=None), {"max_invalid": 1}, "every row is invalid"),
+        (outcomes(fp=1, tn=1, w=1.7e308), WEIGHTED, "Rescale the weights"),
+        (joined(outcomes(tp=1, g="a", w=1e-200), outcomes(tp=1, g="b", w=1)), WEIGHTED | {"segments": "g"}, "Rescale"),
         (outcomes(tp=2, w=0), WEIGHTED, "every row has weight 0"),
         (outcomes(tp=2, g="a"), {"filter": {"g": ["b", None]}}, 'no rows are left of 2: `filter` keeps "b", "(null)"'),
         ({"label": [1, 0, 2], "prediction": [1, 0, 0]}, {}, '"label" holds "0", "1", "2"; column "prediction" holds'),
@@ -131,6 +133,7 @@ def test_a_class_that_a_check_names_must_occur():
     ("table", "config", "code", "words"),
     [
         (outcomes(tn=98, fn=1, tp=1, fp=1), {}, "accuracy_paradox", 'always answering "0" would score 0.980'),
+        (outcomes(tn=9978, fp=12, fn=2, tp=8), {}, "accuracy_paradox", "is 0.9986, but always"),
         (outcomes(tn=2), {}, "positive_absent", 'No label or prediction is "1"'),
         ({"label": ["yes"], "score": [0.9]}, THRESHOLD, "positive_absent", 'No label is "1"'),
         ({"label": list("ab"), "prediction": [0, 1]}, MULTICLASS, "no_shared_class", 'the labels are "a", "b"'),

@@ -52,7 +52,20 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
     if not valid["support"].sum():
         cause = "is invalid" if invalid == kept else "is invalid or has weight 0" if invalid else "has weight 0"
         raise InputError(f"every row {cause}, so there is nothing to judge. Check the input.")
+    if config.columns.weight:
+        _refuse_extreme_weights(counts, config.columns.weight)
     return Rows(counts.rows, counts.filtered, invalid, unlabeled, kept - invalid - unlabeled)
+
+
+def _refuse_extreme_weights(counts: Counts, column: str) -> None:
+    """Where squared weights round to 0 an interval shrinks to a point, and where sums overflow a rate becomes 0."""
+    usable = pl.col("fault").is_null() & (pl.col("support") > 0)
+    extreme = (usable & ~pl.col("squared").is_between(1e-301, 1e301)).any()
+    if any(cells.select(extreme).item() for cells in counts.cells.values()):
+        raise InputError(
+            f"column {quoted([column])} holds weights beyond about 1e-150 or 1e150, too extreme to compute with. "
+            "Rescale the weights, and round those that are negligible to 0."
+        )
 
 
 def _why_empty(counts: Counts, config: Config, as_of: date) -> str:

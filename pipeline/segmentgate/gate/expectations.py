@@ -2,8 +2,10 @@
 
 import logging
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -16,6 +18,7 @@ SUITE_NAME = "segmentgate"
 # Other formats cap the list of rows, or are far slower.
 _RESULT_FORMAT = {"result_format": "COMPLETE", "return_unexpected_index_query": False}
 _ROWS = "unexpected_index_list"
+_TURN = threading.Lock()
 
 
 @cache
@@ -47,6 +50,21 @@ class GxJudge:
     validation: dict[str, Any] = field(default_factory=dict)
 
     def __call__(self, table: pl.DataFrame, tests: Sequence[Test]) -> list[list[int]]:
+        with _alone_in_gx() as gx:
+            batch = _batch(gx, table)
+            suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *numbered) for numbered in enumerate(tests)])
+            result = batch.validate(suite, result_format=_RESULT_FORMAT)
+        # Results come back reordered.
+        by_number = {item.expectation_config.meta["test"]: item for item in result.results}
+        breaches = [_breaches(by_number.get(number), test, table) for number, test in enumerate(tests)]
+        self.suite, self.validation = suite.to_json_dict(), _exported(result)
+        return breaches
+
+
+@contextmanager
+def _alone_in_gx() -> Iterator[Any]:
+    """GX keeps one current context for the whole process. Threads take turns, and a caller's own is put back."""
+    with _TURN:
         gx = load()
         from great_expectations.data_context.data_context.context_factory import project_manager
 
@@ -55,16 +73,9 @@ class GxJudge:
         except gx.exceptions.DataContextRequiredError:
             earlier = None
         try:
-            batch = _batch(gx, table)
-            suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *numbered) for numbered in enumerate(tests)])
-            result = batch.validate(suite, result_format=_RESULT_FORMAT)
+            yield gx
         finally:
-            project_manager.set_project(earlier)  # A caller's own GX context stays the current one.
-        # Results come back reordered.
-        by_number = {item.expectation_config.meta["test"]: item for item in result.results}
-        breaches = [_breaches(by_number.get(number), test, table) for number, test in enumerate(tests)]
-        self.suite, self.validation = suite.to_json_dict(), _exported(result)
-        return breaches
+            project_manager.set_project(earlier)
 
 
 def _batch(gx: Any, table: pl.DataFrame) -> Any:

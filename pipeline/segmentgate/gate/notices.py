@@ -43,11 +43,13 @@ def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
     total = float(cells["weight"].sum())
     label, weight = cells.group_by("label").agg(pl.col("weight").sum()).sort("weight", "label").row(-1)
     accuracy = float(cells.filter(pl.col("label") == pl.col("prediction"))["weight"].sum()) / total
-    if round(weight / total, 12) >= round(accuracy, 12):
+    constant = weight / total
+    if round(constant, 12) >= round(accuracy, 12):
+        places = next((n for n in (3, 4, 5, 6) if round(constant, n) > round(accuracy, n)), 3)
         yield Notice(
             "accuracy_paradox",
-            f"Accuracy is {decimal(accuracy)}, but always answering {quoted([measured.classes.names[label]])} would "
-            f"score {decimal(weight / total)}. Accuracy says little here: look at recall and precision.",
+            f"Accuracy is {decimal(accuracy, places)}, but always answering {quoted([measured.classes.names[label]])} "
+            f"would score {decimal(constant, places)}. Accuracy says little here: look at recall and precision.",
         )
 
 
