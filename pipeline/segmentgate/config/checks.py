@@ -81,7 +81,7 @@ class Evidence(Section):
     confidence: Annotated[Number, between(0.5, 0.999999, "a confidence level")] = 0.95
     """The level of the two-sided intervals."""
     decide_by: Annotated[Literal["value", "interval"], one_of("value", "interval")] = "value"
-    """Compare the measured value with the bounds, or its interval."""
+    """What must be within the bounds: the measured `value`, or its `interval`."""
 
 
 class Bounds(Section):

@@ -61,9 +61,9 @@ class Config(Section):
     history: Location | None = None
     """A folder that keeps every run."""
     engine: Annotated[Literal["polars", "spark"], one_of("polars", "spark")] = "polars"
-    """Where the rows are counted."""
+    """What counts the rows: `polars` or `spark`."""
     task: Annotated[Literal["binary", "multiclass"], one_of("binary", "multiclass")] = "binary"
-    """Two classes, or more."""
+    """`binary` or `multiclass`."""
     positive: Text = "1"
     """The class to find; binary only."""
     columns: ColumnNames = Field(default_factory=ColumnNames)

@@ -1,0 +1,109 @@
+"""Write the parts of the docs that come from the code. `make docs` runs this.
+
+In a page, the lines between `<!-- generated: NAME -->` and `<!-- end -->` are replaced by the table of that name.
+"""
+
+import json
+import re
+
+from segmentgate.config.checks import Check, Evidence, Override
+from segmentgate.config.document import MAX_BYTES, MAX_CHARACTERS, MAX_VALUES
+from segmentgate.config.fields import number_text
+from segmentgate.config.load import MAX_CHECKS
+from segmentgate.config.model import Baseline, Config
+from segmentgate.config.schema import config_schema
+from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
+from segmentgate.counting.counts import MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
+from segmentgate.gate.assessment import MAX_FINDINGS
+from segmentgate.metrics.measurements import MAX_PAIRS
+from segmentgate.metrics.registry import METRICS, Share
+from tests.support import ROOT
+
+DOCS = ROOT / "docs"
+MARKED = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+SECTIONS = {"columns": ColumnNames, "baseline": Baseline, "derive.NAME": Derived, "window": Window, "csv": Csv}
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
+
+
+def default(field):
+    if field.is_required():
+        return "required"
+    if isinstance(field.default, str | bool):
+        return f"`{str(field.default).lower()}`"
+    return f"`{number_text(field.default)}`" if isinstance(field.default, int | float) else ""
+
+
+def keys(model, prefix=""):
+    """A row for each key, the required ones first."""
+    model.model_rebuild()
+    fields = sorted(model.model_fields.items(), key=lambda item: not item[1].is_required())
+    return [[f"`{prefix}{name}`", default(field), " ".join(field.description.split())] for name, field in fields]
+
+
+def support(metric):
+    if isinstance(metric.binary, Share):
+        cells = [*metric.binary.part, *metric.binary.rest]
+        return "all rows" if len(cells) == 4 else " + ".join(cells)
+    if metric.binary is None:
+        return "all rows"
+    return "the rarer label" + ("; multiclass: all rows" if metric.multiclass else "")
+
+
+def tasks(metric):
+    if metric.per_class:
+        return "binary; each class"
+    if metric.needs_scores:
+        return "binary, with scores"
+    return "either" if metric.binary else "multiclass"
+
+
+def metric_row(metric):
+    better = {True: "higher", False: "lower", None: ""}[metric.higher_is_better]
+    return [f"`{metric.name}`", metric.meaning, tasks(metric), f"{metric.lowest:g} to 1", better, support(metric)]
+
+
+def tables():
+    header = ["key", "default", "meaning"]
+    limits = {
+        "bytes in a config or policy file": MAX_BYTES,
+        "keys and values in it, with its aliases written out": MAX_VALUES,
+        "characters in it, likewise": MAX_CHARACTERS,
+        "checks": MAX_CHECKS,
+        "classes": MAX_CLASSES,
+        "segments": MAX_SEGMENTS,
+        "pairs of a segment and a class": MAX_PAIRS,
+        "findings": MAX_FINDINGS,
+        "non-empty cells of all the segments' confusion matrices": MAX_CELLS,
+    }
+    return {
+        "top-level keys": table(header, keys(Config)),
+        "section keys": table(header, [row for name, model in SECTIONS.items() for row in keys(model, f"{name}.")]),
+        "check keys": table(header, keys(Check)),
+        "override keys": table(header, [row for row in keys(Override) if not row[0].startswith(("`min", "`max"))]),
+        "evidence keys": table(header, keys(Evidence)),
+        "limits": table(["what", "at most"], [[what, f"{most:,}"] for what, most in limits.items()]),
+        "metrics": table(
+            ["metric", "meaning", "task", "range", "better", "support"], map(metric_row, METRICS.values())
+        ),
+    }
+
+
+def generated():
+    """Each file that has generated parts, and what it should hold."""
+    by_name = tables()
+    pages = {page: page.read_text(encoding="utf-8") for page in sorted(DOCS.glob("*.md"))}
+    files = {
+        page: MARKED.sub(lambda found: found[1] + by_name[found[2]] + found[3], text)
+        for page, text in pages.items()
+        if MARKED.search(text)
+    }
+    return files | {DOCS / "config.schema.json": json.dumps(config_schema(), indent=2) + "\n"}
+
+
+if __name__ == "__main__":
+    for path, content in generated().items():
+        path.write_text(content, encoding="utf-8")
