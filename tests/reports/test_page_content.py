@@ -56,6 +56,11 @@ def test_the_opening_holds_what_a_reviewer_must_know(written):
     assert "until 2999-03-31. Reason: new <b>market</b>." in opening
 
 
+def test_the_opening_explains_unjudged_findings_that_the_verdict_does_not_count(written):
+    assert "leaves out 2 from checks that only warn" in written("example").text("report.html")
+    assert "only warn" not in written("allowed").text("report.html")
+
+
 def test_a_finding_is_drawn_where_its_axis_says(written):
     checks = section(written("failed").text("report.html"), "checks").partition("</article>")[0]
     ticks = {float(text): float(at) for at, text in re.findall(r'<text x="([\d.]+)%" y="12">([\d.]+)<', checks)}

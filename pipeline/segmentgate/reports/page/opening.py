@@ -1,6 +1,6 @@
 """The first screen: the verdict in words, and what stands behind it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -33,8 +33,19 @@ def opening(result: Assessment) -> Opening:
     if result.verdict == "passed" and allowed:
         headline += f", with {plural(allowed, 'finding')} not judged"
     others = (digest.baseline_passage, digest.override_passage, digest.notice_passage)
-    passages = [*digest.finding_passages(result, _SENTENCES), *(write(result, _SENTENCES) for write in others)]
+    passages = [
+        *(_reconciled(passage, allowed) for passage in digest.finding_passages(result, _SENTENCES)),
+        *(write(result, _SENTENCES) for write in others),
+    ]
     return Opening(headline, _MEANINGS[result.verdict], list(filter(None, passages)), _unjudged(result))
+
+
+def _reconciled(passage: Passage, allowed: int) -> Passage:
+    """The verdict counts only blocking checks' findings, so this list can be longer than it says."""
+    others = len(passage.sentences) + passage.more - allowed
+    if passage.kind != "not judged" or not others:
+        return passage
+    return replace(passage, remedies=[f"The verdict's count leaves out {others:,} from checks that only warn."])
 
 
 def _unjudged(result: Assessment) -> dict[str, str]:

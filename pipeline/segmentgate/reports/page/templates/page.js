@@ -31,7 +31,8 @@ function filterBy(text, body, output) {
     row.hidden = !words.every((word) => own.includes(word));
     shown += !row.hidden;
   }
-  output.value = words.length ? `${shown} of ${body.rows.length} match “${text}”` : `${shown} in all`;
+  const [matching, listed] = [shown, body.rows.length].map((count) => count.toLocaleString("en"));
+  output.value = words.length ? `${matching} of ${listed} match “${text}”` : `${listed} listed`;
 }
 
 for (const listing of document.querySelectorAll(".listing")) {
