@@ -45,6 +45,10 @@ def test_each_row_is_the_first_kind_that_applies(project):
     assert project.json()["rows"] == {"read": 4, "filtered": 1, "invalid": 1, "unlabeled": 1, "counted": 1}
 
 
+def test_the_label_cannot_be_its_own_prediction_in_another_letter_case():
+    assert "may be one column" in refusal(outcomes(fn=1), columns={"prediction": "LABEL"})
+
+
 def test_weights_agree_with_scikit_learn():
     random = np.random.default_rng(0)
     label, prediction = random.integers(0, 2, (2, 500))

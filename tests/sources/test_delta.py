@@ -83,6 +83,13 @@ def test_an_emptied_table_has_no_rows(project, table):
     project.configure(input="d").command("run").expect(2, "no rows")
 
 
+def test_what_the_reader_lacks_is_named(project):
+    TABLE.write_delta("d", delta_write_options={"configuration": {"delta.columnMapping.mode": "name"}})
+    assert "column mapping" in refusal("d")
+    (project.folder / "d").rename("run[1]")
+    assert "square bracket" in refusal("run[1]")
+
+
 def test_a_damaged_log_is_named(project, table):
     project.write("d/_delta_log/00000000000000000001.json", "{cut")
     assert "cannot read the Delta table" in refusal("d")

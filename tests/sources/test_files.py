@@ -1,5 +1,7 @@
 """Which files an input names."""
 
+import os
+
 import pytest
 
 from tests.sources.tally import Tally, refusal, segments
@@ -77,6 +79,11 @@ def test_a_link_to_a_partition_does_not_hide_its_key(project):
     project.write("out/g=x/a.parquet", outcomes(tp=2))
     (project.folder / "out/current").symlink_to("g=x")
     assert segments("out") == {"x": 2}
+
+
+def test_a_pipe_is_refused(project):
+    os.mkfifo("t.csv")
+    assert "t.csv is a pipe" in refusal("t.csv")
 
 
 def test_a_broken_link_may_be_a_lost_part(parts):

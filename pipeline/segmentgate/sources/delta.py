@@ -29,7 +29,10 @@ class DeltaPiece(LazyPiece):
 
 
 def _unreadable(location: str, error: Exception) -> InputError:
-    return InputError(f"cannot read the Delta table {location} ({str(error).splitlines()[0]}). Repair or restore it.")
+    return InputError(
+        f"cannot read the Delta table {location} ({str(error).splitlines()[0]}). "
+        "Restore it if it is damaged, or else export its current rows as Parquet."
+    )
 
 
 def _open(folder: Entry) -> tuple[Any, pl.LazyFrame]:
@@ -38,14 +41,18 @@ def _open(folder: Entry) -> tuple[Any, pl.LazyFrame]:
             f"{folder.location} is a Delta table, which needs the extra `delta`. "
             'Install it from the segmentgate checkout: pip install ".[delta]".'
         )
+    if not folder.scheme and {"[", "]"} & set(folder.identity):  # The library panics on these.
+        raise InputError(f"the path of the Delta table {folder.identity} holds a square bracket. Rename the folder.")
     from deltalake import DeltaTable
     from deltalake.exceptions import DeltaError
 
     try:
         log = DeltaTable(folder.location, storage_options=_storage_options(folder))
-        return log, pl.scan_delta(log, storage_options=_storage_options(folder))
+        scan = pl.scan_delta(log, storage_options=_storage_options(folder))
+        scan.collect_schema()  # Only now does Polars refuse a feature that it lacks, such as column mapping.
     except (DeltaError, pl.exceptions.PolarsError) as error:
         raise _unreadable(folder.location, error) from None
+    return log, scan
 
 
 def _storage_options(folder: Entry) -> dict[str, str] | None:

@@ -91,6 +91,8 @@ def _at(location: str, ours: Collection[str]) -> _Inputs:
             _sort(found, file, meant=file is entry and not location.endswith("*"))
     refuse_managed_parts([*found.parquet, *found.text, *found.skipped])
     for file in (*found.parquet, *found.text):
+        if file.exists and file.size is None:
+            raise InputError(f"{file.location} is a pipe or a device. Save the rows to a file, and name that.")
         if not file.size:
             problem = "is empty (0 bytes)" if file.exists else "is a link to nothing"
             raise InputError(f"{file.location} {problem}, so its rows may be lost. Write it again, or remove it.")
