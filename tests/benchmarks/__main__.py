@@ -1,6 +1,7 @@
 """`make bench`, or `make bench ARGS="counting whole"` for some parts. It prints Markdown tables."""
 
 import argparse
+import compileall
 import os
 import platform
 from importlib.metadata import version
@@ -8,6 +9,7 @@ from importlib.util import find_spec
 
 from tests.benchmarks import coverage, discovery, false_alarms, speed
 from tests.benchmarks.tables import FOLDER
+from tests.support import ROOT
 
 
 def statistics():
@@ -31,6 +33,7 @@ def main():
     if unknown := set(chosen) - {*parts, "statistics"}:
         parser.error(f"unknown parts: {', '.join(unknown)}")
     FOLDER.mkdir(exist_ok=True)
+    compileall.compile_dir(ROOT / "pipeline", quiet=1)  # As an install does.
     versions = ", ".join(f"{name} {version(name)}" for name in ("polars", "great_expectations", "duckdb"))
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}\n")
     print("| work / peer | ours | peer | ratio | target | |\n|---|--:|--:|--:|--:|---|", flush=True)

@@ -71,7 +71,7 @@ def whole(rounds):
 def start_up(rounds):
     path = tables.usual(10_000)
     quick = {
-        "`--help`": command(path, "--help"),
+        "`--help`": command(path, "run", "--help"),
         "`validate`": command(path, "validate"),
         "a config error": command(path, codes=[2], segmnets=[]),
     }

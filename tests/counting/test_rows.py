@@ -46,7 +46,7 @@ def test_each_row_is_the_first_kind_that_applies(project):
 
 
 def test_the_label_cannot_be_its_own_prediction_in_another_letter_case():
-    assert "may be one column" in refusal(outcomes(fn=1), columns={"prediction": "LABEL"})
+    assert "cannot be both" in refusal(outcomes(fn=1), columns={"prediction": "LABEL"})
 
 
 def test_weights_agree_with_scikit_learn():

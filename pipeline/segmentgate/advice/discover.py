@@ -11,6 +11,7 @@ import numpy as np
 
 from segmentgate.advice.columns import as_yaml, derivation, unsuitable
 from segmentgate.advice.weakness import MAX_REPORTED, Search
+from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
 from segmentgate.counting.engines import Progress, count
@@ -26,7 +27,6 @@ from segmentgate.metrics.registry import METRICS, Metric, Share
 from segmentgate.phrases import amount, decimal, quoted, segment_name, suggestion
 from segmentgate.runs import Run
 from segmentgate.sources.inputs import column_names
-from segmentgate.sources.table import loose
 
 MAX_DEPTH = 3
 MAX_SEGMENTATIONS = 1_500

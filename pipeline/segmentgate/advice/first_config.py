@@ -17,6 +17,7 @@ from segmentgate.advice.columns import (
     usual_names,
     words,
 )
+from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts, refuse_many_classes
@@ -29,7 +30,6 @@ from segmentgate.gate.account import account
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.phrases import decimal, plural, printable, quoted
 from segmentgate.sources.inputs import column_names
-from segmentgate.sources.table import loose
 
 _POSITIVE_WORDS = ("yes", "y", "t", "positive", "pos", "spam", "fraud", "sick", "churn", "default", "malignant")
 _MOST_VALUES = 50

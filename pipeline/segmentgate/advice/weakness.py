@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import combinations
 
 import numpy as np
-from scipy.special import xlogy
 
 from segmentgate.metrics.confusion import Floats, Integers, Subjects, Tally
 from segmentgate.metrics.intervals import Level, as_trials
@@ -59,7 +58,7 @@ class Search:
             (c + d) * (b + d) / total,
         ]
         observed = [a + 0.5, b - 0.5, c - 0.5, d + 0.5]
-        statistic = 2 * sum(xlogy(seen, seen / mean) for seen, mean in zip(observed, expected, strict=True))
+        statistic = 2 * sum(seen * np.log(seen / mean) for seen, mean in zip(observed, expected, strict=True))
         z = Level(Level.of(self.measured.config.evidence.confidence).tail / self.tests).z
         gap = self.share.value(outside.weight) - self.share.value(inside.weight)
         agrees = gap < 0 if self.metric.higher_is_better is False else gap > 0

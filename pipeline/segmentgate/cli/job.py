@@ -1,16 +1,14 @@
 """What the commands that write a folder share: find it, clear it, and only then look for mistakes."""
 
 import os
-import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import typer
 
-from segmentgate.cli import screen
+from segmentgate.cli import imports, screen
 from segmentgate.cli.exits import explain, shortened
 from segmentgate.cli.options import DEFAULT_CONFIG, Flags
 from segmentgate.cli.salvage import salvaged
@@ -92,21 +90,15 @@ def _refuse_to_lose_runs(folder: OutputFolder, settings: Settings, flags: Flags,
 @contextmanager
 def counting(config: Config, *, quiet: bool, judges: bool = True) -> Iterator[Callable[[int, int | None], None]]:
     """Shows progress, and hides the seconds that Great Expectations takes to import behind a long count."""
-    from segmentgate.gate.expectations import load
-
-    def load_early() -> None:
-        with suppress(Exception):  # The import is tried again where it is needed, and fails there.
-            load()
-
-    loader = threading.Thread(target=load_early)
-    if config.engine != "spark":
-        sys.modules.setdefault("pyspark", None)  # type: ignore[arg-type]  # GX would import it, for nothing.
+    imports.spare_unused(spark=config.engine == "spark")
+    may_load = judges and config.engine != "spark"
     with screen.progress_bar(quiet) as advance:
 
         def progress(done: int, total: int | None) -> None:
+            nonlocal may_load
             advance(done, total)
-            if judges and config.engine != "spark" and not loader.ident and (total or 10 * done) >= _LONG_COUNT_ROWS:
-                sys.setswitchinterval(0.0002)  # Or the import would keep each of Polars' calls waiting for 5 ms.
-                loader.start()
+            if may_load and (total or 10 * done) >= _LONG_COUNT_ROWS:
+                may_load = False
+                imports.load_in_background()
 
         yield progress

@@ -48,6 +48,11 @@ class Section(BaseModel):
         return suggestion(unknown, cls.model_fields)
 
 
+def loose(name: str) -> str:
+    """Column names match whatever their letter case and outer spaces."""
+    return name.strip().casefold()
+
+
 def number_text(number: float) -> str:
     return str(int(number)) if float(number).is_integer() and abs(number) < 1e15 else repr(float(number))
 

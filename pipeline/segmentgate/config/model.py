@@ -20,6 +20,7 @@ from segmentgate.config.fields import (
     SegmentValue,
     Some,
     Text,
+    loose,
     one_of,
 )
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
@@ -202,7 +203,7 @@ class Config(Section):
         # Labels compared with themselves are always right, and labels as weights hide every negative.
         others = {"prediction": self.prediction_column, "score": self.columns.score, "weight": self.columns.weight}
         for part, column in others.items():
-            if column == self.columns.label:
+            if column and loose(column) == loose(self.columns.label):
                 message = f"column {quoted([column])} cannot be both the label and the {part}. Name a column for each."
                 raise KeyMistakeError(message, "columns", part if part in self.columns.model_fields_set else "label")
         return self

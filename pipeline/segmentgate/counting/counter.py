@@ -9,7 +9,6 @@ import polars as pl
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.counts import (
     CLASS_COLUMNS,
-    MAX_SEGMENTS,
     SUMS,
     Counts,
     key,
@@ -25,6 +24,7 @@ from segmentgate.errors import InputError
 from segmentgate.sources.table import Chunk
 
 _PROBE_ROWS = 100_000
+_WAITING_CELLS = 100_000
 _NUMBERS = ("score", "baseline_score", "weight")
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
@@ -125,7 +125,7 @@ class RowCounter:
                     refuse_many_classes(cells[part], self.request.parts[part])
             self.partials[grouping].append(cells)
         waiting = sum(cells.height for partials in self.partials.values() for cells in partials)
-        if waiting > max(MAX_SEGMENTS, sum(cells.height for cells in self.cells.values())):
+        if waiting > max(_WAITING_CELLS, sum(cells.height for cells in self.cells.values())):
             self._roll_up()
 
     def _cells(self, group: pl.DataFrame, columns: Segmentation, rules: Rules) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from segmentgate.counting.parsing import parse_days, parse_numbers
 from segmentgate.counting.values import as_stored, as_text, in_utc, is_text
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted
-from segmentgate.sources.table import Chunk, loose, raw
+from segmentgate.sources.table import Chunk, raw
 
 _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
 
@@ -26,16 +26,6 @@ class Request:
     as_of: date
     scored: tuple[Segmentation, ...] = ()
     thresholds: tuple[float, ...] = ()
-
-    def __post_init__(self) -> None:
-        # Both names could find one column, and labels compared with themselves are always right.
-        label = self.config.columns.label
-        for part, column in self.parts.items():
-            if column != label and loose(column) == loose(label):
-                raise InputError(
-                    f"the label {quoted([label])} and the {part} {quoted([column])} differ only in letter case or "
-                    f"spaces ({self.config.place('columns', part)}), so they may be one column. Name or rename one."
-                )
 
     @property
     def segment_columns(self) -> list[str]:

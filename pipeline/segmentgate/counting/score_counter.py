@@ -13,7 +13,7 @@ from segmentgate.metrics.registry import METRICS
 # Past these sizes, scores are counted only where a check asks. The whole table always has them.
 MAX_UNASKED_SEGMENTS = 1_000
 MAX_UNASKED_ROWS = 20_000_000
-_BATCH_ROWS = 500_000
+_BATCH_ROWS = 250_000
 
 
 def asked_for(config: Config) -> set[Segmentation]:
@@ -33,6 +33,7 @@ class ScoreCounter:
 
     def __init__(self, request: Request) -> None:
         self.asked = asked_for(request.config)
+        self.rows = 0
         self.weighted = bool(request.config.columns.weight)
         (self.positive,) = class_keys([request.config.positive])
         self.scored = sorted(request.scored, key=len, reverse=True)
@@ -46,6 +47,10 @@ class ScoreCounter:
             rows = rows.filter(pl.col("weight") > 0)
         classes = [part for part in CLASS_COLUMNS if part in schema]
         for batch in rows.drop_nulls("score").collect_batches(chunk_size=_BATCH_ROWS):
+            self.rows += batch.height
+            # A CSV's length is not known beforehand.
+            while self.rows > MAX_UNASKED_ROWS and (unasked := self.waiting.keys() - self.asked):
+                self._give_up(unasked.pop())
             counted = self._counted(batch, classes, rules)
             pending = list(self.waiting) if counted.height else []
             while pending:

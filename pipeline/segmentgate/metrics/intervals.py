@@ -1,10 +1,10 @@
 """Intervals from counts. Each reduces its metric to binomial trials; docs/evidence.md gives the reasoning."""
 
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
 
 from segmentgate.metrics.confusion import Floats, Tally
 from segmentgate.metrics.registry import Formula, Matrix, Share
@@ -22,7 +22,8 @@ class Level(NamedTuple):
 
     @property
     def z(self) -> Floats:
-        return np.asarray(-ndtri(self.tail))
+        tails, places = np.unique(self.tail, return_inverse=True)
+        return np.asarray(np.array([-NormalDist().inv_cdf(tail) for tail in tails.tolist()])[places])
 
 
 Interval = tuple[Floats, Floats]
@@ -42,6 +43,8 @@ def binomial(successes: Floats, failures: Floats, level: Level) -> Interval:
 
 
 def _exact_low(successes: Floats, failures: Floats, level: Level) -> Floats:
+    from scipy.special import betaincinv  # Slow to import, and only deciding by interval needs it.
+
     # The inverse is slow, and small segments repeat the same few counts.
     if np.size(level.tail) and np.ptp(level.tail) == 0:
         distinct, places = np.unique(np.nan_to_num(successes + 1j * failures), return_inverse=True)

@@ -37,7 +37,7 @@ def tune_headline(tuning: Tuning) -> str:
 
 
 def tune_passages(tuning: Tuning) -> list[Passage]:
-    tried = plural(len(tuning.thresholds), "threshold") + (", every distinct score" if tuning.every_score else "")
+    tried = plural(len(tuning.thresholds), "threshold") + (" tried: every score" if tuning.every_score else " tried")
     if not tuning.passing:
         conflict = "; ".join(map(_need, tuning.conflict)) or "each finding passes somewhere, but never all together"
         missed = finding_passages(tuning.result, 5)[0]

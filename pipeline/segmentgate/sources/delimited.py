@@ -15,12 +15,13 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
+from segmentgate.config.fields import loose
 from segmentgate.config.shaping import Csv
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted
 from segmentgate.sources.files import Entry, reading
 from segmentgate.sources.memory import from_arrow
-from segmentgate.sources.table import Chunk, Table, Wanted, locate, loose, selected
+from segmentgate.sources.table import Chunk, Table, Wanted, locate, selected
 
 _SEPARATORS = ",;\t|"
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}

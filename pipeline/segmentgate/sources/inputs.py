@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.errors import InputError
 from segmentgate.sources.delimited import add_csv, read_header
 from segmentgate.sources.delta import add_delta, delta_columns
 from segmentgate.sources.files import Entry, is_delta, matches, refuse_managed_parts, walk
 from segmentgate.sources.parquet import add_parquet, parquet_columns
-from segmentgate.sources.table import NO_ROWS, Pruner, Table, Wanted, loose
+from segmentgate.sources.table import NO_ROWS, Pruner, Table, Wanted
 
 _TEXT = re.compile(r"\.(csv|tsv|tab|psv)(\.(gz|bz2|zst))?$", re.IGNORECASE)
 _PLAIN_TEXT = re.compile(r"\.(txt|dat)(\.(gz|bz2|zst))?$", re.IGNORECASE)

@@ -14,10 +14,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from segmentgate.config.fields import loose
 from segmentgate.errors import InputError
 from segmentgate.sources.files import Entry, reading
 from segmentgate.sources.memory import from_arrow
-from segmentgate.sources.table import Chunk, Pruner, Table, Wanted, locate, loose, raw, selected, source_of
+from segmentgate.sources.table import Chunk, Pruner, Table, Wanted, locate, raw, selected, source_of
 
 PIECE_ROWS = 25_000_000
 _ARROW_BATCH_ROWS = 1_000_000

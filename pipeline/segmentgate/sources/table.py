@@ -6,6 +6,7 @@ from typing import Protocol, TypeVar
 
 import polars as pl
 
+from segmentgate.config.fields import loose
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted, suggestion
 
@@ -83,10 +84,6 @@ def find_column(name: str, columns: Sequence[str], where: str, place: str) -> in
             f"in {where}. Spell it exactly, or rename one of them."
         )
     return found[0] if found else None
-
-
-def loose(name: str) -> str:
-    return name.strip().casefold()
 
 
 def source_of(name: str, place: str, columns: Sequence[str], partitions: Sequence[str], where: str) -> int | str | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts, merged
@@ -13,7 +14,6 @@ from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
-from segmentgate.sources.table import loose
 from segmentgate.storage.overlap import distinct_rows, refuse_same_rows
 from segmentgate.storage.saved import SavedRun
 

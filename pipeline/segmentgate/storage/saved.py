@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
-from segmentgate.config.fields import Segmentation
+from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, SUMS, Counts, keys, summed
 from segmentgate.counting.scores import LISTS, compacted
@@ -19,7 +19,7 @@ from segmentgate.errors import InputError
 from segmentgate.gate.origin import Origin
 from segmentgate.phrases import quoted, segmentation_name
 from segmentgate.reports.tables import METADATA_KEY
-from segmentgate.sources.table import InputFile, loose
+from segmentgate.sources.table import InputFile
 from segmentgate.versions import FORMAT_VERSION
 
 _ERROR_REPORT = re.compile(rb'\{\s*"format_version": ?\d+,\s*"verdict": ?"error"')

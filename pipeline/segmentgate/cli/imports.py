@@ -1,0 +1,36 @@
+"""Great Expectations (GX) takes seconds to import. The command trims that, and hides it behind a long count.
+
+Only the command does this: in a program that calls `evaluate`, the imports are that program's own.
+"""
+
+import sys
+import threading
+from contextlib import suppress
+from importlib import import_module, util
+
+
+def spare_unused(*, spark: bool) -> None:
+    """GX imports PySpark and SciPy's statistics for expectations that we never use."""
+    if not spark:
+        sys.modules.setdefault("pyspark", None)  # type: ignore[arg-type]
+    _load_on_first_use("scipy", "stats")
+
+
+def _load_on_first_use(package: str, name: str) -> None:
+    """The standard library's lazy import."""
+    if f"{package}.{name}" not in sys.modules and (spec := util.find_spec(f"{package}.{name}")) and spec.loader:
+        spec.loader = util.LazyLoader(spec.loader)
+        module = sys.modules[spec.name] = util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        setattr(import_module(package), name, module)
+
+
+def load_in_background() -> None:
+    from segmentgate.gate.expectations import load
+
+    def load_quietly() -> None:
+        with suppress(Exception):  # The import is tried again where it is needed, and fails there.
+            load()
+
+    sys.setswitchinterval(0.0002)  # Or the import would keep each of Polars' calls waiting for 5 ms.
+    threading.Thread(target=load_quietly).start()
