@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -46,10 +47,14 @@ def assess_saved(saved: Sequence[SavedRun], config: Config, run: Run) -> Assessm
 
 def publish(result: Assessment, folder: OutputFolder, history: History | None = None) -> bytes:
     """Write the claimed folder and the history's entry, and return report.json, which comes last of all."""
-    document = encode(report(result))
     files = result_files(result, _trends(result, history) if history else None)
+    tables = {name: write for name, write in files.items() if name.endswith((".parquet", ".csv"))}
+    with ThreadPoolExecutor(1) as aside:  # Polars writes the tables while Python words the rest.
+        written = aside.submit(folder.write, tables)
+        document = encode(report(result))
+        folder.write({name: write for name, write in files.items() if name not in tables})
+        written.result()
     verdict: dict[str, Writer] = {"report.json": lambda file: file.write(document)}
-    folder.write(files)
     if history:
         history.keep(result.run.id, {name: partial(_copy, folder.path / name) for name in files} | verdict)
     folder.write(verdict)

@@ -16,7 +16,7 @@ from segmentgate.versions import FORMAT_VERSION
 if TYPE_CHECKING:
     from segmentgate.storage.trends import PastRun
 
-_BAR_WIDTH = 20
+_BAR_WIDTH = 10
 
 
 def history(

@@ -125,7 +125,7 @@ class RowCounter:
                     refuse_many_classes(cells[part], self.request.parts[part])
             self.partials[grouping].append(cells)
         waiting = sum(cells.height for partials in self.partials.values() for cells in partials)
-        if waiting > max(_WAITING_CELLS, sum(cells.height for cells in self.cells.values())):
+        if waiting > max(_WAITING_CELLS, 4 * sum(cells.height for cells in self.cells.values())):
             self._roll_up()
 
     def _cells(self, group: pl.DataFrame, columns: Segmentation, rules: Rules) -> pl.DataFrame:

@@ -13,7 +13,7 @@ import polars as pl
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.counts import keys
 
-_SHARED_CELLS = 100_000
+_SHARED_CELLS = 50_000
 _LARGE_CELLS = 250_000
 _SLICE_ROWS = 2_000_000
 # Text is grouped by the narrowest codes that leave room for values not seen yet. Past these, plain text is faster.
