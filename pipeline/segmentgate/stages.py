@@ -16,7 +16,6 @@ from segmentgate.gate.assessment import Assessment, assess, headline_metrics
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.phrases import plural, quoted
-from segmentgate.reports.digest import ranked_segments
 from segmentgate.reports.document import encode, report
 from segmentgate.reports.formats import Writer, result_files
 from segmentgate.runs import Run
@@ -69,6 +68,6 @@ def _copy(source: Path, file: BinaryIO) -> None:
 def _trends(result: Assessment, history: History) -> pl.DataFrame:
     """Earlier runs' headline metrics, for the whole table and this run's worst segments."""
     runs = [run for run in past_runs(history) if run.id != result.run.id and run.as_of <= str(result.run.as_of)]
-    segments = ranked_segments(result)["segment"].head(_TREND_SEGMENTS).to_list()
+    segments = result.ranked_segments["segment"].head(_TREND_SEGMENTS).to_list()
     wanted = pl.col("segment").is_in(segments) & pl.col("metric").is_in(headline_metrics(result.config))
     return trend(runs[-_TREND_RUNS:], wanted)

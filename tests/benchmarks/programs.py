@@ -142,7 +142,7 @@ def sliceline(path, segmentations):
     def work():
         positives = pd.read_parquet(path).query("label == 1")
         features, missed = positives.drop(columns=["label", "prediction"]), (positives["prediction"] == 0) * 1.0
-        finder = Slicefinder(alpha=0.95, k=1, max_l=2, min_sup=30, verbose=False).fit(features, missed)
+        finder = Slicefinder(alpha=0.995, k=1, max_l=2, min_sup=30, verbose=False).fit(features, missed)
         return {name: value for name, value in zip(features.columns, finder.top_slices_[0], strict=True) if value}
 
     return timed(work)

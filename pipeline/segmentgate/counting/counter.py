@@ -23,7 +23,7 @@ from segmentgate.counting.score_counter import ScoreCounter
 from segmentgate.errors import InputError
 from segmentgate.sources.table import Chunk
 
-_PROBE_ROWS = 100_000
+_PROBE_ROWS = (100_000, 1_000_000)
 _WAITING_CELLS = 100_000
 _NUMBERS = ("score", "baseline_score", "weight")
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
@@ -80,7 +80,11 @@ class RowCounter:
             return (frame.filter(kept) if values else frame).select(**columns)
 
         if not self.distinct:
-            self._measure(shaped(chunk.frame.head(_PROBE_ROWS)))
+            for probe in _PROBE_ROWS:
+                self._measure(shaped(chunk.frame.head(probe)))
+                # A column that fills much of a probe may be an id, or may only need a longer look.
+                if max(self.distinct.values()) < probe / 5:
+                    break
         step = self._plan(columns).slice_rows or chunk.rows
         for offset in range(0, chunk.rows, step):
             # The last slice is open-ended, so that rows beyond those promised are seen.

@@ -14,7 +14,7 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.counting.counts import keys
 
 _SHARED_CELLS = 50_000
-_LARGE_CELLS = 250_000
+_LARGE_CELLS = 1_000_000
 _SLICE_ROWS = 2_000_000
 # Text is grouped by the narrowest codes that leave room for values not seen yet. Past these, plain text is faster.
 _CODES = {200: pl.UInt8, 20_000: pl.UInt16}

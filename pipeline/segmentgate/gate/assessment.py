@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from segmentgate.gate.account import Rows, account
 from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.drafts import Draft, draft
 from segmentgate.gate.expectations import GxJudge
-from segmentgate.gate.findings import described, no_findings
+from segmentgate.gate.findings import described, no_findings, worst_standings
 from segmentgate.gate.notices import Notice, notices
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.changes import Changes, changes
@@ -52,6 +53,13 @@ class Assessment:
     @property
     def segments(self) -> pl.DataFrame:
         return self.measured.segments
+
+    @cached_property
+    def ranked_segments(self) -> pl.DataFrame:
+        """The whole table, then the segments from the worst, each with the `standing` of its worst finding."""
+        ranked = self.segments.join(worst_standings(self.findings, "id"), "id", "left")
+        ranked = ranked.sort(pl.col("id") != 0, "standing", "rank", "id", nulls_last=True)
+        return ranked.cast({"standing": pl.String})
 
     def count(self, status: str, *, blocking: bool = True, allowed: bool = False) -> int:
         return self.findings.filter(status=status, blocking=blocking, allowed=allowed).height

@@ -8,6 +8,8 @@ from segmentgate.config.checks import Check
 from segmentgate.gate.sentences import message, more_cases
 from segmentgate.metrics.measurements import Measurements
 
+# What `standing` gives, from the worst.
+STANDINGS = ["failed", "inconclusive", "warning", "not judged", "passed"]
 _TEXT, _NUMBER, _COUNT = pl.String(), pl.Float64(), pl.Int64()
 _OVERRIDE = pl.Struct({"where": _TEXT, "reason": _TEXT, "until": _TEXT})
 _COMPARISON = pl.Struct(
@@ -48,6 +50,26 @@ def no_findings() -> pl.DataFrame:
 def margin() -> pl.Expr:
     """How far inside its nearer bound a finding is; negative for a breach."""
     return pl.min_horizontal(pl.col("gx_low") - pl.col("gx_min"), pl.col("gx_max") - pl.col("gx_high"))
+
+
+def standing() -> pl.Expr:
+    """A finding's status in one word that also tells whether it blocks."""
+    status, blocks = pl.col("status"), pl.col("blocking") & ~pl.col("allowed")
+    return (
+        pl.when(status == "passed")
+        .then(status)
+        .when(blocks)
+        .then(status)
+        .when(status == "failed")
+        .then(pl.lit("warning"))
+        .otherwise(pl.lit("not judged"))
+    )
+
+
+def worst_standings(findings: pl.DataFrame, by: str) -> pl.DataFrame:
+    """The `standing` and `rank` of each group's worst finding."""
+    ranks = findings.select(by, "rank", standing=standing().cast(pl.Enum(STANDINGS)))
+    return ranks.group_by(by).agg(pl.col("standing", "rank").min())
 
 
 def described(decided: pl.DataFrame, measured: Measurements) -> pl.DataFrame:

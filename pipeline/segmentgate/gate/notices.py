@@ -110,13 +110,13 @@ def _similar_segments(measured: Measurements) -> Iterator[Notice]:
     present = measured.segments.filter("present")
     for column in dict.fromkeys(column for columns in measured.config.segmentations for column in columns):
         values = present[key(column)].drop_nulls().unique()
-        similar = values.filter(values.str.to_lowercase().is_duplicated()).to_frame("value")
+        similar = values.filter(values.str.to_lowercase().str.normalize("NFC").is_duplicated()).to_frame("value")
         if similar.height:
             similar = similar.sort(pl.col("value").str.to_lowercase(), "value")
             yield Notice(
                 "similar_segments",
                 f"In column {quoted([column])}, {quoted(similar['value'])} "
-                "differ only in letter case, and are counted apart.",
+                "differ only in letter case or the encoding of an accent, and are counted apart.",
             )
 
 

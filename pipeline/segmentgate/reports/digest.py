@@ -7,13 +7,12 @@ from typing import Any
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
+from segmentgate.gate.findings import standing
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.fairness import Fairness, Gap
 from segmentgate.phrases import decimal, plural, printable, quoted, segment_name, segmentation_name
 
 VERDICTS = {"passed": "Passed", "failed": "Failed", "inconclusive": "Inconclusive", "not_gated": "Not gated"}
-# What `standing` gives, from the worst.
-STANDINGS = ["failed", "inconclusive", "warning", "not judged", "passed"]
 _NAME_WIDTH = 80
 _SENTENCE_WIDTH = 400
 _REMEDIES = {
@@ -42,36 +41,9 @@ def shortened(text: str, width: int = _NAME_WIDTH) -> str:
     return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
 
 
-def standing() -> pl.Expr:
-    """A finding's status in one word that also tells whether it blocks."""
-    status, blocks = pl.col("status"), pl.col("blocking") & ~pl.col("allowed")
-    return (
-        pl.when(status == "passed")
-        .then(status)
-        .when(blocks)
-        .then(status)
-        .when(status == "failed")
-        .then(pl.lit("warning"))
-        .otherwise(pl.lit("not judged"))
-    )
-
-
-def worst_standings(findings: pl.DataFrame, by: str) -> pl.DataFrame:
-    """The `standing` and `rank` of each group's worst finding."""
-    ranks = findings.select(by, "rank", standing=standing().cast(pl.Enum(STANDINGS)))
-    return ranks.group_by(by).agg(pl.col("standing", "rank").min())
-
-
-def ranked_segments(result: Assessment) -> pl.DataFrame:
-    """The whole table, then the segments from the worst, each with the `standing` of its worst finding."""
-    ranked = result.segments.join(worst_standings(result.findings, "id"), "id", "left")
-    ranked = ranked.sort(pl.col("id") != 0, "standing", "rank", "id", nulls_last=True)
-    return ranked.cast({"standing": pl.String})
-
-
 def segment_table(result: Assessment, most: int, metrics: int = 4) -> tuple[pl.DataFrame, int]:
     """The worst segments' name, rows, headline metrics and standing, and the number of segments in all."""
-    ranked = ranked_segments(result).filter(pl.col("present") | pl.col("standing").is_not_null())
+    ranked = result.ranked_segments.filter(pl.col("present") | pl.col("standing").is_not_null())
     shown = ranked.head(most) if ranked.height > most else ranked.sort("id")
     table = shown.select("id", "name", pl.col("rows").fill_null(0), "standing")
     values = result.metrics.join(table, "id", "semi")

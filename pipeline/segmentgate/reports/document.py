@@ -14,7 +14,6 @@ from segmentgate.gate.findings import PUBLIC_COLUMNS
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.fairness import Gap
-from segmentgate.reports.digest import ranked_segments
 from segmentgate.versions import FORMAT_VERSION, VERSION
 
 MAX_ENTRIES = 10_000
@@ -45,7 +44,7 @@ def about_run(result: Assessment) -> Json:
 
 
 def report(result: Assessment) -> Json:
-    present = ranked_segments(result).filter("present")
+    present = result.ranked_segments.filter("present")
     values = result.metrics.group_by("id").len()
     fits = (
         present.join(values, "id", "left", maintain_order="left")["len"].cast(pl.Int64).cum_sum() <= _MAX_METRIC_VALUES

@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.reports.digest import shortened, standing
+from segmentgate.gate.findings import standing
+from segmentgate.reports.digest import shortened
 
 _MAX_CASES = 5_000
 _OUTCOMES = {"failed": "failure", "inconclusive": "failure", "warning": "skipped", "not judged": "skipped"}

@@ -16,14 +16,14 @@ from segmentgate.versions import FORMAT_VERSION
 METADATA_KEY = "segmentgate"
 
 
-def _named(table: pl.DataFrame, result: Assessment, name: str = "segment") -> pl.DataFrame:
-    names = result.segments.select(segmentation="segmentation_name", segment=name)
+def _named(table: pl.DataFrame, result: Assessment) -> pl.DataFrame:
+    names = result.segments.select(segmentation="segmentation_name", segment="segment")
     return names[table["id"]].hstack(table.drop("id"))
 
 
-def metrics_table(result: Assessment, name: str = "segment") -> pl.DataFrame:
+def metrics_table(result: Assessment) -> pl.DataFrame:
     readable = result.measured.classes.name(pl.col("class")), pl.col("metric").cast(pl.String)
-    return _named(result.metrics.with_columns(readable), result, name)
+    return _named(result.metrics.with_columns(readable), result)
 
 
 def findings_table(result: Assessment) -> pl.DataFrame:
@@ -82,9 +82,10 @@ def write_scores(result: Assessment, file: BinaryIO) -> None:
 
 def write_metrics_csv(result: Assessment, file: BinaryIO) -> None:
     """A spreadsheet takes text that starts with = + - or @ for a formula, unless an apostrophe comes first."""
-    table = metrics_table(result, "name")
-    text = pl.col("segmentation", "segment", "class")
-    formula = r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]"
-    if table.select(pl.any_horizontal(text.unique().str.contains(formula).any())).item():
-        table = table.with_columns(text.str.replace(formula, "'$0"))
+
+    def as_text(column: str) -> pl.Expr:
+        return pl.col(column).str.replace(r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]", "'$0")
+
+    names = result.segments.select(segmentation=as_text("segmentation_name"), segment=as_text("name"))
+    table = metrics_table(result).with_columns(*names[result.metrics["id"]], as_text("class"))
     table.write_csv(file, include_bom=True, quote_style="non_numeric", float_precision=6)

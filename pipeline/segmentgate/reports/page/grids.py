@@ -7,9 +7,9 @@ import polars as pl
 
 from segmentgate.counting.counts import key
 from segmentgate.gate.assessment import Assessment, headline_metrics
+from segmentgate.gate.findings import worst_standings
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import NULL_SEGMENT
-from segmentgate.reports.digest import worst_standings
 from segmentgate.reports.page.scales import Scale
 
 _GRIDS = 8

@@ -6,8 +6,8 @@ from typing import Any
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
+from segmentgate.gate.findings import worst_standings
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.reports.digest import worst_standings
 from segmentgate.reports.page.scales import UNIT, Scale
 
 _SEGMENTS = 1_000

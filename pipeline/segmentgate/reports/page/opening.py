@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
+from segmentgate.gate.findings import standing
 from segmentgate.phrases import plural
 from segmentgate.reports import digest
 from segmentgate.reports.digest import Passage
@@ -49,6 +50,6 @@ def _reconciled(passage: Passage, allowed: int) -> Passage:
 
 
 def _unjudged(result: Assessment) -> dict[str, str]:
-    found = result.findings.select("id", "rank", "status", kind=digest.standing()).filter(status="inconclusive")
+    found = result.findings.select("id", "rank", "status", kind=standing()).filter(status="inconclusive")
     by_kind = found.sort("rank").group_by("kind").agg(pl.col("id").unique(maintain_order=True))
     return {kind: digest.listed(result, ids, _NAMED) for kind, ids in by_kind.rows()}

@@ -22,7 +22,7 @@ _FAIRNESS_SUMMARIES = 8
 
 def write_page(result: Assessment, file: BinaryIO, trends: pl.DataFrame | None = None) -> None:
     """`trends` holds the metrics of earlier runs."""
-    ranked = digest.ranked_segments(result)
+    ranked = result.ranked_segments
     render(
         "report.html",
         file,
