@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from segmentgate.gate.findings import STANDINGS
 from segmentgate.phrases import amount, decimal, plural, printable
 from segmentgate.reports.digest import shortened
 from segmentgate.versions import VERSION
@@ -60,7 +61,12 @@ def _environment() -> Environment:
         "figure": _figure,
         "short": shortened,
     }
-    environment.globals |= {"version": VERSION, "style": _asset("page.css"), "script": _asset("page.js")}
+    environment.globals |= {
+        "version": VERSION,
+        "standings": STANDINGS,
+        "style": _asset("page.css"),
+        "script": _asset("page.js"),
+    }
     return environment
 
 
