@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from segmentgate.advice import sweep
 from segmentgate.advice.tune import tune
 from segmentgate.config.load import Settings
+from segmentgate.counting import score_counter
 from segmentgate.runs import Run
 from tests.support import gate
 
@@ -124,3 +125,57 @@ def test_tune_replaces_only_its_own_files(project):
     assert project.json("reports/tune.json")["verdict"] == "error"
     assert not (project.folder / "reports/tune.html").exists()
     assert project.json()["verdict"] == "passed"
+
+
+def test_score_metrics_are_kept_for_a_large_segmentation(tmp_path, monkeypatch):
+    monkeypatch.setattr(score_counter, "MAX_UNASKED_SEGMENTS", 1)
+    table = {"g": list("aaaabb"), "label": [1, 1, 0, 0, 1, 0], "score": [9, 8, 1, 2, 3, 4]}
+    pl.DataFrame(table).write_parquet(tmp_path / "t.parquet")
+    checks = [{"metric": "roc_auc", "min": 0.6}]
+    tuning = tuned(tmp_path / "t.parquet", checks=checks, evidence={"allow": ["undefined"]}, **SCORED)
+    assert (tuning.passing, [need.limit.name for need in tuning.conflict]) == ([], ["g=b"])
+
+
+def test_the_scores_of_unlabeled_rows_are_tried_for_selection_rate(tmp_path):
+    table = {"label": [None, None, None, 0, 1], "score": [1, 2, 3, 4, 5]}
+    pl.DataFrame(table).write_parquet(tmp_path / "t.parquet")
+    checks = [{"metric": "selection_rate", "min": 0.6, "max": 0.8}, {"metric": "roc_auc", "min": 1}]
+    tuning = tuned(tmp_path / "t.parquet", columns={"score": "score"}, checks=checks, max_unlabeled=1)
+    assert [(span.start, span.end) for span in tuning.passing] == [(2, 3)]
+
+
+def test_infinite_scores_can_be_told_from_the_finite(tmp_path):
+    pl.DataFrame({"label": [0, 0, 1], "score": [-np.inf, 2.5, np.inf]}).write_parquet(tmp_path / "t.parquet")
+    assert tuned(tmp_path / "t.parquet", columns={"score": "score"}, checks=BOTH).recommended == 5
+
+
+def test_a_segment_too_small_ever_to_be_judged_does_not_steer_the_choice(tmp_path):
+    rows = [("a", 1, score) for score in (6, 7, 8, 9)] + [("a", 0, score) for score in (1, 3, 4, 5)]
+    pl.DataFrame([*rows, ("b", 1, 3)], ["g", "label", "score"], orient="row").write_parquet(tmp_path / "t.parquet")
+    checks = [{"metric": "recall", "min": 0.5}, {"metric": "precision", "min": 0.55}]
+    evidence = {"min_support": 2, "allow": ["low_support", "undefined"]}
+    tuning = tuned(tmp_path / "t.parquet", checks=checks, evidence=evidence, **SCORED)
+    assert (tuning.recommended, tuning.room) == (6, pytest.approx(0.3))
+
+
+@pytest.mark.parametrize("block", [3, 6, 1000])
+def test_a_segment_does_not_block_where_it_is_the_reference(tmp_path, monkeypatch, block):
+    monkeypatch.setattr(sweep, "_BLOCK_SEGMENTS", block)
+    table = {"g": list("aabbb"), "label": [1, 1, 1, 1, 0], "score": [1, 4, 2, 3, 0]}
+    pl.DataFrame(table).write_parquet(tmp_path / "t.parquet")
+    checks = [{"metric": "recall", "against": "highest", "min_difference": 0.1}]
+    needs = tuned(tmp_path / "t.parquet", checks=checks, **SCORED).conflict
+    assert [need.limit.name for need in needs if need.at_least is None and need.at_most is None] == []
+
+
+@given(st.lists(st.booleans(), min_size=1, max_size=9).filter(any), st.integers(1, 4))
+def test_a_findings_clear_ends_do_not_depend_on_the_blocks(blocked, size):
+    trials = pl.DataFrame({"blocks": blocked, "trial": range(len(blocked)), "check": 0, "segment": 0, "class": 1})
+    stretches = pl.concat(sweep._stretches(block.lazy().filter("blocks")) for block in trials.iter_slices(size))
+    clear = trials.remove("blocks")["trial"]
+    assert sweep._clear_ends(stretches.collect(), len(blocked))["first", "last"].row(0) == (clear.min(), clear.max())
+
+
+def test_without_a_check_the_advice_suits_tune(project):
+    outcome = project.configure(random_table(0), checks=[], **SCORED).command("tune").expect(2, "--min")
+    assert "--report-only" not in outcome.stderr

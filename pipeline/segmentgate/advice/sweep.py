@@ -1,6 +1,5 @@
 """The gate at many thresholds at once. Each threshold is a trial: a copy of the segments with its own counts."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -11,6 +10,8 @@ from segmentgate.counting.counts import NOT_POSITIVE, SUMS, Counts, summed
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.drafts import draft
 from segmentgate.gate.findings import margin
+from segmentgate.metrics.classes import POSITIVE
+from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 
@@ -42,19 +43,19 @@ def counts_at(ranked: Counts, trial: int, positive: str) -> Counts:
 def sweep(measured: Measurements, thresholds: int, as_of: date) -> Sweep:
     """`measured` holds cells by rank among the thresholds."""
     config, segments = measured.config, measured.segments.height
-    fixed = [
-        n for n, check in enumerate(config.checks) if METRICS[check.metric].needs_scores or check.metric == "prevalence"
-    ]
+    at_stake = pl.lit(_at_stake(measured, thresholds)).gather(pl.col("check") * segments + pl.col("segment"))
     blocks = pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")
-    room = pl.when(pl.col("blocking") & (blocks | ~pl.col("check").is_in(fixed))).then(margin())
+    room = pl.when(pl.col("blocking") & (blocks | pl.col("at_stake"))).then(margin())
     tightest = pl.when(blocks).then(room.fill_null(-1).clip(upper_bound=0) - 1).otherwise(room).arg_min()
     judged = pl.when((pl.col("status") != "inconclusive") | (pl.col("reason") == "uncertain")).then("value")
-    summaries = []
-    for start, trial_measured in _blocks(measured, thresholds):
+    summaries, size = [], max(_BLOCK_SEGMENTS // segments, 1)
+    for start in range(0, thresholds, size):
+        trial_measured = _trials(measured, start, min(size, thresholds - start))
         drafts = [draft(number, trial_measured, as_of) for number in range(len(config.checks))]
-        decided = decide(drafts, config, polars_judge).lazy()
+        decided = decide(drafts, config, polars_judge)
         decided = decided.with_columns(pl.col("trial") + start, segment=pl.col("id") % segments)
-        by_trial = decided.group_by("trial").agg(
+        findings = decided.with_columns(at_stake=at_stake).lazy()
+        by_trial = findings.group_by("trial").agg(
             pl.col(_FINDING).get(tightest),
             verdict=verdict(),
             blockers=blocks.sum(),
@@ -62,35 +63,57 @@ def sweep(measured: Measurements, thresholds: int, as_of: date) -> Sweep:
             room=room.min(),
             shortfall=(-room.fill_null(-1)).filter(blocks).max(),
         )
-        clear = pl.col("trial").filter(~blocks)
-        by_finding = decided.group_by(_FINDING).agg(first=clear.min(), last=clear.max(), blocked=blocks.sum())
+        by_finding = _stretches(findings.filter(blocks))
         whole = pl.col("value").filter(pl.col("segment") == 0).first()
-        by_check = decided.group_by("trial", "check").agg(overall=whole, lowest=judged.min(), highest=judged.max())
+        by_check = findings.group_by("trial", "check").agg(overall=whole, lowest=judged.min(), highest=judged.max())
         summaries.append(pl.collect_all([by_trial, by_finding, by_check]))
-    trials, findings, values = zip(*summaries, strict=True)
-    spans = (
-        pl.concat(findings).group_by(_FINDING).agg(pl.col("first").min(), pl.col("last").max(), pl.col("blocked").sum())
-    )
-    return Sweep(
-        pl.concat(trials).sort("trial"),
-        spans.filter(pl.col("blocked") > 0).sort(_FINDING),
-        pl.concat(values).sort("check", "trial"),
-    )
+    trials, stretches, values = (pl.concat(frames) for frames in zip(*summaries, strict=True))
+    return Sweep(trials.sort("trial"), _clear_ends(stretches, thresholds), values.sort("check", "trial"))
 
 
-def _blocks(measured: Measurements, thresholds: int) -> Iterator[tuple[int, Measurements]]:
+def _at_stake(measured: Measurements, thresholds: int) -> pl.Series:
+    """By check and then segment: whether the threshold moves a finding that some threshold gets judged."""
+    config, ids = measured.config, np.arange(measured.segments.height)
+    # Support only rises or only falls with the threshold, so it is greatest at one end.
+    ends = [_trials(measured, trial, 1).model for trial in (0, thresholds - 1)]
+    everyone, sound = Subjects(ids, np.full(len(ids), POSITIVE)), ~measured.segments["tainted"].to_numpy()
+    stakes = np.zeros((len(config.checks), len(ids)), bool)
+    for number, check in enumerate(config.checks):
+        if not ((metric := METRICS[check.metric]).needs_scores or metric.name == "prevalence"):
+            support = np.maximum(*(model.estimate(metric, everyone).support for model in ends))
+            stakes[number] = sound & (support >= config.evidence_for(check).min_support)
+    return pl.Series(stakes.ravel())
+
+
+def _stretches(blocked: pl.LazyFrame) -> pl.LazyFrame:
+    """Where each finding's unbroken stretches of blocked trials start and end."""
+    trial = pl.col("trial").sort()
+    starts, ends = (trial.filter(trial.diff(step).ne_missing(step)) for step in (1, -1))
+    return blocked.group_by(_FINDING).agg(start=starts, end=ends)
+
+
+def _clear_ends(stretches: pl.DataFrame, thresholds: int) -> pl.DataFrame:
+    """This goes by the blocked trials, since a segment has no finding where it is the highest or the lowest."""
+    start, end = pl.col("start"), pl.col("end")
+    joined = stretches.explode("start", "end").sort("start").group_by(_FINDING)
+    first = (end + 1).filter(start.shift(-1).ne_missing(end + 1)).first()
+    last = (start - 1).filter(end.shift().ne_missing(start - 1)).last()
+    clear = joined.agg(
+        first=pl.when(start.first() > 0).then(0).when(first < thresholds).then(first),
+        last=pl.when(end.last() < thresholds - 1).then(thresholds - 1).when(last >= 0).then(last),
+    )
+    return clear.sort(_FINDING)
+
+
+def _trials(measured: Measurements, start: int, count: int) -> Measurements:
     segments = measured.segments.select(pl.exclude("name", "segment", "segmentation_name"))
-    size = max(_BLOCK_SEGMENTS // segments.height, 1)
-    for start in range(0, thresholds, size):
-        count = min(size, thresholds - start)
-        cells = _cells(measured.model.cells, start, count, segments.height)
-        model = replace(measured.model, cells=cells, segments=count * segments.height)
-        baseline = measured.baseline
-        if baseline:
-            earlier = cells if measured.config.paired else _repeated(baseline.cells, count, segments.height)
-            baseline = replace(baseline, cells=earlier, segments=model.segments)
-        repeated = _repeated(segments, count, segments.height)
-        yield start, replace(measured, segments=repeated, model=model, baseline=baseline)
+    cells = _cells(measured.model.cells, start, count, segments.height)
+    model = replace(measured.model, cells=cells, segments=count * segments.height)
+    baseline = measured.baseline
+    if baseline:
+        earlier = cells if measured.config.paired else _repeated(baseline.cells, count, segments.height)
+        baseline = replace(baseline, cells=earlier, segments=model.segments)
+    return replace(measured, segments=_repeated(segments, count, segments.height), model=model, baseline=baseline)
 
 
 def _repeated(frame: pl.DataFrame, trials: int, segments: int) -> pl.DataFrame:

@@ -12,13 +12,14 @@ from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted, Progress, count
 from segmentgate.counting.rows import Request
-from segmentgate.counting.score_counter import asked_for
+from segmentgate.counting.score_counter import Survey, asked_for
 from segmentgate.counting.scores import flattened
 from segmentgate.errors import InputError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.registry import METRICS
 from segmentgate.runs import Run
 
 EVERY_SCORE_UP_TO = 2_000
@@ -82,10 +83,11 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
     scored = _with_threshold(config, 0.0)
     surveyed = _survey(scored, run, progress)
     thresholds, every_score = _candidates(surveyed.scores[()])
+    labelled = {columns: lists.drop_nulls("positive") for columns, lists in surveyed.scores.items()}
     shortfall = float("inf")
     for looks_left in reversed(range(1 + _CLOSER_LOOKS)):
         counted = count(Request(scored, run.as_of, thresholds=tuple(thresholds)), progress=progress, scores=False)
-        counted = replace(counted, counts=replace(counted.counts, scores=surveyed.scores))
+        counted = replace(counted, counts=replace(counted.counts, scores=labelled))
         measured = Measurements.of(counted.counts, scored, earlier)
         if measured.segments.height > MAX_SEGMENTS:
             raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
@@ -106,9 +108,12 @@ def _with_threshold(config: Config, threshold: float) -> Config:
 
 def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
     """A first pass, for where the scores lie and for the score metrics that checks ask about."""
-    asked = tuple(asked_for(config))
-    light = config.model_copy(update={"segments": asked, "require": {}, "checks": ()})
-    counts = count(Request(light, run.as_of, scored=asked), progress=progress, scores=False).counts
+    asked = tuple(sorted(asked_for(config)))
+    # Without these checks, the counter would give up a large segmentation's scores as unasked for.
+    checks = tuple(check for check in config.checks if METRICS[check.metric].needs_scores)
+    light = config.model_copy(update={"segments": asked, "require": {}, "checks": checks})
+    request = Survey if any(METRICS[check.metric].uses_unlabeled for check in config.checks) else Request
+    counts = count(request(light, run.as_of, scored=asked), progress=progress, scores=False).counts
     account(counts, config, run.as_of)
     if not counts.scores[()].height:
         raise InputError("no row has both a label and a score, so there is nothing to tune. Check the input.")
@@ -117,9 +122,15 @@ def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
 
 def _candidates(scores: pl.DataFrame) -> tuple[list[float], bool]:
     """Every score where they are few. Otherwise half go by the positives' quantiles, and half by all the rows'."""
-    flat = flattened(scores.filter(~pl.col("of_baseline"))).filter(pl.col("score").is_finite()).sort("score")
+    every = flattened(scores.filter(~pl.col("of_baseline"))).sort("score")
+    flat = every.filter(pl.col("score").is_finite())
+    if not flat.height:
+        return [0.0], True
+    # A threshold is finite, so one above the other scores stands for infinity, the logit of 1.
+    top = flat["score"][-1]
+    beyond = [float(np.nan_to_num(np.floor(top + max(abs(top), 1))))] if every["score"][-1] > top else []
     if (distinct := flat["score"].unique(maintain_order=True)).len() <= EVERY_SCORE_UP_TO:
-        return distinct.to_list() or [0.0], True
+        return distinct.to_list() + beyond, True
     picks = []
     for rows in (flat.filter("positive"), flat):
         through = rows["support"].cum_sum().to_numpy()
@@ -127,7 +138,7 @@ def _candidates(scores: pl.DataFrame) -> tuple[list[float], bool]:
             picks.append(
                 rows["score"].to_numpy()[np.searchsorted(through, np.linspace(0, through[-1], CANDIDATES // 2))]
             )
-    return _tidied(np.unique(np.concatenate(picks)).tolist()), False
+    return _tidied(np.unique(np.concatenate(picks)).tolist()) + beyond, False
 
 
 def _tidied(thresholds: list[float]) -> list[float]:

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from segmentgate.cli import options, screen
 from segmentgate.cli.run import start
+from segmentgate.errors import InputError
 from segmentgate.phrases import printable
 
 _SHOWN = 10
@@ -41,7 +42,11 @@ def tune(
     flags = options.Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
         this, config = start(None, as_of), work.config(flags)
-        config.require_gate()
+        if not config.gated:
+            raise InputError(
+                "there is no check of severity error, so there is nothing to tune for. "
+                "Add one under `checks` or with --min recall=0.8."
+            )
         from segmentgate.advice.tune import tune as search
         from segmentgate.reports import advice
         from segmentgate.reports.document import encode

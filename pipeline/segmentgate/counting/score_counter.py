@@ -16,6 +16,10 @@ MAX_UNASKED_ROWS = 20_000_000
 _BATCH_ROWS = 250_000
 
 
+class Survey(Request):
+    """A request that also lists the scores of unlabeled rows, with `positive` null."""
+
+
 def asked_for(config: Config) -> set[Segmentation]:
     checks = [check for check in config.checks if METRICS[check.metric].needs_scores]
     return {(), *(columns for check in checks for columns in config.covered_by(check))}
@@ -33,6 +37,7 @@ class ScoreCounter:
 
     def __init__(self, request: Request) -> None:
         self.asked = asked_for(request.config)
+        self.keeps_unlabeled = isinstance(request, Survey)
         self.rows = 0
         self.weighted = bool(request.config.columns.weight)
         (self.positive,) = class_keys([request.config.positive])
@@ -72,16 +77,18 @@ class ScoreCounter:
         return pl.DataFrame(schema=owners | dict.fromkeys(LISTS if self.weighted else LISTS[:2], pl.List(pl.Float64)))
 
     def _counted(self, batch: pl.DataFrame, classes: list[str], rules: Rules) -> pl.DataFrame:
-        """The rows that are valid and labelled, each marked as positive or not."""
-        tests = []
+        """The rows that are valid and, outside a survey, labelled, each marked as positive or not."""
+        tests = {}
         for part in classes:
             values = batch.select(pl.col(part).unique()).with_columns(text=rules.spellings[part](pl.col(part)))
             if values["text"].has_nulls():
-                tests.append(pl.col(part).is_in(values.drop_nulls("text")[part].implode()))
+                tests[part] = pl.col(part).is_in(values.drop_nulls("text")[part].implode())
             if part == "label":
                 positives = values.filter(class_key(pl.col("text")) == self.positive)[part]
-        marked = batch.filter(tests) if tests else batch
-        return marked.with_columns(positive=pl.col("label").is_in(positives.implode()))
+        positive = pl.col("label").is_in(positives.implode())
+        if self.keeps_unlabeled and "label" in tests:
+            positive = pl.when(tests.pop("label")).then(positive)
+        return (batch.filter(*tests.values()) if tests else batch).with_columns(positive=positive)
 
     def _add(self, counted: pl.DataFrame, columns: Segmentation, rules: Rules) -> list[Segmentation]:
         """Returns the segmentations that must take the rows instead, if this one has grown too large."""
