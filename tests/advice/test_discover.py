@@ -91,8 +91,55 @@ def test_a_multiclass_task_is_searched_class_by_class(project):
         (["--depth", 3], ["--column", "--depth"]),
         (["--metric", "mcc"], ["--metric", "recall"]),
         (["--column", "agee"], ['"age"']),
+        (["file:///absent", "--engine", "spark"], ["`discover`", "connectors"]),
     ],
 )
 def test_refusals_name_the_flag(project, arguments, phrases):
     wide = table_with(A, rows=500, **{f"x{number}": pl.col("a") for number in range(30)})
     project.configure(wide).command("discover", *arguments).expect(2, *phrases)
+
+
+def test_a_crossing_is_not_repeated_under_another_columns_name(project):
+    assert len(segments(project, table_with(A & B, twin=pl.col("a").str.to_uppercase()))) == 1
+
+
+@pytest.mark.parametrize("partner", ["q", "r", "s"])
+@pytest.mark.parametrize(("weak", "expected"), [(A, {"a": "p"}), (A & B, {"a": "p", "b": "q"})])
+def test_a_wider_segment_gives_way_to_the_weak_part_of_it(project, partner, weak, expected):
+    assert segments(project, table_with(weak, wider=pl.col("a").replace({partner: "p"}))) == [expected]
+
+
+def test_a_filter_on_a_number_keeps_its_meaning(project):
+    table = table_with(A)
+    report = found(project, table, filter={"age": [20, 21, 22]})
+    assert report["rows"]["counted"] == table.filter(pl.col("age").is_between(20, 22)).height
+    assert [item["segment"] for item in report["segments"]] == [{"a": "p"}]
+
+
+def test_one_value_and_blanks_make_two_segments(project):
+    report = found(project, table_with(A, flag=pl.when(~A).then(pl.lit("Y")), same=pl.lit("x")).drop("a"))
+    assert [item["segment"] for item in report["segments"]] == [{"flag": None}]
+    assert report["left_out"] == {"same": "has one value"}
+
+
+def test_a_column_that_varies_only_beyond_the_sample_is_searched(project):
+    unsampled = pl.int_range(pl.len()).is_between(5_100, 5_900)
+    assert segments(project, table_with(unsampled, outage=unsampled)) == [{"outage": "true"}]
+
+
+def test_an_undefined_metric_is_not_an_all_clear(project):
+    outcome = project.configure(table_with(A, rows=100).with_columns(label=0)).command("discover").expect(0)
+    assert "recall is undefined" in outcome.stdout
+
+
+def test_bins_of_the_score_are_a_models_output(project):
+    table = table_with(A).rename({"prediction": "p"})
+    config = {"columns": {"score": "p"}, "score_threshold": 0.5, "derive": {"band": {"column": "p", "bins": [0.5]}}}
+    assert segments(project, table, **config) == [{"a": "p"}]
+
+
+def test_an_f_score_counts_whole_errors(project):
+    table = table_with(A)
+    inside, outside = (table.filter(test).select(wrong=pl.col("label") != pl.col("prediction")) for test in (A, ~A))
+    added = (inside["wrong"].mean() - outside["wrong"].mean()) * inside.height
+    assert found(project, table, "--metric", "f1")["segments"][0]["added_errors"] == pytest.approx(added, rel=0.02)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import combinations
 from math import comb, prod
@@ -14,12 +15,15 @@ from segmentgate.advice.weakness import MAX_REPORTED, Search
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
+from segmentgate.counting.counts import key
 from segmentgate.counting.engines import Progress, count
 from segmentgate.counting.rows import Request
 from segmentgate.counting.sample import sample
+from segmentgate.counting.spark import connector_inputs
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
+from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.model import share_estimate
@@ -33,6 +37,9 @@ MAX_SEGMENTATIONS = 1_500
 MAX_SEGMENTS = 500_000
 _MOST_VALUES = 250
 _BINS = 4
+# A guess at how many periods a column of times spans.
+_PERIODS = 24
+_ONE_VALUE = "has one value"
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,8 @@ class Discovery:
     # Each column that was not searched, and why.
     left_out: dict[str, str]
     searched: int
+    # Whether the whole table has a value of the metric, for any class.
+    defined: bool
     weaknesses: list[Weakness]
 
     @property
@@ -98,10 +107,14 @@ def discover(
     metric, share = _searchable(metric_name, config.task)
     if not 1 <= depth <= MAX_DEPTH:
         raise InputError(f"--depth {depth} is outside 1 to {MAX_DEPTH}. Choose 1, 2 or 3.")
+    if config.engine == "spark" and (foreign := connector_inputs(config)):
+        raise InputError(
+            f"`discover` samples the columns on the driver, so it cannot read {foreign[0]} through Spark's connectors. "
+            "Give a path, or a URL that starts with s3://, gs:// or az://."
+        )
     sizes, derive, left_out = _columns(config, run, named)
     crossings = _crossings(sizes, depth)
-    changes = {"segments": crossings, "derive": derive, "require": {}, "checks": (), "baseline": None}
-    config = config.model_copy(update=changes)
+    config = _segmented(config, crossings).model_copy(update={"derive": derive})
     counts = count(Request(config, run.as_of), progress=progress, scores=False).counts
     rows, measured = account(counts, config, run.as_of), Measurements.of(counts, config)
     classes = [POSITIVE] if config.binary else range(len(measured.classes.names)) if metric.per_class else [NO_CLASS]
@@ -109,9 +122,15 @@ def discover(
     if searched > 10 * MAX_SEGMENTS:
         raise _too_large(f"{searched:,} segments and classes", depth)
     searches = (Search(measured, metric, share, number, searched) for number in classes)
+    whole = measured.model.estimate(metric, Subjects(np.zeros(len(classes), int), np.array(classes)))
     found = [weakness for search in searches for weakness in _weaknesses(search)]
     found.sort(key=lambda weakness: -weakness.added_errors)
-    return Discovery(run, config, rows, metric.name, depth, list(sizes), left_out, searched, found[:MAX_REPORTED])
+    defined, worst = bool(whole.support.any()), found[:MAX_REPORTED]
+    return Discovery(run, config, rows, metric.name, depth, list(sizes), left_out, searched, defined, worst)
+
+
+def _segmented(config: Config, segmentations: Sequence[tuple[str, ...]]) -> Config:
+    return config.model_copy(update={"segments": tuple(segmentations), "require": {}, "checks": (), "baseline": None})
 
 
 def _columns(
@@ -132,27 +151,45 @@ def _columns(
     columns = sample(config, list(dict.fromkeys([label, *(name for name in candidates if name not in config.derive)])))
     classes = columns[label].values if label in columns else []
     sizes, derive, left_out = {}, dict(config.derive), {}
+    outputs = {loose(column) for part, column in parts.items() if part != "weight"}
     for name in candidates:
-        if name not in derive:
-            reason = (
-                "is nested"
-                if name not in columns
-                else None
-                if named
-                else unsuitable(columns[name], _MOST_VALUES, classes)
-            )
-            if reason:
-                left_out[name] = reason
-                continue
-            if rule := derivation(columns[name], _BINS):
-                derive[name] = Derived.model_validate(rule)
-        sizes[name] = (len(derive[name].bin_names) or 24) if name in derive else len(columns[name].values)
+        if name in derive:
+            if not named and loose(derive[name].column) in outputs:
+                left_out[name] = "is derived from a label or a model's output"
+        elif name not in columns:
+            left_out[name] = "is nested"
+        elif not named and (reason := unsuitable(columns[name], _MOST_VALUES, classes)):
+            left_out[name] = reason
+        # A filter names the column's own values, so bins under the same name would match none of them.
+        elif name not in config.filter and (rule := derivation(columns[name], _BINS)):
+            derive[name] = Derived.model_validate(rule)
+        if name in left_out:
+            continue
+        if name in config.filter:
+            sizes[name] = len(config.filter[name])
+        else:
+            sizes[name] = (len(derive[name].bin_names) or _PERIODS) if name in derive else len(columns[name].values)
+    varied = _varied(config, run, [name for name, reason in left_out.items() if reason == _ONE_VALUE])
+    sizes, left_out = sizes | varied, {name: reason for name, reason in left_out.items() if name not in varied}
     if not sizes:
         reasons = "; ".join(f"{quoted([name])} {reason}" for name, reason in list(left_out.items())[:8])
         raise InputError(
             f"the input has no column to search ({reasons or 'it has no others'}). Name one with --column."
         )
     return sizes, derive, left_out
+
+
+def _varied(config: Config, run: Run, names: list[str]) -> dict[str, int]:
+    """Of columns with one value in the sample, those that have blanks or further values elsewhere, and how many."""
+    sizes = {}
+    if names:
+        # Too many values only rule a column out. Any other mistake comes up again in the search.
+        with suppress(InputError):
+            cells = count(
+                Request(_segmented(config, [(name,) for name in names]), run.as_of), scores=False
+            ).counts.cells
+            sizes = {name: cells[name,][key(name)].n_unique() for name in names}
+    return {name: size for name, size in sizes.items() if 1 < size <= _MOST_VALUES}
 
 
 def _crossings(sizes: dict[str, int], depth: int) -> tuple[tuple[str, ...], ...]:
@@ -176,7 +213,7 @@ def _weaknesses(search: Search) -> list[Weakness]:
     rest, added, rows = search.share.value(search.rest(ids).weight), search.added_errors(ids), estimate.tally.support
     counted: dict[str, Any] = rows._asdict() | {"support": estimate.support, "part": search.share.numerator(rows)}
     class_name = None if measured.config.binary or not metric.per_class else measured.classes.names[search.class_number]
-    weaknesses = []
+    weaknesses, cost = [], "fewer rows selected" if metric.higher_is_better is None else "more errors"
     for at, number in enumerate(ids):
         segment = json.loads(measured.segments["segment"][number])
         counts = metric.counts_phrase.format_map({name: amount(values[at]) for name, values in counted.items()})
@@ -184,7 +221,7 @@ def _weaknesses(search: Search) -> list[Weakness]:
         message = (
             f"{segment_name(segment)}{f', class {class_name}' if class_name else ''}: {metric.name} is "
             f"{decimal(estimate.value[at], 2)} ({counts}{', before weighting' if weighted else ''}), against "
-            f"{decimal(rest[at], 2)} in the rest. That is about {amount(float(f'{added[at]:.2g}'))} more errors"
+            f"{decimal(rest[at], 2)} in the rest. That is about {amount(float(f'{added[at]:.2g}'))} {cost}"
             f"{', by weight' if weighted else ''}."
         )
         weaknesses.append(

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, permutations
 
 import numpy as np
 
@@ -43,7 +43,10 @@ class Search:
         """How many fewer errors the segment would hold if it did as well as the rest."""
         inside, outside = self.tally(ids).weight, self.rest(ids).weight
         gap = self.share.value(outside) - self.share.value(inside)
-        return np.asarray(gap * self.share.denominator(inside) * (-1 if self.metric.higher_is_better is False else 1))
+        # An F-score's denominator holds only a part of each error.
+        denominator, part = self.share.denominator(inside), self.share.numerator(inside)
+        scale = np.nan_to_num((self.share.total(inside) - part) / (denominator - part), nan=1)
+        return np.asarray(gap * denominator * scale * (-1 if self.metric.higher_is_better is False else 1))
 
     def worse(self, inside: Tally, outside: Tally) -> np.ndarray:
         """A one-sided likelihood-ratio test with a continuity correction, at the level shared among all the tests."""
@@ -110,10 +113,34 @@ class Search:
             overlaps = [
                 (other, shared)
                 for other in kept
-                if (shared := numbers.get(segments[number] | segments[other])) not in (None, number, other)
+                if (shared := self._overlap(segments[number], segments[other], numbers)) is not None
             ]
             others, shared_ids = np.array(overlaps, int).reshape(-1, 2).T
             own = self.tally(np.full(len(others), number)).minus(self.tally(shared_ids))
-            if len(kept) < MAX_REPORTED and self.worse(own, self.rest(others).minus(own)).all():
-                kept.append(number)
+            theirs = self.tally(others).minus(self.tally(shared_ids))
+            # One that lies wholly inside another is to it as a crossing is to its parent.
+            sharper = (self._rows[shared_ids] == self._rows[number]) & self.worse(self.tally(shared_ids), theirs)
+            if len(kept) < MAX_REPORTED and (sharper | self.worse(own, self.rest(others).minus(own))).all():
+                explained = others[sharper & ~self.worse(theirs, self.rest(others))]
+                kept = [*(other for other in kept if other not in explained), number]
         return kept
+
+    def _overlap(self, first: Segment, second: Segment, numbers: dict[Segment, int]) -> int | None:
+        """The counted segment that holds the rows of both, unless one is the other's parent."""
+        if first < second or second < first:
+            return None
+        both = first | second
+        # Deeper than the search went, it may still be counted without a value that another implies.
+        for value, implied in permutations(sorted(both, key=str), 2):
+            if both in numbers:
+                break
+            pair = frozenset((value, implied))
+            follows = pair in numbers and self._rows[numbers[pair]] == self._rows[numbers[pair - {implied}]]
+            if follows and pair <= both:
+                both -= {implied}
+        return numbers.get(both)
+
+    @cached_property
+    def _rows(self) -> Integers:
+        segments = self.measured.segments
+        return (segments["rows"] + segments["unlabeled"]).to_numpy()

@@ -45,10 +45,14 @@ def _session() -> Any:
     return SparkSession.builder.getOrCreate()
 
 
+def connector_inputs(config: Config) -> list[str]:
+    """The inputs in stores that only the cluster's connectors reach, such as hdfs:// or s3a://."""
+    return [name for name in config.input if URL.match(name) and name.partition(":")[0] not in SCHEMES]
+
+
 def read_with_spark(config: Config) -> tuple[Any, list[InputFile]] | None:
-    """Parquet in a store that only the cluster's connectors reach, such as hdfs:// or s3a://."""
-    foreign = [name for name in config.input if URL.match(name) and name.partition(":")[0] not in SCHEMES]
-    if not foreign:
+    """The input as Parquet, if it takes Spark's connectors to read it."""
+    if not (foreign := connector_inputs(config)):
         return None
     if len(foreign) < len(config.input):
         raise InputError(f"{foreign[0]} is read by Spark's connectors and the other inputs are not. Use one kind.")

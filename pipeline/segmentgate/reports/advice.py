@@ -101,6 +101,8 @@ def tune_document(tuning: Tuning) -> Json:
 
 
 def discover_headline(discovery: Discovery) -> str:
+    if not discovery.defined:
+        return f"Nothing could be compared: {discovery.metric} is undefined in these rows."
     found = plural(len(discovery.weaknesses), "segment") if discovery.weaknesses else "No segment"
     return f"{found} with worse {discovery.metric} than the rest, beyond chance."
 
