@@ -70,7 +70,11 @@ def test_numbers_are_binned_and_the_snippet_puts_the_segment_under_the_gate(proj
 
 def test_ids_and_model_outputs_are_left_out(project):
     table = table_with(
-        A, customer=pl.int_range(pl.len()), probability=pl.col("luck"), note=pl.col("luck").cast(pl.String)
+        A,
+        customer=pl.int_range(pl.len()),
+        probability=pl.col("luck"),
+        yhat=pl.col("luck") > 0.9,
+        note=pl.col("luck").cast(pl.String),
     )
     assert found(project, table)["columns"] == ["a", "b", "c", "age"]
 

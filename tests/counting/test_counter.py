@@ -58,7 +58,9 @@ def test_a_column_that_outgrows_its_codes_late_is_counted_right(project, monkeyp
     monkeypatch.setattr(parquet, "PIECE_ROWS", 250_000)
     row = pl.int_range(400_000)
     table = pl.select(
-        g=pl.when(row > 150_000).then(row % late_values).otherwise(0).cast(pl.String), label=row % 2, prediction=1
+        g=pl.when(row.is_between(70_000, 190_000)).then(row % late_values).otherwise(0).cast(pl.String),
+        label=row % 2,
+        prediction=1,
     )
     table.write_parquet("late.parquet", row_group_size=50_000)
     cells = counts_of(None, input="late.parquet", segments=["g"]).cells["g",]

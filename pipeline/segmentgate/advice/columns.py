@@ -23,9 +23,10 @@ _COMPOUNDS = {
 }
 _CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|code|phone)(_|$)")
 _ID = re.compile(r"(^|_)(id|uuid|guid|key|index|idx|email|unnamed)(_|$)|^row(_|$)")
+ONE_VALUE = "has one value"
 _OUTPUT = re.compile(
-    r"(^|_)(pred|preds|predicted|prediction|prob|proba|probability|logit|label|baseline|champion|correct)(_|\d|$)"
-    r"|^(model|old|new|y|decile|risk)?_?score(_|$)"
+    r"(^|_)(pred|predicted|prediction|prob|proba|probability|logit|label|baseline|champion|correct)s?(_|\d|$)"
+    r"|^(model|old|new|y|decile|risk)?_?scores?(_|$)|^y_?hat$"
 )
 
 
@@ -60,7 +61,7 @@ def unsuitable(column: Column, most_values: int, classes: list[str]) -> str | No
     if _ID.search(name) and distinct > most_values / 2:
         return "looks like an id"
     if distinct < 2:
-        return "has one value"
+        return ONE_VALUE
     if (numbers := column.numbers) is not None and distinct > 12 and not is_code(column):
         return "looks like an id" if distinct == column.rows and (numbers == numbers.floor()).all() else None
     if column.temporal:

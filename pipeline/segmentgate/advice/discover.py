@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from segmentgate.advice.columns import as_yaml, derivation, unsuitable
+from segmentgate.advice.columns import ONE_VALUE, as_yaml, derivation, unsuitable
 from segmentgate.advice.weakness import MAX_REPORTED, Search
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
@@ -39,7 +39,6 @@ _MOST_VALUES = 250
 _BINS = 4
 # A guess at how many periods a column of times spans.
 _PERIODS = 24
-_ONE_VALUE = "has one value"
 
 
 @dataclass(frozen=True)
@@ -169,7 +168,7 @@ def _columns(
             sizes[name] = len(config.filter[name])
         else:
             sizes[name] = (len(derive[name].bin_names) or _PERIODS) if name in derive else len(columns[name].values)
-    varied = _varied(config, run, [name for name, reason in left_out.items() if reason == _ONE_VALUE])
+    varied = _varied(config, run, [name for name, reason in left_out.items() if reason == ONE_VALUE])
     sizes, left_out = sizes | varied, {name: reason for name, reason in left_out.items() if name not in varied}
     if not sizes:
         reasons = "; ".join(f"{quoted([name])} {reason}" for name, reason in list(left_out.items())[:8])

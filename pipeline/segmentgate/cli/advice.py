@@ -121,6 +121,6 @@ def discover(
             *(Text(line, "dim") for line in advice.discover_scope(found)),
         ]
         if sentences := [printable(weakness.message, 400) for weakness in found.weaknesses]:
-            lines += passage_lines(Passage("warning", "Those that add the most errors", sentences), _SHOWN)  # type: ignore[arg-type]
+            lines += passage_lines(Passage("warning", "Those that cost the most", sentences), _SHOWN)  # type: ignore[arg-type]
             lines += [Text(), Text("To gate them, merge this into the config:", "bold"), Text(found.snippet)]
         screen.show([*lines, Text(), Text(f"Page: {work.path('discover.html')}", "dim")])

@@ -81,7 +81,7 @@ class RowCounter:
 
         if not self.distinct:
             for probe in _PROBE_ROWS:
-                self._measure(shaped(chunk.frame.head(probe)))
+                self._measure(shaped(pl.concat([chunk.frame.head(probe // 2), chunk.frame.tail(probe // 2)])))
                 # A column that fills much of a probe may be an id, or may only need a longer look.
                 if max(self.distinct.values()) < probe / 5:
                     break
