@@ -81,7 +81,9 @@ class RowCounter:
 
         if not self.distinct:
             for probe in _PROBE_ROWS:
-                self._measure(shaped(pl.concat([chunk.frame.head(probe // 2), chunk.frame.tail(probe // 2)])))
+                # Both ends, by offset: `tail` would decode the whole chunk.
+                starts = {0, max(chunk.rows - probe // 2, 0)}
+                self._measure(shaped(pl.concat(chunk.frame.slice(start, probe // 2) for start in starts)))
                 # A column that fills much of a probe may be an id, or may only need a longer look.
                 if max(self.distinct.values()) < probe / 5:
                     break
