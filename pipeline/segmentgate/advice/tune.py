@@ -12,7 +12,7 @@ from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted, Progress, count
 from segmentgate.counting.rows import Request
-from segmentgate.counting.score_counter import Survey, asked_for
+from segmentgate.counting.score_counter import asked_for
 from segmentgate.counting.scores import flattened
 from segmentgate.errors import InputError
 from segmentgate.gate.account import account
@@ -112,8 +112,10 @@ def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
     # Without these checks, the counter would give up a large segmentation's scores as unasked for.
     checks = tuple(check for check in config.checks if METRICS[check.metric].needs_scores)
     light = config.model_copy(update={"segments": asked, "require": {}, "checks": checks})
-    request = Survey if any(METRICS[check.metric].uses_unlabeled for check in config.checks) else Request
-    counts = count(request(light, run.as_of, scored=asked), progress=progress, scores=False).counts
+    unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks)
+    counts = count(
+        Request(light, run.as_of, scored=asked, scores_unlabeled=unlabeled), progress=progress, scores=False
+    ).counts
     account(counts, config, run.as_of)
     if not counts.scores[()].height:
         raise InputError("no row has both a label and a score, so there is nothing to tune. Check the input.")

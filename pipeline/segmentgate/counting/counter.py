@@ -21,12 +21,11 @@ from segmentgate.counting.plan import Grouping, Plan, choose_plan
 from segmentgate.counting.rows import Request, Rules
 from segmentgate.counting.score_counter import ScoreCounter
 from segmentgate.errors import InputError
-from segmentgate.sources.table import Chunk
+from segmentgate.sources.table import POLARS_ERRORS, Chunk
 
 _PROBE_ROWS = (100_000, 1_000_000)
 _WAITING_CELLS = 100_000
 _NUMBERS = ("score", "baseline_score", "weight")
-_POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
 @dataclass
@@ -47,7 +46,7 @@ class RowCounter:
     def add(self, chunk: Chunk) -> None:
         try:
             found = self._add(chunk)
-        except _POLARS_ERRORS:
+        except (*POLARS_ERRORS, OSError):
             chunk.raise_for_damage()
             raise
         if found != chunk.rows:
@@ -57,7 +56,9 @@ class RowCounter:
 
     def counts(self) -> Counts:
         self._roll_up()
-        cells = {columns: self.cells.get(columns, self._no_cells(columns)) for columns in self.segmentations}
+        cells = {
+            columns: self.cells[columns] if self.cells else self._no_cells(columns) for columns in self.segmentations
+        }
         return Counts(
             cells,
             self.scores.tables(),

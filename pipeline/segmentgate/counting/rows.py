@@ -26,6 +26,8 @@ class Request:
     as_of: date
     scored: tuple[Segmentation, ...] = ()
     thresholds: tuple[float, ...] = ()
+    # Also list the scores of unlabeled rows, with `positive` null.
+    scores_unlabeled: bool = False
 
     @property
     def segment_columns(self) -> list[str]:

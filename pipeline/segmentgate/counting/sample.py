@@ -12,7 +12,7 @@ from segmentgate.counting.parsing import parse_days, parse_numbers
 from segmentgate.counting.values import as_text, is_text
 from segmentgate.errors import InputError
 from segmentgate.sources.inputs import open_table
-from segmentgate.sources.table import NO_ROWS, Chunk, raw
+from segmentgate.sources.table import NO_ROWS, POLARS_ERRORS, Chunk, raw
 
 _ROWS = 50_000
 _SLICES = 10
@@ -52,7 +52,7 @@ def _spread(chunk: Chunk) -> pl.DataFrame:
     starts = [0] if chunk.rows <= _ROWS else range(0, chunk.rows, -(-chunk.rows // _SLICES))
     try:
         return pl.concat(pl.collect_all(flat.slice(start, _ROWS // len(starts)) for start in starts)).rechunk()
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+    except (*POLARS_ERRORS, OSError):
         chunk.raise_for_damage()
         raise
 

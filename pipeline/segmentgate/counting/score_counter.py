@@ -16,10 +16,6 @@ MAX_UNASKED_ROWS = 20_000_000
 _BATCH_ROWS = 250_000
 
 
-class Survey(Request):
-    """A request that also lists the scores of unlabeled rows, with `positive` null."""
-
-
 def asked_for(config: Config) -> set[Segmentation]:
     checks = [check for check in config.checks if METRICS[check.metric].needs_scores]
     return {(), *(columns for check in checks for columns in config.covered_by(check))}
@@ -37,7 +33,7 @@ class ScoreCounter:
 
     def __init__(self, request: Request) -> None:
         self.asked = asked_for(request.config)
-        self.keeps_unlabeled = isinstance(request, Survey)
+        self.keeps_unlabeled = request.scores_unlabeled
         self.rows = 0
         self.weighted = bool(request.config.columns.weight)
         (self.positive,) = class_keys([request.config.positive])
@@ -77,7 +73,7 @@ class ScoreCounter:
         return pl.DataFrame(schema=owners | dict.fromkeys(LISTS if self.weighted else LISTS[:2], pl.List(pl.Float64)))
 
     def _counted(self, batch: pl.DataFrame, classes: list[str], rules: Rules) -> pl.DataFrame:
-        """The rows that are valid and, outside a survey, labelled, each marked as positive or not."""
+        """The rows that are valid and, unless the request says otherwise, labelled, each marked as positive or not."""
         tests = {}
         for part in classes:
             values = batch.select(pl.col(part).unique()).with_columns(text=rules.spellings[part](pl.col(part)))

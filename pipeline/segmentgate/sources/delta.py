@@ -14,9 +14,9 @@ from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
 from segmentgate.sources.files import Entry, walk
 from segmentgate.sources.memory import LazyPiece
-from segmentgate.sources.table import Chunk, InputFile, Pruner, Table, Wanted, locate, raw, selected
+from segmentgate.sources.table import POLARS_ERRORS, Chunk, InputFile, Pruner, Table, Wanted, locate, raw, selected
 
-_DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException, FileNotFoundError)
+_DAMAGE = (*POLARS_ERRORS, FileNotFoundError)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from segmentgate.config.fields import loose
 from segmentgate.errors import InputError
 from segmentgate.sources.files import Entry, reading
 from segmentgate.sources.memory import from_arrow
-from segmentgate.sources.table import Chunk, Pruner, Table, Wanted, locate, raw, selected, source_of
+from segmentgate.sources.table import POLARS_ERRORS, Chunk, Pruner, Table, Wanted, locate, raw, selected, source_of
 
 PIECE_ROWS = 25_000_000
 _ARROW_BATCH_ROWS = 1_000_000
@@ -62,7 +62,7 @@ class ParquetPiece:
             return False
         try:
             self._scan(self.runs[:1]).collect_schema()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        except POLARS_ERRORS:
             return False
         return True
 
@@ -106,7 +106,7 @@ class ParquetPiece:
         for run in self.runs:
             try:
                 found = self._scan([run]).select(pl.all().to_physical().hash().count()).collect().row(0)[0]
-            except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            except (*POLARS_ERRORS, OSError) as error:
                 raise _damaged(run.file, str(error).splitlines()[0]) from None
             if found != run.rows:
                 raise _damaged(run.file, f"it holds {found:,} rows where its footer promises {run.rows:,}")

@@ -10,6 +10,8 @@ from segmentgate.config.fields import loose
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted, suggestion
 
+# What Polars raises on bytes that it cannot decode. A panic is no `Exception`.
+POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 NO_ROWS = "the input has no rows, so there is nothing to judge. Check that the job before this one wrote them."
 
 # Column names to read, each with the place in the config that asks for it.

@@ -19,18 +19,17 @@ from segmentgate.errors import InputError
 from segmentgate.gate.origin import Origin
 from segmentgate.phrases import quoted, segmentation_name
 from segmentgate.reports.tables import METADATA_KEY
-from segmentgate.sources.table import InputFile
+from segmentgate.sources.table import POLARS_ERRORS, InputFile
 from segmentgate.versions import FORMAT_VERSION
 
 _ERROR_REPORT = re.compile(rb'\{\s*"format_version": ?\d+,\s*"verdict": ?"error"')
-DAMAGE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             metadata: dict[str, Any] = json.loads(pl.read_parquet_metadata(file)[METADATA_KEY])
-    except (FileNotFoundError, KeyError, ValueError, *DAMAGE):
+    except (FileNotFoundError, KeyError, ValueError, *POLARS_ERRORS):
         raise InputError(
             f"{path} is missing or damaged. Name a complete output folder, or run that job again."
         ) from None
@@ -153,7 +152,7 @@ class SavedRun:
             )
         try:
             return pl.read_parquet(path, glob=False, hive_partitioning=False)
-        except DAMAGE:
+        except POLARS_ERRORS:
             raise InputError(f"{path} is damaged. Run that job again.") from None
 
     def _keyed(self, table: pl.DataFrame, source: Segmentation, columns: Segmentation, *others: str) -> pl.DataFrame:

@@ -12,8 +12,9 @@ from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import printable, quoted, segment_name, suggestion
+from segmentgate.sources.table import POLARS_ERRORS
 from segmentgate.storage.history import History
-from segmentgate.storage.saved import DAMAGE, ending_of
+from segmentgate.storage.saved import ending_of
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def trend(runs: Sequence[PastRun], wanted: pl.Expr) -> pl.DataFrame:
         path = run.folder / "metrics.parquet"
         try:
             rows = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(wanted).collect()
-        except (OSError, *DAMAGE):
+        except (OSError, *POLARS_ERRORS):
             continue  # A run that ended in an error has no metrics, and an entry may be replaced while we read.
         frames.append(rows.with_columns(run_id=pl.lit(run.id), verdict=pl.lit(run.verdict)))
     return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame()
