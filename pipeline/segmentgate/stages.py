@@ -36,6 +36,7 @@ def assess_rows(config: Config, run: Run, data: Any = None, progress: Progress |
     if skipped := counted.skipped_files:
         message = f"{plural(len(skipped), 'file')} in the input, neither Parquet nor CSV by name, went unread: "
         remarks.append(Notice("skipped_files", f"{message}{quoted((Path(name).name for name in skipped), most=3)}."))
+    remarks += [Notice("unread_files", sentence) for sentence in counted.unread]
     return assess(counted.counts, config, run, [Origin.of(run, config, counted.inputs)], earlier, remarks)
 
 

@@ -87,6 +87,8 @@ class Config(Section):
     """Keep only the rows of recent days."""
     csv: Csv = Field(default_factory=Csv)
     """How to read text."""
+    verify_checksums: bool = False
+    """Check Parquet's page checksums, even where that takes a second pass."""
     baseline: Baseline | None = None
     """The model to compare with."""
     evidence: Evidence = Field(default_factory=Evidence)

@@ -23,6 +23,7 @@ class Counted:
     counts: Counts
     inputs: list[InputFile]
     skipped_files: list[str]
+    unread: list[str]
 
 
 def count(request: Request, data: Any = None, progress: Progress | None = None, *, scores: bool = True) -> Counted:
@@ -55,10 +56,10 @@ def count(request: Request, data: Any = None, progress: Progress | None = None, 
         replace(file, rows=counts.rows_by_file.get(file.path, 0)) if file.rows is None else file for file in table.files
     ]
     if is_spark_frame(data):
-        return Counted(counts, [replace(file, rows=None) if file.path else file for file in inputs], [])
+        return Counted(counts, [replace(file, rows=None) if file.path else file for file in inputs], [], [])
     if (promised := sum(file.rows or 0 for file in inputs)) != counts.rows:
         raise InputError(
             f"the input promises {promised:,} rows, but {counts.rows:,} were found. "
             "Check that nothing was writing to it, and run again."
         )
-    return Counted(counts, inputs, table.skipped_files)
+    return Counted(counts, inputs, table.skipped_files, table.unread)

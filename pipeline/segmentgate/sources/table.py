@@ -63,6 +63,8 @@ class Table:
     files: list[InputFile] = field(default_factory=list)
     pruned_rows: int = 0
     skipped_files: list[str] = field(default_factory=list)
+    # A sentence for each place that may hold rows, or decide which files count, and was not read.
+    unread: list[str] = field(default_factory=list)
 
     @property
     def rows(self) -> int | None:
