@@ -30,6 +30,7 @@ def tune(
     minimums: options.Minimums = None,
     maximums: options.Maximums = None,
     baseline: options.Baseline = None,
+    strict: options.Strict = False,
     engine: options.Engine = None,
 ) -> None:
     """Find the score thresholds at which the gate passes. Exits 1 where there is none.

@@ -56,6 +56,7 @@ Positive = Annotated[str | None, _flag("--positive", "CLASS", "The class to find
 Task = Annotated[str | None, _flag("--task", "TASK", "binary or multiclass.")]
 Engine = Annotated[str | None, _flag("--engine", "ENGINE", "polars or spark.")]
 Baseline = Annotated[str | None, _flag("--baseline", "RUN_DIR", "An earlier run's output folder to compare with.")]
+Strict = Annotated[bool, _flag("--strict", "", "Let a doubt that is not accepted block a pass.")]
 Segments = Annotated[list[str] | None, _flag("--segment", "COLUMNS", "Add a segmentation: region, or region,sex.")]
 Minimums = Annotated[list[str] | None, _flag("--min", "METRIC=BOUND", "Add a floor, such as recall=0.8.")]
 Maximums = Annotated[list[str] | None, _flag("--max", "METRIC=BOUND", "Add a ceiling, such as fpr=0.1.")]
@@ -83,6 +84,7 @@ class Flags:
     task: str | None = None
     engine: str | None = None
     baseline: str | None = None
+    strict: bool | None = None
     segments: list[str] | None = None
     minimums: list[str] | None = None
     maximums: list[str] | None = None
@@ -110,6 +112,7 @@ class Flags:
             "--positive": (self.positive, ("positive",)),
             "--task": (self.task, ("task",)),
             "--engine": (self.engine, ("engine",)),
+            "--strict": (self.strict or None, ("strict",)),
             "--baseline": (None if self.baseline is None else {"run": located(self.baseline)}, ("baseline",)),
         }
         # Either flag says what the model predicted, so it replaces the config's other way of saying so.

@@ -26,6 +26,7 @@ SECTIONS = (
     "csv",
     "baseline",
     "evidence",
+    "accept",
     "checks",
 )
 _NULLS = ("", "~", "null", "Null", "NULL")

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, PrivateAttr, model_validator
 
 from segmentgate.config.checks import EXTREMES, Check, Evidence
+from segmentgate.config.doubts import Acceptance
 from segmentgate.config.fields import (
     Columns,
     KeyMistakeError,
@@ -93,6 +94,10 @@ class Config(Section):
     """The model to compare with."""
     evidence: Evidence = Field(default_factory=Evidence)
     """What it takes to judge a finding."""
+    strict: bool = False
+    """Let a doubt that is not accepted turn `passed` into `inconclusive`."""
+    accept: Many[Acceptance] = ()
+    """Doubts that are known. They are still shown, and do not block."""
     checks: tuple[Check, ...] = ()
     """Each item is a check, or a YAML file that holds a list of checks."""
 

@@ -104,7 +104,7 @@ def assess(
     drafts = _drafts(measured, run.as_of)
     metrics, judge = measured.table(), GxJudge()
     if drafts:
-        findings = described(decide(drafts, config, judge), measured)
+        findings = described(decide(drafts, config, judge), measured, drafts)
     else:
         findings = no_findings()
         judge(findings.select(pl.col("^gx_.*$")), [])

@@ -1,10 +1,12 @@
 """Decided findings as readers get them: named, worded, and ranked from the worst."""
 
 import json
+from collections.abc import Sequence
 
 import polars as pl
 
 from segmentgate.config.checks import Check
+from segmentgate.gate.drafts import Draft
 from segmentgate.gate.sentences import message, more_cases
 from segmentgate.metrics.measurements import Measurements
 
@@ -72,7 +74,7 @@ def worst_standings(findings: pl.DataFrame, by: str) -> pl.DataFrame:
     return ranks.group_by(by).agg(pl.col("standing", "rank").min())
 
 
-def described(decided: pl.DataFrame, measured: Measurements) -> pl.DataFrame:
+def described(decided: pl.DataFrame, measured: Measurements, drafts: Sequence[Draft]) -> pl.DataFrame:
     """Keeps the order that the judge saw, so that the exported result's row numbers hold."""
     config, segments = measured.config, measured.segments
     about = segments.select(pl.exclude("^segment:.*$", "id", "trial", "segmentation"))
