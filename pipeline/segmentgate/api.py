@@ -13,7 +13,7 @@ from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.errors import GateError, InputError
 from segmentgate.gate.assessment import Assessment
-from segmentgate.reports.digest import finding_passages
+from segmentgate.reports.digest import obstacles
 from segmentgate.reports.tables import findings_table, metrics_table
 from segmentgate.runs import Run, parse_day
 from segmentgate.stages import assess_rows, publish
@@ -51,7 +51,7 @@ class Result:
     def raise_for_verdict(self) -> None:
         """Raise `GateError` if the verdict is `failed` or `inconclusive`."""
         if self.verdict in ("failed", "inconclusive"):
-            worst = finding_passages(self._assessment, 5)[0].sentences
+            worst = obstacles(self._assessment, 5)
             raise GateError("\n".join([f"{self.verdict}: {self._assessment.summary}", *worst]), self.verdict)
 
     def __repr__(self) -> str:

@@ -1,5 +1,6 @@
 """Small pieces of the sentences that users read."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -63,3 +64,22 @@ def decimal(value: float | None, places: int = 3) -> str:
 def amount(value: float) -> str:
     """A count, or a sum of weights."""
     return f"{value:,.0f}" if float(value).is_integer() or value >= 1000 else f"{value:.4g}"
+
+
+def number_text(number: float) -> str:
+    return str(int(number)) if float(number).is_integer() and abs(number) < 1e15 else repr(float(number))
+
+
+def as_yaml(value: object) -> str:
+    """On one line, quoting only the text that needs it."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{as_yaml(key)}: {as_yaml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(as_yaml, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float | int):
+        return number_text(value)
+    text = str(value)
+    plain = re.fullmatch(r"[\w./][\w./=-]*", text) and text.lower() != "null"
+    return "null" if value is None else text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

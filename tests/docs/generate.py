@@ -8,7 +8,6 @@ import re
 
 from segmentgate.config.checks import Check, Evidence, Override
 from segmentgate.config.document import MAX_BYTES, MAX_CHARACTERS, MAX_VALUES
-from segmentgate.config.fields import number_text
 from segmentgate.config.load import MAX_CHECKS
 from segmentgate.config.model import Baseline, Config
 from segmentgate.config.schema import config_schema
@@ -17,6 +16,7 @@ from segmentgate.counting.counts import MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
 from segmentgate.gate.assessment import MAX_FINDINGS
 from segmentgate.metrics.measurements import MAX_PAIRS
 from segmentgate.metrics.registry import METRICS, Share
+from segmentgate.phrases import number_text
 from tests.support import ROOT
 
 DOCS = ROOT / "docs"

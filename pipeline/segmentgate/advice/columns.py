@@ -1,11 +1,9 @@
 """What a column is likely to be, going by its name and a sample of its values."""
 
-import json
 import re
 
 import polars as pl
 
-from segmentgate.config.fields import number_text
 from segmentgate.counting.sample import Column
 
 USUAL_NAMES = {
@@ -90,16 +88,3 @@ def derivation(column: Column, parts: int) -> dict[str, object] | None:
         if len(each) == len(edges) and each.is_between(numbers.min(), numbers.max(), "right").all()
     )
     return {"column": column.name, "bins": next(fitting, edges.sort()).to_list()}
-
-
-def as_yaml(value: object) -> str:
-    """On one line, quoting only the text that needs it."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{as_yaml(key)}: {as_yaml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(as_yaml, value))}]"
-    if isinstance(value, float | int):
-        return number_text(value)
-    text = str(value)
-    plain = re.fullmatch(r"[\w./][\w./=-]*", text) and text.lower() != "null"
-    return "null" if value is None else text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

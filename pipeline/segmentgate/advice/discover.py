@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from segmentgate.advice.columns import ONE_VALUE, as_yaml, derivation, unsuitable
+from segmentgate.advice.columns import ONE_VALUE, derivation, unsuitable
 from segmentgate.advice.weakness import MAX_REPORTED, Search
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
@@ -28,7 +28,7 @@ from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.model import share_estimate
 from segmentgate.metrics.registry import METRICS, Metric, Share
-from segmentgate.phrases import amount, decimal, quoted, segment_name, suggestion
+from segmentgate.phrases import amount, as_yaml, decimal, quoted, segment_name, suggestion
 from segmentgate.runs import Run
 from segmentgate.sources.inputs import column_names
 
@@ -143,7 +143,10 @@ def _columns(
         raise InputError(
             f"--column: {quoted(unknown[:1])} is not in the input. {suggestion(unknown[0], known.values())}"
         )
-    taken = {loose(name) for name in (*parts.values(), *(item.column for item in config.derive.values()))}
+    segmented = {loose(name) for columns in config.segmentations for name in columns}
+    declared = segmented | set(map(loose, config.filter))
+    binned = {loose(item.column) for item in config.derive.values()} - segmented
+    taken = binned | set(map(loose, (*parts.values(), *config.derive)))
     chosen = [name if name in names else known[loose(name)] for name in named]
     candidates = chosen or [*(name for name in names if loose(name) not in taken), *config.derive]
     label = known.get(loose(config.columns.label), config.columns.label)
@@ -159,8 +162,11 @@ def _columns(
             left_out[name] = "is nested"
         elif not named and (reason := unsuitable(columns[name], _MOST_VALUES, classes)):
             left_out[name] = reason
-        # A filter names the column's own values, so bins under the same name would match none of them.
-        elif name not in config.filter and (rule := derivation(columns[name], _BINS)):
+        elif loose(name) in declared:
+            if not named and name not in config.filter and len(columns[name].values) > _MOST_VALUES:
+                left_out[name] = "has too many values"
+        elif rule := derivation(columns[name], _BINS):
+            name = _new_name(f"{name}_{rule.get('every', 'band')}", [*names, *derive])
             derive[name] = Derived.model_validate(rule)
         if name in left_out:
             continue
@@ -176,6 +182,13 @@ def _columns(
             f"the input has no column to search ({reasons or 'it has no others'}). Name one with --column."
         )
     return sizes, derive, left_out
+
+
+def _new_name(name: str, taken: Sequence[str]) -> str:
+    """Bins under a column's own name would replace its segments, and could hide one that fails."""
+    known = set(map(loose, taken))
+    candidates = (name, *(f"{name}_{number}" for number in range(2, len(known) + 3)))
+    return next(candidate for candidate in candidates if loose(candidate) not in known)
 
 
 def _varied(config: Config, run: Run, names: list[str]) -> dict[str, int]:

@@ -8,27 +8,23 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from segmentgate.advice.columns import (
-    as_yaml,
-    derivation,
-    is_code,
-    named_like,
-    unsuitable,
-    usual_names,
-    words,
-)
+from segmentgate.advice.columns import derivation, is_code, named_like, unsuitable, usual_names, words
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts, refuse_many_classes
-from segmentgate.counting.engines import count
+from segmentgate.counting.engines import Counted, count
 from segmentgate.counting.rows import Request
 from segmentgate.counting.sample import Column, sample
 from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.account import account
+from segmentgate.gate.decision import decide, polars_judge
+from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts
+from segmentgate.gate.drafts import draft as draft_findings
+from segmentgate.gate.notices import unread_notices
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.phrases import decimal, plural, printable, quoted
+from segmentgate.phrases import as_yaml, decimal, plural, printable, quoted
 from segmentgate.sources.inputs import column_names
 
 _POSITIVE_WORDS = ("yes", "y", "t", "positive", "pos", "spam", "fraud", "sick", "churn", "default", "malignant")
@@ -51,6 +47,7 @@ _LAYOUT = {
     "max_invalid": "The share of rows that may lack the model's answer.",
     "max_unlabeled": "The share of rows that may lack a label.",
     "evidence": "A segment with fewer cases than min_support is reported as not judged, and does not block.",
+    "strict": "A doubt, such as a small segment whose breach is proven all the same, blocks a pass.",
 }
 
 
@@ -215,7 +212,8 @@ def _point_out_the_rest(draft: Draft, columns: dict[str, Column]) -> None:
 
 def _set_floors(draft: Draft) -> None:
     config = draft.config(max_invalid=1, max_unlabeled=1)
-    counts = _count(config)
+    counted = count(Request(config, date.today()))
+    counts, checks = counted.counts, []
     rows, measured = account(counts, config, date.today()), Measurements.of(counts, config)
     total = pl.sum_horizontal("rows", "invalid", "unlabeled")
     worst = measured.segments.select((pl.col("invalid") / total).max()).item()
@@ -231,6 +229,7 @@ def _set_floors(draft: Draft) -> None:
         raise InputError("no metric is defined on these rows. Check the label column, and --positive.")
     support = min(_MIN_SUPPORT, *metrics.filter(id=0)["support"])
     draft.values["evidence"] = {"min_support": support, "allow": ["low_support", "undefined"]}
+    draft.values["strict"] = True
     for name in names:
         for number, value in (
             metrics.filter(pl.col("support") >= support, metric=name).sort("value").select("id", "value").head(1).rows()
@@ -240,6 +239,17 @@ def _set_floors(draft: Draft) -> None:
             if value < floor:  # A floor of 0 would verify nothing.
                 draft.guesses.append(f"The first run will fail: {name} is {today}.")
             draft.floors.append(f"  - {as_yaml({'metric': name, 'min': floor})}  # {today}")
+            checks.append({"metric": name, "min": floor})
+    _point_out_doubts(draft, draft.config(checks=checks), counted)
+
+
+def _point_out_doubts(draft: Draft, config: Config, counted: Counted) -> None:
+    """They are not accepted for the user: each may be a wrong guess, or a broken feed."""
+    measured = Measurements.of(counted.counts, config)
+    drafts = [draft_findings(number, measured, date.today()) for number in range(len(config.checks))]
+    doubts = [*finding_doubts(decide(drafts, config, polars_judge), measured), *table_doubts(measured)]
+    for notice in open_doubts([*doubts, *unread_notices(counted)]):
+        draft.guesses.append(f"A doubt will block the first run. {printable(notice.text, 1000)}")
 
 
 def as_text(draft: Draft, paths: dict[str, Any]) -> str:

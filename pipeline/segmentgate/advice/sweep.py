@@ -40,11 +40,11 @@ def counts_at(ranked: Counts, trial: int, positive: str) -> Counts:
     return replace(ranked, cells=cells)
 
 
-def sweep(measured: Measurements, thresholds: int, as_of: date) -> Sweep:
-    """`measured` holds cells by rank among the thresholds."""
+def sweep(measured: Measurements, thresholds: int, as_of: date, doubts: int) -> Sweep:
+    """`measured` holds cells by rank among the thresholds. `doubts` counts the open ones that no threshold mends."""
     config, segments = measured.config, measured.segments.height
     at_stake = pl.lit(_at_stake(measured, thresholds)).gather(pl.col("check") * segments + pl.col("segment"))
-    blocks = pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")
+    blocks = pl.col("blocking") & (pl.col("status") != "passed") & (~pl.col("allowed") | pl.col("doubted"))
     room = pl.when(pl.col("blocking") & (blocks | pl.col("at_stake"))).then(margin())
     tightest = pl.when(blocks).then(room.fill_null(-1).clip(upper_bound=0) - 1).otherwise(room).arg_min()
     judged = pl.when((pl.col("status") != "inconclusive") | (pl.col("reason") == "uncertain")).then("value")
@@ -52,7 +52,7 @@ def sweep(measured: Measurements, thresholds: int, as_of: date) -> Sweep:
     for start in range(0, thresholds, size):
         trial_measured = _trials(measured, start, min(size, thresholds - start))
         drafts = [draft(number, trial_measured, as_of) for number in range(len(config.checks))]
-        decided = decide(drafts, config, polars_judge)
+        decided = decide(drafts, config, polars_judge, doubts)
         decided = decided.with_columns(pl.col("trial") + start, segment=pl.col("id") % segments)
         findings = decided.with_columns(at_stake=at_stake).lazy()
         by_trial = findings.group_by("trial").agg(

@@ -17,6 +17,8 @@ from segmentgate.counting.scores import flattened
 from segmentgate.errors import InputError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
+from segmentgate.gate.doubts import open_doubts, table_doubts, with_acceptance
+from segmentgate.gate.notices import selection_notices, unread_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
@@ -91,12 +93,13 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         measured = Measurements.of(counted.counts, scored, earlier)
         if measured.segments.height > MAX_SEGMENTS:
             raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
-        swept = sweep(measured, len(thresholds), run.as_of)
+        found = [*table_doubts(measured), *selection_notices(measured, run.as_of), *unread_notices(counted)]
+        swept = sweep(measured, len(thresholds), run.as_of, len(open_doubts(with_acceptance(found, config))))
         best = _best(swept.trials)
-        if best["verdict"] == "passed" or every_score or best["shortfall"] >= shortfall or not looks_left:
+        if best["verdict"] == "passed" or every_score or (best["shortfall"] or 0) >= shortfall or not looks_left:
             break
         # A narrow window may lie between two candidates, beside the nearest miss. Look while that gets nearer.
-        shortfall = best["shortfall"]
+        shortfall = best["shortfall"] or 0
         thresholds = _closer(thresholds, best["trial"])
     return _tuning(config, run, earlier, counted, measured, swept, thresholds, every_score)
 
@@ -164,7 +167,10 @@ def _best(trials: pl.DataFrame) -> dict[str, Any]:
     """The pass with the most room, or else the nearest miss. Among equals, the middle one."""
     passing = trials.filter(verdict="passed")
     ranked = passing if passing.height else trials
-    of_a_pass, of_a_miss = [-pl.col("room").round(12), pl.col("unjudged")], [pl.col("shortfall"), pl.col("blockers")]
+    of_a_pass, of_a_miss = (
+        [-pl.col("room").round(12), pl.col("unjudged")],
+        [pl.col("shortfall").fill_null(0), pl.col("blockers")],
+    )
     for merit in of_a_pass if passing.height else of_a_miss:
         ranked = ranked.filter(merit.eq_missing(merit.min()))
     return ranked.row((ranked.height - 1) // 2, named=True)
@@ -195,7 +201,8 @@ def _tuning(
             passing.append(Range(thresholds[first], thresholds[last], *beyond))
     threshold = thresholds[best["trial"]]
     counts = counts_at(counted.counts, best["trial"], config.positive)
-    result = assess(counts, _with_threshold(config, threshold), run, [Origin.of(run, config, counted.inputs)], earlier)
+    origins = [Origin.of(run, config, counted.inputs)]
+    result = assess(counts, _with_threshold(config, threshold), run, origins, earlier, unread_notices(counted))
     if result.verdict != best["verdict"]:
         raise RuntimeError(f"at {threshold} the sweep found {best['verdict']} and Great Expectations {result.verdict}")
     conflict = (
@@ -225,6 +232,8 @@ def _tuning(
 
 def _conflict(findings: pl.DataFrame) -> list[tuple[dict[str, Any], int | None, int | None]]:
     """Findings that never pass, or else two whose ranges do not meet: each with its first or its last trial."""
+    if not findings.height:
+        return []
     if (never := findings.filter(pl.col("first").is_null())).height:
         return [(row, None, None) for row in never.head(5).to_dicts()]
     # On a tie, a segment says more than the whole table, which is number 0.

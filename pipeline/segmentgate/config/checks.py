@@ -17,12 +17,11 @@ from segmentgate.config.fields import (
     Some,
     Text,
     between,
-    number_text,
     one_of,
     within,
 )
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import quoted, segment_name
+from segmentgate.phrases import number_text, quoted, segment_name
 
 REASONS = ("missing", "invalid_rows", "undefined", "low_support", "uncertain")
 EXTREMES = ("highest", "lowest")

@@ -8,10 +8,11 @@ from pydantic import Field, model_validator
 from segmentgate.config.fields import KeyMistakeError, Section, Segment, one_of
 
 # Those that speak of single segments, and so can be accepted for some and not for others.
-SEGMENT_DOUBTS = ("proven_breach", "unexpected_undefined", "unlabeled_segment", "baseline_rows_differ")
+SEGMENT_DOUBTS = ("proven_breach", "unexpected_undefined", "unlabeled_segment")
 DOUBTS = (
     *SEGMENT_DOUBTS,
     "one_true_class",
+    "baseline_rows_differ",
     "reversed_score",
     "score_disagrees",
     "suspect_classes",

@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 
-from segmentgate.phrases import WHOLE_TABLE, quoted, suggestion
+from segmentgate.phrases import WHOLE_TABLE, number_text, quoted, suggestion
 
 Item = TypeVar("Item")
 Segmentation = tuple[str, ...]
@@ -48,13 +48,14 @@ class Section(BaseModel):
         return suggestion(unknown, cls.model_fields)
 
 
+def optional(default: Any) -> Any:
+    """A key that the resolved config, and so its hash, leaves out until somebody sets it."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
 def loose(name: str) -> str:
     """Column names match whatever their letter case and outer spaces."""
     return name.strip().casefold()
-
-
-def number_text(number: float) -> str:
-    return str(int(number)) if float(number).is_integer() and abs(number) < 1e15 else repr(float(number))
 
 
 def _plain(value: Any) -> Any:

@@ -23,6 +23,7 @@ from segmentgate.config.fields import (
     Text,
     loose,
     one_of,
+    optional,
 )
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
 from segmentgate.errors import InputError
@@ -88,15 +89,15 @@ class Config(Section):
     """Keep only the rows of recent days."""
     csv: Csv = Field(default_factory=Csv)
     """How to read text."""
-    verify_checksums: bool = False
+    verify_checksums: bool = optional(False)
     """Check Parquet's page checksums, even where that takes a second pass."""
     baseline: Baseline | None = None
     """The model to compare with."""
     evidence: Evidence = Field(default_factory=Evidence)
     """What it takes to judge a finding."""
-    strict: bool = False
+    strict: bool = optional(False)
     """Let a doubt that is not accepted turn `passed` into `inconclusive`."""
-    accept: Many[Acceptance] = ()
+    accept: Many[Acceptance] = optional(())
     """Doubts that are known. They are still shown, and do not block."""
     checks: tuple[Check, ...] = ()
     """Each item is a check, or a YAML file that holds a list of checks."""

@@ -8,8 +8,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from segmentgate.config.fields import KeyMistakeError, Number, Section, Some, Text, number_text, one_of
-from segmentgate.phrases import quoted
+from segmentgate.config.fields import KeyMistakeError, Number, Section, Some, Text, one_of
+from segmentgate.phrases import number_text, quoted
 
 
 class ColumnNames(Section):

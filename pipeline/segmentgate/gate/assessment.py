@@ -14,6 +14,7 @@ from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.gate.decision import decide, verdict
+from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, with_acceptance
 from segmentgate.gate.drafts import Draft, draft
 from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, no_findings, worst_standings
@@ -75,11 +76,27 @@ class Assessment:
             "failed": f"{failed:,} of {total} failed" + (f"; {blocked:,} could not be judged" if blocked else ""),
             "inconclusive": f"Nothing failed, but {blocked:,} of {total} could not be judged",
             "passed": f"{self.count('passed'):,} of {total} passed",
-        }[self.verdict]
+        }["passed" if self.verdict == "inconclusive" and not blocked else self.verdict]
         if allowed:
             lead += f"; {allowed:,} {'more ' if blocked else ''}could not be judged, which the config allows"
-        warnings = self.count("failed", blocking=False)
-        return f"{lead}; {plural(warnings, 'warning')}." if warnings else f"{lead}."
+        if warnings := self.count("failed", blocking=False):
+            lead += f"; {plural(warnings, 'warning')}"
+        unchecked = [notice.message for notice in self.notices if notice.code == "unchecked_segments"]
+        return " ".join([f"{lead}{self._doubts_counted}.", *unchecked])
+
+    @property
+    def doubts(self) -> list[Notice]:
+        return [notice for notice in self.notices if notice.doubt]
+
+    @property
+    def _doubts_counted(self) -> str:
+        still_open = len(open_doubts(self.notices))
+        counted = f"; {plural(still_open, 'doubt')}" if still_open else ""
+        if still_open and self.config.strict and self.config.gated:
+            counted += f", which {'blocks' if still_open == 1 else 'block'} in strict mode"
+        if accepted := len(self.doubts) - still_open:
+            counted += f"; {plural(accepted, 'accepted doubt')}"
+        return counted
 
 
 def headline_metrics(config: Config) -> list[str]:
@@ -103,20 +120,25 @@ def assess(
     measured = Measurements.of(counts, config, earlier)
     drafts = _drafts(measured, run.as_of)
     metrics, judge = measured.table(), GxJudge()
+    found = with_acceptance([*table_doubts(measured), *notices(measured, drafts, run.as_of), *remarks], config)
     if drafts:
-        findings = described(decide(drafts, config, judge), measured, drafts)
+        decided = decide(drafts, config, judge, len(open_doubts(found)))
+        found = finding_doubts(decided, measured) + found
+        findings, outcome = described(decided, measured, drafts), decided.select(verdict()).item()
+        if config.strict:
+            findings = findings.with_columns(decided["gx_doubts"])
     else:
-        findings = no_findings()
+        findings, outcome = no_findings(), "not_gated"
         judge(findings.select(pl.col("^gx_.*$")), [])
     return Assessment(
         run=run,
         origins=origins,
         measured=measured,
         rows=rows,
-        verdict=findings.select(verdict()).item(),
+        verdict=outcome,
         metrics=metrics,
         findings=findings,
-        notices=[*notices(measured, drafts, run.as_of), *remarks],
+        notices=sorted(found, key=lambda notice: (not notice.doubt, notice.accepted)),
         fairness=fairness(measured),
         changes=changes(measured, headline_metrics(config)),
         gx_suite=judge.suite,

@@ -51,6 +51,9 @@ def _with_classes(check: Check, measured: Measurements, segments: pl.DataFrame) 
         return segments.with_columns(measured.whole_class())
     if check.classes:
         pairs = _every_pair(segments.filter("present").select("id"), measured.classes.numbers(check.classes))
+    elif measured.config.strict and metric.uses_unlabeled:
+        # A class that a segment is never given is the worst breach of a floor on selections.
+        pairs = _every_pair(segments.filter("present").select("id"), measured.classes.numbers(measured.classes.found))
     else:
         pairs = measured.occurring(unlabeled=metric.uses_unlabeled).join(segments, "id", "semi")
         value = defined(measured.model.estimate(metric, subjects_of(pairs)).value)

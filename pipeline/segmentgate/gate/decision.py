@@ -14,6 +14,8 @@ from segmentgate.phrases import printable, quoted
 
 DECIMALS = 12
 NOT_COVERED = -1
+# So many cases do not all fail to turn up by chance.
+EXPECTED_SUPPORT = 20
 
 
 @dataclass(frozen=True)
@@ -36,24 +38,29 @@ class Test:
 Judge = Callable[[pl.DataFrame, Sequence[Test]], Sequence[Sequence[int]]]
 
 
-def decide(drafts: Sequence[Draft], config: Config, judge: Judge) -> pl.DataFrame:
-    """The findings with `status`, `reason` and `allowed`, and the `gx_` columns that the judge saw."""
+def decide(drafts: Sequence[Draft], config: Config, judge: Judge, doubts: int = 0) -> pl.DataFrame:
+    """The findings with `status`, `reason`, `allowed` and `doubt`, and the `gx_` columns that the judge saw.
+
+    `doubts` counts those about the whole run that are not accepted.
+    """
     if silent := [draft.check.title for draft in drafts if not draft.findings.height]:
         raise RuntimeError(f"the check {quoted(silent)} gave no finding, so nothing shows that it was met")
-    judged = pl.col("reason").is_null()
-    totals = pl.concat(draft.findings.select("trial", "blocking", judged=judged) for draft in drafts)
-    totals = totals.group_by("trial").agg(
-        errors=(pl.col("judged") & pl.col("blocking")).sum(), all=pl.col("judged").sum()
-    )
+    totals = _totals(drafts)
     table = pl.concat(_prepared(draft, config, totals) for draft in drafts)
     tests = [test for number in range(len(drafts)) for test in _tests(number, config, table)]
     tests.append(_NOTHING_UNJUDGED)
-    breached = {outcome: np.zeros(table.height, bool) for outcome in ("failed", "uncertain", "unjudged")}
+    if config.strict:
+        table = table.with_columns(gx_doubts=((pl.col("doubted") + doubts) * pl.col("blocking")).cast(pl.Float64))
+        tests.append(_NO_OPEN_DOUBT)
+    breached = {outcome: np.zeros(table.height, bool) for outcome in ("failed", "uncertain", "unjudged", "in doubt")}
     for test, rows in zip(tests, judge(table.select(pl.col("^gx_.*$")), tests), strict=True):
         breached[test.outcome][np.asarray(rows, int)] = True
+    for test in {_NOTHING_UNJUDGED, _NO_OPEN_DOUBT}.intersection(tests):
+        if (breached[test.outcome] != (table[test.smaller] > 0).to_numpy()).any():
+            raise RuntimeError(f'Great Expectations and the findings disagree on "{test.description}"')
     failed = pl.lit(pl.Series(breached["failed"]))
     uncertain = pl.lit(pl.Series(breached["uncertain"])) & ~failed
-    inconclusive = uncertain | ~judged
+    inconclusive = uncertain | pl.col("reason").is_not_null()
     return table.with_columns(
         status=pl.when(failed)
         .then(pl.lit("failed"))
@@ -62,16 +69,17 @@ def decide(drafts: Sequence[Draft], config: Config, judge: Judge) -> pl.DataFram
         .otherwise(pl.lit("passed")),
         reason=pl.when(uncertain).then(pl.lit("uncertain")).otherwise("reason"),
         allowed=pl.when(uncertain).then("uncertain_allowed").otherwise("allowed"),
+        in_doubt=breached["in doubt"],
     ).drop("uncertain_allowed")
 
 
 def verdict() -> pl.Expr:
-    """Of the findings in a frame or a group."""
+    """Of the decided findings in a frame or a group."""
     blocks = pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")
     return (
         pl.when((blocks & (pl.col("status") == "failed")).any())
         .then(pl.lit("failed"))
-        .when(blocks.any())
+        .when((blocks | pl.col("in_doubt")).any())
         .then(pl.lit("inconclusive"))
         .when(pl.col("blocking").any())
         .then(pl.lit("passed"))
@@ -79,23 +87,59 @@ def verdict() -> pl.Expr:
     )
 
 
+def _totals(drafts: Sequence[Draft]) -> pl.DataFrame:
+    """How many findings share the allowance for false alarms. Adding a warning must not change the verdict."""
+    judged, blocking = pl.col("reason").is_null(), pl.col("blocking")
+    measured = judged | (pl.col("reason") == "low_support")
+    findings = pl.concat(draft.findings.select("trial", "blocking", "reason") for draft in drafts)
+    return findings.group_by("trial").agg(
+        error=(judged & blocking).sum(), warning=judged.sum(), with_small=(measured & blocking).sum()
+    )
+
+
+def _adjusted(draft: Draft, confidence: float, totals: pl.DataFrame, sharing: str) -> tuple[pl.Expr, pl.Expr]:
+    """The exact interval at a level that is shared among the findings (Bonferroni's). It holds the plain one."""
+    counts = totals[sharing].clip(1)
+    among = counts[0] if totals.height == 1 else draft.findings["trial"].replace_strict(totals["trial"], counts)
+    low, high = draft.measure.interval(Level(Level.of(confidence).tail / np.asarray(among), exact=True))
+    return pl.min_horizontal("low", defined(low)), pl.max_horizontal("high", defined(high))
+
+
+def _beyond_bounds(low: pl.Expr, high: pl.Expr) -> pl.Expr:
+    lower, upper = (pl.col(bound).round(DECIMALS) for bound in ("min", "max"))
+    return ((high.round(DECIMALS) < lower) | (low.round(DECIMALS) > upper)).fill_null(False)
+
+
+def _with_doubts(draft: Draft, config: Config, totals: pl.DataFrame) -> pl.DataFrame:
+    """Say which findings are let through, and which of those should not be."""
+    evidence, reason = config.evidence_for(draft.check), pl.col("reason")
+    allowed = reason.is_in(list(evidence.allow)).fill_null(False) & reason.is_null().any().over("trial")
+    findings = draft.findings.with_columns(allowed=allowed)
+    let_through = pl.col("allowed") & pl.col("blocking")
+    proven = let_through & (reason == "low_support") & _beyond_bounds(pl.col("low"), pl.col("high"))
+    if findings.select(proven.any()).item():  # The exact interval is dear, and seldom needed.
+        proven &= _beyond_bounds(*_adjusted(draft, evidence.confidence, totals, "with_small"))
+    expected = pl.max_horizontal("expected", "support")
+    silent = let_through & (reason == "undefined") & pl.col("own_value").is_null() & (expected >= EXPECTED_SUPPORT)
+    # Proof needs no minimum of support, so the judge gets such a finding like any other.
+    convicted = proven & config.strict & ~pl.col("breach_accepted")
+    return findings.with_columns(
+        doubt=pl.when(proven).then(pl.lit("proven_breach")).when(silent).then(pl.lit("unexpected_undefined")),
+        doubted=silent & config.strict & ~pl.col("undefined_accepted"),
+        expected=expected,
+        reason=pl.when(~convicted).then(reason),
+        allowed=pl.col("allowed") & ~convicted,
+    )
+
+
 def _prepared(draft: Draft, config: Config, totals: pl.DataFrame) -> pl.DataFrame:
-    evidence, findings = config.evidence_for(draft.check), draft.findings
-    judged = pl.col("reason").is_null()
+    evidence, judged = config.evidence_for(draft.check), pl.col("reason").is_null()
     low = high = proof_low = proof_high = pl.col("value")
     if evidence.decide_by == "interval":
-        # Warnings do not count against the errors: adding one must not change the verdict.
-        sharing = totals["errors" if draft.check.severity == "error" else "all"].clip(1)
-        among = (
-            findings["trial"].replace_strict(totals["trial"], sharing).to_numpy() if totals.height > 1 else sharing[0]
-        )
-        ends = draft.measure.interval(Level(Level.of(evidence.confidence).tail / among, exact=True))
         low, high = pl.col("low"), pl.col("high")
-        proof_low, proof_high = pl.min_horizontal(low, defined(ends[0])), pl.max_horizontal(high, defined(ends[1]))
-    allowed = pl.col("reason").is_in(list(evidence.allow)).fill_null(False) & judged.any().over("trial")
+        proof_low, proof_high = _adjusted(draft, evidence.confidence, totals, draft.check.severity)
     compared = {"low": low, "high": high, "proof_low": proof_low, "proof_high": proof_high}
-    return findings.with_columns(
-        allowed=allowed,
+    return _with_doubts(draft, config, totals).with_columns(
         uncertain_allowed=pl.lit("uncertain" in evidence.allow),
         **{f"gx_{name}": column.round(DECIMALS) for name, column in compared.items()},
         **{f"gx_{bound}": pl.col(bound).round(DECIMALS) for bound in ("min", "max")},
@@ -103,7 +147,7 @@ def _prepared(draft: Draft, config: Config, totals: pl.DataFrame) -> pl.DataFram
             f"gx_{bound}_check": pl.when(judged, pl.col(bound).is_not_null()).then("check").otherwise(NOT_COVERED)
             for bound in ("min", "max")
         },
-        gx_unjudged=(~judged & ~allowed & pl.col("blocking")).cast(pl.Float64),
+        gx_unjudged=(~judged & ~pl.col("allowed") & pl.col("blocking")).cast(pl.Float64),
         gx_zero=pl.lit(0.0),
     )
 
@@ -136,6 +180,7 @@ def _tests(number: int, config: Config, table: pl.DataFrame) -> list[Test]:
 _NOTHING_UNJUDGED = Test(
     "gx_zero", "gx_unjudged", "gx_zero", 0, "unjudged", True, "Each finding that can block was judged, or is allowed."
 )
+_NO_OPEN_DOUBT = Test("gx_zero", "gx_doubts", "gx_zero", 0, "in doubt", True, "Each doubt is accepted.")
 
 
 def polars_judge(table: pl.DataFrame, tests: Sequence[Test]) -> list[Sequence[int]]:

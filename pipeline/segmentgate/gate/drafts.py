@@ -52,6 +52,9 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
         },
         reference_support=pl.Series(other.support).cast(pl.Int64) if other else pl.lit(None, pl.Int64),
         **_bounds(check, measured, as_of),
+        expected=_expected_support(subjects, check, measured),
+        breach_accepted=accepted("proven_breach", measured),
+        undefined_accepted=accepted("unexpected_undefined", measured),
     )
     missing = _missing(check, measured)
     unmeasured = ("value", "low", "high", "reference_value")
@@ -65,6 +68,9 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
         "min",
         "max",
         "override",
+        "expected",
+        "breach_accepted",
+        "undefined_accepted",
         *counted,
         *(pl.when(~missing).then(name) for name in unmeasured),
         check=pl.lit(number, pl.Int32),
@@ -106,6 +112,26 @@ def _measured(
     subjects = with_named_reference(subjects, check, measured)
     sides = (model.estimate(metric, who(subjects, ids)) for ids in ("id", "reference"))
     return subjects, independent(check.kind, *sides)
+
+
+def _expected_support(subjects: pl.DataFrame, check: Check, measured: Measurements) -> pl.Expr:
+    """The support that each segment would have at the whole table's rate."""
+    if "undefined" not in measured.config.evidence_for(check).allow:
+        return pl.lit(None, pl.Float64)
+    metric, rows = METRICS[check.metric], pl.sum_horizontal("rows", "unlabeled")
+    wholes = measured.segments.filter(segmentation=0).select("id", total=rows)[subjects["trial"]]
+    classes = subjects["class"].clip(0) if metric.per_class else subjects["class"]
+    support = measured.model.estimate(metric, Subjects(wholes["id"].to_numpy(), classes.to_numpy())).support
+    return rows * pl.Series(support / wholes["total"].to_numpy()).fill_nan(0)
+
+
+def accepted(doubt: str, measured: Measurements) -> pl.Expr:
+    """Selects the segments in which the config accepts a doubt."""
+    places = [item.where for item in measured.config.accept if item.doubt == doubt]
+    if None in places:
+        return pl.lit(True)
+    matches = (having(where, measured.config, measured.counts, exactly=False) for where in places if where)
+    return pl.any_horizontal(False, *matches)
 
 
 def _missing(check: Check, measured: Measurements) -> pl.Expr:

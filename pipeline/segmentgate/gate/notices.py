@@ -1,39 +1,68 @@
-"""Things worth a reader's attention that do not change the verdict."""
+"""Things worth a reader's attention. Those that put a pass in question are doubts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from pathlib import Path
 
 import polars as pl
 
+from segmentgate.config.doubts import DOUBTS
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import key
+from segmentgate.counting.engines import Counted
 from segmentgate.counting.score_counter import MAX_UNASKED_ROWS, MAX_UNASKED_SEGMENTS
 from segmentgate.gate.drafts import Draft, expired
-from segmentgate.metrics.classes import NO_CLASS, POSITIVE
+from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.segments import stored
 from segmentgate.phrases import decimal, plural, quoted, quoted_values, segment_name, segmentation_name
+
+_RERUN = "Check that their predictions were written."
 
 
 @dataclass(frozen=True)
 class Notice:
     code: str
     message: str
+    accepted: bool = False
+    # For a doubt: the item of `accept` that would accept it, where its code alone would accept too much.
+    acceptance: str | None = None
+
+    @property
+    def doubt(self) -> bool:
+        return self.code in DOUBTS
+
+    @property
+    def text(self) -> str:
+        """The message and, for a doubt, how to accept it."""
+        if not self.doubt:
+            return self.message
+        if self.accepted:
+            return f"{self.message} The config accepts this."
+        return f"{self.message} If it is expected, add `{self.acceptance or self.code}` to `accept`."
 
 
 def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> list[Notice]:
     return [
         *_accuracy_paradox(measured),
-        *_absent_positive(measured),
-        *_no_shared_class(measured),
         *_overrides(drafts, as_of),
+        *_unchecked_segments(measured.config),
         *_unchecked_requirements(measured.config),
         *_own_baseline(measured.config),
         *_similar_segments(measured),
-        *_selection(measured, as_of),
+        *selection_notices(measured, as_of),
         *_scores_left_out(measured),
     ]
+
+
+def unread_notices(counted: Counted) -> list[Notice]:
+    """What the input holds besides the files that were counted."""
+    found = [Notice("unread_files", sentence) for sentence in counted.unread]
+    if skipped := counted.skipped_files:
+        message = f"{plural(len(skipped), 'file')} in the input, neither Parquet nor CSV by name, went unread: "
+        found.append(Notice("skipped_files", f"{message}{quoted((Path(name).name for name in skipped), most=3)}."))
+    return found
 
 
 def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
@@ -53,23 +82,12 @@ def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
         )
 
 
-def _absent_positive(measured: Measurements) -> Iterator[Notice]:
-    classes = measured.classes
-    if classes.binary and classes.keys[POSITIVE] not in classes.found:
-        holders = "label or prediction" if measured.config.prediction_column else "label"
-        yield Notice("positive_absent", f"No {holders} is {quoted([classes.names[POSITIVE]])}. Check `positive`.")
-
-
-def _no_shared_class(measured: Measurements) -> Iterator[Notice]:
-    cells, names = measured.model.cells.filter(pl.col("id") == 0, pl.col("label") != NO_CLASS), measured.classes.names
-    labels, predictions = set(cells["label"].unique()), set(cells["prediction"].unique())
-    if not measured.config.binary and labels and not labels & predictions:
-        labelled, predicted = (quoted((names[n] for n in sorted(side)), most=3) for side in (labels, predictions))
-        yield Notice(
-            "no_shared_class",
-            f"No predicted class is among the labels: the labels are {labelled}, and the predictions are "
-            f"{predicted}. Spell the classes alike in both columns.",
-        )
+def _unchecked_segments(config: Config) -> Iterator[Notice]:
+    covered = {columns for check in config.checks if not check.only for columns in config.scope(check)}
+    unchecked = [columns for columns in config.segments if columns and frozenset(columns) not in covered]
+    if config.checks and unchecked:
+        names = dict.fromkeys(map(segmentation_name, unchecked))
+        yield Notice("unchecked_segments", f"No check covers the segments of {quoted(names, most=5)}.")
 
 
 def _unchecked_requirements(config: Config) -> Iterator[Notice]:
@@ -120,7 +138,7 @@ def _similar_segments(measured: Measurements) -> Iterator[Notice]:
             )
 
 
-def _selection(measured: Measurements, as_of: date) -> Iterator[Notice]:
+def selection_notices(measured: Measurements, as_of: date) -> Iterator[Notice]:
     config, counts = measured.config, measured.counts
     if not counts.kept_values:  # Saved counts were selected by their own runs.
         return
@@ -128,7 +146,9 @@ def _selection(measured: Measurements, as_of: date) -> Iterator[Notice]:
         first, _ = config.window.span(as_of)
         days = (str(first + timedelta(offset)) for offset in range(config.window.days))
         if empty := [day for day in days if (None, day) not in counts.kept_values]:
-            yield Notice("empty_days", f"{plural(len(empty), 'day')} of the window had no rows: {quoted(empty)}.")
+            yield Notice(
+                "empty_days", f"{plural(len(empty), 'day')} of the window had no rows: {quoted(empty)}. {_RERUN}"
+            )
     for column, values in config.filter.items():
         if unused := [
             text for text in values if (column, stored({column: text}, counts)[column]) not in counts.kept_values

@@ -58,7 +58,9 @@ def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
         segments.filter(test)["id"].to_list() for test in (present & ~earlier & shared, earlier & ~present)
     )
     rows = _gained_and_lost(measured.model.cells) if config.paired else None
-    return Changes(pl.concat(frames).sort("id", maintain_order=True), rows, appeared, vanished)
+    # A baseline without scores has no area: what was not measured must not read as "no worse".
+    compared_at_all = pl.col("difference").is_not_null().any().over("metric")
+    return Changes(pl.concat(frames).filter(compared_at_all).sort("id", maintain_order=True), rows, appeared, vanished)
 
 
 def _gained_and_lost(cells: pl.DataFrame) -> pl.DataFrame:

@@ -1,7 +1,7 @@
 """Which classes the counts hold, and whether they fit the task."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -33,7 +33,7 @@ class Classes:
             return (class_key(text) == self.keys[POSITIVE]).cast(pl.Int32)
         return class_key(text).replace_strict(self.keys, range(len(self.keys)), return_dtype=pl.Int32)
 
-    def numbers(self, texts: Sequence[str]) -> list[int]:
+    def numbers(self, texts: Iterable[str]) -> list[int]:
         return sorted({self.keys.index(key) for key in class_keys(texts)})
 
     def name(self, number: pl.Expr) -> pl.Expr:

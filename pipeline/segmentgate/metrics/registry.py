@@ -5,7 +5,7 @@ Formulas use plain arithmetic on arrays, so that validating a config imports no 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 
@@ -69,6 +69,8 @@ class Metric:
     higher_is_better: bool | None = True
     lowest: float = 0
     uses_unlabeled: bool = False
+    # Whether it looks good in a table that has lost one of its true classes.
+    flattered_by_one_class: bool = False
 
     def method(self, task: str) -> Share | Formula | Average | Area | None:
         return self.binary if task == "binary" else self.multiclass
@@ -180,4 +182,5 @@ _METRICS = [
     Metric("roc_auc", "the chance that a positive outscores a negative, a tie counting half", Area(), None, _RARER),
     Metric("average_precision", "the mean precision at each positive's score", Area(), None, _RARER),
 ]
-METRICS = {metric.name: metric for metric in _METRICS}
+_FLATTERED = ("precision", "npv", "f1", "f2", "f0_5")
+METRICS = {metric.name: replace(metric, flattered_by_one_class=metric.name.endswith(_FLATTERED)) for metric in _METRICS}

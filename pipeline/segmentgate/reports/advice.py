@@ -5,10 +5,9 @@ from dataclasses import asdict
 
 from segmentgate.advice.discover import Discovery
 from segmentgate.advice.tune import Limit, Need, Tuning
-from segmentgate.config.fields import number_text
-from segmentgate.phrases import decimal, plural, printable, quoted
-from segmentgate.reports.digest import Passage, finding_passages
-from segmentgate.reports.document import Json, about_run
+from segmentgate.phrases import decimal, number_text, plural, printable, quoted
+from segmentgate.reports.digest import Passage, doubt_passage, finding_passages
+from segmentgate.reports.document import Json, about_run, notice_entries
 from segmentgate.versions import FORMAT_VERSION
 
 CONFIRM_ELSEWHERE = "A threshold chosen on these rows is fitted to them: confirm it with `segmentgate run` on others."
@@ -38,12 +37,17 @@ def tune_headline(tuning: Tuning) -> str:
 
 def tune_passages(tuning: Tuning) -> list[Passage]:
     tried = plural(len(tuning.thresholds), "threshold") + (" tried: every score" if tuning.every_score else " tried")
+    doubts = list(filter(None, [doubt_passage(tuning.result)]))
     if not tuning.passing:
+        missed = [each for each in finding_passages(tuning.result, 5) if each.kind in ("failed", "inconclusive")]
+        if not missed:
+            return [*doubts, Passage("failed", f"Only doubts block ({tried})", ["Mend or accept them, and try again."])]
         conflict = "; ".join(map(_need, tuning.conflict)) or "each finding passes somewhere, but never all together"
-        missed = finding_passages(tuning.result, 5)[0]
+        nearest = f"The nearest miss, at {number_text(tuning.threshold)}"
         return [
+            *doubts,
             Passage("failed", f"The conflict ({tried})", [f"{conflict}."]),
-            Passage("failed", f"The nearest miss, at {number_text(tuning.threshold)}", missed.sentences, missed.more),
+            Passage("failed", nearest, missed[0].sentences, missed[0].more),
         ]
     ranges = []
     for span in tuning.passing:
@@ -56,6 +60,7 @@ def tune_passages(tuning: Tuning) -> list[Passage]:
     if tuning.tightest and tuning.room is not None and 0 <= tuning.room < float("inf"):
         there.append(f"The tightest finding, {_where(tuning.tightest)}, has {decimal(tuning.room)} to spare.")
     return [
+        *doubts,
         Passage("passed", f"The gate passes ({tried})", [ranges[at] for at in sorted(shown)], len(ranges) - len(shown)),
         Passage("passed", f"At {number_text(tuning.threshold)}", [*there, CONFIRM_ELSEWHERE]),
     ]
@@ -95,6 +100,7 @@ def tune_document(tuning: Tuning) -> Json:
         },
         "thresholds_tried": len(tuning.thresholds),
         "every_score_tried": tuning.every_score,
+        "notices": notice_entries(tuning.result),
         "run": about_run(tuning.result),
         "rows": asdict(tuning.result.rows),
     }

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
+from segmentgate.gate.doubts import open_doubts
 from segmentgate.gate.findings import standing
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.fairness import Fairness, Gap
@@ -15,6 +16,7 @@ from segmentgate.phrases import decimal, plural, printable, quoted, segment_name
 VERDICTS = {"passed": "Passed", "failed": "Failed", "inconclusive": "Inconclusive", "not_gated": "Not gated"}
 _NAME_WIDTH = 80
 _SENTENCE_WIDTH = 400
+_DOUBT_WIDTH = 1_000
 _REMEDIES = {
     "missing": "Check why its rows did not arrive, or stop asking for it.",
     "invalid_rows": "Mend the rows that the model gave no answer for.",
@@ -105,6 +107,14 @@ def finding_passages(result: Assessment, most: int) -> list[Passage]:
     return passages
 
 
+def obstacles(result: Assessment, most: int) -> list[str]:
+    """What stands between the result and a pass: the doubts that block, then the worst findings that do."""
+    doubts = open_doubts(result.notices) if result.config.strict else []
+    passages = [passage for passage in finding_passages(result, most) if passage.kind in ("failed", "inconclusive")]
+    findings = passages[0].sentences if passages else []
+    return [*(printable(notice.text, _DOUBT_WIDTH) for notice in doubts), *findings]
+
+
 def _sentence(message: str, name: str, class_name: str | None, comparison: dict[str, Any] | None) -> str:
     """A finding's message with its names shortened, so that a long name cannot push out the counts and the bound."""
     reference = segment_name(json.loads(comparison["reference"] or "{}")) if comparison else None
@@ -148,7 +158,9 @@ def baseline_passage(result: Assessment, most: int) -> Passage | None:
             f"{name_of(result, drop['id'])}: {drop['metric']} went from {decimal(drop['baseline'])} to "
             f"{decimal(drop['value'])} (support {drop['support']:,}){'' if drop['sure'] else ', within chance'}."
         )
-    if not worse.height:
+    if not changes.metrics.height:
+        sentences.append("No metric could be compared.")
+    elif not worse.height:
         sentences.append(f"No segment is worse in {', '.join(changes.metrics['metric'].unique(maintain_order=True))}.")
     for word, ids in (("Appeared", changes.appeared), ("Vanished", changes.vanished)):
         sentences += [f"{word}: {listed(result, ids)}."] if ids else []
@@ -210,5 +222,13 @@ def override_passage(result: Assessment, most: int) -> Passage | None:
 
 
 def notice_passage(result: Assessment, most: int) -> Passage | None:
-    sentences = [printable(notice.message, _SENTENCE_WIDTH) for notice in result.notices]
+    sentences = [printable(notice.text, _SENTENCE_WIDTH) for notice in result.notices if not notice.doubt]
     return Passage("notices", "Notices", sentences[:most], max(len(sentences) - most, 0)) if sentences else None
+
+
+def doubt_passage(result: Assessment) -> Passage | None:
+    """Never cut short: each may be the reason not to sign."""
+    sentences = [printable(f"{notice.code}: {notice.text}", _DOUBT_WIDTH) for notice in result.doubts]
+    lenient = not result.config.strict and open_doubts(result.notices)
+    remedies = ["Doubts block a pass only with `strict: true`."] if lenient else []
+    return Passage("doubts", "Doubts", sentences, remedies=remedies) if sentences else None

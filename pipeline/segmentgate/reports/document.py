@@ -63,9 +63,17 @@ def report(result: Assessment) -> Json:
         "findings": list(_findings(findings if truncated else result.findings)),
         "fairness": _fairness(result),
         "baseline": _baseline(result),
-        "notices": [asdict(notice) for notice in result.notices],
+        "notices": notice_entries(result),
         "truncated": truncated,
     }
+
+
+def notice_entries(result: Assessment) -> list[Json]:
+    return [
+        {"code": notice.code, "message": notice.text, "doubt": notice.doubt}
+        | ({"accepted": notice.accepted} if notice.doubt else {})
+        for notice in result.notices
+    ]
 
 
 def _findings(findings: pl.DataFrame) -> Iterator[Json]:

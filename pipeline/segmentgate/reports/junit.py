@@ -20,6 +20,8 @@ def write_junit(result: Assessment, file: BinaryIO) -> None:
     _add_verdict(root, result)
     listed = result.findings.filter(pl.col("rank") < _MAX_CASES).sort("number", "rank")
     suite_names = Counter(["verdict"])
+    if result.doubts:
+        _add_doubts(_add_suite(root, _distinct("doubts", suite_names), result), result)
     for findings in listed.partition_by("number"):
         suite, case_names = _add_suite(root, _distinct(findings["check"][0], suite_names), result), Counter[str]()
         for name, class_name, kind, message in findings.select("name", "class", standing(), "message").rows():
@@ -37,6 +39,18 @@ def _distinct(name: str, taken: Counter[str]) -> str:
     return name if taken[name] == 1 else f"{name} ({taken[name]})"
 
 
+def _without_dots(name: str) -> str:
+    """Jenkins splits a class name at its last dot, so a look-alike stands in for each."""
+    return name.replace(".", "\u2024")
+
+
+def _add_doubts(suite: Element, result: Assessment) -> None:
+    names, blocks = Counter[str](), result.config.strict and result.config.gated
+    for notice in result.doubts:
+        kind = "inconclusive" if blocks and not notice.accepted else "warning"
+        _add_case(suite, _distinct(notice.code, names), kind, notice.text)
+
+
 def _add_verdict(root: Element, result: Assessment) -> None:
     left_out = result.findings.height - _MAX_CASES
     summary = result.summary + (f" The best {left_out:,} findings are not listed." if left_out > 0 else "")
@@ -51,7 +65,8 @@ def _add_suite(root: Element, name: str, result: Assessment) -> Element:
 
 
 def _add_case(suite: Element, name: str, kind: str, message: str) -> Element:
-    case = SubElement(suite, "testcase", classname=f"segmentgate.{suite.get('name')}", name=name, time="0")
+    class_name = f"segmentgate.{_without_dots(suite.attrib['name'])}"
+    case = SubElement(suite, "testcase", classname=class_name, name=name, time="0")
     message = shortened(message, 1000)
     if _OUTCOMES.get(kind) == "failure":
         SubElement(case, "failure", type=kind, message=message).text = message

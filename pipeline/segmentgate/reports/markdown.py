@@ -36,7 +36,9 @@ def _passage(passage: Passage | None) -> Iterator[str]:
 
 
 def _lines(result: Assessment, most: int) -> Iterator[str]:
-    yield f"{MARK}\n## segmentgate: {digest.VERDICTS[result.verdict]}\n\n{result.summary} {digest.row_account(result)}"
+    yield f"{MARK}\n## segmentgate: {digest.VERDICTS[result.verdict]}\n"
+    yield f"{_escaped(result.summary)} {digest.row_account(result)}"
+    yield from _passage(digest.doubt_passage(result))
     for passage in digest.finding_passages(result, most):
         yield from _passage(passage)
     for write in (digest.baseline_passage, digest.override_passage, digest.notice_passage):

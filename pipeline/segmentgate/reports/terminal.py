@@ -17,6 +17,7 @@ STYLES = {
     "failed": "red",
     "inconclusive": "yellow",
     "warning": "yellow",
+    "doubts": "yellow",
     "error": "red",
     "not_gated": "blue",
     "not judged": "dim",
@@ -30,6 +31,7 @@ def summary(result: Assessment) -> Iterator[RenderableType]:
     verdict = Text(digest.VERDICTS[result.verdict].upper(), f"bold {STYLES[result.verdict]}")
     yield Text.assemble(verdict, "  ", result.summary)
     yield Text(digest.row_account(result), "dim")
+    yield from passage_lines(digest.doubt_passage(result))
     yield from _section(_matrix(result))
     yield from _section(*_segments(result))
     for passage in digest.finding_passages(result, max(_SENTENCES.values())):

@@ -33,8 +33,11 @@ def opening(result: Assessment) -> Opening:
     headline, allowed = digest.VERDICTS[result.verdict], result.count("inconclusive", allowed=True)
     if result.verdict == "passed" and allowed:
         headline += f", with {plural(allowed, 'finding')} not judged"
+    if result.verdict == "passed" and result.doubts:
+        headline += f"{' and' if allowed else ', with'} {plural(len(result.doubts), 'doubt')}"
     others = (digest.baseline_passage, digest.override_passage, digest.notice_passage)
     passages = [
+        digest.doubt_passage(result),
         *(_reconciled(passage, allowed) for passage in digest.finding_passages(result, _SENTENCES)),
         *(write(result, _SENTENCES) for write in others),
     ]

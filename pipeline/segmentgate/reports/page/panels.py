@@ -6,11 +6,10 @@ from typing import Any
 import polars as pl
 
 from segmentgate.config.checks import Check
-from segmentgate.config.fields import number_text
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import STANDINGS, standing
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import plural
+from segmentgate.phrases import number_text, plural
 from segmentgate.reports.page.scales import Scale
 
 _MOST_PANELS = 100

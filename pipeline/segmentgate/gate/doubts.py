@@ -1,0 +1,231 @@
+"""What puts a pass in question. Under `strict`, a doubt that the config does not accept blocks."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import polars as pl
+
+from segmentgate.config.model import Config
+from segmentgate.counting.values import class_key
+from segmentgate.gate.drafts import accepted
+from segmentgate.gate.notices import Notice
+from segmentgate.metrics.classes import NO_CLASS, POSITIVE
+from segmentgate.metrics.intervals import Level, binomial
+from segmentgate.metrics.measurements import Measurements, subjects_of
+from segmentgate.metrics.model import Model
+from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import as_yaml, decimal, plural, printable, quoted
+
+_NAMED = 3
+_MISSING = re.compile(r"n/?a|#n/a|<na>|nan|nat|null|none|nil|\\n|\?|-|missing|-100|-99+")
+_LISTED = re.compile(r".+\|.+|\[.*\]|\{.*\}|\(['\"].*\)")
+
+
+def table_doubts(measured: Measurements) -> list[Notice]:
+    """Those that hold whatever the findings say."""
+    return [
+        *_absent_positive(measured),
+        *_no_shared_class(measured),
+        *_suspect_classes(measured),
+        *_merged_classes(measured),
+        *_one_true_class(measured),
+        *_reversed_score(measured),
+        *_unlabeled_segments(measured),
+        *_baseline_rows(measured),
+    ]
+
+
+def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> list[Notice]:
+    """Of the findings that `evidence.allow` lets through, those that it should not."""
+    doubted = decided.drop_nulls("doubt").with_columns(class_name=measured.classes.name(pl.col("class")))
+    breaches = doubted.filter(doubt="proven_breach").sort("support", descending=True, maintain_order=True)
+    silent = doubted.filter(doubt="unexpected_undefined").sort("expected", descending=True, maintain_order=True)
+
+    def subject(finding: dict[str, Any]) -> str:
+        check = measured.config.checks[finding["check"]]
+        return check.subject + (f" of class {quoted([finding['class_name']])}" if finding["class_name"] else "")
+
+    return [
+        *_in_segments(
+            "proven_breach",
+            breaches,
+            measured,
+            lambda row: f"{subject(row)} is {decimal(row['value'], 2)} on {plural(row['support'], 'case')}",
+            "That is under `min_support`, and still proves a breach. Mend the model there.",
+        ),
+        *_in_segments(
+            "unexpected_undefined",
+            silent,
+            measured,
+            lambda row: f"{subject(row)} is undefined, where about {row['expected']:,.0f} cases were to be expected",
+            "Check that labels arrive there, and that the model answers.",
+        ),
+    ]
+
+
+def with_acceptance(notices: Sequence[Notice], config: Config) -> list[Notice]:
+    """Marks the doubts that the config accepts wherever they arise."""
+    known = {item.doubt for item in config.accept if item.where is None}
+    return [replace(notice, accepted=True) if notice.code in known else notice for notice in notices]
+
+
+def open_doubts(notices: Sequence[Notice]) -> list[Notice]:
+    return [notice for notice in notices if notice.doubt and not notice.accepted]
+
+
+def _in_segments(
+    code: str, found: pl.DataFrame, measured: Measurements, seen: Callable[[dict[str, Any]], str], advice: str
+) -> Iterator[Notice]:
+    """One notice for the segments where the doubt is open, and one for those where it is accepted."""
+    segments = measured.segments.select("name", "segment", accepted=accepted(code, measured))
+    located = found.hstack(segments[found["id"]])
+    for is_accepted in (False, True):
+        part = located.filter(accepted=is_accepted)
+        if not part.height:
+            continue
+        cases = [f"{printable(row['name'], 80)}: {seen(row)}" for row in part.head(_NAMED).to_dicts()]
+        more = f"; and {part.height - _NAMED:,} more" if part.height > _NAMED else ""
+        # The widest segment: accepting it accepts its crossings too.
+        where = min(map(json.loads, part["segment"].head(100)), key=len)
+        acceptance = as_yaml({"doubt": code, "where": where}) if where else None
+        yield Notice(code, f"{'; '.join(cases)}{more}. {advice}", is_accepted, acceptance)
+
+
+def _labelled_cells(model: Model) -> pl.DataFrame:
+    return model.cells.filter(pl.col("id") == 0, pl.col("label") != NO_CLASS)
+
+
+def _absent_positive(measured: Measurements) -> Iterator[Notice]:
+    classes = measured.classes
+    if classes.binary and classes.keys[POSITIVE] not in classes.found:
+        holders = "label or prediction" if measured.config.prediction_column else "label"
+        yield Notice("positive_absent", f"No {holders} is {quoted([classes.names[POSITIVE]])}. Check `positive`.")
+
+
+def _no_shared_class(measured: Measurements) -> Iterator[Notice]:
+    cells, names = _labelled_cells(measured.model), measured.classes.names
+    labels, predictions = set(cells["label"].unique()), set(cells["prediction"].unique())
+    if not measured.config.binary and labels and not labels & predictions:
+        labelled, predicted = (quoted((names[n] for n in sorted(side)), most=3) for side in (labels, predictions))
+        yield Notice(
+            "no_shared_class",
+            f"No predicted class is among the labels: the labels are {labelled}, and the predictions are "
+            f"{predicted}. Spell the classes alike in both columns.",
+        )
+
+
+def _suspect_classes(measured: Measurements) -> Iterator[Notice]:
+    classes = measured.classes
+    names = {key: name for key, name in zip(classes.keys, classes.names, strict=True) if key in classes.found}
+
+    def is_list(key: str) -> bool:
+        # A comma may be part of a name, unless it stands between other classes.
+        members = {member.strip() for member in re.split("[,;]", key)}
+        return bool(_LISTED.fullmatch(key)) or (len(members) > 1 and members <= names.keys())
+
+    if missing := [name for key, name in names.items() if _MISSING.fullmatch(key)]:
+        yield Notice(
+            "suspect_classes",
+            f"{quoted(missing, most=_NAMED)} counted as a class, and may be a missing value. Leave such values blank.",
+        )
+    if lists := [name for key, name in names.items() if is_list(key)]:
+        yield Notice(
+            "suspect_classes",
+            f"{quoted(lists, most=_NAMED)} counted as one class, and may be a list of them. Give each row one class.",
+        )
+
+
+def _merged_classes(measured: Measurements) -> Iterator[Notice]:
+    label = pl.col("label")
+    spellings = measured.counts.cells[()].select(label.drop_nulls().unique().sort())
+    # Nobody tells two classes apart by `true` and `TRUE`.
+    merged = spellings.filter(label.str.to_lowercase().is_duplicated(), ~class_key(label).is_in(["0", "1"]))
+    if merged.height:
+        yield Notice(
+            "merged_classes",
+            f"The labels {quoted(merged.sort(label.str.to_lowercase(), label)['label'], most=6)} differ only in "
+            "letter case, and counted as the same class. Spell each class in one way.",
+        )
+
+
+def _one_true_class(measured: Measurements) -> Iterator[Notice]:
+    blocking = [check.metric for check in measured.config.checks if check.severity == "error"]
+    flattered = [name for name in dict.fromkeys(blocking) if METRICS[name].flattered_by_one_class]
+    labels = _labelled_cells(measured.model)["label"].unique()
+    if flattered and len(labels) == 1:
+        yield Notice(
+            "one_true_class",
+            f"Every labelled row is {quoted([measured.classes.names[labels[0]]])}, which flatters "
+            f"{' and '.join(flattered)}. Check that a join or a filter did not drop the other rows.",
+        )
+
+
+def _reversed_score(measured: Measurements) -> Iterator[Notice]:
+    if not measured.counts.scores:
+        return
+    whole = subjects_of(measured.segments.head(1).select("id", measured.whole_class()))
+    for owner, model in (("The score", measured.model), ("The baseline's score", measured.baseline)):
+        if model is None:
+            continue
+        area = model.estimate(METRICS["roc_auc"], whole)
+        _, high = area.interval(Level.of(measured.config.evidence.confidence))
+        if area.support[0] and high[0] < 0.5:
+            yield Notice(
+                "reversed_score",
+                f"{owner} ranks negatives above positives: its roc_auc is {decimal(area.value[0], 2)}. "
+                "Check that it is the score of the class `positive`.",
+            )
+
+
+def _unlabeled_segments(measured: Measurements) -> Iterator[Notice]:
+    config, present = measured.config, measured.segments.filter("present")
+    sized = present.select("id", "unlabeled", total=pl.sum_horizontal("rows", "invalid", "unlabeled"))
+    past = sized.with_columns(share=pl.col("unlabeled") / pl.col("total")).filter(
+        pl.col("share") > config.max_unlabeled
+    )
+    if not past.height:
+        return
+    unlabeled, total = (past[name].to_numpy().astype(float) for name in ("unlabeled", "total"))
+    tail = Level.of(config.evidence.confidence).tail / present.height
+    low, _ = binomial(unlabeled, total - unlabeled, Level(tail, exact=True))
+    yield from _in_segments(
+        "unlabeled_segment",
+        past.filter(pl.Series(low > config.max_unlabeled)).sort("share", descending=True, maintain_order=True),
+        measured,
+        lambda row: f"{row['unlabeled']:,} of {plural(row['total'], 'row')} have no label",
+        f"That is past `max_unlabeled` ({config.max_unlabeled:g}), and the rest may not be typical. Label them.",
+    )
+
+
+def _baseline_rows(measured: Measurements) -> Iterator[Notice]:
+    config, baseline = measured.config, measured.baseline
+    if not (baseline and config.baseline_run and any(check.against == "baseline" for check in config.checks)):
+        return
+    now, then = (
+        model.cells.group_by("id", "label").agg(pl.col("rows").sum()).sort("id", "label")
+        for model in (measured.model, baseline)
+    )
+    # A segment that only one run has is `missing`, or is no business of the checks.
+    shared = now.join(then, "id", "semi")["id"].implode()
+    differing = pl.concat([now, then]).filter(pl.col("id").is_in(shared), pl.struct(pl.all()).is_unique())
+    if not differing.height:
+        return
+    segment = differing["id"].min()
+
+    def counted(rows: pl.DataFrame) -> str:
+        own, names = rows.filter(id=segment), measured.classes.names
+        labels = [
+            f"{count:,} {'unlabeled' if label == NO_CLASS else quoted([names[label]])}"
+            for _, label, count in own.sort("label", descending=measured.classes.binary).head(4).rows()
+        ]
+        return f"{plural(int(own['rows'].sum()), 'row')} ({', '.join(labels)}{', ...' if own.height > 4 else ''})"
+
+    where = f" in {printable(measured.segments['name'][segment], 80)}" if segment else ""
+    yield Notice(
+        "baseline_rows_differ",
+        f"This run counted {counted(now)}{where}, and the baseline run {counted(then)}. "
+        "A model looks better without its hard rows: score both on the same rows.",
+    )
