@@ -171,6 +171,7 @@ def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pru
     for schema, runs in layouts.values():
         kept = _unpruned(runs, prune)
         table.pruned_rows += sum(run.rows for run in runs) - sum(run.rows for run in kept)
+        table.mark_skipped({run.file.identity for run in runs} - {run.file.identity for run in kept})
         # Only now: an old partition that is skipped may well lack a column that was added since.
         if kept:
             located = locate(wanted, schema.names, list(kept[0].file.partitions), kept[0].file.location)

@@ -1,7 +1,7 @@
 """What every source offers the counting engines."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, TypeVar
 
 import polars as pl
@@ -13,6 +13,9 @@ from segmentgate.phrases import plural, quoted, suggestion
 # What Polars raises on bytes that it cannot decode. A panic is no `Exception`.
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 NO_ROWS = "the input has no rows, so there is nothing to judge. Check that the job before this one wrote them."
+
+# Starts the fingerprint of what `filter` or `window` left unread, going by its partition.
+SKIPPED = "skipped:"
 
 # Column names to read, each with the place in the config that asks for it.
 Wanted = Mapping[str, str]
@@ -30,6 +33,10 @@ class InputFile:
     modified: str | None = None
     rows: int | None = None
     fingerprint: str | None = None
+
+    @property
+    def skipped(self) -> bool:
+        return (self.fingerprint or "").startswith(SKIPPED)
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,9 @@ class Table:
         """How many rows there are, where that is known before reading them."""
         counts = [file.rows for file in self.files]
         return None if None in counts else sum(filter(None, counts))
+
+    def mark_skipped(self, paths: set[str]) -> None:
+        self.files = [replace(file, fingerprint=SKIPPED) if file.path in paths else file for file in self.files]
 
 
 def raw(name: str) -> str:
