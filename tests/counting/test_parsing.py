@@ -129,3 +129,9 @@ def test_what_is_no_date_is_refused(texts, pattern):
 def test_a_pattern_that_would_misread_is_refused(pattern, cause):
     with pytest.raises(ValueError, match=cause):
         Csv(date_format=pattern)
+
+
+@pytest.mark.parametrize("zeros", [3, 6, 9])
+def test_finer_units_than_seconds_are_refused(zeros):
+    with pytest.raises(InputError, match=r"the column holds .*divide milliseconds"):
+        days(["1772841600" + "0" * zeros], date_format="%s")

@@ -4,6 +4,7 @@ import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -181,3 +182,24 @@ def test_rows_without_a_date_do_not_vanish(project, location):
     assert "`window.skip_undated: true`" in message
     tally = Tally(location, window=WINDOW | {"skip_undated": True})
     assert (tally.kept, tally.filtered) == (1, 2)
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamptz", "timestamp_ns"])
+def test_infinity_is_a_segment_and_lies_in_no_window(project, capfd, kind):
+    days = "values ('infinity'), ('infinity'), ('-infinity'), ('2026-03-09 00:00:00+00'), (null)"
+    duckdb.sql(f"select 1 as label, 1 as prediction, day::{kind} as day from ({days}) t(day)").write_parquet(
+        "t.parquet"
+    )
+    others = {"infinity": 2, "-infinity": 1, None: 1}
+    assert segments("t.parquet", "day") == {"2026-03-09": 1, **others}
+    for every, period in {"day": "2026-03-09", "week": "2026-W11", "month": "2026-03", "year": "2026"}.items():
+        assert segments("t.parquet", derive={"g": {"column": "day", "every": every}}) == {period: 1, **others}
+    assert Tally("t.parquet", window=WINDOW | {"skip_undated": True}).kept == 1
+    assert Tally("t.parquet", filter={"day": ["infinity"]}).kept == 2
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("typed", ["K\xf6ln", "Ko\u0308ln"])
+def test_a_filter_keeps_both_encodings_of_an_accent(typed):
+    rows = table(g=["K\xf6ln", "Ko\u0308ln", "Koln"])
+    assert segments(rows, filter={"g": [typed]}) == {"K\xf6ln": 2}

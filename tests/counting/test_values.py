@@ -25,6 +25,8 @@ NAN = float("nan")
         ([datetime(2026, 3, 7), datetime(2026, 3, 7, 9, 30)], pl.Datetime, ["2026-03-07", "2026-03-07 09:30:00"]),
         ([datetime(2026, 3, 7, 23, tzinfo=UTC)], pl.Datetime("us", "Asia/Tokyo"), ["2026-03-07 23:00:00"]),
         ([time(9, 30)], pl.Time, ["09:30:00"]),
+        ([time(9, 30, 0, 1), time(9, 30, 0, 250_000)], pl.Time, ["09:30:00.000001", "09:30:00.250"]),
+        ([datetime(1969, 12, 31, 23, 0, 0, 1), None], pl.Datetime("ns"), ["1969-12-31 23:00:00.000001", None]),
         ([" a\xa0", "", " ", "null", "nan", "007", "3.0"], pl.String, ["a", None, None, "null", "nan", "007", "3.0"]),
         ([" a", ""], pl.Categorical, ["a", None]),
         (["Köln".encode(), b"", b"\xff\x00"], pl.Binary, ["Köln", None, "0xff00"]),
@@ -52,3 +54,10 @@ def test_nothing_else_merges():
 @pytest.mark.parametrize(("typed", "stored"), [("3.0", "3"), ("True", "true"), ("007", "007"), (None, None)])
 def test_a_value_in_the_config_is_respelled_only_for_a_typed_column(typed, stored):
     assert (as_stored(typed, text_column=False), as_stored(typed, text_column=True)) == (stored, typed)
+
+
+def test_an_accent_has_one_encoding():
+    composed, decomposed = "K\xf6ln", "Ko\u0308ln"
+    assert pl.select(as_text(pl.lit(decomposed), pl.String())).item() == composed
+    assert class_keys([decomposed, composed.upper()]) == [composed.lower()] * 2
+    assert [as_stored(decomposed, text_column) for text_column in (True, False)] == [composed] * 2

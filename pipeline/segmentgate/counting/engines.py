@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from segmentgate.counting.conventions import settled
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.rows import Request
@@ -29,6 +30,7 @@ class Counted:
 def count(request: Request, data: Any = None, progress: Progress | None = None, *, scores: bool = True) -> Counted:
     """Count `data`, a table in memory or in Spark, or else the config's input."""
     config = request.config
+    request = replace(request, ruled_out={})
     table = Table(files=[InputFile(None)])
     if data is None and config.engine == "spark" and (found := read_with_spark(config)):
         data, table.files = found
@@ -43,14 +45,9 @@ def count(request: Request, data: Any = None, progress: Progress | None = None, 
     if is_spark_frame(data):
         counts = count_frame(data, request)
     elif config.engine == "spark":
-        counts = count_pieces(table.pieces, request)
+        counts = settled(lambda: count_pieces(table.pieces, request), table.pieces, request)
     else:
-        counter = RowCounter(request)
-        for piece in table.pieces:
-            for chunk in piece.chunks():
-                counter.add(chunk)
-                progress(table.pruned_rows + counter.rows_by_file.total(), table.rows)
-        counts = counter.counts()
+        counts = settled(lambda: _count_here(table, request, progress), table.pieces, request)
     counts = replace(counts, filtered=counts.filtered + table.pruned_rows)
     inputs = [
         replace(file, rows=counts.rows_by_file.get(file.path, 0)) if file.rows is None else file for file in table.files
@@ -63,3 +60,12 @@ def count(request: Request, data: Any = None, progress: Progress | None = None, 
             "Check that nothing was writing to it, and run again."
         )
     return Counted(counts, inputs, table.skipped_files, table.unread)
+
+
+def _count_here(table: Table, request: Request, progress: Progress) -> Counts:
+    counter = RowCounter(request)
+    for piece in table.pieces:
+        for chunk in piece.chunks():
+            counter.add(chunk)
+            progress(table.pruned_rows + counter.rows_by_file.total(), table.rows)
+    return counter.counts()

@@ -12,7 +12,11 @@ _MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "nat", "<na>", "null", "none
 # The commonest first, since each is tried on every text.
 _TIMES = [" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M", " %I:%M %p", " %I:%M:%S %p", " %H:%M%#z"]
 _CLEAR_DATES = ["%Y-%m-%d", "%Y%m%d", "%d-%B-%Y", "%d-%B-%y", "%B-%d-%Y"]
-_ORDERS = [("%d-%m-%Y", "%d-%m-%y"), ("%m-%d-%Y", "%m-%d-%y"), ("%y-%m-%d",)]
+_ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
+
+
+class AmbiguousError(InputError):
+    """These values can be read two ways. Others in the same column may yet settle it."""
 
 
 def _present(texts: pl.Series) -> pl.Series:
@@ -20,15 +24,22 @@ def _present(texts: pl.Series) -> pl.Series:
     return stripped.set(stripped.str.to_lowercase().is_in(_MISSING), None)
 
 
-def parse_numbers(texts: pl.Series, options: Csv, separator: str | None, where: str) -> pl.Series:
+def parse_numbers(
+    texts: pl.Series, options: Csv, separator: str | None, where: str, ruled_out: set[str] | None = None
+) -> pl.Series:
+    """`ruled_out` holds the decimal marks that the column's other values do not fit, and learns from these."""
+    ruled_out = set() if ruled_out is None else ruled_out
+    marks = [mark for mark in options.decimal or ".," if mark not in ruled_out]
     # A point could group thousands only in a file that leaves the comma free for decimals, and never after a 0.
     may_group = separator not in (None, ",") and not texts.str.starts_with("0.").any()
-    point_is_decimal = options.decimal == "." or (options.decimal is None and not may_group)
+    point_is_decimal = marks == ["."] or ("." in marks and not may_group)
     plain = texts.cast(pl.Float64, strict=False)
     if point_is_decimal and _present(texts.filter(plain.is_null())).is_null().all():
+        if texts.str.contains(".", literal=True).any():
+            ruled_out.add(",")
         return plain
     texts = _present(texts)
-    readings = {mark: _numbers(texts, mark) for mark in options.decimal or ".,"}
+    readings = {mark: _numbers(texts, mark) for mark in marks}
     complete = [reading for reading in readings.values() if reading.null_count() == texts.null_count()]
     if not complete:
         best = min(readings.values(), key=pl.Series.null_count)
@@ -38,10 +49,11 @@ def parse_numbers(texts: pl.Series, options: Csv, separator: str | None, where: 
         )
     if not complete[0].equals(complete[-1]) and (not point_is_decimal or texts.str.contains(",").any()):
         example = texts.filter(complete[0] != complete[1]).sort().head(1)
-        raise InputError(
+        raise AmbiguousError(
             f"{where} holds {quoted(example)}, whose mark may be a decimal mark or a thousands separator. "
             'Set `csv.decimal` to "." or ",".'
         )
+    ruled_out.update(mark for mark, reading in readings.items() if not reading.equals(complete[0]))
     return complete[0]
 
 
@@ -57,19 +69,30 @@ def _numbers(texts: pl.Series, mark: str) -> pl.Series:
     return texts.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
 
 
-def parse_days(texts: pl.Series, options: Csv, where: str) -> pl.Series:
-    """The day in UTC. A time without a zone is taken to be in UTC."""
+def parse_days(texts: pl.Series, options: Csv, where: str, ruled_out: set[str] | None = None) -> pl.Series:
+    """The day in UTC. A time without a zone is taken to be in UTC.
+
+    `ruled_out` holds the orders of day, month and year that the column's other values do not fit, and learns too.
+    """
+    ruled_out = set() if ruled_out is None else ruled_out
     texts = _present(texts)
-    readings = [_stated(texts, options.date_format)] if options.date_format else _possible(texts)
-    complete = [reading for reading in readings if reading.null_count() == texts.null_count()]
+    pattern = options.date_format
+    readings = {pattern: _stated(texts, pattern)} if pattern else _possible(texts, ruled_out)
+    complete = [reading for reading in readings.values() if reading.null_count() == texts.null_count()]
     if not complete:
-        best = min(readings, key=pl.Series.null_count)
+        best = min(readings.values(), key=pl.Series.null_count)
+        advice = (
+            "%s counts seconds since 1970, so divide milliseconds by 1,000."
+            if pattern and "%s" in pattern
+            else "Write dates like 2026-03-07, or give their pattern in `csv.date_format`."
+        )
         raise InputError(
             f"{where} holds {quoted(texts.filter(best.is_null() & texts.is_not_null()).sort().head(3))}, which is not "
-            "a date like the others. Write dates like 2026-03-07, or give their pattern in `csv.date_format`."
+            f"a date like the others. {advice}"
         )
+    ruled_out.update(order for order, reading in readings.items() if reading.null_count() > texts.null_count())
     if other := [reading for reading in complete if not reading.equals(complete[0])]:
-        raise InputError(
+        raise AmbiguousError(
             f"{where} holds {quoted(texts.filter(complete[0] != other[0]).sort().head(1))}, which is ambiguous: day, "
             'month and year may come in another order. Set `csv.date_format` to a pattern such as "%d/%m/%Y" or '
             '"%m/%d/%y".'
@@ -89,12 +112,16 @@ def _stated(texts: pl.Series, pattern: str) -> pl.Series:
     return days.fill_null(_days(_tidied(texts), ["%Y-%m-%d" + time for time in _TIMES]))
 
 
-def _possible(texts: pl.Series) -> list[pl.Series]:
+def _possible(texts: pl.Series, ruled_out: set[str]) -> dict[str, pl.Series]:
     """A reading for each order of day, month and year."""
     tidy = _tidied(texts)
     clear = _days(tidy, [day + time for day in _CLEAR_DATES for time in _TIMES])
     rest = tidy.set(clear.is_not_null(), None)
-    return [clear.fill_null(_days(rest, [day + time for time in _TIMES for day in order])) for order in _ORDERS]
+    return {
+        order: clear.fill_null(_days(rest, [day + time for time in _TIMES for day in patterns]))
+        for order, patterns in _ORDERS.items()
+        if order not in ruled_out
+    }
 
 
 def _tidied(texts: pl.Series) -> pl.Series:
@@ -111,6 +138,6 @@ def _days(texts: pl.Series, patterns: list[str]) -> pl.Series:
         if days.null_count() == texts.null_count():
             break
         parsed = texts.str.to_datetime(pattern, strict=False, time_zone="UTC").dt.date()
-        # %Y also takes one or two digits, and would read 03-07-26 as the year 3.
-        days = days.fill_null(parsed.set((parsed.dt.year() < 1000).fill_null(False), None))
+        # %Y would read 03-07-26 as the year 3, and %s a count of milliseconds as the year 58149.
+        days = days.fill_null(parsed.set(~parsed.dt.year().is_between(1000, 9999).fill_null(True), None))
     return days

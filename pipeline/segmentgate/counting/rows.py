@@ -10,7 +10,7 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, key
 from segmentgate.counting.parsing import parse_days, parse_numbers
-from segmentgate.counting.values import as_stored, as_text, in_utc, is_text
+from segmentgate.counting.values import as_stored, as_text, day_as_text, day_in_utc, is_text, period_start
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted
 from segmentgate.sources.table import Chunk, raw
@@ -28,6 +28,8 @@ class Request:
     thresholds: tuple[float, ...] = ()
     # Also list the scores of unlabeled rows, with `positive` null.
     scores_unlabeled: bool = False
+    # For each column of text and each separator, the decimal marks and date orders that its values have excluded.
+    ruled_out: dict[tuple[str, str | None], set[str]] = field(default_factory=dict, compare=False)
 
     @property
     def segment_columns(self) -> list[str]:
@@ -186,15 +188,15 @@ class Rules:
             self.spellings[key(name)] = lambda grouped: grouped.replace_strict(names, return_dtype=pl.String)
             return _rank(number, pl.Series(derived.bins).cast(precision))
         length, pattern = _PERIODS[str(derived.every)]
-        self.spellings[key(name)] = lambda grouped: grouped.dt.to_string(pattern)
-        return self._days(derived.column).dt.truncate(length)
+        self.spellings[key(name)] = lambda grouped: day_as_text(grouped, pattern)
+        return period_start(self._days(derived.column), length)
 
     def _numbers(self, name: str) -> tuple[pl.Expr, pl.DataType]:
         """A float stays in its own precision: widened, a Float32 0.7 would fall short of 0.7."""
         column, dtype = self._column(name)
         if is_text(dtype):
-            options, separator = self.config.csv, self.chunk.separator
-            column = self._parsed(column, lambda texts: parse_numbers(texts, options, separator, self._where(name)))
+            context = self.config.csv, self.chunk.separator, self._where(name), self._ruled_out(name)
+            column = self._parsed(column, lambda texts: parse_numbers(texts, *context))
         elif not (dtype.is_numeric() or dtype == pl.Boolean):
             raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of numbers.")
         precision = dtype if dtype.is_float() else pl.Float64()
@@ -203,12 +205,17 @@ class Rules:
     def _days(self, name: str) -> pl.Expr:
         column, dtype = self._column(name)
         if isinstance(dtype, pl.Datetime):
-            return in_utc(column, dtype).dt.date()
+            return day_in_utc(column, dtype)
         if dtype == pl.Date:
             return column
         if not (is_text(dtype) or dtype.is_integer()):
             raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of dates or times.")
-        return self._parsed(column, lambda texts: parse_days(texts, self.config.csv, self._where(name)))
+        context = self.config.csv, self._where(name), self._ruled_out(name)
+        return self._parsed(column, lambda texts: parse_days(texts, *context))
+
+    def _ruled_out(self, name: str) -> set[str]:
+        """Files with another separator come from another writer, which may have other conventions."""
+        return self.request.ruled_out.setdefault((name, self.chunk.separator), set())
 
     def _parsed(self, column: pl.Expr, parse: Callable[[pl.Series], pl.Series]) -> pl.Expr:
         """Parse each distinct text of the rows kept so far, so that junk in a filtered row does no harm."""

@@ -31,7 +31,7 @@ class Column:
 
 def sample(config: Config, names: Sequence[str]) -> dict[str, Column]:
     """Nested columns are left out."""
-    table = open_table(config, dict.fromkeys(names, "a column of the input"), _keep_all)
+    table = open_table(config, dict.fromkeys(names, "a column of the input"), _keep_all, glance=True)
     chunks = islice((chunk for piece in table.pieces for chunk in piece.chunks()), _CHUNKS)
     # Each chunk is let go once it is sampled, since a wide CSV's are large.
     samples = [(_spread(chunk), chunk.separator) for chunk in chunks]

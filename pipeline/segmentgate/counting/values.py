@@ -1,12 +1,17 @@
 """What a value means: its text as a segment, and its identity as a class."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from uuid import UUID
 
 import polars as pl
 
 _WHOLE_NUMBER = r"^(-?(?:0|[1-9]\d*))\.0+$"
+_TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+# About the year 248,000. Polars' calendar ends soon after, and databases store `infinity` beyond it.
+_LAST_DAY = 90_000_000
+_LAST_TICK = 2**63 - 2
 
 
 def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
@@ -19,13 +24,25 @@ def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_decimal():
         return column.cast(pl.String).str.replace(_WHOLE_NUMBER, "$1")
     if isinstance(dtype, pl.Datetime):
-        return in_utc(column, dtype).dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+        day = day_in_utc(column, dtype)
+        moment = pl.when(_is_finite(day)).then(column.to_physical()).cast(pl.Datetime(dtype.time_unit))
+        return _or_infinity(day, moment.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00"))
+    if dtype == pl.Date:
+        return day_as_text(column, "%Y-%m-%d")
+    if dtype == pl.Time:
+        return column.dt.to_string("%H:%M:%S%.f")
     if dtype == pl.Duration:
         return column.dt.to_string("iso")
     if dtype == pl.Binary:
         column = column.map_elements(_bytes_as_text, pl.String)
-    text = column.cast(pl.String).str.strip_chars()
+    text = column.cast(pl.String).str.strip_chars().map_batches(_composed, pl.String, is_elementwise=True)
     return pl.when(text != "").then(text)
+
+
+def _composed(texts: pl.Series) -> pl.Series:
+    """In NFC. A filter spells every row, and normalizing is slow, so the distinct values are tried first."""
+    distinct = texts.unique()
+    return texts if distinct.str.normalize("NFC").equals(distinct) else texts.str.normalize("NFC")
 
 
 def _bytes_as_text(value: bytes) -> str:
@@ -34,8 +51,31 @@ def _bytes_as_text(value: bytes) -> str:
     return text if text.isprintable() else str(UUID(bytes=value)) if len(value) == 16 else f"0x{value.hex()}"
 
 
-def in_utc(column: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
-    return column.dt.convert_time_zone("UTC") if dtype.time_zone else column
+def day_in_utc(column: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
+    """By arithmetic on the stored ticks, which are in UTC, since the calendar cannot place `infinity`."""
+    ticks = column.to_physical()
+    day = (ticks // _TICKS_A_DAY[dtype.time_unit]).clip(-_LAST_DAY - 1, _LAST_DAY + 1)
+    if dtype.time_unit == "ns":  # Here `infinity` would be a day in 2262.
+        day = pl.when(ticks.is_between(-_LAST_TICK, _LAST_TICK)).then(day).otherwise(ticks.sign() * (_LAST_DAY + 1))
+    return day.cast(pl.Int32).cast(pl.Date)
+
+
+def period_start(day: pl.Expr, length: str) -> pl.Expr:
+    """`infinity` lies in no period, and stays as it is."""
+    return pl.when(_is_finite(day)).then(day).dt.truncate(length).fill_null(day)
+
+
+def day_as_text(day: pl.Expr, pattern: str) -> pl.Expr:
+    return _or_infinity(day, pl.when(_is_finite(day)).then(day).dt.to_string(pattern))
+
+
+def _is_finite(day: pl.Expr) -> pl.Expr:
+    return day.to_physical().is_between(-_LAST_DAY, _LAST_DAY)
+
+
+def _or_infinity(day: pl.Expr, text: pl.Expr) -> pl.Expr:
+    number = day.to_physical()
+    return text.fill_null(pl.when(number > 0).then(pl.lit("infinity")).when(number < 0).then(pl.lit("-infinity")))
 
 
 def is_text(dtype: pl.DataType) -> bool:
@@ -43,8 +83,8 @@ def is_text(dtype: pl.DataType) -> bool:
 
 
 def class_key(text: pl.Expr) -> pl.Expr:
-    """Equal for `1`, `1.0` and `TRUE`, and for text in any letter case. Nothing else merges."""
-    lowered = text.str.strip_chars().str.to_lowercase().str.replace(_WHOLE_NUMBER, "$1")
+    """Equal for `1`, `1.0` and `TRUE`, and for text in any letter case or Unicode form. Nothing else merges."""
+    lowered = text.str.strip_chars().str.to_lowercase().str.normalize("NFC").str.replace(_WHOLE_NUMBER, "$1")
     return lowered.replace({"true": "1", "false": "0", "-0": "0"})
 
 
@@ -54,6 +94,9 @@ def class_keys(texts: Iterable[str]) -> list[str]:
 
 def as_stored(typed: str | None, text_column: bool) -> str | None:
     """A value from the config, as a column of numbers or Booleans spells it: `3.0` is 3 there, and `True` true."""
-    if typed is None or text_column:
+    if typed is None:
+        return None
+    typed = unicodedata.normalize("NFC", typed)
+    if text_column:
         return typed
     return typed.lower() if typed.lower() in ("true", "false") else re.sub(_WHOLE_NUMBER, r"\1", typed)

@@ -32,7 +32,8 @@ class _Inputs:
     skipped: list[Entry] = field(default_factory=list)
 
 
-def open_table(config: Config, wanted: Wanted, prune: Pruner) -> Table:
+def open_table(config: Config, wanted: Wanted, prune: Pruner, *, glance: bool = False) -> Table:
+    """A `glance` is for a sample, and need not go through a long file to fingerprint it."""
     inputs = _find(config)
     table = Table(skipped_files=[file.location for file in inputs.skipped])
     add_parquet(table, inputs.parquet, wanted, prune)
