@@ -24,7 +24,7 @@ docs: .venv/.dev
 	$(BIN)/python -m tests.docs.generate
 
 spark: .venv/.dev
-	$(INSTALL) ".[spark]"
+	$(INSTALL) ".[spark,spark-connect]"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from datetime import date, datetime
 from importlib.util import find_spec
@@ -20,6 +22,8 @@ from tests.support import RECALL_FLOOR, gate, outcomes, value
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning")]
 LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
+LOOPBACK_FLAGS = [part for name, text in LOOPBACK.items() for part in ("--conf", f"{name}={text}")]
+SUBMIT = Path(sys.executable).with_name("spark-submit")
 ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "AWS_EC2_METADATA_DISABLED": "true"}
 SCORED = {"columns": {"score": "score"}, "score_threshold": 0.7, "max_invalid": 0.2, "max_unlabeled": 0.2}
 CONFIGS = {
@@ -63,6 +67,35 @@ def session(master):
             started.stop()
 
 
+@contextmanager
+def connect_server(folder):
+    """The address of a Spark Connect server, which runs in a process of its own."""
+    need_spark()
+    pytest.importorskip("grpc", reason="needs the extra `spark-connect`: run `make spark`")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [
+        *(SUBMIT, "--master", "local[2]", *LOOPBACK_FLAGS),
+        *("--conf", "spark.connect.grpc.binding.address=127.0.0.1"),
+        *("--conf", f"spark.connect.grpc.binding.port={port}"),
+        *("--conf", "spark.sql.session.timeZone=UTC"),
+        *("--class", "org.apache.spark.sql.connect.service.SparkConnectServer"),
+    ]
+    log = folder / "server.log"
+    with log.open("wb") as output:
+        server = subprocess.Popen(command, cwd=folder, env=os.environ | ENVIRONMENT, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + 300
+        while b"Spark Connect server started" not in log.read_bytes():
+            assert server.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.2)
+        yield f"sc://127.0.0.1:{port}"
+    finally:
+        server.kill()
+        server.wait()
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     rng, rows, folder = np.random.default_rng(0), 3_000, tmp_path_factory.mktemp("table")
@@ -95,7 +128,25 @@ def hold_equal(data, folder, config, **engine):
     assert found._assessment.rows == expected._assessment.rows
 
 
-class TestLocal:
+class OwnConnectors:
+    """What holds in any session for the inputs that Spark itself reads."""
+
+    def test_partitions_stay_text(self, spark, folder):
+        hold_equal((folder / "parts").as_uri(), folder, SCORED | {"segments": ["code"]}, engine="spark")
+        assert spark.conf.get("spark.sql.sources.partitionColumnTypeInference.enabled") == "true"
+
+    @pytest.mark.parametrize("part", ["", "/g=a", "/g=a/*.parquet"])
+    def test_a_delta_table_is_not_read_as_parquet(self, spark, project, part):
+        outcomes(tp=2, g="a").write_delta("delta", delta_write_options={"partition_by": ["g"]})
+        table = Path("delta").absolute().as_uri()
+        project.configure(input=table + part, engine="spark").command("run").expect(2, "Delta", "segmentgate.evaluate")
+
+    def test_what_is_not_there_is_bad_input(self, spark, project):
+        project.configure(input=(project.folder / "absent").as_uri(), engine="spark")
+        project.command("run").expect(2, "Spark cannot read", "PATH_NOT_FOUND")
+
+
+class TestLocal(OwnConnectors):
     @pytest.fixture(scope="class")
     @classmethod
     def spark(cls):
@@ -110,9 +161,6 @@ class TestLocal:
     def test_a_float32_score_meets_its_threshold(self, spark):
         frame = spark.createDataFrame([(1, 0.7, "x")], "label int, score float, `a.b` string")
         assert value(gate(frame, segments=["a.b"], **SCORED), "recall", **{"a.b": "x"}) == 1
-
-    def test_sparks_own_connectors_keep_partitions_as_text(self, spark, folder):
-        hold_equal((folder / "parts").as_uri(), folder, SCORED | {"segments": ["code"]}, engine="spark")
 
     def test_a_retried_task_counts_once(self, spark, folder, tmp_path):
         def flaky(batches):
@@ -147,6 +195,30 @@ class TestLocal:
             gate(outcomes(tp=1), engine="spark")
 
 
+class TestConnect(OwnConnectors):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def spark(cls, tmp_path_factory):
+        with connect_server(tmp_path_factory.mktemp("server")) as address, pytest.MonkeyPatch.context() as patch:
+            from pyspark.sql import SparkSession
+
+            patch.setenv("SPARK_REMOTE", address)
+            started = SparkSession.Builder().getOrCreate()  # The shared builder remembers an earlier master.
+            assert type(started).__module__ == "pyspark.sql.connect.session"
+            yield started
+            started.stop()
+
+    def test_files_and_dataframes_give_what_polars_gives(self, spark, folder):
+        config = CONFIGS["derived columns, a filter and a window"]
+        hold_equal(folder / "parts", folder, config, engine="spark")
+        hold_equal(spark.read.parquet(str(folder / "all.parquet")).repartition(3), folder, config)
+
+    def test_the_command_finds_the_server_in_the_environment(self, spark, folder, project):
+        project.configure(input=(folder / "parts").as_uri(), engine="spark", segments=["code"], **SCORED)
+        project.spawn("run", "--report-only").expect(0)
+        assert all(f"code={code}" in Path("reports/metrics.csv").read_text() for code in ("007", "7"))
+
+
 def test_spark_submit_on_a_cluster_of_two_executors(folder, project):
     need_spark()
     project.configure(
@@ -154,8 +226,7 @@ def test_spark_submit_on_a_cluster_of_two_executors(folder, project):
     )
     project.command("run", "--as-of", "2026-03-15", "-o", "polars", "--report-only").expect(0)
     script = project.write("gate.py", "from segmentgate.__main__ import main\n\nmain()\n")
-    settings = [part for name, text in LOOPBACK.items() for part in ("--conf", f"{name}={text}")]
-    submit = [Path(sys.executable).with_name("spark-submit"), "--master", "local-cluster[2,1,1024]", *settings, script]
+    submit = [SUBMIT, "--master", "local-cluster[2,1,1024]", *LOOPBACK_FLAGS, script]
     environment = os.environ | ENVIRONMENT | {"SPARK_WORKER_DIR": str(project.folder / "work")}
     arguments = ["run", "--as-of", "2026-03-15", "--engine", "spark", "--report-only"]
     done = subprocess.run(

@@ -25,6 +25,7 @@ from segmentgate.sources.table import Chunk, InputFile, Piece, locate, raw
 
 _RESULT = "counts binary"
 _MERGING_TASKS = 8
+_TABLE_LOGS = ("_delta_log/*.json", "metadata/*.metadata.json")
 Batches = Iterator[pa.RecordBatch]
 
 
@@ -59,29 +60,51 @@ def read_with_spark(config: Config) -> tuple[Any, list[InputFile]] | None:
     session = _session()
     from pyspark.errors import AnalysisException
 
-    setting = "spark.sql.sources.partitionColumnTypeInference.enabled"
-    earlier = session.conf.get(setting)
-    session.conf.set(setting, "false")  # Or else the partitions 007 and 7 merge.
+    _refuse_managed_tables(session, foreign)
+    paths = list(dict.fromkeys(foreign))
     try:
-        _refuse_managed_tables(session, foreign)
-        frame = session.read.option("mergeSchema", "true").parquet(*dict.fromkeys(foreign))
+        # Spark Connect reads the session's settings anew for each query, so the frame must carry its own types.
+        frame = session.read.schema(_schema_with_text_partitions(session, paths)).parquet(*paths)
+        return frame, [InputFile(name) for name in sorted(frame.inputFiles())]
     except AnalysisException as error:
         raise InputError(f"Spark cannot read {foreign[0]} as Parquet: {str(error).splitlines()[0]}") from None
+
+
+def _schema_with_text_partitions(session: Any, paths: Sequence[str]) -> Any:
+    """Left to itself, Spark takes the partitions 007 and 7 for one number."""
+    setting = "spark.sql.sources.partitionColumnTypeInference.enabled"
+    earlier = session.conf.get(setting)
+    session.conf.set(setting, "false")
+    try:
+        return session.read.option("mergeSchema", "true").parquet(*paths).schema
     finally:
         session.conf.set(setting, earlier)
-    return frame, [InputFile(name) for name in sorted(frame.inputFiles())]
 
 
 def _refuse_managed_tables(session: Any, locations: Sequence[str]) -> None:
+    """Their files hold deleted rows, so neither a table nor a folder inside one may be read as Parquet."""
     from pyspark.errors import AnalysisException
 
-    for location in locations:
-        for log in ("_delta_log/*.json", "metadata/*.metadata.json"):
+    named = dict.fromkeys(location.rstrip("/") for location in locations)
+    above = dict.fromkeys(folder for location in named for folder in _folders_above(location))
+    for folder in named | above:
+        # Credentials may reach the input and not the folders above it, and each connector has its own way to say so.
+        absent = AnalysisException if folder in named else Exception
+        for log in _TABLE_LOGS:
             try:
-                session.read.format("binaryFile").load(f"{location.rstrip('/')}/{log}")
-            except AnalysisException:
+                # Spark Connect looks for the files only when it is asked something about them.
+                session.read.format("binaryFile").load(f"{folder}/{log}").inputFiles()
+            except absent:
                 continue
-            raise _managed_table(location)
+            raise _managed_table(folder)
+
+
+def _folders_above(location: str) -> Iterator[str]:
+    """Those that could be a table's own, which a partition is not."""
+    scheme, _, path = location.partition("://")
+    while "/" in path and (path := path.rpartition("/")[0]):
+        if "=" not in path.rpartition("/")[2]:
+            yield f"{scheme}://{path}"
 
 
 def _managed_table(location: object) -> InputError:
