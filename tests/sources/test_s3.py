@@ -3,11 +3,14 @@
 import gzip
 import io
 import os
+import re
 import socket
+from threading import Thread
 
 import boto3
 import pytest
-from moto.server import ThreadedMotoServer
+from moto.server import DomainDispatcherApplication, ThreadedMotoServer, create_backend_app
+from werkzeug.serving import make_server
 
 from tests.sources.tally import Tally, refusal, segments
 from tests.support import joined, outcomes
@@ -19,11 +22,14 @@ KEY, SECRET, TOKEN = "dummy-key-id", "dummy-secret-key", "dummy-session-token"
 def store():
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
+    address = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
         for name, value in {
-            "ENDPOINT_URL": f"http://127.0.0.1:{server.get_host_and_port()[1]}",
+            "ENDPOINT_URL": address,
+            "METADATA_ENDPOINT": address,  # delta-rs ignores EC2_METADATA_DISABLED.
+            "EC2_METADATA_SERVICE_ENDPOINT": address,
             "ACCESS_KEY_ID": KEY,
             "SECRET_ACCESS_KEY": SECRET,
             "SESSION_TOKEN": TOKEN,
@@ -85,6 +91,56 @@ def test_a_delta_table(project, store):
     assert segments("s3://scores/d") == {"x": 1, "y": 2}
     assert Tally("s3://scores/d", filter={"g": ["x"]}).filtered == 2
     assert "is part of the Delta table" in refusal("s3://scores/d/g=old")
+
+
+class Door:
+    """Another way into the same store, which notes who signed each request, and can turn away those for rows."""
+
+    def __init__(self):
+        self.store = DomainDispatcherApplication(create_backend_app)
+        self.signers = set()
+        self.refusal = None
+
+    def __call__(self, request, respond):
+        signed = re.search(r"Credential=([^/]+)/\d+/([^/]+)", request.get("HTTP_AUTHORIZATION", ""))
+        self.signers.add(signed and signed.groups())
+        if self.refusal and request["PATH_INFO"].endswith(".parquet"):
+            respond(self.refusal, [])
+            return [b""]
+        return self.store(request, respond)
+
+
+@pytest.fixture
+def door(project, store, monkeypatch):
+    """Leads to a Delta table with column mapping, which is the project's input."""
+    outcomes(tp=2, g="x").write_delta(
+        "mapped", delta_write_options={"configuration": {"delta.columnMapping.mode": "name"}}
+    )
+    for path in project.folder.rglob("*.*"):
+        store(path.relative_to(project.folder.parent).as_posix(), path.read_bytes())
+    server = make_server("127.0.0.1", 0, door := Door(), threaded=True)
+    Thread(target=server.serve_forever, daemon=True).start()
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.port}")
+    project.configure(input=f"s3://scores/{project.folder.name}/mapped")
+    yield door
+    server.shutdown()
+
+
+def test_a_profile_signs_for_the_listing_the_log_and_the_rows(project, door, monkeypatch):
+    keys = "[{0}]\naws_access_key_id = {0}-key\naws_secret_access_key = dummy\n"
+    for name in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN", "REGION", "DEFAULT_REGION"):
+        monkeypatch.delenv(f"AWS_{name}")
+    credentials = project.write("credentials", keys.format("default") + keys.format("scoring"))
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(credentials))
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(project.write("config", "[profile scoring]\nregion = eu-west-2\n")))
+    monkeypatch.setenv("AWS_PROFILE", "scoring")
+    project.spawn("run").expect(0)  # Arrow reads the profiles once in a process.
+    assert door.signers == {("scoring-key", "eu-west-2")}
+
+
+def test_delta_rows_that_are_denied_are_not_called_damaged(project, door):
+    door.refusal = "403 Forbidden"
+    assert_no_secret(project, project.command("run").expect(2, "access is denied", "credentials"))
 
 
 @pytest.mark.parametrize("content", [b"", b"PAR1 and no more"])

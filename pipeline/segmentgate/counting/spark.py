@@ -19,6 +19,7 @@ from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.counting.rows import Request
 from segmentgate.errors import InputError
+from segmentgate.sources.delta import DeltaPiece
 from segmentgate.sources.files import SCHEMES
 from segmentgate.sources.memory import LazyPiece, gathered
 from segmentgate.sources.table import Chunk, InputFile, Piece, locate, raw
@@ -117,9 +118,9 @@ def _managed_table(location: object) -> InputError:
 def count_pieces(pieces: Sequence[Piece], request: Request) -> Counts:
     """Each task reads its own pieces, through the same readers as one machine does."""
     for piece in pieces:
+        if isinstance(piece, DeltaPiece):
+            raise _managed_table(piece.path)
         if isinstance(piece, LazyPiece):
-            if piece.path:
-                raise _managed_table(piece.path)
             raise InputError("`engine: spark` counts files or a Spark DataFrame. For this table, remove it.")
     if not pieces:
         return RowCounter(request).counts()

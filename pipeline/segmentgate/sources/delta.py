@@ -1,41 +1,76 @@
-"""Delta tables, read through their log."""
+"""Delta tables. One library reads the log and the rows, so both are of one version and use one set of credentials."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 import polars as pl
+import pyarrow as pa
 
 from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
 from segmentgate.sources.files import Entry, walk
-from segmentgate.sources.memory import LazyPiece
-from segmentgate.sources.table import POLARS_ERRORS, Chunk, InputFile, Pruner, Table, Wanted, locate, raw, selected
+from segmentgate.sources.memory import gathered
+from segmentgate.sources.table import Chunk, InputFile, Pruner, Table, Wanted, locate, raw
 
-_DAMAGE = (*POLARS_ERRORS, FileNotFoundError)
+if TYPE_CHECKING:
+    from deltalake import DeltaTable
+
+_DELETED = "deletion_vector.cardinality"
+_DECORATION = re.compile(r"\x1b\[\d+m|↳")
+_DENIED = re.compile("401 Unauthorized|403 Forbidden|Permission denied|loading credentials")
+_UNREACHABLE = re.compile(r"error sending request|status code: (5\d\d|429)")
 
 
 @dataclass(frozen=True)
-class DeltaPiece(LazyPiece):
+class DeltaPiece:
+    """The rows of one version that meet an SQL condition. `columns` gives each raw name its column in the table."""
+
+    log: "DeltaTable"
+    path: str
+    columns: Mapping[str, str]
+    condition: str | None
+
     def chunks(self) -> Iterator[Chunk]:
-        try:
-            yield from super().chunks()
-        except _DAMAGE as error:
-            raise _unreadable(str(self.path), error) from None
+        for chunk in gathered(self._batches()):
+            yield replace(chunk, rows_by_file={self.path: chunk.rows})
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        with _reading(self.path):
+            scan = self.log.scan(list(dict.fromkeys(self.columns.values())), self.condition)
+            for batch in pa.RecordBatchReader.from_stream(scan):
+                yield pa.record_batch({name: batch[column] for name, column in self.columns.items()})
 
 
-def _unreadable(location: str, error: Exception) -> InputError:
-    return InputError(
-        f"cannot read the Delta table {location} ({str(error).splitlines()[0]}). "
-        "Restore it if it is damaged, or else export its current rows as Parquet."
-    )
+@contextmanager
+def _reading(location: str) -> Iterator[None]:
+    """A store that does not answer is the environment's fault; any other failure to read is the input's."""
+    from deltalake.exceptions import DeltaError
+
+    try:
+        yield
+    except (DeltaError, pa.ArrowException, OSError) as error:
+        cause = " ".join(_DECORATION.sub("", str(error)).split())
+        if _DENIED.search(cause):
+            raise InputError(
+                f"cannot read the Delta table {location}: access is denied. "
+                "Check its permissions and the credentials in the environment."
+            ) from None
+        if _UNREACHABLE.search(cause):
+            raise OSError(f"cannot reach {location}: {cause}") from error
+        raise InputError(
+            f"cannot read the Delta table {location} ({cause}). "
+            "Restore it if it is damaged, or else export its current rows as Parquet."
+        ) from None
 
 
-def _open(folder: Entry) -> tuple[Any, pl.LazyFrame]:
+def _open(folder: Entry) -> "DeltaTable":
     if find_spec("deltalake") is None:
         raise InputError(
             f"{folder.location} is a Delta table, which needs the extra `delta`. "
@@ -44,27 +79,24 @@ def _open(folder: Entry) -> tuple[Any, pl.LazyFrame]:
     if not folder.scheme and {"[", "]"} & set(folder.identity):  # The library panics on these.
         raise InputError(f"the path of the Delta table {folder.identity} holds a square bracket. Rename the folder.")
     from deltalake import DeltaTable
-    from deltalake.exceptions import DeltaError
 
-    try:
-        log = DeltaTable(folder.location, storage_options=_storage_options(folder))
-        scan = pl.scan_delta(log, storage_options=_storage_options(folder))
-        scan.collect_schema()  # Only now does Polars refuse a feature that it lacks, such as column mapping.
-    except (DeltaError, pl.exceptions.PolarsError) as error:
-        raise _unreadable(folder.location, error) from None
-    return log, scan
+    with _reading(folder.location):
+        return DeltaTable(folder.location, storage_options=_storage_options(folder))
 
 
 def _storage_options(folder: Entry) -> dict[str, str] | None:
-    """The endpoint that Arrow listed the folder on. Unlike Arrow, this client must be told to accept plain HTTP."""
-    endpoint = os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL")
-    if folder.scheme != "s3" or not endpoint:
+    """The region, the endpoint and the chain of credentials with which Arrow listed the folder."""
+    if folder.scheme != "s3":
         return None
-    return {"aws_endpoint_url": endpoint, "allow_http": str(endpoint.startswith("http://")).lower()}
+    # Unless it is forced, the library skips profiles and roles wherever an endpoint is set.
+    options = {"AWS_REGION": folder.filesystem.region, "AWS_FORCE_CREDENTIAL_LOAD": "true"}
+    if endpoint := os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"):
+        options |= {"aws_endpoint_url": endpoint, "allow_http": str(endpoint.startswith("http://")).lower()}
+    return options
 
 
 def _refuse_lost_parts(folder: Entry, parts: pl.DataFrame) -> None:
-    """Polars would not say which part it is. A clone's parts lie elsewhere, and are left to it."""
+    """Even those that a filter leaves out. A clone's parts lie elsewhere, and are left to the scan."""
     sizes = {file.path: file.size for file in walk(folder, ())}
     for path, size in parts.select("path", "size_bytes").rows():
         if not (URL.match(path) or path.startswith("/")) and sizes.get(f"{folder.path}/{unquote(path)}") != size:
@@ -74,32 +106,71 @@ def _refuse_lost_parts(folder: Entry, parts: pl.DataFrame) -> None:
             )
 
 
+def _columns(log: "DeltaTable") -> list[str]:
+    return [field.name for field in log.schema().fields]
+
+
 def delta_columns(folder: Entry) -> list[str]:
-    return _open(folder)[1].collect_schema().names()
+    return _columns(_open(folder))
 
 
 def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> None:
-    log, scan = _open(folder)
-    columns = scan.collect_schema().names()
-    located = locate(wanted, columns, [], folder.location)
-    parts = pl.DataFrame(log.get_add_actions(flatten=True))
-    if parts.height:
-        _refuse_lost_parts(folder, parts)
-    keys = {name: columns[int(at)] for name, at in located.items() if f"partition.{columns[int(at)]}" in parts.columns}
-    try:
-        rows = scan.select(pl.len()).collect().item()
-        if keys and parts.height:
-            partitions = parts.select(pl.col(f"partition.{key}").alias(raw(name)) for name, key in keys.items())
-            kept = partitions.filter(prune(partitions))
-            for name, key in keys.items():
-                values = kept[raw(name)].unique().implode()
-                scan = scan.filter(pl.nth(columns.index(key)).is_in(values, nulls_equal=True))
-            table.pruned_rows += rows - scan.select(pl.len()).collect().item()
-    except _DAMAGE as error:
-        raise _unreadable(folder.location, error) from None
-    committed = datetime.fromtimestamp(next(iter(log.history(1))).get("timestamp", 0) / 1000, UTC).isoformat()
-    size = int(parts["size_bytes"].sum()) if parts.height else 0
+    log = _open(folder)
+    names = _columns(log)
+    columns = {raw(name): names[int(at)] for name, at in locate(wanted, names, [], folder.location).items()}
+    with _reading(folder.location):
+        parts = pl.DataFrame(log.get_add_actions(flatten=True))
+        committed = datetime.fromtimestamp(next(log.history(1), {}).get("timestamp", 0) / 1000, UTC).isoformat()
+    if not parts.height:
+        table.files.append(InputFile(folder.identity, 0, committed, 0))
+        return
+    _refuse_lost_parts(folder, parts)
+    kept, condition = _pruned(parts, columns, prune)
+    with _reading(folder.location):
+        rows = _rows(log, parts, None)
+        table.pruned_rows += rows - _rows(log, kept, condition) if condition else 0
     # Two versions that share their oldest file share rows.
-    oldest = parts.sort("modification_time", "path")["path"][0] if parts.height else None
-    table.files.append(InputFile(folder.identity, size, committed, rows, oldest and f"delta:{oldest}"))
-    table.pieces.append(DeltaPiece(selected(scan, located, {}), folder.identity))
+    oldest = parts.sort("modification_time", "path")["path"][0]
+    table.files.append(InputFile(folder.identity, int(parts["size_bytes"].sum()), committed, rows, f"delta:{oldest}"))
+    table.pieces.append(DeltaPiece(log, folder.identity, columns, condition))
+
+
+def _rows(log: "DeltaTable", parts: pl.DataFrame, condition: str | None) -> int:
+    """How many rows the log promises in these parts, which the scan is held to. A log need not say."""
+    if parts["num_records"].has_nulls():
+        return sum(batch.num_rows for batch in log.scan([], condition))
+    return int(parts["num_records"].sum()) - int(parts[_DELETED].sum() if _DELETED in parts.columns else 0)
+
+
+def _pruned(parts: pl.DataFrame, columns: Mapping[str, str], prune: Pruner) -> tuple[pl.DataFrame, str | None]:
+    """The parts that can hold kept rows, and the same choice as an SQL condition."""
+    keys = {name: column for name, column in columns.items() if _is_exact(parts.schema.get(f"partition.{column}"))}
+    if not keys:
+        return parts, None
+    partitions = parts.select(pl.col(f"partition.{column}").alias(name) for name, column in keys.items())
+    partitions = partitions.with_columns(pl.col(pl.String).replace("", None))  # As the protocol reads it.
+    kept = partitions.filter(prune(partitions))
+    if kept.height == parts.height:
+        return parts, None
+    chosen = [partitions[name].is_in(kept[name].unique().implode(), nulls_equal=True) for name in keys]
+    return parts.filter(*chosen), " AND ".join(_is_among(column, kept[name]) for name, column in keys.items())
+
+
+def _is_exact(dtype: pl.DataType | None) -> bool:
+    """Whether values survive being written in SQL. Partitions of another type are read, and filtered row by row."""
+    return dtype is not None and (dtype.is_integer() or dtype in (pl.String, pl.Boolean, pl.Date, pl.Datetime))
+
+
+def _is_among(column: str, values: pl.Series) -> str:
+    name = _enclosed(column, '"')
+    literals: list[str] = values.drop_nulls().unique().cast(pl.String).to_list()
+    if values.dtype == pl.String and values.has_nulls():
+        literals.append("")
+    if values.dtype == pl.String or values.dtype.is_temporal():
+        literals = [_enclosed(text, "'") for text in literals]
+    listed = f"{name} IN ({', '.join(literals)})" if literals else "false"
+    return f"({listed} OR {name} IS NULL)" if values.has_nulls() else listed
+
+
+def _enclosed(text: str, quote: str) -> str:
+    return quote + text.replace(quote, quote * 2) + quote
