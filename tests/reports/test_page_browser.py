@@ -17,6 +17,14 @@ PAGES = [
 ]
 SHOWN = "#segments tbody tr:visible"
 PHONE = {"width": 360, "height": 740}
+PAPER = {"width": 695, "height": 1000}  # A4, less the margins.
+# The machine's own font, and two that are wide whichever fonts it has.
+FONTS = ["", "font-family: monospace !important", "font-family: sans-serif !important; letter-spacing: .08em"]
+SET_FONT = """font => {
+    const sheet = new CSSStyleSheet();
+    sheet.replaceSync(`* { ${font} }`);
+    document.adoptedStyleSheets = [sheet];
+}"""
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +49,7 @@ def trouble():
 def visit(browser, written, trouble):
     def opened(scenario, command="run", name="report.html", **options):
         url = (written(scenario, command).folder / name).as_uri()
-        page = browser.new_context(offline=True, **options).new_page()
+        page = browser.new_context(offline=True, locale="en-US", timezone_id="UTC", **options).new_page()
         page.on("request", lambda request: request.url == url or trouble.append(request.url))
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(str(error)))
@@ -66,10 +74,12 @@ def sort(page, header):
 def test_a_page_asks_for_nothing_raises_nothing_and_fits_a_phone_and_paper(visit, trouble, scenario, command, name):
     page = visit(scenario, command, name, viewport=PHONE)
     assert page.locator("meta[name=generator]").get_attribute("content") == "segmentgate"
-    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
-    page.set_viewport_size({"width": 695, "height": 1000})  # A4, less the margins.
-    page.emulate_media(media="print")
-    assert page.evaluate("document.documentElement.scrollWidth") == 695
+    for font in FONTS:
+        page.evaluate(SET_FONT, font)
+        for media, size in (("screen", PHONE), ("print", PAPER)):
+            page.set_viewport_size(size)
+            page.emulate_media(media=media)
+            assert page.evaluate("document.documentElement.scrollWidth") == size["width"], (font, media)
     assert trouble == []
 
 
