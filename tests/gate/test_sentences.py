@@ -41,7 +41,7 @@ CASES = [
         "good",
         {"min": 0.8, **INTERVAL},
         "recall is 0.90 (9 of 10 positives found), 95% interval 0.60 to 0.98; "
-        "the minimum is 0.80. About 83 more cases would settle it.",
+        "the minimum is 0.80. About 52 more cases would settle it.",
     ),
     (
         "good",

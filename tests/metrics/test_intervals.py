@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from scipy.optimize import brentq
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from segmentgate.metrics.intervals import Level, binomial
@@ -28,11 +29,39 @@ def test_f1_goes_through_the_jaccard_index():
     assert ends(found[(), None, "f1"]) == pytest.approx(2 * jaccard / (1 + jaccard))
 
 
-def test_weights_enter_through_the_effective_sample_size():
-    table = joined(outcomes(tp=10, w=3.0), outcomes(fn=10, w=1.0), outcomes(tn=5, w=100.0))
-    size = 40**2 / 100
-    found = metrics_of(table, columns={"weight": "w"})[(), None, "recall"]
-    assert ends(found) == pytest.approx(proportion_confint(0.75 * size, size, method="wilson"))
+def weighted(*parts, **config):
+    return metrics_of(joined(*parts), columns={"weight": "w"}, **config)
+
+
+def test_weights_of_the_outcome_map_the_rows_own_interval():
+    rows = proportion_confint(30, 33, method="wilson")[0]
+    found = weighted(outcomes(tp=30, fp=5, w=1.0), outcomes(fn=3, tn=50, w=10.0))[(), None, "recall"]
+    assert found["low"] == pytest.approx(rows / (rows + 10 * (1 - rows)))
+
+
+def test_weights_of_the_other_label_leave_recall_alone():
+    found = weighted(outcomes(tp=30, fn=3, w=1.0), outcomes(fp=3, tn=50, w=20.0))[(), None, "recall"]
+    assert ends(found) == pytest.approx(proportion_confint(30, 33, method="wilson"))
+
+
+def test_a_segment_without_a_heavy_row_allows_for_the_tables():
+    parts = outcomes(tp=100, g="a", w=1.0), outcomes(tp=100, g="b", w=1.0), outcomes(tn=5, g="b", w=50.0)
+    rows = proportion_confint(100, 100, method="wilson")[0]
+    lows = [row["low"] for key, row in weighted(*parts, segments=["g"]).items() if key[0] and key[2] == "recall"]
+    assert lows == pytest.approx([rows / (rows + 50 * (1 - rows))] * 2)
+
+
+def test_segments_sampled_at_their_own_rates_keep_wilsons_interval():
+    parts = outcomes(tp=30, fn=3, g="a", w=1.0), outcomes(tp=30, fn=3, g="b", w=50.0)
+    lows = [row["low"] for key, row in weighted(*parts, segments=["g"]).items() if key[0] and key[2] == "recall"]
+    assert lows == pytest.approx([proportion_confint(30, 33, method="wilson")[0]] * 2)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_a_constant_weight_is_no_weight(task):
+    table = outcomes(tp=30, fn=3, tn=20, w=0.3)
+    plain, found = metrics_of(table, task=task), weighted(table, task=task)
+    np.testing.assert_allclose([ends(found[key]) for key in plain], [ends(row) for row in plain.values()], atol=1e-6)
 
 
 def compared(table, against, bound, **config):
@@ -79,6 +108,24 @@ def test_pairing_counts_only_the_disagreements():
 
     assert width(400) == pytest.approx(2 * 1.96 * 200**0.5 / 1000, rel=0.01)
     assert 0 < width(500) < 0.01
+
+
+def tango(gained, lost, rows):
+    """The ends of the score interval for a difference of paired proportions, from its closed-form statistic."""
+
+    def score(gap):
+        linear = -gained - lost + (2 * rows - gained + lost) * gap
+        losing = (np.sqrt(linear**2 + 8 * rows * lost * gap * (1 - gap)) - linear) / (4 * rows)
+        return (gained - lost - rows * gap) / np.sqrt(rows * (2 * losing + gap * (1 - gap)))
+
+    return [brentq(lambda gap, z=z: score(gap) - z, -0.99, 0.98) for z in (1.959964, -1.959964)]
+
+
+@pytest.mark.parametrize(("gained", "lost"), [(0, 0), (0, 3), (5, 1), (12, 15)])
+def test_a_paired_difference_is_near_tangos(gained, lost):
+    parts = outcomes(tp=100 - gained - lost, fn=lost, old=1), outcomes(tp=gained, fn=10, old=0)
+    found = finding(compared(joined(*parts), "baseline", "min_difference", baseline={"column": "old"}))
+    assert ends(found) == pytest.approx(tango(gained, lost, 110), abs=0.005)
 
 
 def test_an_interval_on_unlabeled_rows_uses_them():

@@ -34,7 +34,7 @@ class Search:
         return self.measured.model.tally(self.metric, Subjects(ids, np.full(len(ids), self.class_number)))
 
     def tally(self, ids: Integers | list[int]) -> Tally:
-        return Tally(*(type(matrix)(*(cell[ids] for cell in matrix)) for matrix in self._tallies))
+        return self._tallies.grown(np.asarray(ids, int), 1)
 
     def rest(self, ids: Integers | list[int]) -> Tally:
         return self.tally(np.zeros(len(ids), int)).minus(self.tally(ids))
@@ -50,7 +50,7 @@ class Search:
 
     def worse(self, inside: Tally, outside: Tally) -> np.ndarray:
         """A one-sided likelihood-ratio test with a continuity correction, at the level shared among all the tests."""
-        (a, b, _), (c, d, _) = as_trials(self.share, inside), as_trials(self.share, outside)
+        (a, b), (c, d) = as_trials(self.share, inside), as_trials(self.share, outside)
         if self.metric.higher_is_better is False:
             a, b, c, d = b, a, d, c
         total = a + b + c + d

@@ -8,6 +8,7 @@ import polars as pl
 from segmentgate.config.checks import Check
 from segmentgate.gate.drafts import Draft
 from segmentgate.gate.sentences import message, more_cases
+from segmentgate.gate.settling import cases_to_settle
 from segmentgate.metrics.measurements import Measurements
 
 # What `standing` gives, from the worst.
@@ -82,6 +83,7 @@ def described(decided: pl.DataFrame, measured: Measurements, drafts: Sequence[Dr
     named = decided.hstack(about[decided["id"]]).with_columns(
         *(column.gather(decided["reference"]) for column in references),
         class_name=measured.classes.name(pl.col("class")),
+        cases_to_settle=cases_to_settle(decided, drafts, config),
         position=pl.int_range(pl.len()),
         rank=_worst_first().arg_sort(),
     )

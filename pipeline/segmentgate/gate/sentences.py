@@ -22,24 +22,13 @@ _WEIGHTLESS = "the rows that would count all have weight 0"
 
 
 def more_cases(check: Check, config: Config) -> pl.Expr:
-    """Roughly how much more support would settle a finding, if its value stayed where it is."""
-    value, support = pl.col("value"), pl.min_horizontal("support", "reference_support")
-    # An interval's width falls with the square root of the support.
-    needs = [
-        pl.when(value > pl.col("min")).then((value - pl.col("low")) / (value - pl.col("min"))),
-        pl.when(value < pl.col("max")).then((pl.col("high") - value) / (pl.col("max") - value)),
-    ]
-    proofs = [
-        pl.when(value < pl.col("min")).then((pl.col("gx_proof_high") - value) / (pl.col("min") - value)),
-        pl.when(value > pl.col("max")).then((value - pl.col("gx_proof_low")) / (value - pl.col("max"))),
-    ]
-    extra = support * (pl.coalesce(*proofs, pl.max_horizontal(needs)) ** 2 - 1)
-    rough = pl.when(extra.is_finite() & ~_on_a_bound()).then(extra.ceil().clip(1, 1e15).round_sig_figs(2))
+    """How much more support would settle a finding, if its value stayed where it is."""
+    support = pl.min_horizontal("support", "reference_support")
     return (
         pl.when(pl.col("reason") == "low_support")
         .then(config.evidence_for(check).min_support - support)
-        .when(pl.col("reason") == "uncertain")
-        .then(rough.round().cast(pl.Int64))
+        .when(pl.col("reason") == "uncertain", ~_on_a_bound())
+        .then("cases_to_settle")
     )
 
 

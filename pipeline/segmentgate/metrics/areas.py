@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from segmentgate.counting.scores import flattened
+from segmentgate.metrics.confusion import Floats, Tally
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,20 @@ def curves(scores: pl.DataFrame) -> pl.DataFrame:
         )
         .collect()
     )
+
+
+def heavy_step(metric: str, tally: Tally) -> Floats:
+    """How much more of an area one misranked row of the heaviest weight takes than a light one, as a share of it."""
+    weight, heaviest = tally.weight, tally.heaviest
+    tp, fp, fn, tn = (squared / mass for squared, mass in zip(tally.squared, weight, strict=True))
+    positives, negatives = weight.tp + weight.fn, weight.fp + weight.tn
+    positive, negative = np.maximum(heaviest.tp, heaviest.fn), np.maximum(heaviest.fp, heaviest.tn)
+    of_positive = (positive - np.fmin(tp, fn)) / (positives + positive)
+    if metric == "roc_auc":
+        return np.asarray(np.fmax(of_positive, (negative - np.fmin(fp, tn)) / (negatives + negative)))
+    # A negative at the top lowers the precision at every positive.
+    excess = np.maximum(negative - np.fmin(tp, fn), 0)
+    return np.asarray(np.fmax(of_positive, excess / positives * np.log1p(positives / negative)))
 
 
 def _areas(curve: pl.DataFrame) -> pl.DataFrame:

@@ -11,11 +11,15 @@ from segmentgate.metrics.registry import Average
 
 @dataclass(frozen=True)
 class Averaged:
-    """`value` and `spread` by segment; `slopes`, the effect of a little more weight, by cell."""
+    """`slopes` is the effect of a little more weight, by cell. The others are by segment.
+
+    `largest_step` is the most that one row can move the value by turning from right to wrong.
+    """
 
     value: Floats
     spread: Spread
     slopes: Floats
+    largest_step: Floats
 
 
 def averaged(average: Average, confusion: Confusion) -> Averaged:
@@ -44,5 +48,14 @@ def averaged(average: Average, confusion: Confusion) -> Averaged:
     classes = confusion.by_segment(ids, (actual > 0) * 1.0)
     # A class of a few rows understates its own variance, by about half its squared step.
     squared_steps = confusion.by_segment(ids, step**2)
-    spread = Spread(variance + squared_steps / 2, confusion.by_segment(ids, step) / classes, squared_steps / classes)
-    return Averaged(value, spread, slopes)
+    weights = confusion.weights
+    gain, miss, alarm = (np.abs(effect(cell, getattr(weights.possible, cell))) for cell in ("tp", "fn", "fp"))
+    excess = 1 - weights.lightest / weights.heaviest
+    spread = Spread(
+        variance,
+        confusion.by_segment(ids, step) / classes,
+        squared_steps / 2 + squared_steps / classes,
+        excess * (confusion.largest(miss) + confusion.largest(alarm)),
+        excess * confusion.largest(gain),
+    )
+    return Averaged(value, spread, slopes, confusion.largest(gain + miss) + confusion.largest(alarm))

@@ -1,23 +1,23 @@
 """A difference or a ratio between a segment and a reference, with its interval.
 
-Every kind of reference gives two sides and their correlation. One rule, the method of variance estimates
-recovery, then combines the sides' own intervals.
+Between different rows, the method of variance estimates recovery combines the two sides' own intervals. Two models
+on the same rows have a score interval of their own.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from segmentgate.metrics.confusion import Floats, Integers, Subjects
-from segmentgate.metrics.intervals import Interval, IntervalAt, Level
+from segmentgate.metrics.confusion import Chosen, Floats, Integers, Subjects
+from segmentgate.metrics.intervals import EVERY, Interval, Level, Outlook, OutlookAt
 from segmentgate.metrics.model import Estimate, Model, share_estimate
-from segmentgate.metrics.pairing import paired
+from segmentgate.metrics.pairing import paired_outlook
 from segmentgate.metrics.registry import Metric, Share
 
 _MAX_OVERLAP = 0.9
-# Disagreements that a paired sample is assumed to have missed, each way, per squared z: as shown, and to convict.
-_UNSEEN, _UNSEEN_FOR_PROOF = 0.15, 0.5
 
 
 class Side(NamedTuple):
@@ -31,7 +31,7 @@ class Comparison:
     kind: str
     segment: Estimate
     reference: Estimate
-    _interval: IntervalAt
+    _outlook: OutlookAt
 
     @property
     def value(self) -> Floats:
@@ -39,16 +39,26 @@ class Comparison:
         return a / b if self.kind == "ratio" else a - b
 
     def interval(self, level: Level) -> Interval:
+        return self.outlook(level)(EVERY, 1.0)
+
+    def outlook(self, level: Level) -> Outlook:
+        """Both sides grow alike."""
         span = 1 - self.segment.metric.lowest
         least, most = (0, np.inf) if self.kind == "ratio" else (-span, span)
-        low, high = self._interval(level)
-        low, high = np.where(np.isnan(low), least, low), np.where(np.isnan(high), most, high)
-        return np.clip(low, least, self.value), np.clip(high, self.value, most)
+        unclipped, value = self._outlook(level), self.value
+
+        def clipped(chosen: Chosen, growth: Floats | float) -> Interval:
+            low, high = unclipped(chosen, growth)
+            low, high = np.where(np.isnan(low), least, low), np.where(np.isnan(high), most, high)
+            return np.clip(low, least, value[chosen]), np.clip(high, value[chosen], most)
+
+        return clipped
 
 
-def _side(estimate: Estimate, level: Level) -> Side:
-    low, high = estimate.interval(level)
-    return Side(estimate.value, estimate.value - low, high - estimate.value)
+def _side(estimate: Estimate, level: Level, chosen: Chosen, growth: Floats | float) -> Side:
+    low, high = estimate.outlook(level)(chosen, growth)
+    value = estimate.value[chosen]
+    return Side(value, value - low, high - value)
 
 
 def _combined(kind: str, a: Side, b: Side, correlation: Floats | float = 0.0) -> Interval:
@@ -67,9 +77,10 @@ def _ratio_low(a: Side, b: Side, correlation: Floats | float) -> Floats:
 
 
 def independent(kind: str, segment: Estimate, reference: Estimate) -> Comparison:
-    return Comparison(
-        kind, segment, reference, lambda level: _combined(kind, _side(segment, level), _side(reference, level))
-    )
+    def outlook(level: Level) -> Outlook:
+        return lambda *at: _combined(kind, _side(segment, level, *at), _side(reference, level, *at))
+
+    return Comparison(kind, segment, reference, outlook)
 
 
 def against_whole(kind: str, metric: Metric, model: Model, subjects: Subjects, wholes: Subjects) -> Comparison:
@@ -77,23 +88,24 @@ def against_whole(kind: str, metric: Metric, model: Model, subjects: Subjects, w
     segment, whole = model.estimate(metric, subjects), model.estimate(metric, wholes)
     method = metric.method(model.task)
 
-    def through_rest(level: Level) -> Interval:
+    def through_rest(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
         assert isinstance(method, Share)
-        rest = share_estimate(metric, method, whole.tally.minus(segment.tally))
-        own = method.denominator(segment.tally.weight) / method.denominator(whole.tally.weight)
-        ends = _combined(kind, _side(segment, level), _side(rest, level))
+        inside, everything = segment.tally.grown(chosen, 1), whole.tally.grown(chosen, 1)
+        rest = share_estimate(metric, method, everything.minus(inside))
+        own = method.denominator(inside.weight) / method.denominator(everything.weight)
+        ends = _combined(kind, _side(segment, level, chosen, growth), _side(rest, level.at(chosen), EVERY, growth))
         scaled = [1 / (own + (1 - own) / end) if kind == "ratio" else (1 - own) * end for end in ends]
         low, high = (np.where(rest.support > 0, end, float(kind == "ratio")) for end in scaled)
         return low, high
 
-    def through_overlap(level: Level) -> Interval:
-        a, b = _side(segment, level), _side(whole, level)
-        overlap = segment.support / whole.support * (a.below + a.above) / (b.below + b.above)
-        return _combined(
-            kind, a, b, np.clip(overlap, 0, np.minimum(np.sqrt(segment.support / whole.support), _MAX_OVERLAP))
-        )
+    def through_overlap(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+        a, b = _side(segment, level, chosen, growth), _side(whole, level, chosen, growth)
+        part = segment.support[chosen] / whole.support[chosen]
+        overlap = part * (a.below + a.above) / (b.below + b.above)
+        return _combined(kind, a, b, np.clip(overlap, 0, np.minimum(np.sqrt(part), _MAX_OVERLAP)))
 
-    return Comparison(kind, segment, whole, through_rest if isinstance(method, Share) else through_overlap)
+    interval = through_rest if isinstance(method, Share) else through_overlap
+    return Comparison(kind, segment, whole, lambda level: partial(interval, level))
 
 
 class Field(NamedTuple):
@@ -112,26 +124,46 @@ def against_extreme(
     others = np.maximum(np.bincount(field.contests, minlength=contests) - 1, 1)
     sign = 1 if highest else -1
 
-    def best_rival(ends: Floats) -> tuple[Floats, Floats]:
+    def best_rival(tails: Floats, exact: bool, end: int) -> Callable[[Chosen, Floats | float], tuple[Floats, Floats]]:
         """For each subject, the value and the end of the other segment whose end is the most extreme."""
-        at = _best_of_others(sign * ends, field, chosen, contests)
-        return np.append(rivals.value, np.nan)[at], np.append(ends, np.nan)[at]
+        if not len(field.contests):
+            return lambda at, _: (np.full(len(chosen.contests), np.nan)[at],) * 2
+        level = Level(tails[field.contests], exact)
+        outlook, ends = rivals.outlook(level), rivals.interval(level)[end]
+        places = _best_of_others(sign * ends, field, chosen, contests)
 
-    def interval(level: Level) -> Interval:
+        def grown(at: Chosen, growth: Floats | float) -> tuple[Floats, Floats]:
+            rival = places[at]
+            reach = ends[rival] if np.all(growth == 1) else outlook(rival, growth)[end]
+            return np.where(rival >= 0, rivals.value[rival], np.nan), np.where(rival >= 0, reach, np.nan)
+
+        return grown
+
+    def outlook(level: Level) -> Outlook:
         tails = np.full(contests, 0.5)
         tails[chosen.contests] = level.tail
         # To pass, the segment must hold against the rival that reaches farthest.
-        _, reach = best_rival(rivals.interval(Level(tails[field.contests], level.exact))[highest])
-        outward = np.fmax(sign * (reach - reference.value), 0)
-        lenient = _combined(kind, _side(segment, level), Side(reference.value, outward, outward))
+        farthest = best_rival(tails, level.exact, highest)
         # To fail, it must fall short of the surest one. Any rival could be that, so the level is shared among them.
         shared = tails / others
-        value, end = best_rival(rivals.interval(Level(shared[field.contests], level.exact))[not highest])
-        own = _side(segment, Level(shared[chosen.contests], level.exact))
-        strict = _combined(kind, own, Side(value, abs(value - end), abs(value - end)))
-        return (lenient[0], strict[1]) if highest else (strict[0], lenient[1])
+        surest = best_rival(shared, level.exact, not highest)
 
-    return Comparison(kind, segment, reference, interval)
+        def interval(at: Chosen, growth: Floats | float) -> Interval:
+            picked_value, reach = reference.value[at], farthest(at, growth)[1]
+            if np.any(growth != 1):  # As the rivals narrow, the one that was picked comes to reach farthest.
+                is_rival = picked.ids[at] != chosen.subjects.ids[at]
+                picked_reach = np.where(is_rival, reference.outlook(level)(at, growth)[highest], np.nan)
+                reach = sign * np.fmax(sign * reach, sign * picked_reach)
+            outward = np.fmax(sign * (reach - picked_value), 0)
+            lenient = _combined(kind, _side(segment, level, at, growth), Side(picked_value, outward, outward))
+            value, end = surest(at, growth)
+            own = _side(segment, Level(shared[chosen.contests], level.exact), at, growth)
+            strict = _combined(kind, own, Side(value, abs(value - end), abs(value - end)))
+            return (lenient[0], strict[1]) if highest else (strict[0], lenient[1])
+
+        return interval
+
+    return Comparison(kind, segment, reference, outlook)
 
 
 def _best_of_others(merit: Floats, field: Field, chosen: Field, contests: int) -> Integers:
@@ -149,12 +181,4 @@ def against_paired(kind: str, metric: Metric, new: Model, old: Model, subjects: 
     segment, reference = new.estimate(metric, subjects), old.estimate(metric, subjects)
     if metric.needs_scores:  # Scores are not counted in pairs. Taking them as independent errs on the wide side.
         return independent(kind, segment, reference)
-
-    def interval(level: Level) -> Interval:
-        pairing = paired(metric, new, old, subjects)
-        unseen = pairing.unseen * level.z**2 * (_UNSEEN_FOR_PROOF if level.exact else _UNSEEN)
-        a, b = np.sqrt(pairing.new + unseen), np.sqrt(pairing.old + unseen)
-        sides = Side(segment.value, level.z * a, level.z * a), Side(reference.value, level.z * b, level.z * b)
-        return _combined(kind, *sides, np.nan_to_num(pairing.shared / (a * b)))
-
-    return Comparison(kind, segment, reference, interval)
+    return Comparison(kind, segment, reference, paired_outlook(kind, new, old, subjects, segment, reference))

@@ -1,5 +1,6 @@
 """One model's confusion matrices for every segment, held sparsely and read one class against the rest."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,9 +8,11 @@ from numpy.typing import NDArray
 
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.registry import Matrix
+from segmentgate.metrics.weights import Weights
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
+Chosen = Integers | slice
 
 
 class Subjects(NamedTuple):
@@ -19,31 +22,47 @@ class Subjects(NamedTuple):
     classes: Integers
 
 
-class Tally(NamedTuple):
+class Sums(NamedTuple):
     """The same matrices in rows, in weights and in squared weights."""
 
     support: Matrix
     weight: Matrix
     squared: Matrix
 
+
+class Tally(NamedTuple):
+    """The sums, and how heavy a row of each cell could be."""
+
+    support: Matrix
+    weight: Matrix
+    squared: Matrix
+    heaviest: Matrix
+
     def minus(self, other: "Tally") -> "Tally":
         left = [mine > theirs for mine, theirs in zip(self.support, other.support, strict=True)]
         # Where no row is left, no rounding error may be.
-        return Tally(
-            *(
-                Matrix(*(np.maximum(a - b, 0) * any_left for a, b, any_left in zip(mine, theirs, left, strict=True)))
-                for mine, theirs in zip(self, other, strict=True)
-            )
+        support, weight, squared = (
+            Matrix(*(np.maximum(a - b, 0) * any_left for a, b, any_left in zip(mine, theirs, left, strict=True)))
+            for mine, theirs in zip(self[:3], other[:3], strict=True)
         )
+        return Tally(support, weight, squared, self.heaviest)
+
+    def grown(self, chosen: Chosen, growth: Floats | float) -> "Tally":
+        """The chosen entries, with `growth` times the rows."""
+        support, weight, squared = (Matrix(*(cell[chosen] * growth for cell in matrix)) for matrix in self[:3])
+        return Tally(support, weight, squared, Matrix(*(cell[chosen] for cell in self.heaviest)))
 
 
 class Confusion:
-    """A pair is a segment and a class that occurs in it. `matrices` has an entry for each pair."""
+    """A pair is a segment and a class that occurs in it. `matrices` has an entry for each pair.
+
+    `wholes` gives, for each segment, the one that is its whole table.
+    """
 
     def __init__(
-        self, ids: Integers, labels: Integers, predictions: Integers, sums: list[Floats], shape: tuple[int, int]
+        self, ids: Integers, labels: Integers, predictions: Integers, sums: list[Floats], classes: int, wholes: Integers
     ) -> None:
-        self.segments, self.classes = shape
+        self.segments, self.classes, self._wholes = len(wholes), classes, wholes
         self.ids, self.sums, self.right = ids, sums, labels == predictions
         label_keys, prediction_keys = ids * self.classes + labels, ids * self.classes + predictions
         if self.classes == 2:
@@ -54,7 +73,17 @@ class Confusion:
             self.label_pair, self.prediction_pair = places[: len(ids)], places[len(ids) :]
         self.pair_ids = self.pairs // self.classes
         self.totals = [self.by_segment(ids, mass) for mass in sums]
-        self.matrices = Tally(*(self._matrices(mass, total) for mass, total in zip(sums, self.totals, strict=True)))
+        self.matrices = Sums(*(self._matrices(mass, total) for mass, total in zip(sums, self.totals, strict=True)))
+
+    @cached_property
+    def weights(self) -> Weights:
+        return Weights(self, self._wholes)
+
+    def largest(self, values: Floats) -> Floats:
+        """For each segment, the largest of its pairs' values, or 0."""
+        found = np.zeros(self.segments)
+        np.fmax.at(found, self.pair_ids, values)
+        return found
 
     def by_segment(self, ids: Integers, values: Floats) -> Floats:
         return np.bincount(ids, values, self.segments).astype(float)
@@ -73,26 +102,24 @@ class Confusion:
     def tally(self, subjects: Subjects) -> Tally:
         """For `NO_CLASS`, tp holds the rows predicted right and fn the others."""
         ids, classes = subjects
+        possible, heaviest = self.weights.possible, self.weights.heaviest[ids]
         if (classes == NO_CLASS).all():
             none = np.zeros(len(ids))
-            return Tally(
-                *(
-                    Matrix(
-                        self.by_segment(self.pair_ids, m.tp)[ids], none, self.by_segment(self.pair_ids, m.fn)[ids], none
-                    )
-                    for m in self.matrices
-                )
+            support, weight, squared = (
+                Matrix(self.by_segment(self.pair_ids, m.tp)[ids], none, self.by_segment(self.pair_ids, m.fn)[ids], none)
+                for m in self.matrices
             )
+            return Tally(support, weight, squared, Matrix(heaviest, none, heaviest, none))
         wanted = ids * self.classes + classes
         if self.classes == 2:
-            return Tally(*(Matrix(*(cell[wanted] for cell in matrix)) for matrix in self.matrices))
+            return Tally(*(Matrix(*(cell[wanted] for cell in matrix)) for matrix in (*self.matrices, possible)))
         places = np.searchsorted(self.pairs, wanted)
         places[np.append(self.pairs, -1)[places] != wanted] = len(self.pairs)
         absent = places == len(self.pairs)
         found = [[np.append(cell, 0)[places] for cell in matrix] for matrix in self.matrices]
-        return Tally(
-            *(
-                Matrix(tp, fp, fn, tn + total[ids] * absent)
-                for (tp, fp, fn, tn), total in zip(found, self.totals, strict=True)
-            )
+        support, weight, squared = (
+            Matrix(tp, fp, fn, tn + total[ids] * absent)
+            for (tp, fp, fn, tn), total in zip(found, self.totals, strict=True)
         )
+        unseen = Matrix(*(np.where(absent, heaviest, np.append(cell, 0)[places]) for cell in possible))
+        return Tally(support, weight, squared, unseen)

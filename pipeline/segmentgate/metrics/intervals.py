@@ -1,12 +1,12 @@
 """Intervals from counts. Each reduces its metric to binomial trials; docs/evidence.md gives the reasoning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from segmentgate.metrics.confusion import Floats, Tally
+from segmentgate.metrics.confusion import Chosen, Floats, Tally
 from segmentgate.metrics.registry import Formula, Matrix, Share
 
 
@@ -25,21 +25,32 @@ class Level(NamedTuple):
         tails, places = np.unique(self.tail, return_inverse=True)
         return np.asarray(np.array([-NormalDist().inv_cdf(tail) for tail in tails.tolist()])[places])
 
+    def at(self, chosen: Chosen) -> "Level":
+        return Level(np.asarray(self.tail)[chosen], self.exact) if np.ndim(self.tail) else self
+
 
 Interval = tuple[Floats, Floats]
-IntervalAt = Callable[[Level], Interval]
+# The intervals that the chosen entries would have with so many times their rows, in the same proportions.
+Outlook = Callable[[Chosen, Floats | float], Interval]
+OutlookAt = Callable[[Level], Outlook]
+EVERY = slice(None)
+# Taken off a count of rare rows. With the usual half, one lucky row passes a little over 5% of samples.
+RARE_CORRECTION = 2 / 3
 
 
 def binomial(successes: Floats, failures: Floats, level: Level) -> Interval:
     """Wilson's interval, or Clopper and Pearson's. The counts need not be whole."""
+    return _low(successes, failures, level), 1 - _low(failures, successes, level)
+
+
+def _low(successes: Floats, failures: Floats, level: Level) -> Floats:
     if level.exact:
-        low, high = _exact_low(successes, failures, level), 1 - _exact_low(failures, successes, level)
+        low = _exact_low(successes, failures, level)
     else:
         z, trials = level.z, successes + failures
-        centre = successes + z**2 / 2
         spread = z * np.sqrt(np.nan_to_num(successes * failures / trials) + z**2 / 4)
-        low, high = (centre - spread) / (trials + z**2), (centre + spread) / (trials + z**2)
-    return np.where(successes > 0, low, 0.0), np.where(failures > 0, high, 1.0)
+        low = (successes + z**2 / 2 - spread) / (trials + z**2)
+    return np.where(successes > 0, low, 0.0)
 
 
 def _exact_low(successes: Floats, failures: Floats, level: Level) -> Floats:
@@ -52,27 +63,57 @@ def _exact_low(successes: Floats, failures: Floats, level: Level) -> Floats:
     return np.asarray(betaincinv(successes, failures + 1, level.tail))
 
 
-def _effective(share: Share, tally: Tally) -> Matrix:
-    """The weights, scaled to add up to Kish's effective sample size."""
-    scale = np.nan_to_num(share.total(tally.weight) / share.total(tally.squared))
-    return Matrix(*(cell * scale for cell in tally.weight))
+class _Outcome(NamedTuple):
+    """One side of a share: its rows' weights times their costs, the squares of those, and the most that one can be."""
+
+    mass: Floats
+    squared: Floats
+    heaviest: Floats
+
+    @classmethod
+    def of(cls, costs: Mapping[str, float], tally: Tally) -> "_Outcome":
+        mass: Any = sum(cost * getattr(tally.weight, cell) for cell, cost in costs.items())
+        squared: Any = sum(cost**2 * getattr(tally.squared, cell) for cell, cost in costs.items())
+        return cls(mass, squared, np.max([cost * getattr(tally.heaviest, cell) for cell, cost in costs.items()], 0))
+
+    def unit(self, unseen: Floats | float) -> Floats:
+        """The size of equal rows that have the same sum and variance, once `unseen` of the heaviest are added."""
+        return (self.squared + unseen * self.heaviest**2) / (self.mass + unseen * self.heaviest)
 
 
-def as_trials(share: Share, tally: Tally) -> tuple[Floats, Floats, Floats]:
-    """Successes, failures and a failure's cost. Errors of unequal cost count as fewer errors of one higher cost."""
-    cells = _effective(share, tally)
+def _without_costs(share: Share, tally: Tally) -> tuple[_Outcome, _Outcome]:
+    return _Outcome.of(dict.fromkeys(share.part, 1), tally), _Outcome.of(dict.fromkeys(share.rest, 1), tally)
+
+
+def as_trials(share: Share, tally: Tally) -> tuple[Floats, Floats]:
+    """Successes and failures in the weights' proportion, as many as give the weights' variance."""
+    part, rest = _without_costs(share, tally)
+    row = (rest.mass * part.unit(0.5) + part.mass * rest.unit(0.5)) / (part.mass + rest.mass)
+    cells = Matrix(*(np.nan_to_num(cell / row) for cell in tally.weight))
+    # Errors of unequal cost count as fewer errors of one higher cost.
     errors: list[tuple[float, Any]] = [(cost, getattr(cells, name)) for name, cost in share.rest.items()]
     unit: Any = sum(cost**2 * (count + 0.5) for cost, count in errors) / sum(
         cost * (count + 0.5) for cost, count in errors
     )
-    return share.numerator(cells), sum(cost * count for cost, count in errors) / unit, unit
+    return share.numerator(cells), sum(cost * count for cost, count in errors) / unit
 
 
 def share_interval(share: Share, tally: Tally, level: Level) -> Interval:
-    """For F1 this is the Jaccard index's interval, mapped through 2J / (1 + J)."""
-    successes, failures, unit = as_trials(share, tally)
-    low, high = binomial(successes, failures, level)
-    return low / (low + unit * (1 - low)), high / (high + unit * (1 - high))
+    """With equal weights this is Wilson's, and for F1 the Jaccard index's, mapped through 2J / (1 + J)."""
+    part, rest = _without_costs(share, tally)
+    costly = _Outcome.of(share.rest, tally)
+    unseen = level.z**2
+    low = _least_share(part, costly, rest.unit(unseen) / part.unit(0), level)
+    return low, 1 - _least_share(costly, part, part.unit(unseen) / rest.unit(0), level)
+
+
+def _least_share(own: _Outcome, other: _Outcome, other_weight: Floats, level: Level) -> Floats:
+    """Each side is counted in rows of its own size. What the other side may lack is taken to be of its heaviest."""
+    own_unit, other_unit = own.unit(0), other.unit(level.z**2)
+    # Wilson's interval trusts a few rare successes too much, and heavy ones are rarer than their share suggests.
+    correction = 0 if level.exact else np.maximum(1 - other_weight**2, 0) * RARE_CORRECTION
+    low = _low(own.mass / own_unit - correction, other.mass / other_unit, level)
+    return np.where(own.mass > 0, low / (low + other_unit / own_unit * (1 - low)), 0.0)
 
 
 _RATES = (Share(("tp", "fn"), {"fp": 1, "tn": 1}), Share(("tp",), {"fn": 1}), Share(("tn",), {"fp": 1}))
@@ -99,11 +140,20 @@ def formula_interval(formula: Formula, tally: Tally, level: Level) -> Interval:
 
 
 class Spread(NamedTuple):
-    """An estimate's variance, and how far one more wrong row would move it, as that step and its square."""
+    """An estimate's variance, and how far one more wrong row would move it, as that step and its square.
+
+    `heavy_loss` and `heavy_gain` are how much farther than a light row a row of the heaviest weight could move it.
+    """
 
     variance: Floats
     step: Floats
     squared_step: Floats
+    heavy_loss: Floats
+    heavy_gain: Floats
+
+    def grown(self, chosen: Chosen, growth: Floats | float) -> "Spread":
+        smaller = Spread(*(part[chosen] / growth for part in self))
+        return smaller._replace(squared_step=smaller.squared_step / growth)
 
 
 def spread_interval(value: Floats, spread: Spread, lowest: float, level: Level) -> Interval:
@@ -112,4 +162,10 @@ def spread_interval(value: Floats, spread: Spread, lowest: float, level: Level) 
     share = np.clip((value - lowest) / width, 0, 1)
     trials = (share * (1 - share) + spread.step / width) / ((spread.variance + spread.squared_step) / width**2)
     low, high = binomial(share * trials, (1 - share) * trials, level)
-    return lowest + low * width, lowest + high * width
+
+    def widened(reach: Floats, heavy_step: Floats) -> Floats:
+        """As in a score interval, the variance at the end includes that of the heavy rows that lead there."""
+        half = level.z**2 * heavy_step / 2
+        return np.asarray(half + np.hypot(half, reach * width))
+
+    return value - widened(share - low, spread.heavy_loss), value + widened(high - share, spread.heavy_gain)

@@ -1,59 +1,176 @@
-"""The joint uncertainty of two models that answered the same rows."""
+"""The interval of a comparison between two models that answered the same rows: Tango's score interval, for any metric.
 
+Each row pushes the comparison down or up. An end of the interval is judged by the variance that would hold there, where
+more rows push towards it and fewer push away. So a sample without a disagreement still allows for some.
+"""
+
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.confusion import Floats, Subjects, Tally
-from segmentgate.metrics.model import Model
-from segmentgate.metrics.registry import Average, Formula, Matrix, Metric, Share
+from segmentgate.metrics.confusion import Chosen, Floats, Subjects, Tally
+from segmentgate.metrics.intervals import RARE_CORRECTION, Interval, Level, OutlookAt
+from segmentgate.metrics.model import Estimate, Model
+from segmentgate.metrics.registry import Average, Formula, Matrix, Share
+
+# The cell that a row has under the new model, and under the old.
+_JOINT = [(new, old) for cells in (("tp", "fn"), ("fp", "tn")) for new in cells for old in cells]
+_HALVINGS = 30
+# Other rows err at the same time, so the move of one kind is enlarged, as if by a second of the same size.
+_WITH_THE_REST = 2
 
 
-class Pairing(NamedTuple):
-    """Variances and covariance. `unseen` is what one disagreement each way would add to each variance."""
+class _Push(NamedTuple):
+    """The rows that move a comparison one way: their variance, and how far one of them moves it."""
 
-    new: Floats
-    old: Floats
-    shared: Floats
-    unseen: Floats
+    variance: Floats
+    step: Floats
 
 
-def paired(metric: Metric, new: Model, old: Model, subjects: Subjects) -> Pairing:
-    method = metric.method(new.task)
+class _Joint(NamedTuple):
+    """Sums by kind of row, in the order of `_JOINT`, and by entry."""
+
+    support: Floats
+    weight: Floats
+    squared: Floats
+
+
+# Given z², the entries and their growth: how far one unseen row could move the comparison down, and up.
+_Unseen = Callable[[Floats, Chosen, Floats | float], tuple[Floats, Floats]]
+
+
+def paired_outlook(
+    kind: str, new: Model, old: Model, subjects: Subjects, segment: Estimate, reference: Estimate
+) -> OutlookAt:
+    method = segment.metric.method(new.task)
     if isinstance(method, Average):
-        first, second, cells = new.average(metric), old.average(metric), new.labelled
-        products = (first.slopes**2, second.slopes**2, first.slopes * second.slopes)
-        moments = (cells.by_segment(cells.ids, product * cells.sums[2]) for product in products)
-        unseen = (first.spread.squared_step + second.spread.squared_step) / 2
-        return Pairing(*(part[subjects.ids] for part in (*moments, unseen)))
-    assert isinstance(method, Share | Formula)
-    agreed = pl.when(pl.col(new.answer) == pl.col(old.answer)).then(new.answer).otherwise(NO_CLASS)
-    both = Model(new.cells.with_columns(agreed=agreed), "agreed", new.classes, new.segments)
-    tallies = [model.tally(metric, subjects) for model in (new, old, both)]
-    a, b, c = (tally.squared for tally in tallies)
-    da, db = _slopes(method, tallies[0]), _slopes(method, tallies[1])
-    joint = [
-        (c.tp, da.tp, db.tp),
-        (a.tp - c.tp, da.tp, db.fn),
-        (b.tp - c.tp, da.fn, db.tp),
-        (a.fn - (b.tp - c.tp), da.fn, db.fn),
-        (c.fp, da.fp, db.fp),
-        (a.fp - c.fp, da.fp, db.tn),
-        (b.fp - c.fp, da.tn, db.fp),
-        (a.tn - (b.fp - c.fp), da.tn, db.tn),
-    ]
-    weight = tallies[0].weight
-    effects = [
-        (np.nan_to_num(squared / mass) * (abs(new_flip) + abs(old_flip)) / 2) ** 2
-        for squared, mass, new_flip, old_flip in (
-            (a.tp + a.fn, weight.tp + weight.fn, da.tp - da.fn, db.tp - db.fn),
-            (a.fp + a.tn, weight.fp + weight.tn, da.fp - da.tn, db.fp - db.tn),
-        )
-    ]
-    mass, x, y = np.array(joint).swapaxes(0, 1)
-    return Pairing((mass * x * x).sum(0), (mass * y * y).sum(0), (mass * x * y).sum(0), np.maximum(*effects))
+        pushes, unseen = _of_average(kind, new, old, subjects, segment)
+    else:
+        assert isinstance(method, Share | Formula)
+        agreed = pl.when(pl.col(new.answer) == pl.col(old.answer)).then(new.answer).otherwise(NO_CLASS)
+        both = Model(new.cells.with_columns(agreed=agreed), "agreed", new.classes, new.segments)
+        shared = both.tally(segment.metric, subjects)
+        joint = _Joint(*map(_joint, segment.tally[:3], reference.tally[:3], shared[:3]))
+        pushes = _of_matrices(kind, method, segment, reference, joint)
+        unseen = partial(_unseen_steps, kind, method, segment.tally, reference.tally, joint)
+    centre = _contrast(kind, segment.value, reference.value)
+
+    def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+        level = level.at(chosen)
+        down, up = (_Push(*(part[chosen] / growth for part in push)) for push in pushes)
+        loss, gain = unseen(level.z**2, chosen, growth)
+        low = centre[chosen] - _reach(down, up, loss, level)
+        high = centre[chosen] + _reach(up, down, gain, level)
+        if kind == "ratio":
+            return low / (1 - low), np.where(high < 1, high / (1 - high), np.inf)
+        return low, high
+
+    return lambda level: partial(interval, level)
+
+
+def _contrast(kind: str, a: Floats, b: Floats) -> Floats:
+    """A ratio is handled as the new model's share of the two values, which is bounded and treats both alike."""
+    return np.where((a >= 0) & (b >= 0), a / (a + b), np.nan) if kind == "ratio" else a - b
+
+
+def _contrast_slopes(kind: str, a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    return (b / (a + b) ** 2, -a / (a + b) ** 2) if kind == "ratio" else (np.ones(len(a)), -np.ones(len(a)))
+
+
+def _reach(towards: _Push, away: _Push, unseen: Floats, level: Level) -> Floats:
+    """The distance that is z deviations, under the likeliest rates that put the truth at that distance."""
+    z2, variance = level.z**2, towards.variance + away.variance
+    least, back = z2 * np.minimum(towards.step, unseen), z2 * away.step
+    beyond, span = np.zeros(len(variance)), np.sqrt(z2 * variance)
+    for _ in range(_HALVINGS):
+        span = span / 2
+        tried = beyond + span
+        beyond += span * (least + tried < z2 * (towards.variance / tried + away.variance / (least + tried + back)))
+    # A few heavy rows that push away are trusted too much, as few successes are by Wilson's interval.
+    reach = np.maximum(least + beyond + span, z2 * unseen) + np.maximum(away.step - unseen, 0) * RARE_CORRECTION
+    # Far out, the score interval is too narrow to convict by.
+    return np.asarray(np.maximum(reach, np.sqrt(z2 * variance + (z2 * unseen) ** 2)) if level.exact else reach)
+
+
+def _pushes(slopes: Floats, weight: Floats, squared: Floats, total: Callable[[Floats], Floats]) -> list[_Push]:
+    """Down, then up."""
+    sides = (np.maximum(-slopes, 0), np.maximum(slopes, 0))
+    row = np.nan_to_num(squared / weight)
+    moments = ((total(side**2 * squared), total(side**3 * squared * row)) for side in sides)
+    return [_Push(variance, np.nan_to_num(skew / variance)) for variance, skew in moments]
+
+
+def _of_average(
+    kind: str, new: Model, old: Model, subjects: Subjects, segment: Estimate
+) -> tuple[list[_Push], _Unseen]:
+    first, second, cells = new.average(segment.metric), old.average(segment.metric), new.labelled
+    by_new, by_old = _contrast_slopes(kind, first.value, second.value)
+    slopes = by_new[cells.ids] * first.slopes + by_old[cells.ids] * second.slopes
+    pushes = _pushes(slopes, cells.sums[1], cells.sums[2], lambda part: cells.by_segment(cells.ids, part)[subjects.ids])
+    largest = np.maximum(abs(by_new) * first.largest_step, abs(by_old) * second.largest_step)[subjects.ids]
+
+    def unseen(z2: Floats, chosen: Chosen, growth: Floats | float) -> tuple[Floats, Floats]:
+        # Each further row moves a mean less than the one before.
+        step = largest[chosen] / (growth + z2 * largest[chosen])
+        return step, step
+
+    return pushes, unseen
+
+
+def _of_matrices(kind: str, method: Share | Formula, new: Estimate, old: Estimate, joint: _Joint) -> list[_Push]:
+    by_new, by_old = _contrast_slopes(kind, new.value, old.value)
+    first, second = _slopes(method, new.tally), _slopes(method, old.tally)
+    slopes = np.array([by_new * getattr(first, a) + by_old * getattr(second, b) for a, b in _JOINT])
+    seen = joint.support > 0
+    return _pushes(slopes, joint.weight * seen, joint.squared * seen, lambda part: part.sum(0))
+
+
+def _joint(new: Matrix, old: Matrix, both: Matrix) -> Floats:
+    lost, cleared = old.tp - both.tp, old.fp - both.fp
+    positives = [both.tp, new.tp - both.tp, lost, new.fn - lost]
+    return np.asarray(np.maximum([*positives, both.fp, new.fp - both.fp, cleared, new.tn - cleared], 0))
+
+
+def _unseen_steps(
+    kind: str,
+    method: Share | Formula,
+    new: Tally,
+    old: Tally,
+    joint: _Joint,
+    z2: Floats,
+    chosen: Chosen,
+    growth: Floats | float,
+) -> tuple[Floats, Floats]:
+    """A sample can miss z² rows of a kind. Add those of each kind, at their heaviest, and see what moves most."""
+    new, old = new.grown(chosen, growth), old.grown(chosen, growth)
+
+    def value(tally: Tally, cell: str, extra: Floats) -> Floats:
+        return np.asarray(method.value(tally.weight._replace(**{cell: getattr(tally.weight, cell) + extra})))
+
+    def move(a: str, b: str, extra: Floats) -> Floats:
+        first, second = value(new, a, extra), value(old, b, extra)
+        if kind == "ratio":
+            first, second = np.maximum(first, 0), np.maximum(second, 0)
+        return _contrast(kind, first, second) - centre
+
+    centre, moves = _contrast(kind, method.value(new.weight), method.value(old.weight)), []
+    weights, squares = joint.weight[:, chosen] * growth, joint.squared[:, chosen] * growth
+    units = np.where(joint.support[:, chosen] > 0, squares / weights, np.nan)
+    lightest = np.fmin.reduce(units)
+    for (a, b), weight, unit in zip(_JOINT, weights, units, strict=True):
+        heaviest = np.maximum(getattr(new.heaviest, a), getattr(old.heaviest, b))
+        moves.append(move(a, b, z2 * heaviest) / z2)
+        if (unit > lightest).any():
+            # A few heavy rows can hide a gap, and the sample may hold too many of them.
+            # The move need not grow with the surplus, so a milder count is tried beside the corrected one.
+            for rows in (weight / unit, weight / unit - RARE_CORRECTION):
+                fewest = rows**2 / (rows + z2 / 2 + np.sqrt(z2 * (rows + z2 / 4)))
+                moves.append(move(a, b, fewest * unit - weight) * (1 - lightest / unit) * _WITH_THE_REST / z2)
+    return np.fmax(-np.fmin.reduce(moves), 0), np.fmax(np.fmax.reduce(moves), 0)
 
 
 def _slopes(method: Share | Formula, tally: Tally) -> Matrix:
