@@ -1,17 +1,20 @@
 """How often a 95% interval passes a model whose true value is on its bound, at the worst point of a grid. Seeded."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 import polars as pl
-from scipy.stats import binom
+from scipy.stats import binom, norm
+from sklearn.metrics import average_precision_score
 
 from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.classes import Classes
 from segmentgate.metrics.comparisons import against_paired
 from segmentgate.metrics.model import Model
 from segmentgate.metrics.registry import METRICS
-from tests.benchmarks.coverage import LEVEL, everyone
+from tests.benchmarks.coverage import LEVEL, binary, everyone, multiclass
 
 # Which rows were sampled thinly, by label and prediction.
 DESIGNS = {
@@ -20,27 +23,39 @@ DESIGNS = {
     "weights by prediction": [[[1, 0], [1, 0]], [[0, 1], [0, 1]]],
     "weights by both": [[[1, 0], [0, 0]], [[1, 1], [1, 0]], [[0, 1], [1, 0]], [[1, 0], [0, 1]], [[1, 0.5], [0.5, 0]]],
 }
-SHARES = ("recall", "precision", "specificity", "accuracy", "fpr")
+RATIOS = (3, 10, 50)
+SUPPORTS = (10, 20, 50, 110, 400)
+# Prevalence, recall and specificity.
+POPULATIONS = [binary(*rates) for rates in ((0.1, 0.6, 0.98), (0.3, 0.55, 0.6), (0.5, 0.8, 0.8), (0.5, 0.97, 0.9))]
+# By label, the share of the model's errors that are losses, and the share of its right answers that are gains.
+CHANGES = [((0, 0.2), (0, 0)), ((0.5, 0), (0, 0)), ((0.5, 0.5), (0.02, 0.02)), ((0, 0), (0.1, 0.1))]
 FAMILIES = {
-    "proportions": SHARES,
+    "proportions": ("precision", "fpr", "accuracy"),
     "F-scores": ("f1", "f2", "f0_5"),
     "balanced_accuracy, mcc": ("balanced_accuracy", "mcc"),
 }
+PAIRS = [
+    ("recall", "difference"),
+    ("precision", "difference"),
+    ("precision", "ratio"),
+    ("f1", "ratio"),
+    ("mcc", "difference"),
+]
 
 
 def weightings(design, ratios):
     return [float(ratio) ** np.array(thin) for thin in DESIGNS[design] for ratio in (ratios if np.any(thin) else [1])]
 
 
-def tables_of(rows, weights, answer="prediction", scores=None):
+def tables_of(rows, weights, answer="prediction"):
     """A model in which each entry of `rows` is a table of its own."""
     places = np.nonzero(rows)
     count, weight = rows[places], np.broadcast_to(weights, rows.shape)[places]
     cells = pl.DataFrame(dict(zip(("id", "label", "prediction", "baseline"), places, strict=False)))
     cells = cells.with_columns(support=count, weight=count * weight, squared=count * weight**2)
     names = [str(number) for number in range(rows.shape[1])]
-    ranking = Ranking(pl.DataFrame(), 1) if scores is None else Ranking(scores, len(rows))
-    return Model(cells, answer, Classes(names, names, frozenset(names), len(names) == 2), len(rows), ranking)
+    classes = Classes(names, names, frozenset(names), len(names) == 2)
+    return Model(cells, answer, classes, len(rows), Ranking(pl.DataFrame(), 1))
 
 
 def _truth(metric, chances, answer="prediction"):
@@ -56,21 +71,21 @@ def _samples(rng, metric, chances, weights, supports, runs):
     return rows, ((rows * (weights == weights.max())).reshape(len(rows), -1) > 0).any(1)
 
 
-def _worst(passed, counted, runs):
-    """A sample outside the grid counts as one that did not pass."""
-    return (passed & counted).reshape(-1, runs).mean(1).max()
+def _passes(passed, counted, runs):
+    """By support. A sample outside the grid counts as one that did not pass."""
+    return (passed & counted).reshape(-1, runs).mean(1)
 
 
 @np.errstate(all="ignore")
-def of_two_cells(weights, supports):
-    """Recall, exactly: every count of hits, against every floor from 0.5 at which a count just passes."""
+def of_two_cells(weights, supports, lowest=0.5):
+    """Recall, exactly: every count of hits, against every floor from `lowest` at which a count just passes."""
     worst = 0
     for support in supports:
         hits = np.arange(support + 1)
         rows = np.ones((support + 1, 2, 2))
         rows[:, 1, 1], rows[:, 1, 0] = hits, support - hits
         low = tables_of(rows, weights).estimate(METRICS["recall"], everyone(rows)).interval(LEVEL)[0]
-        floors = np.append(low[low >= 0.5], 0.5)
+        floors = np.append(low[low >= lowest], lowest)
         chance = floors / weights[1, 1] / (floors / weights[1, 1] + (1 - floors) / weights[1, 0])
         passes = binom.pmf(hits, support, chance[:, None]) * (low >= floors[:, None])
         worst = max(worst, passes.sum(1).max())
@@ -78,16 +93,36 @@ def of_two_cells(weights, supports):
 
 
 @np.errstate(all="ignore")
-def of_metric(rng, name, chances, weights, supports, runs):
+def of_metric(name, chances, weights, rng, supports, runs):
     metric = METRICS[name]
     bound = _truth(metric, chances)
     is_floor = metric.higher_is_better
     if bound < 0.5 if is_floor else bound > 0.5:
-        return 0
+        return np.zeros(len(supports))
     rows, shown = _samples(rng, metric, chances, weights, supports, runs)
     estimate = tables_of(rows, weights).estimate(metric, everyone(rows))
     low, high = estimate.interval(LEVEL)
-    return _worst(low >= bound if is_floor else high <= bound, shown, runs)
+    return _passes(low >= bound if is_floor else high <= bound, shown, runs)
+
+
+@np.errstate(all="ignore")
+def of_area(name, shift, weights, rng, supports, runs):
+    """Scores are normal in each class, `shift` apart, and predicted positive above their midpoint."""
+    metric, right = METRICS[name], norm.cdf(shift / 2)
+    labels, quantiles = np.arange(20_000) % 2, np.repeat((np.arange(10_000) + 0.5) / 10_000, 2)
+    precision = average_precision_score(labels, norm.ppf(quantiles) + shift * labels)
+    rows, shown = _samples(rng, METRICS["mcc"], binary(0.5, right, right), weights, supports, runs)
+    ids, label, predicted = (np.repeat(place, rows[rows > 0].astype(int)) for place in np.nonzero(rows))
+    below = np.where(label, 1 - right, right)
+    quantile = rng.uniform(np.where(predicted, below, 0), np.where(predicted, 1, below))
+    weight = weights[label, predicted]
+    scores = pl.DataFrame({"id": ids, "positive": label == 1, "score": norm.ppf(quantile) + shift * label})
+    scores = scores.with_columns(support=1.0, weight=weight, squared=weight**2).group_by("id", "positive").all()
+    # The first table stands for the whole one, so it must show the heaviest weight.
+    rows[0] += 1
+    model = replace(tables_of(rows, weights), ranking=Ranking(scores, len(rows)))
+    low = model.estimate(metric, everyone(rows)).interval(LEVEL)[0]
+    return _passes(low >= (norm.cdf(shift / 2**0.5) if name == "roc_auc" else precision), shown, runs)
 
 
 def with_baseline(chances, lost, gained):
@@ -102,16 +137,16 @@ def with_baseline(chances, lost, gained):
 
 
 @np.errstate(all="ignore")
-def of_pair(rng, name, kind, joint, weights, supports, runs):
+def of_pair(name, kind, joint, weights, rng, supports, runs):
     metric, weights = METRICS[name], weights[:, :, None]
     new, old = _truth(metric, joint), _truth(metric, joint, "baseline")
     if min(new, old) <= 0:
-        return 0
+        return np.zeros(len(supports))
     bound = new / old if kind == "ratio" else new - old
     rows, shown = _samples(rng, metric, joint, weights, supports, runs)
     models = tables_of(rows, weights), tables_of(rows, weights, "baseline")
     low, high = against_paired(kind, metric, *models, everyone(rows)).interval(LEVEL)
-    return _worst(low >= bound if metric.higher_is_better else high <= bound, shown, runs)
+    return _passes(low >= bound if metric.higher_is_better else high <= bound, shown, runs)
 
 
 @np.errstate(all="ignore")
@@ -127,3 +162,88 @@ def of_pure_loss(supports):
         bounds = low[low >= -0.5][:, None]
         worst = max(worst, (binom.pmf(lost, support, -bounds) * (low >= bounds)).sum(1).max())
     return worst
+
+
+def power(rng, runs):
+    """How often 300 positives at a recall of 0.9, with weights from 0.5 to 2, pass a floor of 0.8."""
+    rows = pl.DataFrame(
+        {
+            "id": np.repeat(np.arange(runs), 300),
+            "prediction": rng.binomial(1, 0.9, 300 * runs),
+            "w": rng.choice([0.5, 2], 300 * runs),
+        }
+    )
+    sums = {"support": pl.len(), "weight": pl.col("w").sum(), "squared": (pl.col("w") ** 2).sum()}
+    tables = np.ones((runs, 2, 2))
+    model = replace(tables_of(tables, 1.0), cells=rows.group_by("id", "prediction").agg(**sums).with_columns(label=1))
+    with np.errstate(all="ignore"):
+        return np.mean(model.estimate(METRICS["recall"], everyone(tables)).interval(LEVEL)[0] >= 0.8)
+
+
+def worst(points, supports=SUPPORTS, runs=300):
+    """The largest of many noisy rates is too large, so the worst few points are measured again, afresh and better."""
+    rng = np.random.default_rng(0)
+    rates = np.array([point(rng, supports, runs) for point in points])
+    suspects = (divmod(place, len(supports)) for place in np.argsort(-rates, axis=None)[:4])
+    return max(points[point](rng, [supports[support]], 20 * runs)[0] for point, support in suspects)
+
+
+def _of_three_classes(design, ratios):
+    """The same designs, with the first or the last class set against the others."""
+    sides = ([0, 1, 1], [0, 0, 1])
+    return [weights[np.ix_(side, side)] for weights in weightings(design, ratios) for side in sides]
+
+
+def grid(design, ratios=RATIOS):
+    """The points of each family of intervals."""
+    weighted, extreme = weightings(design, ratios), weightings(design, ratios[-1:])
+    three = list(
+        product([multiclass([0.5, 0.3, 0.2], recall) for recall in (0.7, 0.95)], _of_three_classes(design, ratios[-1:]))
+    )
+    return {
+        **{
+            family: [partial(of_metric, *point) for point in product(names, POPULATIONS, weighted)]
+            for family, names in FAMILIES.items()
+        },
+        "multiclass averages": [
+            partial(of_metric, name, *point) for name in ("macro_f1", "macro_recall", "mcc") for point in three
+        ],
+        "areas": [partial(of_area, *point) for point in product(("roc_auc", "average_precision"), (1, 3), extreme)],
+        "paired, binary": [
+            partial(of_pair, *pair, with_baseline(chances, *change), weights)
+            for pair, chances, change, weights in product(
+                PAIRS, POPULATIONS[::2], CHANGES, weightings(design, ratios[-2:])
+            )
+        ],
+        "paired, macro_f1": [
+            partial(of_pair, "macro_f1", "difference", with_baseline(chances, [lost] * 3, [gained] * 3), weights)
+            for (chances, weights), (lost, gained) in product(three, ((0.3, 0), (0.5, 0.02)))
+        ],
+    }
+
+
+def table():
+    """The worst rate of each family, for each design."""
+    supports = [*range(10, 60), 110, 200, 250]
+    yield (
+        "recall, exactly",
+        [max(of_two_cells(weights, supports) for weights in weightings(design, RATIOS)) for design in DESIGNS],
+    )
+    grids = [grid(design) for design in DESIGNS]
+    for family in grids[0]:
+        yield family, [worst(points[family], SUPPORTS[:3] if family == "areas" else SUPPORTS) for points in grids]
+
+
+def report():
+    print(f"\n| interval | {' | '.join(DESIGNS)} |\n|---|{'--:|' * len(DESIGNS)}")
+    for family, rates in table():
+        print(f"| {family} | {' | '.join(f'{rate:.1%}' for rate in rates)} |", flush=True)
+    print(f"\nA model that only loses, exactly: {of_pure_loss(range(10, 251)):.1%}")
+    print(f"Ordinary weights pass a floor of 0.8 at a recall of 0.9 in {power(np.random.default_rng(0), 2000):.1%}")
+    plain = np.ones((2, 2))
+    print(f"Plain rows, supports under 10: {of_two_cells(plain, range(1, 10)):.1%}")
+    print(f"Plain rows, floors under 0.5: {of_two_cells(plain, range(10, 60), lowest=1e-9):.1%}")
+
+
+if __name__ == "__main__":
+    report()
