@@ -16,7 +16,8 @@ def test_it_holds_a_failure_exactly_when_the_gate_blocks(each):
 
 def test_its_totals_match_its_cases(each):
     root = parsed(each.folder)
-    assert int(root.get("tests")) == len(each.report["findings"]) + 1
+    doubts = sum(notice["doubt"] for notice in each.report["notices"])
+    assert int(root.get("tests")) == len(each.report["findings"]) + doubts + 1
     for suite in (root, *root):
         assert int(suite.get("tests")) == len(suite.findall(".//testcase"))
         assert int(suite.get("failures")) == len(suite.findall(".//failure"))
