@@ -1,14 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+FLOORS ?= .venv/floors
+# The tests that lean hardest on the libraries, and the tools that they need.
+FLOOR_TESTS := tests/config tests/sources/test_parquet.py tests/sources/test_memory.py tests/sources/test_delta.py \
+	tests/gate/test_expectations.py tests/metrics/test_intervals.py tests/storage/test_folder.py \
+	tests/reports/test_schema.py tests/cli/test_mistakes.py tests/test_api.py
+FLOOR_TOOLS := duckdb hypothesis jsonschema markdown-it-py pytest pytest-xdist scikit-learn statsmodels
 
-.PHONY: run test lint bench docs spark
+.PHONY: run test floors lint bench docs spark
 
 run: .venv/.run
 	$(BIN)/segmentgate run
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --dist loadgroup $(ARGS)
+
+# The oldest libraries that pyproject.toml allows, in a far time zone and a bare locale.
+floors: $(FLOORS)/.installed
+	TZ=Pacific/Kiritimati LC_ALL=C $(FLOORS)/bin/pytest $(FLOOR_TESTS) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -36,3 +46,8 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) ".[dev]"
 	touch $@ .venv/.run
+
+$(FLOORS)/.installed: pyproject.toml constraints-floors.txt
+	$(PYTHON) -m venv --clear $(FLOORS)
+	$(FLOORS)/bin/pip install --quiet --constraint constraints-floors.txt --editable ".[delta]" $(FLOOR_TOOLS)
+	touch $@
