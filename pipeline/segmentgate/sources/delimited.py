@@ -6,7 +6,7 @@ import hashlib
 import io
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate, groupby, islice
@@ -22,12 +22,15 @@ from segmentgate.phrases import plural, quoted
 from segmentgate.sources.files import Entry, reading
 from segmentgate.sources.memory import from_arrow
 from segmentgate.sources.table import Chunk, Table, Wanted, locate, selected
+from segmentgate.sources.versions import refuse_changed, version_of
 
 _SEPARATORS = ",;\t|"
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 # After a byte-order mark in the middle of a file, quotes are left as they stand.
 _AROUND_NAMES = '\ufeff" \t\xa0'
 _HEAD_BYTES = 1 << 16
+_BLOCK_BYTES = 1 << 22
+_GLANCE_BLOCKS = 64
 _TITLE_LINES = 50
 _CHUNK_ROWS = 250_000
 _PIECE_BYTES = 1 << 28
@@ -38,20 +41,19 @@ class Header:
     lines_above: int
     separator: str
     names: list[str]
-    fingerprint: str
 
 
 @dataclass(frozen=True)
 class CsvPiece:
-    files: list[tuple[Entry, Header, dict[str, int | str]]]
+    files: list[tuple[Entry, Header, dict[str, int | str], Hashable]]
     encoding: str
 
     def chunks(self) -> Iterator[Chunk]:
         separator = self.files[0][1].separator
         frames: list[pl.DataFrame] = []
         rows: defaultdict[str | None, int] = defaultdict(int)
-        for file, header, located in self.files:
-            for frame in _rows(file, header, self.encoding):
+        for file, header, located, version in self.files:
+            for frame in _rows_of_version(file, version, header, self.encoding):
                 _refuse_swallowed_rows(frame, file, header, next(iter(located.values())))
                 frames.append(selected(frame, located, file.partitions))
                 rows[file.identity] += frame.height
@@ -62,12 +64,13 @@ class CsvPiece:
             yield Chunk(pl.concat(frames).lazy(), rows, separator)
 
 
-def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, options: Csv) -> None:
+def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, options: Csv, glance: bool) -> None:
     opened = []
     for file in files:
+        version = version_of(file)
         header = read_header(file, wanted, options)
-        opened.append((file, header, locate(wanted, header.names, list(file.partitions), file.location)))
-        table.files.append(file.record(None, header.fingerprint))
+        opened.append((file, header, locate(wanted, header.names, list(file.partitions), file.location), version))
+        table.files.append(file.record(None, _fingerprint(file, options.encoding, _GLANCE_BLOCKS if glance else None)))
     shares = [size // _PIECE_BYTES for size in accumulate(file.size or 0 for file in files)]
     for _, members in groupby(zip(opened, shares, strict=True), lambda pair: (pair[0][1].separator, pair[1])):
         table.pieces.append(CsvPiece([member for member, _ in members], options.encoding))
@@ -77,7 +80,7 @@ def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, options: Csv) 
 def _opened(file: Entry, encoding: str) -> Iterator[pa.NativeFile]:
     compression = _COMPRESSIONS.get(file.name.lower().rpartition(".")[2])
     try:
-        with reading(file.location), file.filesystem.open_input_stream(file.path, compression) as stream:
+        with reading(file.location), file.stream(compression) as stream:
             yield stream
     except (UnicodeError, pa.ArrowInvalid, OSError) as error:
         if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
@@ -125,8 +128,36 @@ def read_header(file: Entry, expected: Collection[str], options: Csv) -> Header:
             f"{file.location} has rows above the header on line {start + 1}, which would go uncounted. "
             "Remove them, or give each table a file and a header of its own."
         )
-    # Of the start only, so that a file is still recognised after rows were appended.
-    return Header(start, separator, names, "text:" + hashlib.sha256(head).hexdigest()[:32])
+    return Header(start, separator, names)
+
+
+def _fingerprint(file: Entry, encoding: str, blocks: int | None) -> str:
+    """A hash of the head, by which a file is recognised after rows were appended, and one of the rest, if any.
+
+    The text is decoded on the way: Arrow would print a traceback on a ragged row that it cannot decode.
+    """
+    decoder = codecs.getincrementaldecoder(encoding)()
+    rest, longer = hashlib.sha256(), False
+    with _opened(file, encoding) as stream:
+        head = stream.read(_HEAD_BYTES)
+        decoder.decode(head)
+        for block in islice(iter(lambda: stream.read(_BLOCK_BYTES), b""), blocks):
+            decoder.decode(block)
+            rest.update(block)
+            longer = True
+        decoder.decode(b"", final=not stream.read(1))
+    hashes = [hashlib.sha256(head), rest] if longer else [hashlib.sha256(head)]
+    return ":".join(["text", *(each.hexdigest()[:32] for each in hashes)])
+
+
+def _rows_of_version(file: Entry, version: Hashable, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
+    refuse_changed(file, version)
+    try:
+        yield from _rows(file, header, encoding)
+    except InputError:
+        refuse_changed(file, version)
+        raise
+    refuse_changed(file, version)
 
 
 def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:

@@ -1,9 +1,8 @@
 """From the `input` of a config to a table, each file by its format."""
 
 import os
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from segmentgate.config.fields import loose
@@ -11,17 +10,11 @@ from segmentgate.config.model import Config
 from segmentgate.errors import InputError
 from segmentgate.sources.delimited import add_csv, read_header
 from segmentgate.sources.delta import add_delta, delta_columns
-from segmentgate.sources.files import Entry, is_delta, matches, refuse_managed_parts, walk
+from segmentgate.sources.files import PATTERN, Entry, is_delta, matches, refuse_managed_parts, walk
+from segmentgate.sources.names import COMPRESSION, NO_TABLE, OTHER_TABLE, PARQUET, PLAIN_TEXT, TEXT
 from segmentgate.sources.parquet import add_parquet, parquet_columns
 from segmentgate.sources.table import NO_ROWS, Pruner, Table, Wanted
-
-_TEXT = re.compile(r"\.(csv|tsv|tab|psv)(\.(gz|bz2|zst))?$", re.IGNORECASE)
-_PLAIN_TEXT = re.compile(r"\.(txt|dat)(\.(gz|bz2|zst))?$", re.IGNORECASE)
-_PARQUET = re.compile(r"\.(parquet|parq|pq|pqt)(\.(gzip|gz|snappy|zst|zstd))?$|^[^.]+$", re.IGNORECASE)
-_OTHER_TABLE = re.compile(
-    r"\.(xls[xmb]?|ods|numbers|jsonl|ndjson|orc|avro|feather|arrow|ipc|pkl|pickle|h5|sav|dta|rds|zip|xz|db)(\.gz)?$",
-    re.IGNORECASE,
-)
+from segmentgate.sources.unread import hidden_tables, skipped_tables, unread_logs
 
 
 @dataclass
@@ -30,14 +23,20 @@ class _Inputs:
     text: list[Entry] = field(default_factory=list)
     delta: list[Entry] = field(default_factory=list)
     skipped: list[Entry] = field(default_factory=list)
+    hidden: list[Entry] = field(default_factory=list)
+    # The files to read that a folder or a glob led to.
+    listed: list[Entry] = field(default_factory=list)
 
 
 def open_table(config: Config, wanted: Wanted, prune: Pruner, *, glance: bool = False) -> Table:
     """A `glance` is for a sample, and need not go through a long file to fingerprint it."""
     inputs = _find(config)
     table = Table(skipped_files=[file.location for file in inputs.skipped])
-    add_parquet(table, inputs.parquet, wanted, prune)
-    add_csv(table, inputs.text, wanted, config.csv)
+    table.unread += hidden_tables(inputs.hidden, reads_text=bool(inputs.text))
+    table.unread += skipped_tables(inputs.skipped)
+    table.unread += unread_logs(inputs.listed)
+    add_parquet(table, inputs.parquet, wanted, prune, config.verify_checksums)
+    add_csv(table, inputs.text, wanted, config.csv, glance)
     for folder in inputs.delta:
         add_delta(table, folder, wanted, prune)
     return table
@@ -65,11 +64,16 @@ def _find(config: Config) -> _Inputs:
         raise InputError("there is no input. Name a table after the command, or under `input` in the config.")
     ours = {os.path.realpath(folder) for folder in (config.output, config.history, config.baseline_run) if folder}
     found = [_at(location, ours) for location in config.input]
+    read = {file.identity for each in found for file in (*each.parquet, *each.text)}
+    tables = tuple(f"{folder.location}/" for each in found for folder in each.delta)
+    hidden = (file for each in found for file in each.hidden if not file.location.startswith(tables))
     return _Inputs(
         parquet=_once(file for each in found for file in each.parquet),
         text=_once(file for each in found for file in each.text),
         delta=_once(folder for each in found for folder in each.delta),
-        skipped=_once(file for each in found for file in each.skipped),
+        skipped=_once(file for each in found for file in each.skipped if file.identity not in read),
+        hidden=[file for file in hidden if file.identity not in read],
+        listed=[file for each in found for file in each.listed],
     )
 
 
@@ -79,18 +83,36 @@ def _once(entries: Iterable[Entry]) -> list[Entry]:
     for entry in entries:
         if len(entry.partitions) > len(best.setdefault(entry.identity, entry).partitions):
             best[entry.identity] = entry
+    # Tools that save space hard-link equal files, and in different partitions those are different rows.
+    links: dict[Hashable, list[Entry]] = {}
+    for entry in sorted(best.values(), key=lambda entry: -len(entry.partitions)):
+        others = links.setdefault(_inode(entry), [])
+        if any(entry.partitions.items() <= other.partitions.items() for other in others):
+            del best[entry.identity]
+        else:
+            others.append(entry)
     return list(best.values())
+
+
+def _inode(entry: Entry) -> Hashable:
+    if entry.scheme or entry.size is None:
+        return entry.identity
+    status = os.stat(entry.path)
+    return (status.st_dev, status.st_ino) if status.st_ino and status.st_nlink > 1 else entry.identity
 
 
 def _at(location: str, ours: Collection[str]) -> _Inputs:
     found = _Inputs()
-    for entry in matches(location, ours):
-        if is_delta(entry):
+    entries = matches(location, ours)
+    for entry in entries:
+        if not entry.hidden_in and is_delta(entry):
             found.delta.append(entry)
             continue
         for file in walk(entry, ours):
             # A file that is named outright, or by its ending, is meant to be read.
             _sort(found, file, meant=file is entry and not location.endswith("*"))
+    if entries[0].is_folder or PATTERN.search(location):
+        found.listed = [*found.parquet, *found.text]
     refuse_managed_parts([*found.parquet, *found.text, *found.skipped])
     for file in (*found.parquet, *found.text):
         if file.exists and file.size is None:
@@ -103,18 +125,33 @@ def _at(location: str, ours: Collection[str]) -> _Inputs:
             f"{location} holds both Parquet ({found.parquet[0].name}) and text ({found.text[0].name}), "
             "which may be the same rows. Choose with a glob such as **/*.parquet, or list both."
         )
+    _refuse_twins([*found.parquet, *found.text])
     if not (found.parquet or found.text or found.delta):
         raise InputError(f"{location} holds no Parquet or CSV file. Check the path, and that the job wrote its output.")
     return found
 
 
+def _refuse_twins(files: Iterable[Entry]) -> None:
+    first: dict[str, Entry] = {}
+    for file in files:
+        twin = first.setdefault(COMPRESSION.sub("", file.location), file)
+        if twin.identity != file.identity:
+            raise InputError(
+                f"{twin.location} and {file.name} differ only in their compression, and may be the same rows. "
+                "Remove one, or choose with a glob such as *.csv."
+            )
+
+
 def _sort(found: _Inputs, file: Entry, meant: bool) -> None:
     name = file.name
-    if (_OTHER_TABLE.search(name) or (meant and name.lower().endswith(".json"))) and "/metadata/" not in file.path:
+    if file.hidden_in:
+        found.hidden.append(file)
+        return
+    if (OTHER_TABLE.search(name) or (meant and name.lower().endswith(".json"))) and "/metadata/" not in file.path:
         raise InputError(f"{file.location} is in a format that segmentgate does not read. Save it as Parquet or CSV.")
-    if _TEXT.search(name) or (meant and _PLAIN_TEXT.search(name)):
+    if TEXT.search(name) or (meant and PLAIN_TEXT.search(name)):
         found.text.append(file)
-    elif meant or (_PARQUET.search(name) and not re.fullmatch(r"README|LICENSE|SUCCESS|.*_\$folder\$", name)):
+    elif meant or (PARQUET.search(name) and not NO_TABLE.fullmatch(name)):
         found.parquet.append(file)
     else:
         found.skipped.append(file)
