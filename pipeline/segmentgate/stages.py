@@ -68,7 +68,6 @@ def _copy(source: Path, file: BinaryIO) -> None:
 
 def _trends(result: Assessment, history: History) -> pl.DataFrame:
     """Earlier runs' headline metrics, for the whole table and this run's worst segments."""
-    runs = [run for run in past_runs(history) if run.id != result.run.id and run.as_of <= str(result.run.as_of)]
+    runs = past_runs(history, _TREND_RUNS, before=result.run)
     segments = result.ranked_segments["segment"].head(_TREND_SEGMENTS).to_list()
-    wanted = pl.col("segment").is_in(segments) & pl.col("metric").is_in(headline_metrics(result.config))
-    return trend(runs[-_TREND_RUNS:], wanted)
+    return trend(runs, headline_metrics(result.config), segments)

@@ -7,7 +7,7 @@ import platform
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from tests.benchmarks import coverage, discovery, false_alarms, speed
+from tests.benchmarks import coverage, discovery, false_alarms, history, speed
 from tests.benchmarks.tables import FOLDER
 from tests.support import ROOT
 
@@ -24,7 +24,7 @@ def statistics():
 
 
 def main():
-    parts = {part.__name__: part for part in speed.PARTS}
+    parts = {part.__name__: part for part in (*speed.PARTS, history.history)}
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)} and statistics; by default all")
     parser.add_argument("--rounds", type=int, default=3)

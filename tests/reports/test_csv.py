@@ -36,3 +36,12 @@ def test_no_column_name_or_class_becomes_a_formula(tmp_path, start):
 def test_a_negative_number_stays_a_number(tmp_path):
     gate({"label": [0, 1], "prediction": [1, 0]}).write(tmp_path)
     assert [float(line["value"]) for line in lines(tmp_path) if line["metric"] == "mcc"] == [-1]
+
+
+def test_control_characters_are_spelled_out(tmp_path):
+    name = "a\x1b[2J\nb\x00\x9b\u202ec"
+    table = {"label": [name, "b"], "prediction": [name, "b"], name: [name, "y"]}
+    gate(table, task="multiclass", segments=[name]).write(tmp_path)
+    cells = {cell for line in lines(tmp_path) for cell in line.values()}
+    assert all(cell.isprintable() for cell in cells)
+    assert r"a\x1b[2J\nb\x00\x9b\u202ec" in cells

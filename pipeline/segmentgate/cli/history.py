@@ -60,8 +60,7 @@ def history(
             )
         if not Path(location).is_dir() and (folder or "://" in str(location) or Path(location).exists()):
             raise InputError(f"the history {location} is not a folder. Check the path.")
-        runs = past_runs(History(Path(location)))
-        runs = runs[-(last or (len(runs) if as_json else 30)) :]
+        runs = past_runs(History(Path(location)), last or (None if as_json else 30))
         values = _segment(segment or [])
         metric, points = follow(runs, metric, values, class_name)
     if as_json:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import typer
@@ -35,6 +36,8 @@ class Job:
     settings: Settings
     folder: OutputFolder
     mistake: InputError | None
+    # Clears the folder and holds it, unless that is done already.
+    claim: Callable[[], None]
 
     def config(self, flags: Flags) -> Config:
         if self.mistake:
@@ -54,8 +57,10 @@ def job(
     *,
     as_json: bool,
     names: tuple[str, ...] = RUN_FILES,
-    judged: Sequence[str] = (),
+    judged: Sequence[str] | None = None,
+    unclaimed: Callable[[Settings, BaseException], None] = lambda settings, error: None,
 ) -> Iterator[Job]:
+    """`judged` holds the runs that `judge` was given. `unclaimed` hears of a folder that could not be taken."""
     with screen.errors_as_json(as_json):
         # A mistake waits until the folder is clear, wherever the folder can be told in spite of it.
         mistake: InputError | None = context.obj
@@ -73,14 +78,32 @@ def job(
         folder = OutputFolder(Path(location), names)
         if names == RUN_FILES:
             try:
-                _refuse_to_lose_runs(folder, settings, flags, judged)
+                _refuse_to_lose_runs(folder, settings, flags, judged or (), mistaken=bool(context.obj))
             except InputError as error:
                 raise context.obj or error from None
-        with folder.claimed(explain):
-            yield Job(settings, folder, mistake)
+        with ExitStack() as stack:
+
+            @cache
+            def claim() -> None:
+                try:
+                    stack.enter_context(folder.claimed(explain))
+                except BaseException as error:
+                    unclaimed(settings, error)
+                    raise
+
+            # `judge` cannot count again, so it clears a run's folder only once it has a result to put there.
+            if judged is None or not folder.holds_counted_run():
+                claim()
+            yield Job(settings, folder, mistake, claim)
 
 
-def _refuse_to_lose_runs(folder: OutputFolder, settings: Settings, flags: Flags, judged: Sequence[str]) -> None:
+def _refuse_to_lose_runs(
+    folder: OutputFolder, settings: Settings, flags: Flags, judged: Sequence[str], *, mistaken: bool
+) -> None:
+    if flags.inputs and folder.holds_counted_run():
+        # After a misspelt option, there is no telling an input from a baseline.
+        named = [name for name in flags.inputs if name and (mistaken or folder.holds_only_results(name))]
+        folder.refuse_if_among(named, "the input")
     folder.refuse_if_among(judged, "a run being judged")
     folder.refuse_if_among([flags.baseline or settings.path("baseline", "run")], "the baseline")
     if history := settings.path("history"):

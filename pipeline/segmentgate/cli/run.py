@@ -17,6 +17,7 @@ from segmentgate.versions import error_document
 
 if TYPE_CHECKING:
     from segmentgate.cli.job import Job
+    from segmentgate.config.load import Settings
     from segmentgate.gate.assessment import Assessment
 
 
@@ -28,6 +29,7 @@ def run(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     report_only: options.ReportOnly = False,
+    strict: options.Strict = False,
     run_id: options.RunId = None,
     as_of: options.AsOf = None,
     tags: options.Tags = None,
@@ -54,9 +56,16 @@ def run(
     from segmentgate.storage.history import History
 
     flags = options.Flags.among(locals())
-    with job(context, config_path, flags, as_json=as_json) as work:
-        _refuse_own_baseline(work, flags, run_id)
-        with _errors_kept(work, run_id, as_of, tags) as this:
+
+    def unclaimed(settings: "Settings", error: BaseException) -> None:
+        if not _own_baseline(settings, flags, run_id):
+            with suppress(InputError), _errors_kept(settings, run_id, as_of, tags):
+                raise error
+
+    with job(context, config_path, flags, as_json=as_json, unclaimed=unclaimed) as work:
+        if own := _own_baseline(work.settings, flags, run_id):
+            raise InputError(f"the baseline {own} is the entry that this run replaces. Choose an earlier run.")
+        with _errors_kept(work.settings, run_id, as_of, tags) as this:
             config = work.config(flags)
             if not report_only:
                 config.require_gate()
@@ -80,6 +89,7 @@ def judge(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     report_only: options.ReportOnly = False,
+    strict: options.Strict = False,
     run_id: options.RunId = None,
     as_of: options.AsOf = None,
     tags: options.Tags = None,
@@ -112,6 +122,7 @@ def judge(
             config.require_gate()
         with counting(config, quiet=True):
             result = assess_saved(saved, config, this)
+        work.claim()
         document = publish(result, work.folder)
         _tell(result, work, document if as_json else None, quiet)
     raise typer.Exit(0 if report_only else BY_VERDICT[result.verdict])
@@ -122,29 +133,35 @@ def start(run_id: str | None, as_of: str | None, tags: list[str] | None = None) 
     return Run.start(run_id, parse_day(as_of), dict(pairs))
 
 
-def _refuse_own_baseline(work: "Job", flags: options.Flags, run_id: str | None) -> None:
+def _own_baseline(settings: "Settings", flags: options.Flags, run_id: str | None) -> str | None:
     """A script that takes the newest entry for its baseline would compare a retry with itself."""
-    from segmentgate.storage.folder import same_folder
+    from segmentgate.storage.folder import OutputFolder
+    from segmentgate.storage.history import History
 
-    history, baseline = work.settings.path("history"), flags.baseline or work.settings.path("baseline", "run")
-    if history and baseline and run_id and same_folder(Path(history, run_id), baseline):
-        raise InputError(f"the baseline {baseline} is the entry that this run replaces. Choose an earlier run.")
+    history, baseline = settings.path("history"), flags.baseline or settings.path("baseline", "run")
+    if history and baseline and run_id and OutputFolder(History(Path(history)).entry(run_id)).is_named_by(baseline):
+        return baseline
+    return None
 
 
-@contextmanager
-def _errors_kept(work: "Job", run_id: str | None, as_of: str | None, tags: list[str] | None) -> Iterator[Run]:
+def _keep_error(settings: "Settings", this: Run, error: BaseException) -> None:
     """The history keeps a run that ends in an error too, so that a retry never hides behind an earlier pass."""
     from segmentgate.storage.history import History
 
+    if (history := settings.path("history")) and "://" not in history:
+        document = json.dumps(error_document(explain(error)) | {"run": this.about()}, indent=1).encode()
+        with suppress(OSError):
+            History(Path(history)).keep_error(this.id, document)
+
+
+@contextmanager
+def _errors_kept(settings: "Settings", run_id: str | None, as_of: str | None, tags: list[str] | None) -> Iterator[Run]:
     this = start(run_id, None)
     try:
         this = start(run_id, as_of, tags)
         yield this
     except BaseException as error:
-        if (history := work.settings.path("history")) and "://" not in history:
-            document = json.dumps(error_document(explain(error)) | {"run": this.about()}, indent=1).encode()
-            with suppress(OSError, InputError):
-                History(Path(history)).keep(this.id, {"report.json": lambda file: file.write(document)})
+        _keep_error(settings, this, error)
         raise
 
 

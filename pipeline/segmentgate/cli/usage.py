@@ -63,8 +63,8 @@ class Commands(TyperGroup):
                 others.append(word)
             elif before in known:
                 options += [before, word]
-        # Any other word may be a run that was to be judged, and must not be cleared.
-        return options + others if name == "judge" else options
+        # Any other word may be a run that was to be judged or compared with, and must not be cleared.
+        return options + others if name in ("run", "judge") else options
 
 
 def _split(argument: str) -> list[str]:

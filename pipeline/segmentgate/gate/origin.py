@@ -1,10 +1,12 @@
 """Which rows a run counted."""
 
+import hashlib
 from dataclasses import dataclass
+from os.path import commonprefix
 
 from segmentgate.config.model import Config
 from segmentgate.runs import Run
-from segmentgate.sources.table import InputFile
+from segmentgate.sources.table import SKIPPED, InputFile
 
 
 @dataclass(frozen=True)
@@ -25,4 +27,26 @@ class Origin:
             first, last = config.window.span(run.as_of)
             window = (config.window.column, str(first), str(last))
         kept = {column: list(values) for column, values in config.filter.items()}
-        return cls(run.id, run.started_at, inputs, kept, window)
+        return cls(run.id, run.started_at, _folded(inputs), kept, window)
+
+
+def _folded(files: list[InputFile]) -> list[InputFile]:
+    """One record stands for all the skipped partitions, or each day's record would be longer than the last.
+
+    It names the folder that holds the whole input, and keeps the sum of the rows right.
+    """
+    if not any(file.skipped for file in files):
+        return files
+    read = [file for file in files if file.rows != 0 and not file.skipped]
+    rest = [file for file in files if file.rows == 0 or file.skipped]
+    shared = commonprefix([file.path or "" for file in files])  # noqa: RUF071 (commonpath would spoil a URL)
+    # A table that grows keeps its oldest file, by which two runs can tell that they read the same table.
+    oldest = min((file.modified or "", file.path or "", file.size) for file in files if file.rows != 0)
+    summary = InputFile(
+        path=shared[: max(shared.rfind("/"), shared.rfind("\\")) + 1],
+        size=sum(file.size or 0 for file in rest),
+        modified=max(file.modified or "" for file in rest) or None,
+        rows=sum(file.rows or 0 for file in rest),
+        fingerprint=SKIPPED + hashlib.sha256(ascii(oldest).encode()).hexdigest()[:32],
+    )
+    return [*read, summary]

@@ -11,9 +11,12 @@ from segmentgate.counting.scores import flattened
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.findings import GX_COLUMNS, PUBLIC_COLUMNS
 from segmentgate.metrics.segments import with_ids
+from segmentgate.phrases import printable
 from segmentgate.versions import FORMAT_VERSION
 
 METADATA_KEY = "segmentgate"
+# Doubts that only the reading of rows can raise. They are kept with the counts, so that `judge` raises them too.
+READING_NOTICES = ("unread_files", "empty_days")
 
 
 def _named(table: pl.DataFrame, result: Assessment) -> pl.DataFrame:
@@ -69,6 +72,9 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
         scored=list(counts.scores),
         typed_columns=sorted(counts.typed_columns),
         origins=[asdict(origin) for origin in result.origins],
+        notices=[
+            {"code": each.code, "message": each.message} for each in result.notices if each.code in READING_NOTICES
+        ],
     )
 
 
@@ -80,11 +86,18 @@ def write_scores(result: Assessment, file: BinaryIO) -> None:
     _write(_named(table.cast({"support": pl.Int64}), result), result, file)
 
 
+def _printable(texts: pl.Series) -> pl.Series:
+    """Control characters are spelled out, as on a terminal. Only the few texts with unusual ones go through Python."""
+    odd = texts.filter(texts.str.contains(r"[\p{C}\p{Zl}\p{Zp}]")).unique()
+    return texts.replace({text: printable(text) for text in odd})
+
+
 def write_metrics_csv(result: Assessment, file: BinaryIO) -> None:
     """A spreadsheet takes text that starts with = + - or @ for a formula, unless an apostrophe comes first."""
 
     def as_text(column: str) -> pl.Expr:
-        return pl.col(column).str.replace(r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]", "'$0")
+        text = pl.col(column).str.replace(r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]", "'$0")
+        return text.map_batches(_printable, pl.String)
 
     names = result.segments.select(segmentation=as_text("segmentation_name"), segment=as_text("name"))
     table = metrics_table(result).with_columns(*names[result.metrics["id"]], as_text("class"))

@@ -5,6 +5,7 @@ This module imports no array library, so a config error can clear the earlier ve
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ RUN_FILES = (
 TUNE_FILES = ("tune.json", "tune.html")
 DISCOVER_FILES = ("discover.json", "discover.html")
 LOCK = ".segmentgate.lock"
+_SUFFIXES = {Path(name).suffix for name in RUN_FILES}
 
 
 def write_atomically(path: Path, write: Callable[[BinaryIO], object]) -> None:
@@ -61,13 +63,43 @@ def same_folder(first: str | Path, second: str | Path) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
 
 
+def run_folder(name: str | Path) -> Path:
+    """Any of a run's files names its folder."""
+    path = Path(name)
+    for part in map(Path, (*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES)):
+        if path.parts[-len(part.parts) :] == part.parts and path.is_file():
+            return path.parents[len(part.parts) - 1]
+    return path
+
+
 @dataclass(frozen=True)
 class OutputFolder:
     path: Path
     names: tuple[str, ...] = RUN_FILES
 
+    def is_named_by(self, name: str | Path) -> bool:
+        """By its own path, or by that of a file in it, even a misspelt one."""
+        path = Path(name)
+        inside = path.name == "gx" or (path.suffix in _SUFFIXES and not path.is_dir())
+        return any(same_folder(each, self.path) for each in (run_folder(path), *[path.parent] * inside))
+
+    def holds_counted_run(self) -> bool:
+        """Whether `run` wrote it. Its counts may be the only copy, where those of `judge` can be added up again."""
+        try:
+            report = (self.path / "report.json").read_bytes()
+        except OSError:
+            return False
+        return (self.path / "counts.parquet").is_file() and bool(re.search(rb'"judged_runs": ?\[\]', report))
+
+    def holds_only_results(self, name: str | Path) -> bool:
+        """Whether this input is the folder, or a part of it, with nothing in it but what segmentgate wrote."""
+        ours = [self.path / each for each in (*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES, "gx")]
+        if same_folder(name, self.path):
+            return all(path in ours for path in self.path.glob("[!.]*"))
+        return any(same_folder(name, path) for path in ours)
+
     def refuse_if_among(self, folders: Iterable[str | Path | None], role: str) -> None:
-        if any(folder and same_folder(folder, self.path) for folder in folders):
+        if any(folder and self.is_named_by(folder) for folder in folders):
             raise InputError(
                 f"the output folder {self.path} is also {role}, and would be lost. Choose another with -o."
             )
@@ -120,8 +152,11 @@ class OutputFolder:
             _draft_of(self.path / name).unlink(missing_ok=True)
 
     def _leave_error(self, message: str) -> bool:
-        """As far as the disk allows. Returns whether the earlier verdict is gone."""
-        document = json.dumps(error_document(message), indent=1).encode() + b"\n"
+        """As far as the disk allows."""
+        return self.withdraw(json.dumps(error_document(message), indent=1).encode() + b"\n")
+
+    def withdraw(self, document: bytes) -> bool:
+        """Put this error in the place of our files, around other people's. Returns whether the verdict is gone."""
         verdict, gone = self.path / self.names[0], False
         with suppress(OSError):
             self._withdraw(verdict.name, document)

@@ -1,9 +1,11 @@
 """Whether pooled runs hold the same rows, going by what each recorded of its input."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from functools import reduce
+from operator import or_
 from pathlib import Path
+from typing import NamedTuple
 
 from segmentgate.counting.values import as_stored
 from segmentgate.errors import InputError
@@ -11,6 +13,7 @@ from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.phrases import quoted
 from segmentgate.sources.table import InputFile
+from segmentgate.storage.saved import composed
 
 # Two files of this size do not have the same bytes by chance.
 _TELLING_BYTES = 1 << 16
@@ -19,71 +22,138 @@ _TELLING_ROWS = 1_000
 _DOUBTS = {
     "few bytes": "read small files with the same bytes",
     "path": "read the same file, which changed in between",
+    "head": "read files that start with the same rows",
     "memory": "counted tables in memory of the same length",
     "days": "have days of their windows in common",
 }
 
 
+class _Mark(NamedTuple):
+    """Something that two runs have in common if they read the same rows."""
+
+    kind: str
+    key: object
+    # The key of another mark, which clears those who share it too.
+    unless: object = None
+
+
 def refuse_same_rows(held: Sequence[tuple[Path, Origin]]) -> list[Notice]:
     """Raises where two runs surely share rows, and returns a notice where they may."""
     doubts = {}
-    for (kind, numbers), subject in _shared_marks([origin for _, origin in held]).items():
-        for (first, mine), (second, theirs) in combinations((held[number] for number in numbers), 2):
-            if _disjoint(mine, theirs):
-                continue
-            # A file that grows or is rewritten each day still holds yesterday's days.
-            if kind == "same" or (kind == "path" and mine.window and theirs.window):
-                raise InputError(
-                    f"{first} and {second} both hold {subject}, so the same rows would count twice. Leave one out."
-                )
+    for kind, subject, earlier, later in _shared_marks([origin for _, origin in held]):
+        (first, mine), (second, theirs) = held[earlier], held[later]
+        # A file that grows or is rewritten each day still holds yesterday's days.
+        if kind == "same" or (kind == "path" and mine.window and theirs.window):
+            raise InputError(
+                f"{first} and {second} both hold {subject}, so the same rows would count twice. Leave one out."
+            )
+        if kind in _DOUBTS:
             doubts[kind] = f"{first} and {second} {_DOUBTS[kind]}. Check that they hold different rows."
     return [Notice("possible_overlap", doubts[kind]) for kind in _DOUBTS if kind in doubts][:1]
 
 
 def distinct_rows(origins: Sequence[Origin]) -> int | None:
-    """How many rows were read, a file counting once however many runs read it. None where that was not recorded."""
-    most: dict[object, int] = {}
+    """How many rows were read, a file counting once however many runs read it. None where that was not recorded.
+
+    Skipped partitions are known only by their sum, so their table counts as the largest that any run found it.
+    """
+    most: dict[tuple[object, ...], int] = {}
+    tables: dict[str, int] = {}
     for origin in origins:
         for file in origin.inputs:
             if file.rows is None:
                 return None
-            key = (file.path, file.size, file.modified) if file.path else (origin.run_id, origin.started_at)
-            most[key] = max(file.rows, most.get(key, 0))
-    return sum(most.values())
+            if file.skipped:
+                folder = file.path or ""
+                tables[folder] = max(tables.get(folder, 0), sum(each.rows or 0 for each in origin.inputs))
+            else:
+                key = (file.path, file.size, file.modified) if file.path else (None, origin.run_id, origin.started_at)
+                most[key] = max(file.rows, most.get(key, 0))
+    folders = sorted(tables, key=len)
+
+    def outermost(path: object) -> str | None:
+        return next((folder for folder in folders if isinstance(path, str) and path.startswith(folder)), None)
+
+    totals: Counter[str | None] = Counter()
+    for (path, *_), rows in most.items():
+        totals[outermost(path)] += rows
+    for folder, rows in tables.items():
+        totals[outermost(folder)] = max(totals[outermost(folder)], rows)
+    return totals.total()
 
 
-def _shared_marks(origins: Sequence[Origin]) -> dict[tuple[str, tuple[int, ...]], str]:
-    """For each kind of mark and each set of origins that share one, what they share."""
-    holders: defaultdict[tuple[str, object], dict[int, str]] = defaultdict(dict)
+def _shared_marks(origins: Sequence[Origin]) -> Iterator[tuple[str, str, int, int]]:
+    """The kind and subject of each mark that an origin shares with an earlier one, and the two origins' numbers.
+
+    A set of origins is the bits of an integer, so that a mark costs the same however many hold it.
+    """
+    rivals = _rivals(origins)
+    contested = reduce(or_, rivals, 0)
+    windowed = sum(1 << number for number, origin in enumerate(origins) if origin.window)
+    holders: defaultdict[tuple[str, object], int] = defaultdict(int)
     for number, origin in enumerate(origins):
-        holders["same", (origin.run_id, origin.started_at)][number] = f"the run {quoted([origin.run_id])}"
-        if origin.window:
-            holders["days", origin.window[0]][number] = "days"
-        for file in origin.inputs:
-            for mark in _marks(file):
-                holders[mark][number] = f"rows of {file.path}"
-    return {(kind, tuple(found)): next(iter(found.values())) for (kind, _), found in holders.items() if len(found) > 1}
+        if not (rivals[number] or contested >> number & 1):
+            continue
+        for mark, subject in _marks(origin):
+            sharers = holders[mark.kind, mark.key] & rivals[number] & ~holders.get(("alibi", mark.unless), 0)
+            if sharers:
+                # One with a window comes first: that can turn a doubt into a refusal.
+                yield mark.kind, subject, (sharers & windowed or sharers).bit_length() - 1, number
+            holders[mark.kind, mark.key] |= 1 << number
 
 
-def _marks(file: InputFile) -> Iterator[tuple[str, object]]:
+def _rivals(origins: Sequence[Origin]) -> list[int]:
+    """For each origin, the earlier ones whose filter and window let through some of the same rows."""
+    filters = [
+        {
+            column: {composed(as_stored(value, text_column=False)) for value in values}
+            for column, values in origin.filter.items()
+        }
+        for origin in origins
+    ]
+
+    def meet(first: int, second: int) -> bool:
+        a, b = origins[first].window, origins[second].window
+        if a and b and a[0] == b[0] and (a[2] < b[1] or b[2] < a[1]):
+            return False
+        mine, theirs = filters[first], filters[second]
+        return all(mine[column] & theirs[column] for column in mine.keys() & theirs.keys())
+
+    return [sum(1 << earlier for earlier in range(later) if meet(earlier, later)) for later in range(len(origins))]
+
+
+def _marks(origin: Origin) -> Iterator[tuple[_Mark, str]]:
+    yield _Mark("same", (origin.run_id, origin.started_at)), f"the run {quoted([origin.run_id])}"
+    if origin.window:
+        yield _Mark("days", origin.window[0]), "days"
+    for file in origin.inputs:
+        for mark in _file_marks(file):
+            yield mark, f"rows of {file.path}"
+
+
+def _file_marks(file: InputFile) -> Iterator[_Mark]:
     if file.rows == 0:
         return
-    if not file.path:
-        yield "memory", file.rows
+    if file.skipped:
+        yield _Mark("same", file.fingerprint)
         return
-    yield "same", (file.path, file.size, file.modified)
-    yield "path", file.path
-    if file.fingerprint:
-        large = (file.size or 0) >= _TELLING_BYTES or (file.rows or 0) >= _TELLING_ROWS
-        yield "same", (file.path, file.fingerprint)
-        yield "same" if large or file.fingerprint.startswith("delta:") else "few bytes", file.fingerprint
-
-
-def _disjoint(first: Origin, second: Origin) -> bool:
-    def kept(origin: Origin, column: str) -> set[str | None]:
-        return {as_stored(value, text_column=False) for value in origin.filter[column]}
-
-    if any(not kept(first, column) & kept(second, column) for column in first.filter.keys() & second.filter.keys()):
-        return True
-    a, b = first.window, second.window
-    return bool(a and b and a[0] == b[0] and (a[2] < b[1] or b[2] < a[1]))
+    if not file.path:
+        yield _Mark("memory", file.rows)
+        return
+    yield _Mark("same", (file.path, file.size, file.modified))
+    yield _Mark("path", file.path)
+    if not file.fingerprint:
+        return
+    large = (file.size or 0) >= _TELLING_BYTES or (file.rows or 0) >= _TELLING_ROWS
+    kind = "same" if large or file.fingerprint.startswith("delta:") else "few bytes"
+    head, alibi = file.fingerprint, None
+    if head.startswith("text:") and head.count(":") == 2:
+        # `text:<head>:<rest>`. A file with rows appended keeps its head, and earlier releases recorded no more.
+        # But of two files of one size that differ in the rest, neither grew out of the other.
+        head = head.rpartition(":")[0]
+        alibi = (head, file.size)
+        yield _Mark("same", file.fingerprint)
+        yield _Mark("head", head)
+        yield _Mark("alibi", alibi)
+    yield _Mark("same", (file.path, head), alibi)
+    yield _Mark(kind, head, alibi)

@@ -15,14 +15,14 @@ from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
 from segmentgate.storage.overlap import distinct_rows, refuse_same_rows
-from segmentgate.storage.saved import SavedRun
+from segmentgate.storage.saved import SavedRun, composed
 
 _MATCH_CONFIG = "Counts cannot be made over: match the config to the run, or run it again."
 
 # What a run's counts mean, by the key that sets it.
 _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "task": lambda config: config.task,
-    "positive": lambda config: class_keys([config.positive])[0] if config.binary else None,
+    "positive": lambda config: composed(class_keys([config.positive])[0]) if config.binary else None,
     "score_threshold": lambda config: config.score_threshold,
     "columns.weight": lambda config: config.columns.weight and loose(config.columns.weight),
     "derive": lambda config: {name: item.model_dump(exclude_none=True) for name, item in config.derive.items()},
@@ -97,6 +97,7 @@ def pooled(runs: Sequence[SavedRun], config: Config) -> tuple[Counts, list[Origi
         _refuse_misfit(run, config)
     held = [(run.folder, origin) for run in runs for origin in run.origins]
     notices, origins = [*refuse_same_rows(held), *_mixed_columns(runs)], [origin for _, origin in held]
+    notices += [notice for run in runs for notice in run.notices]
     counts = merged([run.counts(config.segmentations, paired=config.paired) for run in runs])
     kept, read = counts.rows - counts.filtered, distinct_rows(origins)
     # Runs that kept different rows of one file have each read it whole.
@@ -121,7 +122,8 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
             refuse(key, meaning(config), meaning(run.config))
     for origin in run.origins:
         for column, values in config.filter.items():
-            if not (column in origin.filter and set(origin.filter[column]) <= set(values)):
+            allowed = set(map(composed, values))
+            if not (column in origin.filter and allowed.issuperset(map(composed, origin.filter[column]))):
                 refuse(f"filter.{column}", list(values), origin.filter.get(column))
         # Each run chose its own days: that is what lets the daily config pool a week.
         if config.window:

@@ -1,7 +1,9 @@
 """Opening the counts of an earlier run."""
 
 import json
+import os
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,13 +18,21 @@ from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, SUMS, Count
 from segmentgate.counting.scores import LISTS, compacted
 from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
+from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.phrases import quoted, segmentation_name
-from segmentgate.reports.tables import METADATA_KEY
+from segmentgate.reports.tables import METADATA_KEY, READING_NOTICES
 from segmentgate.sources.table import POLARS_ERRORS, InputFile
+from segmentgate.storage.folder import run_folder
 from segmentgate.versions import FORMAT_VERSION
 
 _ERROR_REPORT = re.compile(rb'\{\s*"format_version": ?\d+,\s*"verdict": ?"error"')
+_TAIL_BYTES = 1 << 17
+
+
+def composed(text: str | None) -> str | None:
+    """Values are compared in NFC, but earlier releases stored them as they came."""
+    return text and unicodedata.normalize("NFC", text)
 
 
 def read_metadata(path: Path) -> dict[str, Any]:
@@ -55,6 +65,17 @@ def ending_of(folder: Path) -> dict[str, Any]:
     return read_metadata(folder / "counts.parquet")
 
 
+def _reported_notices(folder: Path) -> list[dict[str, str]]:
+    """Earlier releases kept notices only in report.json, where they come last."""
+    with (folder / "report.json").open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        _, found, rest = file.read().decode(errors="replace").rpartition('"notices": [')
+    try:
+        return list(json.JSONDecoder().raw_decode(f"[{rest}")[0]) if found else []
+    except ValueError:
+        raise InputError(f"{folder / 'report.json'} is damaged. Run that job again.") from None
+
+
 @dataclass(frozen=True)
 class SavedRun:
     folder: Path
@@ -62,12 +83,13 @@ class SavedRun:
 
     @classmethod
     def open(cls, folder: str | Path) -> "SavedRun":
-        metadata = ending_of(Path(folder))
+        folder = run_folder(folder)
+        metadata = ending_of(folder)
         if metadata["verdict"] == "error":
             raise InputError(
                 f"the run in {folder} ended in an error, so it has no counts. Run it again, or leave it out."
             )
-        return cls(Path(folder), metadata)
+        return cls(folder, metadata)
 
     @cached_property
     def config(self) -> Config:
@@ -78,12 +100,22 @@ class SavedRun:
                 f"the run in {self.folder} has a config that this version does not know. Upgrade segmentgate."
             ) from None
 
-    @property
+    @cached_property
     def origins(self) -> list[Origin]:
         return [
             Origin(**origin | {"inputs": [InputFile(**file) for file in origin["inputs"]]})
             for origin in self.metadata["origins"]
         ]
+
+    @property
+    def notices(self) -> list[Notice]:
+        """What arose in reading the rows, which the counts cannot show. Each names its run."""
+        stored = self.metadata["notices"] if "notices" in self.metadata else _reported_notices(self.folder)
+        run = self.metadata["run"]
+        # What `judge` stored names its runs already.
+        counted_here = any(origin.started_at == run["started_at"] for origin in self.origins)
+        lead = f"In the run {quoted([run['id']])}: " if counted_here else ""
+        return [Notice(each["code"], lead + each["message"]) for each in stored if each["code"] in READING_NOTICES]
 
     def source_of(self, columns: Segmentation, *, scored: bool = False) -> Segmentation | None:
         """The coarsest saved segmentation that rolls up to these columns."""
@@ -116,6 +148,7 @@ class SavedRun:
                 table = table.with_columns(pl.when(below).then(pl.lit(NOT_POSITIVE)).otherwise(part).alias(part))
         if not paired:
             table = table.with_columns(baseline=pl.lit(None, pl.String))
+        table = table.with_columns(pl.col(CLASS_COLUMNS).str.normalize("NFC"))
         cells = {
             columns: summed(self._keyed(table, source, columns, *CLASS_COLUMNS, "fault", *SUMS), columns)
             for columns in segmentations
@@ -162,4 +195,4 @@ class SavedRun:
             return rows.select(others)
         values = rows["segment"].str.json_decode(pl.Struct(dict.fromkeys(source, pl.String))).struct.unnest()
         names = zip(self._spelled(columns), keys(columns), strict=True)
-        return rows.select(*(values.get_column(name).alias(key) for name, key in names), *others)
+        return rows.select(*(values.get_column(name).str.normalize("NFC").alias(key) for name, key in names), *others)

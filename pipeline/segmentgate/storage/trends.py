@@ -1,7 +1,10 @@
 """Reading the history: its runs in order, and their metrics over time."""
 
 import json
+import os
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +15,13 @@ from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import printable, quoted, segment_name, suggestion
+from segmentgate.runs import Run
 from segmentgate.sources.table import POLARS_ERRORS
-from segmentgate.storage.history import History
-from segmentgate.storage.saved import ending_of
+from segmentgate.storage.history import History, run_id_of
+from segmentgate.storage.saved import composed, ending_of
+
+_HEAD_BYTES = 4096
+_WHEN = re.compile(rb'"started_at": ?"(?P<started_at>[\w:.+-]+)",\s*"as_of": ?"(?P<as_of>[\d-]+)"')
 
 
 @dataclass(frozen=True)
@@ -31,43 +38,67 @@ class PastRun:
     segmentations: list[list[str]]
 
 
-def past_runs(history: History) -> list[PastRun]:
-    """From the oldest, by the day judged and then the time of starting. An entry that will not open is `damaged`."""
-    runs = []
-    for folder in history.entries():
-        try:
-            ending: dict[str, Any] = ending_of(folder)
-        except (InputError, OSError):
-            ending = {"verdict": "damaged"}
-        run = ending.get("run", {})
-        runs.append(
-            PastRun(
-                folder=folder,
-                id=folder.name,
-                started_at=run.get("started_at", ""),
-                as_of=run.get("as_of", ""),
-                verdict=ending["verdict"],
-                tags=run.get("tags", {}),
-                rows=ending.get("rows", {}).get("counted"),
-                allowed=ending.get("allowed", 0),
-                task=ending.get("config", {}).get("task"),
-                segmentations=ending.get("segmentations", []),
-            )
-        )
-    return sorted(runs, key=lambda run: (run.as_of, run.started_at, run.id))
+def past_runs(history: History, last: int | None = None, before: Run | None = None) -> list[PastRun]:
+    """From the oldest, by the day judged and then the time of starting. An entry that will not open is `damaged`.
+
+    Only the `last` ones are opened. `before` leaves out that run's own entry, and later days.
+    """
+    dated = sorted((*_when(folder), run_id_of(folder), folder) for folder in history.entries())
+    if before:
+        dated = [entry for entry in dated if entry[0] <= str(before.as_of) and entry[2] != before.id]
+    return [_opened(folder) for *_, folder in dated[-(last or len(dated)) :]]
 
 
-def trend(runs: Sequence[PastRun], wanted: pl.Expr) -> pl.DataFrame:
-    """The rows of each run's metrics.parquet that `wanted` selects, in the runs' order, with their verdicts."""
+def _when(folder: Path) -> tuple[str, str]:
+    """The day and the start, from the first lines of report.json: there may be thousands of entries to order."""
+    with suppress(OSError), open(os.path.join(folder, "report.json"), "rb", buffering=0) as file:
+        if found := _WHEN.search(file.read(_HEAD_BYTES)):
+            return found["as_of"].decode(), found["started_at"].decode()
+    run = _opened(folder)
+    return run.as_of, run.started_at
+
+
+def _opened(folder: Path) -> PastRun:
+    try:
+        ending: dict[str, Any] = ending_of(folder)
+    except (InputError, OSError):
+        ending = {"verdict": "damaged"}
+    run = ending.get("run", {})
+    return PastRun(
+        folder=folder,
+        id=run_id_of(folder),
+        started_at=run.get("started_at", ""),
+        as_of=run.get("as_of", ""),
+        verdict=ending["verdict"],
+        tags=run.get("tags", {}),
+        rows=ending.get("rows", {}).get("counted"),
+        allowed=ending.get("allowed", 0),
+        task=ending.get("config", {}).get("task"),
+        segmentations=ending.get("segmentations", []),
+    )
+
+
+def trend(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str]) -> pl.DataFrame:
+    """These rows of each run's metrics.parquet, in the runs' order, with their verdicts.
+
+    A segment matches however its accents were encoded, and comes back as it was asked for.
+    """
+    spellings = {composed(segment): segment for segment in segments}
+    normal = pl.col("segment", "class").str.normalize("NFC")
     frames = []
     for run in runs:
         path = run.folder / "metrics.parquet"
         try:
-            rows = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(wanted).collect()
+            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(pl.col("metric").is_in(metrics))
+            rows = scan.with_columns(normal).filter(pl.col("segment").is_in(list(spellings))).collect()
         except (OSError, *POLARS_ERRORS):
             continue  # A run that ended in an error has no metrics, and an entry may be replaced while we read.
         frames.append(rows.with_columns(run_id=pl.lit(run.id), verdict=pl.lit(run.verdict)))
-    return pl.concat(frames, how="diagonal_relaxed") if frames else pl.DataFrame()
+    if not frames:
+        return pl.DataFrame()
+    # A run that counted two encodings apart has no value for the whole segment.
+    rows = pl.concat(frames, how="diagonal_relaxed").filter(pl.len().over("run_id", "segment", "class", "metric") == 1)
+    return rows.with_columns(pl.col("segment").replace(spellings))
 
 
 def follow(
@@ -85,8 +116,10 @@ def follow(
         json.dumps({name: segment[name] for name in order}, ensure_ascii=False, separators=(",", ":"))
         for order in orders
     ]
-    of_class = class_key(pl.col("class")) == class_keys([class_name])[0] if class_name else pl.col("class").is_null()
-    rows = trend(runs, (pl.col("metric") == metric) & pl.col("segment").is_in(spellings) & of_class)
+    key = class_name and composed(class_keys([class_name])[0])
+    rows = trend(runs, [metric], spellings)
+    if rows.height:
+        rows = rows.filter(class_key(pl.col("class")) == key if key else pl.col("class").is_null())
     if not rows.height and any(run.rows is not None for run in runs):
         raise InputError(
             f"no run in the history has {metric} for {printable(segment_name(segment))}"
