@@ -196,7 +196,8 @@ def _of_three_classes(design, ratios):
 
 def grid(design, ratios=RATIOS):
     """The points of each family of intervals."""
-    weighted, extreme = weightings(design, ratios), weightings(design, ratios[-1:])
+    # A row is drawn for each score, so the areas stop at a weight of 10.
+    weighted, moderate = weightings(design, ratios), weightings(design, (10,))
     three = list(
         product([multiclass([0.5, 0.3, 0.2], recall) for recall in (0.7, 0.95)], _of_three_classes(design, ratios[-1:]))
     )
@@ -208,7 +209,7 @@ def grid(design, ratios=RATIOS):
         "multiclass averages": [
             partial(of_metric, name, *point) for name in ("macro_f1", "macro_recall", "mcc") for point in three
         ],
-        "areas": [partial(of_area, *point) for point in product(("roc_auc", "average_precision"), (1, 3), extreme)],
+        "areas": [partial(of_area, *point) for point in product(("roc_auc", "average_precision"), (0.3, 2), moderate)],
         "paired, binary": [
             partial(of_pair, *pair, with_baseline(chances, *change), weights)
             for pair, chances, change, weights in product(

@@ -82,7 +82,10 @@ def _areas(curve: pl.DataFrame) -> pl.DataFrame:
         roc_auc=roc_auc,
         roc_auc_variance=variance((beaten - roc_auc) / positives, (beaten_by - roc_auc) / negatives),
         roc_auc_step=pl.max_horizontal(positive_step, pl.col("negative_squared").sum() / negatives**2),
+        roc_auc_bias=0.0,
         average_precision=average_precision,
+        # Each positive counts towards its own precision, which flatters a small sample.
+        average_precision_bias=(pl.col("positive_squared") * fp / (tp + fp) ** 2).sum() / positives,
         average_precision_variance=variance((precision - average_precision + helps) / positives, harms / positives),
         average_precision_step=positive_step,
     )

@@ -57,5 +57,6 @@ def averaged(average: Average, confusion: Confusion) -> Averaged:
         squared_steps / 2 + squared_steps / classes,
         excess * (confusion.largest(miss) + confusion.largest(alarm)),
         excess * confusion.largest(gain),
+        np.zeros(len(value)),
     )
     return Averaged(value, spread, slopes, confusion.largest(gain + miss) + confusion.largest(alarm))

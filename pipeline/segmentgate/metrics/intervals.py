@@ -143,6 +143,7 @@ class Spread(NamedTuple):
     """An estimate's variance, and how far one more wrong row would move it, as that step and its square.
 
     `heavy_loss` and `heavy_gain` are how much farther than a light row a row of the heaviest weight could move it.
+    `bias` is how much too high it tends to be.
     """
 
     variance: Floats
@@ -150,6 +151,7 @@ class Spread(NamedTuple):
     squared_step: Floats
     heavy_loss: Floats
     heavy_gain: Floats
+    bias: Floats
 
     def grown(self, chosen: Chosen, growth: Floats | float) -> "Spread":
         smaller = Spread(*(part[chosen] / growth for part in self))
@@ -168,4 +170,5 @@ def spread_interval(value: Floats, spread: Spread, lowest: float, level: Level) 
         half = level.z**2 * heavy_step / 2
         return np.asarray(half + np.hypot(half, reach * width))
 
-    return value - widened(share - low, spread.heavy_loss), value + widened(high - share, spread.heavy_gain)
+    below = spread.bias + widened(share - low, spread.heavy_loss)
+    return value - below, value + widened(high - share, spread.heavy_gain)

@@ -122,11 +122,13 @@ class Model:
     def _area(self, metric: Metric) -> tuple[Floats, Spread]:
         assert self.ranking
         # When thresholds are swept, the segments repeat for each, and their areas with them.
-        columns = (metric.name, f"{metric.name}_variance", f"{metric.name}_step")
-        value, variance, step = (np.resize(self.ranking.areas[name].to_numpy(), self.segments) for name in columns)
+        columns = (self.ranking.areas[metric.name + part] for part in ("", "_variance", "_step", "_bias"))
+        value, variance, step, bias = (np.resize(column.to_numpy(), self.segments) for column in columns)
         tally = self.labelled.tally(Subjects(np.arange(self.segments), np.full(self.segments, POSITIVE)))
         heavy = heavy_step(metric.name, tally)
-        return value, Spread(variance, _AREA_STEP * step, _AREA_STEP * step**2, heavy * value, heavy * (1 - value))
+        return value, Spread(
+            variance, _AREA_STEP * step, _AREA_STEP * step**2, heavy * value, heavy * (1 - value), bias
+        )
 
 
 def share_estimate(metric: Metric, share: Share, tally: Tally) -> Estimate:

@@ -1,0 +1,52 @@
+"""With the true value on the bound, no design passes more than 5% of samples."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from tests.benchmarks import worst_cases
+from tests.benchmarks.coverage import binary, multiclass
+from tests.benchmarks.worst_cases import of_area, of_metric, of_pair, with_baseline
+
+NEGATIVES, POSITIVES = np.array([[50.0, 50], [1, 1]]), np.array([[1.0, 1], [50, 50]])
+UNFLAGGED = NEGATIVES.T
+EVEN = binary(0.5, 0.8, 0.8)
+HARD_POINTS = {
+    "precision, few negatives kept": partial(of_metric, "precision", binary(0.1, 0.9, 0.98), NEGATIVES),
+    "precision, few positives kept": partial(of_metric, "precision", binary(0.3, 0.8, 0.7), POSITIVES),
+    "accuracy, few negatives kept": partial(of_metric, "accuracy", EVEN, NEGATIVES),
+    "f1, few unflagged rows verified": partial(of_metric, "f1", EVEN, UNFLAGGED),
+    "mcc, few unflagged rows verified": partial(of_metric, "mcc", EVEN, UNFLAGGED),
+    "macro recall, one answer seldom verified": partial(
+        of_metric, "macro_recall", multiclass([0.5, 0.3, 0.2], 0.8), np.tile([50.0, 1, 1], (3, 1))
+    ),
+    "roc_auc, few unflagged rows verified": partial(of_area, "roc_auc", 2, UNFLAGGED**0.5),
+    "average precision, few negatives kept": partial(of_area, "average_precision", 2, NEGATIVES**0.5),
+    "average precision, a weak model": partial(of_area, "average_precision", 0.3, np.ones((2, 2))),
+    "paired recall, heavy losses": partial(
+        of_pair, "recall", "difference", with_baseline(EVEN, (0, 0.2), (0, 0)), UNFLAGGED
+    ),
+    "paired precision, few positives kept": partial(
+        of_pair, "precision", "ratio", with_baseline(EVEN, (0.5, 0.5), (0.02, 0.02)), POSITIVES
+    ),
+}
+
+
+@pytest.mark.parametrize("design", worst_cases.DESIGNS)
+def test_recall_at_every_floor(design):
+    for weights in worst_cases.weightings(design, (2, 50)):
+        assert 0 < worst_cases.of_two_cells(weights, (10, 11, 14, 20, 200)) <= 0.05
+
+
+def test_a_model_that_only_loses():
+    assert 0 < worst_cases.of_pure_loss((10, 50, 110, 250)) <= 0.05
+
+
+@pytest.mark.parametrize("point", HARD_POINTS)
+def test_hard_points(point):
+    assert HARD_POINTS[point](np.random.default_rng(0), (10, 20, 110), 2000).max() <= 0.05
+
+
+def test_ordinary_weights_keep_their_power():
+    assert worst_cases.power(np.random.default_rng(0), 300) >= 0.9
