@@ -9,6 +9,9 @@ import polars as pl
 from segmentgate.counting.scores import flattened
 from segmentgate.metrics.confusion import Floats, Tally
 
+# A lucky sample understates its own bias and variance. With a margin of 1, up to 6% of models on their bound passed.
+_BIAS_MARGIN = 2.5
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -85,7 +88,7 @@ def _areas(curve: pl.DataFrame) -> pl.DataFrame:
         roc_auc_bias=0.0,
         average_precision=average_precision,
         # Each positive counts towards its own precision, which flatters a small sample.
-        average_precision_bias=(pl.col("positive_squared") * fp / (tp + fp) ** 2).sum() / positives,
+        average_precision_bias=_BIAS_MARGIN * (pl.col("positive_squared") * fp / (tp + fp) ** 2).sum() / positives,
         average_precision_variance=variance((precision - average_precision + helps) / positives, harms / positives),
         average_precision_step=positive_step,
     )
