@@ -9,8 +9,8 @@ import polars as pl
 from segmentgate.counting.scores import flattened
 from segmentgate.metrics.confusion import Floats, Tally
 
-# A lucky sample understates its own bias and variance. With a margin of 1, up to 6% of models on their bound passed.
-_BIAS_MARGIN = 2.5
+# A lucky sample understates its own bias and variance. Set by simulation, so that at most 5% pass on their bound.
+_BIAS_MARGIN = 6
 
 
 @dataclass(frozen=True)
