@@ -232,7 +232,7 @@ def table():
     )
     grids = [grid(design) for design in DESIGNS]
     for family in grids[0]:
-        yield family, [worst(points[family], SUPPORTS[:3] if family == "areas" else SUPPORTS) for points in grids]
+        yield family, [worst(points[family], SUPPORTS[:2] if family == "areas" else SUPPORTS) for points in grids]
 
 
 def report():
