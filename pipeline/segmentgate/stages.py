@@ -11,11 +11,10 @@ import polars as pl
 
 from segmentgate.config.model import Config
 from segmentgate.counting.engines import Progress, count
-from segmentgate.counting.rows import Request
+from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.assessment import Assessment, assess, headline_metrics
-from segmentgate.gate.notices import Notice
+from segmentgate.gate.notices import unread_notices
 from segmentgate.gate.origin import Origin
-from segmentgate.phrases import plural, quoted
 from segmentgate.reports.document import encode, report
 from segmentgate.reports.formats import Writer, result_files
 from segmentgate.runs import Run
@@ -31,13 +30,9 @@ _TREND_SEGMENTS = 6
 
 def assess_rows(config: Config, run: Run, data: Any = None, progress: Progress | None = None) -> Assessment:
     earlier = baseline_counts(config)
-    counted = count(Request(config, run.as_of), data, progress)
-    remarks = []
-    if skipped := counted.skipped_files:
-        message = f"{plural(len(skipped), 'file')} in the input, neither Parquet nor CSV by name, went unread: "
-        remarks.append(Notice("skipped_files", f"{message}{quoted((Path(name).name for name in skipped), most=3)}."))
-    remarks += [Notice("unread_files", sentence) for sentence in counted.unread]
-    return assess(counted.counts, config, run, [Origin.of(run, config, counted.inputs)], earlier, remarks)
+    counted = count(CountSpec.of(config, run.as_of), data, progress)
+    origins = [Origin.of(run, config, counted.inputs)]
+    return assess(counted.counts, config, run, origins, earlier, unread_notices(counted))
 
 
 def assess_saved(saved: Sequence[SavedRun], config: Config, run: Run) -> Assessment:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from segmentgate.advice import sweep
 from segmentgate.advice.tune import tune
 from segmentgate.config.load import Settings
-from segmentgate.counting import score_counter
+from segmentgate.counting import counter
 from segmentgate.runs import Run
 from tests.support import gate
 
@@ -128,7 +128,7 @@ def test_tune_replaces_only_its_own_files(project):
 
 
 def test_score_metrics_are_kept_for_a_large_segmentation(tmp_path, monkeypatch):
-    monkeypatch.setattr(score_counter, "MAX_UNASKED_SEGMENTS", 1)
+    monkeypatch.setattr(counter, "MAX_UNASKED_SEGMENTS", 1)
     table = {"g": list("aaaabb"), "label": [1, 1, 0, 0, 1, 0], "score": [9, 8, 1, 2, 3, 4]}
     pl.DataFrame(table).write_parquet(tmp_path / "t.parquet")
     checks = [{"metric": "roc_auc", "min": 0.6}]

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.counts import Counts, key, summed
+from segmentgate.counting.columns import CONFUSION, key
+from segmentgate.counting.counts import Counts, summed
 from segmentgate.gate.decision import decide, polars_judge
 from segmentgate.gate.doubts import finding_doubts, table_doubts
 from segmentgate.gate.drafts import draft
@@ -40,7 +41,7 @@ def healthy_counts(rng, recall):
     blank, weight = pl.lit(None, pl.String), pl.col("rows").cast(pl.Float64)
     cells = pl.concat(frames).filter(pl.col("rows") > 0)
     cells = cells.with_columns(baseline=blank, fault=blank, support="rows", weight=weight, squared=weight)
-    return Counts({columns: summed(cells, columns) for columns in [(), ("g",)]})
+    return Counts({CONFUSION: {columns: summed(cells, columns) for columns in [(), ("g",)]}})
 
 
 @np.errstate(all="ignore")

@@ -8,7 +8,7 @@ import polars as pl
 
 from segmentgate.config.load import Settings
 from segmentgate.counting.engines import count
-from segmentgate.counting.rows import Request
+from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.drafts import draft
 from segmentgate.metrics.measurements import Measurements
@@ -53,7 +53,7 @@ def findings(case, runs, drop=0.0):
     settings = {"baseline": {"column": "label"}, "evidence": {"decide_by": "interval"}, "checks": [check]}
     config = Settings.from_mapping(settings).validated()
     rows = pl.DataFrame({"g": range(SEGMENTS), "label": 1, "prediction": 1})
-    measured = Measurements.of(count(Request(config, date.today()), rows).counts, config)
+    measured = Measurements.of(count(CountSpec.of(config, date.today()), rows).counts, config)
     cells, size = cells_of(_tables(np.random.default_rng(0), case, runs, drop)), runs * (1 + SEGMENTS)
     ids = np.arange(size)
     measured = replace(

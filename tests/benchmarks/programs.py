@@ -59,12 +59,12 @@ def our_count(path, segmentations):
     import polars as pl
 
     from segmentgate.config.load import Settings
-    from segmentgate.counting.counts import keys
+    from segmentgate.counting.columns import keys
     from segmentgate.counting.engines import count
-    from segmentgate.counting.rows import Request
+    from segmentgate.counting.spec import CountSpec
 
     config = Settings.from_mapping({"input": path, "segments": segmentations}).validated()
-    seconds, counted = timed(lambda: count(Request(config, date.today())))
+    seconds, counted = timed(lambda: count(CountSpec.of(config, date.today())))
     cells = pl.concat(counted.counts.cells.values(), how="diagonal")
     return seconds, cells.select(
         *keys(columns_of(segmentations)), pl.col("label", "prediction").cast(int), "rows"
@@ -96,12 +96,12 @@ def our_reports(path, segmentations):
 
     from segmentgate.config.load import Settings
     from segmentgate.counting.engines import count
-    from segmentgate.counting.rows import Request
+    from segmentgate.counting.spec import CountSpec
     from segmentgate.gate.assessment import assess
     from segmentgate.runs import Run
 
     config, run = Settings.from_file(Path(path)).validated(), Run.start()
-    result = assess(count(Request(config, run.as_of)).counts, config, run, [])
+    result = assess(count(CountSpec.of(config, run.as_of)).counts, config, run, [])
 
     def write():
         from segmentgate.api import Result

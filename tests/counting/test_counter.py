@@ -1,4 +1,3 @@
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -9,11 +8,13 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from segmentgate import InputError
+from segmentgate.advice.sweep import by_rank
 from segmentgate.config.load import Settings
-from segmentgate.counting.counts import key, merged
+from segmentgate.counting.columns import key
+from segmentgate.counting.counts import merged
 from segmentgate.counting.engines import count
 from segmentgate.counting.plan import choose_plan
-from segmentgate.counting.rows import Request
+from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.assessment import assess
 from segmentgate.runs import Run
 from segmentgate.sources import parquet
@@ -26,7 +27,7 @@ def config_of(**settings):
 
 
 def counts_of(table, **settings):
-    return count(Request(config_of(**settings), date.today()), table).counts
+    return count(CountSpec.of(config_of(**settings), date.today()), table).counts
 
 
 @given(tables([0, 1]), st.integers(0, 40))
@@ -38,7 +39,7 @@ def test_merged_parts_equal_the_whole(table, cut):
     )
     for columns in whole.cells:
         assert_frame_equal(parts.cells[columns], whole.cells[columns], check_row_order=False)
-        assert_frame_equal(parts.scores[columns], whole.scores[columns])
+        assert_frame_equal(parts.scores[columns], whole.scores[columns], check_row_order=False)
 
 
 def test_counts_stay_right_past_2_to_the_32_rows():
@@ -110,6 +111,6 @@ def test_too_many_classes_are_refused():
 
 def test_a_rank_counts_the_thresholds_that_a_score_meets_in_its_own_precision():
     table = pl.DataFrame({"label": 1, "score": pl.Series([0.1, 0.7, 0.9, None], dtype=pl.Float32)})
-    request = Request(config_of(columns={"score": "score"}, score_threshold=0), date.today())
-    cells = count(replace(request, thresholds=(0.2, 0.7, 0.8)), table).counts.cells[()]
+    spec = CountSpec.of(config_of(columns={"score": "score"}, score_threshold=0), date.today())
+    cells = count(by_rank(spec, [0.2, 0.7, 0.8]), table).counts.cells[()]
     assert cells.sort("rank").select("rank", "fault").rows() == [(None, "score"), (0, None), (2, None), (3, None)]

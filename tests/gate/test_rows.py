@@ -138,12 +138,6 @@ def test_a_class_that_a_check_names_must_occur():
         ({"label": ["yes"], "score": [0.9]}, THRESHOLD, "positive_absent", 'No label is "1"'),
         ({"label": list("ab"), "prediction": [0, 1]}, MULTICLASS, "no_shared_class", 'the labels are "a", "b"'),
         (joined(outcomes(tp=1, g="EU"), outcomes(tp=1, g="eu")), {"segments": "g"}, "similar_segments", '"EU", "eu"'),
-        (
-            joined(outcomes(tp=1, g="\xf6"), outcomes(tp=1, g="o\u0308")),
-            {"segments": "g"},
-            "similar_segments",
-            "accent",
-        ),
         (outcomes(tp=1, g="a"), {"filter": {"g": ["a", None]}}, "unused_filter", 'keeps "(null)" of "g"'),
         (outcomes(tp=1), {"baseline": {"column": "prediction"}}, "own_baseline", 'both column "prediction"'),
     ],

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from segmentgate.config.load import Settings
 from segmentgate.counting.engines import count
-from segmentgate.counting.rows import Request
+from segmentgate.counting.spec import CountSpec
 from segmentgate.metrics.measurements import Measurements
 
 
@@ -28,7 +28,7 @@ def tables(draw, classes):
 
 def measurements(table, **settings):
     config = Settings.from_mapping(settings).validated()
-    return Measurements.of(count(Request(config, date.today()), table).counts, config)
+    return Measurements.of(count(CountSpec.of(config, date.today()), table).counts, config)
 
 
 @np.errstate(all="ignore")

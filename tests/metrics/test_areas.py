@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from segmentgate.counting import score_counter, scores
+from segmentgate.counting import counter
 from segmentgate.counting.counts import merged
 from tests.metrics.tables import by_segment, measurements, metrics_of
 from tests.support import finding, gate, outcomes
@@ -53,7 +53,7 @@ def test_few_distinct_scores_are_exact_however_many_rows():
 
 def test_the_counts_do_not_grow_with_the_rows():
     counts = measurements(scored(*SCALES["logits"]), score_threshold=0, columns={"score": "score"}).counts
-    assert scores.points(counts.scores[()]) < 10_000
+    assert counts.scores[()].height < 10_000
 
 
 def test_invalid_and_unlabeled_rows_have_no_part_in_an_area():
@@ -87,7 +87,7 @@ def test_an_area_is_compared_with_the_baselines_own_scores():
 
 
 def test_a_crossing_that_grows_too_large_hands_its_scores_to_the_coarser_segmentations(monkeypatch):
-    monkeypatch.setattr(score_counter, "_BATCH_ROWS", 500)
+    monkeypatch.setattr(counter, "_WAITING_CELLS", 500)
     table = scored(0.3, lambda x: x, 4_000).with_columns(row=pl.int_range(pl.len()) // 3)
     found = metrics_of(table, segments=["g", ["g", "row"]], score_threshold=0, columns={"score": "score"})
     assert (("a", "0"), None, "recall") in found
@@ -101,4 +101,4 @@ def test_a_part_without_labels_does_not_lose_the_other_parts_scores():
     parts = [
         measurements(part, columns={"score": "score"}).counts for part in (labelled.with_columns(label=None), labelled)
     ]
-    assert scores.points(merged(parts).scores[()]) == 2
+    assert merged(parts).scores[()].drop_nulls("positive").height == 2

@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 from segmentgate.config.load import Settings
-from segmentgate.counting.counts import key
+from segmentgate.counting.columns import key
 from segmentgate.counting.engines import count
-from segmentgate.counting.rows import Request
+from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.values import class_key
 from segmentgate.errors import InputError
 
@@ -22,7 +22,7 @@ class Tally:
         if isinstance(data, str | list):
             config, data = config | {"input": data}, None
         data = pl.DataFrame(data, strict=False) if isinstance(data, dict) else data
-        self.counted = count(Request(Settings.from_mapping(config).validated(), AS_OF), data)
+        self.counted = count(CountSpec.of(Settings.from_mapping(config).validated(), AS_OF), data)
         self.counts = self.counted.counts
         self.filtered = self.counts.filtered
         self.kept = self.counts.rows - self.filtered

@@ -15,11 +15,11 @@ from segmentgate.advice.weakness import MAX_REPORTED, Search
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
-from segmentgate.counting.counts import key
+from segmentgate.counting.columns import key
 from segmentgate.counting.engines import Progress, count
-from segmentgate.counting.rows import Request
 from segmentgate.counting.sample import sample
 from segmentgate.counting.spark import connector_inputs
+from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
@@ -106,7 +106,7 @@ def discover(
     metric, share = _searchable(metric_name, config.task)
     if not 1 <= depth <= MAX_DEPTH:
         raise InputError(f"--depth {depth} is outside 1 to {MAX_DEPTH}. Choose 1, 2 or 3.")
-    if config.engine == "spark" and (foreign := connector_inputs(config)):
+    if config.engine == "spark" and (foreign := connector_inputs(config.source)):
         raise InputError(
             f"`discover` samples the columns on the driver, so it cannot read {foreign[0]} through Spark's connectors. "
             "Give a path, or a URL that starts with s3://, gs:// or az://."
@@ -114,7 +114,7 @@ def discover(
     sizes, derive, left_out = _columns(config, run, named)
     crossings = _crossings(sizes, depth)
     config = _segmented(config, crossings).model_copy(update={"derive": derive})
-    counts = count(Request(config, run.as_of), progress=progress, scores=False).counts
+    counts = count(CountSpec.of(config, run.as_of, scores=False), progress=progress).counts
     rows, measured = account(counts, config, run.as_of), Measurements.of(counts, config)
     classes = [POSITIVE] if config.binary else range(len(measured.classes.names)) if metric.per_class else [NO_CLASS]
     searched = (measured.segments.height - 1) * len(classes)
@@ -136,8 +136,8 @@ def _columns(
     config: Config, run: Run, named: Sequence[str]
 ) -> tuple[dict[str, int], dict[str, Derived], dict[str, str]]:
     """The columns to search with about how many values each has, how to bin them, and those left out."""
-    parts = Request(config, run.as_of).parts
-    names = column_names(config, parts.values())
+    parts = config.roles
+    names = column_names(config.source, parts.values())
     known = {loose(name): name for name in (*names, *config.derive)}
     if unknown := [name for name in named if loose(name) not in known]:
         raise InputError(
@@ -150,7 +150,9 @@ def _columns(
     chosen = [name if name in names else known[loose(name)] for name in named]
     candidates = chosen or [*(name for name in names if loose(name) not in taken), *config.derive]
     label = known.get(loose(config.columns.label), config.columns.label)
-    columns = sample(config, list(dict.fromkeys([label, *(name for name in candidates if name not in config.derive)])))
+    columns = sample(
+        config.source, list(dict.fromkeys([label, *(name for name in candidates if name not in config.derive)]))
+    )
     classes = columns[label].values if label in columns else []
     sizes, derive, left_out = {}, dict(config.derive), {}
     outputs = {loose(column) for part, column in parts.items() if part != "weight"}
@@ -197,9 +199,8 @@ def _varied(config: Config, run: Run, names: list[str]) -> dict[str, int]:
     if names:
         # Too many values only rule a column out. Any other mistake comes up again in the search.
         with suppress(InputError):
-            cells = count(
-                Request(_segmented(config, [(name,) for name in names]), run.as_of), scores=False
-            ).counts.cells
+            each = _segmented(config, [(name,) for name in names])
+            cells = count(CountSpec.of(each, run.as_of, scores=False)).counts.cells
             sizes = {name: cells[name,][key(name)].n_unique() for name in names}
     return {name: size for name, size in sizes.items() if 1 < size <= _MOST_VALUES}
 

@@ -14,8 +14,8 @@ from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts, refuse_many_classes
 from segmentgate.counting.engines import Counted, count
-from segmentgate.counting.rows import Request
 from segmentgate.counting.sample import Column, sample
+from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.account import account
@@ -67,10 +67,10 @@ class Draft:
 def draft_config(given: dict[str, Any]) -> Draft:
     """`given` holds the input, and what the flags have settled."""
     draft = Draft({"columns": {}} | given)
-    source = Settings.from_mapping({key: given[key] for key in ("input", "csv") if key in given}).validated()
-    columns = sample(source, column_names(source, [*usual_names(), *draft.values["columns"].values()]))
+    bare = Settings.from_mapping({key: given[key] for key in ("input", "csv") if key in given}).validated()
+    columns = sample(bare.source, column_names(bare.source, [*usual_names(), *draft.values["columns"].values()]))
     _guess_parts(draft, columns)
-    classes = _classes(source, draft.values["columns"])
+    classes = _classes(bare, draft.values["columns"])
     _guess_task(draft, classes)
     if "prediction" not in draft.values["columns"] and "score_threshold" not in draft.values:
         _guess_threshold(draft, columns)
@@ -115,14 +115,14 @@ def _holds_fractions(column: Column | None) -> bool:
 
 
 def _count(config: Config) -> Counts:
-    return count(Request(config, date.today()), scores=False).counts
+    return count(CountSpec.of(config, date.today(), scores=False)).counts
 
 
-def _classes(source: Config, parts: dict[str, str]) -> dict[str, int]:
+def _classes(bare: Config, parts: dict[str, str]) -> dict[str, int]:
     """Each class, with the rows that have it as their label. All rows are read: a sample would miss a rare class."""
     answers = {"label": parts["label"], "prediction": parts.get("prediction", parts["label"])}
     # Copied, not validated: where there is no prediction yet, the label stands in for it.
-    cells = _count(source.model_copy(update={"columns": source.columns.model_copy(update=answers)})).cells[()]
+    cells = _count(bare.model_copy(update={"columns": bare.columns.model_copy(update=answers)})).cells[()]
     refuse_many_classes(cells["label"], parts["label"])
     labels, predictions = (cells[part].drop_nulls().unique().sort() for part in answers)
     if not set(class_keys(labels)) & set(class_keys(predictions)):
@@ -212,7 +212,7 @@ def _point_out_the_rest(draft: Draft, columns: dict[str, Column]) -> None:
 
 def _set_floors(draft: Draft) -> None:
     config = draft.config(max_invalid=1, max_unlabeled=1)
-    counted = count(Request(config, date.today()))
+    counted = count(CountSpec.of(config, date.today()))
     counts, checks = counted.counts, []
     rows, measured = account(counts, config, date.today()), Measurements.of(counts, config)
     total = pl.sum_horizontal("rows", "invalid", "unlabeled")

@@ -6,7 +6,10 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.counts import NOT_POSITIVE, SUMS, Counts, summed
+from segmentgate.counting.columns import CONFUSION, NOT_POSITIVE, SUMS
+from segmentgate.counting.counts import Counts, summed
+from segmentgate.counting.spec import CountSpec
+from segmentgate.counting.values import rank
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.drafts import draft
 from segmentgate.gate.findings import margin
@@ -29,6 +32,12 @@ class Sweep:
     values: pl.DataFrame
 
 
+def by_rank(spec: CountSpec, thresholds: list[float]) -> CountSpec:
+    """The confusion cells with one more key: how many of the thresholds a row's score meets."""
+    met = {"rank": rank(pl.col("score"), pl.Series(thresholds))}
+    return replace(spec, statistics=(replace(spec.statistics[0], keys=met, sizes={"rank": len(thresholds) + 1}),))
+
+
 def counts_at(ranked: Counts, trial: int, positive: str) -> Counts:
     """The counts that `run` would make at one threshold."""
     met = pl.col("rank") > trial
@@ -37,7 +46,7 @@ def counts_at(ranked: Counts, trial: int, positive: str) -> Counts:
         columns: summed(frame.with_columns(prediction=prediction).drop("rank"), columns)
         for columns, frame in ranked.cells.items()
     }
-    return replace(ranked, cells=cells)
+    return replace(ranked, tables={**ranked.tables, CONFUSION: cells})
 
 
 def sweep(measured: Measurements, thresholds: int, as_of: date, doubts: int) -> Sweep:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from segmentgate.advice.sweep import Sweep, counts_at, sweep
+from segmentgate.advice.sweep import Sweep, by_rank, counts_at, sweep
 from segmentgate.config.model import Config
+from segmentgate.counting.columns import SCORES
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted, Progress, count
-from segmentgate.counting.rows import Request
-from segmentgate.counting.score_counter import asked_for
-from segmentgate.counting.scores import flattened
+from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
@@ -84,12 +83,13 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         )
     scored = _with_threshold(config, 0.0)
     surveyed = _survey(scored, run, progress)
-    thresholds, every_score = _candidates(surveyed.scores[()])
-    labelled = {columns: lists.drop_nulls("positive") for columns, lists in surveyed.scores.items()}
+    unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks)
+    thresholds, every_score = _candidates(surveyed.scores[()], unlabeled)
     shortfall = float("inf")
     for looks_left in reversed(range(1 + _CLOSER_LOOKS)):
-        counted = count(Request(scored, run.as_of, thresholds=tuple(thresholds)), progress=progress, scores=False)
-        counted = replace(counted, counts=replace(counted.counts, scores=labelled))
+        counted = count(by_rank(CountSpec.of(scored, run.as_of), thresholds), progress=progress)
+        tables = {**surveyed.tables, **counted.counts.tables}
+        counted = replace(counted, counts=replace(counted.counts, tables=tables))
         measured = Measurements.of(counted.counts, scored, earlier)
         if measured.segments.height > MAX_SEGMENTS:
             raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
@@ -111,23 +111,21 @@ def _with_threshold(config: Config, threshold: float) -> Config:
 
 def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
     """A first pass, for where the scores lie and for the score metrics that checks ask about."""
-    asked = tuple(sorted(asked_for(config)))
+    asked = tuple(sorted({(), *config.needing(SCORES)}))
     # Without these checks, the counter would give up a large segmentation's scores as unasked for.
     checks = tuple(check for check in config.checks if METRICS[check.metric].needs_scores)
     light = config.model_copy(update={"segments": asked, "require": {}, "checks": checks})
-    unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks)
-    counts = count(
-        Request(light, run.as_of, scored=asked, scores_unlabeled=unlabeled), progress=progress, scores=False
-    ).counts
+    counts = count(CountSpec.of(light, run.as_of), progress=progress).counts
     account(counts, config, run.as_of)
-    if not counts.scores[()].height:
-        raise InputError("no row has both a label and a score, so there is nothing to tune. Check the input.")
     return counts
 
 
-def _candidates(scores: pl.DataFrame) -> tuple[list[float], bool]:
+def _candidates(scores: pl.DataFrame, unlabeled: bool) -> tuple[list[float], bool]:
     """Every score where they are few. Otherwise half go by the positives' quantiles, and half by all the rows'."""
-    every = flattened(scores.filter(~pl.col("of_baseline"))).sort("score")
+    wanted = pl.col("positive").is_not_null() | unlabeled
+    every = scores.filter(wanted, ~pl.col("of_baseline"), pl.col("support") > 0).sort("score")
+    if not every.height:
+        raise InputError("no row has both a label and a score, so there is nothing to tune. Check the input.")
     flat = every.filter(pl.col("score").is_finite())
     if not flat.height:
         return [0.0], True
@@ -135,7 +133,7 @@ def _candidates(scores: pl.DataFrame) -> tuple[list[float], bool]:
     top = flat["score"][-1]
     beyond = [float(np.nan_to_num(np.floor(top + max(abs(top), 1))))] if every["score"][-1] > top else []
     if (distinct := flat["score"].unique(maintain_order=True)).len() <= EVERY_SCORE_UP_TO:
-        return distinct.to_list() + beyond, True
+        return distinct.to_list() + beyond, bool((every["lowest"] == every["highest"]).all())
     picks = []
     for rows in (flat.filter("positive"), flat):
         through = rows["support"].cum_sum().to_numpy()

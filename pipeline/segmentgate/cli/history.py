@@ -10,7 +10,7 @@ from rich.text import Text
 
 from segmentgate.cli import options, screen
 from segmentgate.errors import InputError
-from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, decimal, printable, segment_name
+from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, decimal, plural, printable, segment_name
 from segmentgate.versions import FORMAT_VERSION
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ def history(
         metric, points = follow(runs, metric, values, class_name)
     if as_json:
         listed = [
-            {key: getattr(run, key) for key in ("id", "started_at", "as_of", "verdict", "allowed", "tags", "rows")}
+            {key: getattr(run, key) for key in ("id", "started_at", "as_of", "verdict", "tags", "rows")}
+            | {"allowed": run.allowed, "doubts": run.doubts}
             | points.get(run.id, dict.fromkeys(("value", "low", "high", "support")))
             for run in runs
         ]
@@ -85,6 +86,12 @@ def _segment(texts: list[str]) -> dict[str, str | None]:
     return {column: None if value.strip() in ("", NULL_SEGMENT) else value.strip() for column, value in pairs}
 
 
+def _verdict(run: "PastRun") -> str:
+    caveats = [f"{run.allowed:,} not judged"] if run.allowed else []
+    caveats += [plural(run.doubts, "doubt")] if run.doubts else []
+    return f"{run.verdict} ({', '.join(caveats)})" if caveats else run.verdict
+
+
 def _table(runs: list["PastRun"], metric: str, points: dict[str, dict[str, Any]]) -> RenderableType:
     from rich.bar import Bar
 
@@ -97,9 +104,7 @@ def _table(runs: list["PastRun"], metric: str, points: dict[str, dict[str, Any]]
         table.add_row(
             Text(printable(run.id, 60)),
             run.as_of,
-            Text(
-                run.verdict + (f" ({run.allowed:,} not judged)" if run.allowed else ""), STYLES.get(run.verdict, "red")
-            ),
+            Text(_verdict(run), STYLES.get(run.verdict, "red")),
             "" if run.rows is None else f"{run.rows:,}",
             decimal(value) if point else "",
             f"{decimal(point['low'], 2)} to {decimal(point['high'], 2)}" if point and point["low"] is not None else "",

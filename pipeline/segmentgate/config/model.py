@@ -25,7 +25,7 @@ from segmentgate.config.fields import (
     one_of,
     optional,
 )
-from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
+from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
@@ -117,6 +117,31 @@ class Config(Section):
         return None if self.score_threshold is not None else self.columns.prediction or "prediction"
 
     @property
+    def roles(self) -> dict[str, str]:
+        """The column that plays each role. Nothing else decides this."""
+        baseline = self.baseline or Baseline.model_construct()
+        named = {
+            "label": self.columns.label,
+            "prediction": self.prediction_column,
+            "score": self.columns.score,
+            "baseline": baseline.column,
+            "baseline_score": baseline.score,
+            "weight": self.columns.weight,
+        }
+        return {role: column for role, column in named.items() if column}
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        """For each score that stands in for a prediction, the least that predicts `positive`."""
+        named = {"score": self.score_threshold, "baseline_score": self.baseline and self.baseline.score_threshold}
+        return {role: threshold for role, threshold in named.items() if isinstance(threshold, float)}
+
+    @property
+    def source(self) -> Source:
+        own_folders = tuple(filter(None, (self.output, self.history, self.baseline_run)))
+        return Source(self.input, self.csv, self.verify_checksums, own_folders)
+
+    @property
     def baseline_run(self) -> str | None:
         return self.baseline.run if self.baseline else None
 
@@ -160,6 +185,11 @@ class Config(Section):
         """The segmentations that a check covers, without regard to the order of their columns."""
         covered = {frozenset(columns) for columns in self._named_by(check) or [(), *self.segments]}
         return covered - {frozenset()} if check.against in ("overall", *EXTREMES) else covered
+
+    def needing(self, statistic: str) -> set[Segmentation]:
+        """The segmentations of which a check needs this statistic."""
+        checks = [check for check in self.checks if METRICS[check.metric].needs_scores and statistic == "scores"]
+        return {columns for check in checks for columns in self.covered_by(check)}
 
     def covers(self, check: Check, column: str) -> bool:
         """Whether the check speaks for every value of the column."""

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
 from typing import Annotated, Literal, Self
@@ -95,3 +96,14 @@ class Csv(Section):
         if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n\0'):
             raise ValueError(f'{quoted([separator])} is no separator. Give one character, such as ";", or tab.')
         return separator
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a table lies, and how to read it."""
+
+    input: tuple[str, ...]
+    csv: Csv
+    verify_checksums: bool = False
+    # The run's own results, which are never part of its input.
+    own_folders: tuple[str, ...] = ()

@@ -4,39 +4,37 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
+from segmentgate.counting.counter import naming_damage
 from segmentgate.counting.parsing import AmbiguousError
-from segmentgate.counting.rows import Request, Rules
-from segmentgate.sources.table import POLARS_ERRORS, Piece
+from segmentgate.counting.rows import RowExpressions
+from segmentgate.counting.spec import CountSpec
+from segmentgate.sources.table import Piece
 
 Result = TypeVar("Result")
 
 
-def settled(work: Callable[[], Result], pieces: Sequence[Piece], request: Request) -> Result:
+def settled(work: Callable[[], Result], pieces: Sequence[Piece], spec: CountSpec) -> Result:
     """Do the work. Where it meets text that reads two ways, look for a value that settles it, and start again."""
     while True:
         try:
             return work()
         except AmbiguousError:
-            if not _rule_out_more(pieces, request):
+            if not _rule_out_more(pieces, spec):
                 raise
 
 
-def _rule_out_more(pieces: Sequence[Piece], request: Request) -> bool:
-    before = _ruled_out(request)
+def _rule_out_more(pieces: Sequence[Piece], spec: CountSpec) -> bool:
+    before = _ruled_out(spec)
     for piece in pieces:
         for chunk in piece.chunks():
-            try:
-                with suppress(AmbiguousError):
-                    rules = Rules(request, chunk)
-                    rules.selection()
-                    rules.columns()
-            except (*POLARS_ERRORS, OSError):
-                chunk.raise_for_damage()
-                raise
-            if _ruled_out(request) > before:
+            with naming_damage(chunk), suppress(AmbiguousError):
+                expressions = RowExpressions(spec, chunk)
+                expressions.selection()
+                expressions.columns()
+            if _ruled_out(spec) > before:
                 return True
     return False
 
 
-def _ruled_out(request: Request) -> int:
-    return sum(map(len, request.ruled_out.values()))
+def _ruled_out(spec: CountSpec) -> int:
+    return sum(map(len, spec.ruled_out.values()))

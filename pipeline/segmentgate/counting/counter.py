@@ -1,54 +1,112 @@
-"""The Polars engine: chunks of rows in, counts out. Spark runs this same code on its executors."""
+"""Chunks of rows in, statistics out. Spark runs this same code on its executors."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Protocol
 
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.counts import (
-    CLASS_COLUMNS,
-    SUMS,
-    Counts,
-    key,
-    keys,
-    refuse_many_classes,
-    refuse_past_limits,
-    summed,
-)
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, SUM_TYPES, key, keys
+from segmentgate.counting.counts import Counts, refuse_many_classes, refuse_past_limits, summed
+from segmentgate.counting.grouping import GroupBy, grouped
 from segmentgate.counting.plan import Grouping, Plan, choose_plan
-from segmentgate.counting.rows import Request, Rules
-from segmentgate.counting.score_counter import ScoreCounter
+from segmentgate.counting.rows import OUTCOME, RowExpressions
+from segmentgate.counting.spec import CountSpec
+from segmentgate.counting.statistics import Statistic
 from segmentgate.errors import InputError
 from segmentgate.sources.table import POLARS_ERRORS, Chunk
 
+# Past this, a segmentation gets a statistic that is optional only where a check asks.
+MAX_UNASKED_SEGMENTS = 1_000
 _PROBE_ROWS = (100_000, 1_000_000)
 _WAITING_CELLS = 100_000
-_NUMBERS = ("score", "baseline_score", "weight")
 
 
-@dataclass
+class ChunkCounter(Protocol):
+    """What an engine feeds. One that is `done` needs no more rows."""
+
+    done: bool
+
+    def add(self, chunk: Chunk) -> None: ...
+
+    def counts(self) -> Counts: ...
+
+
+# One pass over the input. An engine makes a counter for each share of the rows, and merges their counts.
+Pass = Callable[[Callable[[], ChunkCounter]], Counts]
+
+
+@contextmanager
+def naming_damage(chunk: Chunk) -> Iterator[None]:
+    try:
+        yield
+    except (*POLARS_ERRORS, OSError):
+        chunk.raise_for_damage()
+        raise
+
+
+def empty_table(statistic: Statistic, columns: Segmentation) -> pl.DataFrame:
+    numbers = pl.LazyFrame(schema=dict.fromkeys(("score", "baseline_score"), pl.Float64))
+    own_keys = numbers.select(**statistic.keys).collect_schema()
+    own_sums = dict.fromkeys(statistic.sums, pl.Float64())
+    schema = dict.fromkeys(keys(columns), pl.String()) | CONFUSION_KEYS | SUM_TYPES | dict(own_keys) | own_sums
+    return summed(statistic.finish(pl.DataFrame(schema=schema)), columns)
+
+
+class Totals:
+    """One statistic so far: its tables, and the groups that wait to be added to them."""
+
+    def __init__(self, statistic: Statistic, number: int) -> None:
+        self.statistic = statistic
+        # Two statistics of one scan may use one name for different things.
+        self.aliases = {name: f"{number}:{name}" for name in (*statistic.keys, *statistic.sums)}
+        self.tables = {columns: empty_table(statistic, columns) for columns in statistic.segmentations}
+        self.waiting: defaultdict[Grouping, list[pl.DataFrame]] = defaultdict(list)
+
+    @property
+    def crowded(self) -> bool:
+        waiting = sum(cells.height for frames in self.waiting.values() for cells in frames)
+        return waiting > max(_WAITING_CELLS, 4 * sum(table.height for table in self.tables.values()))
+
+    def roll_up(self) -> None:
+        parts = {columns: [table] for columns, table in self.tables.items()}
+        for grouping, frames in self.waiting.items():
+            # Each segmentation comes from the smallest table so far that has its columns.
+            sources = {grouping.columns: summed(pl.concat(frames), grouping.columns)}
+            for columns in sorted(parts.keys() & grouping.serves, key=len, reverse=True):
+                if columns not in sources:
+                    finer = (cells for other, cells in sources.items() if set(columns) <= set(other))
+                    sources[columns] = summed(min(finer, key=len), columns)
+                parts[columns].append(sources[columns])
+        for columns, frames in parts.items():
+            filled = [frame for frame in frames if frame.height] or frames
+            self.tables[columns] = filled[0] if len(filled) == 1 else summed(pl.concat(filled), columns)
+        self.waiting.clear()
+
+    def give_up(self, too_large: Callable[[Segmentation], bool]) -> None:
+        for columns in filter(too_large, self.statistic.optional & self.tables.keys()):
+            del self.tables[columns]
+
+
 class RowCounter:
-    request: Request
-    distinct: dict[str, int] = field(default_factory=dict)
-    partials: defaultdict[Grouping, list[pl.DataFrame]] = field(default_factory=lambda: defaultdict(list))
-    cells: dict[Segmentation, pl.DataFrame] = field(default_factory=dict)
-    filtered: int = 0
-    rows_by_file: Counter[str | None] = field(default_factory=Counter)
-    typed_columns: set[str] = field(default_factory=set)
-    kept_values: set[tuple[str | None, str | None]] = field(default_factory=set)
+    """Counts every statistic of a spec in one pass, and accounts for every row. The first is the confusion."""
 
-    def __post_init__(self) -> None:
-        self.segmentations = self.request.config.segmentations
-        self.scores = ScoreCounter(self.request)
+    done = False
+
+    def __init__(self, spec: CountSpec) -> None:
+        self.spec = spec
+        self.totals = [Totals(statistic, number) for number, statistic in enumerate(spec.statistics)]
+        self.distinct: dict[str, int] = {}
+        self.filtered = 0
+        self.rows_by_file = Counter[str | None]()
+        self.typed_columns: set[str] = set()
+        self.kept_values: set[tuple[str | None, str | None]] = set()
 
     def add(self, chunk: Chunk) -> None:
-        try:
+        with naming_damage(chunk):
             found = self._add(chunk)
-        except (*POLARS_ERRORS, OSError):
-            chunk.raise_for_damage()
-            raise
         if found != chunk.rows:
             chunk.raise_for_damage()
             raise InputError(f"{chunk.place} promises {chunk.rows:,} rows and holds {found:,}. Write it again.")
@@ -56,50 +114,42 @@ class RowCounter:
 
     def counts(self) -> Counts:
         self._roll_up()
-        cells = {
-            columns: self.cells[columns] if self.cells else self._no_cells(columns) for columns in self.segmentations
-        }
-        return Counts(
-            cells,
-            self.scores.tables(),
-            self.filtered,
-            self.rows_by_file,
-            frozenset(self.typed_columns),
-            frozenset(self.kept_values),
-        )
+        tables: dict[str, dict[Segmentation, pl.DataFrame]] = {}
+        for totals in self.totals:
+            # A model and its baseline fill one table.
+            earlier = tables.get(totals.statistic.name, {})
+            tables[totals.statistic.name] = {
+                columns: pl.concat([earlier[columns], table]) if earlier else table
+                for columns, table in totals.tables.items()
+            }
+        seen = frozenset(self.typed_columns), frozenset(self.kept_values)
+        return Counts(tables, self.filtered, self.rows_by_file, *seen)
 
     def _add(self, chunk: Chunk) -> int:
-        rules = Rules(self.request, chunk)
-        kept, values = rules.selection()
+        expressions = RowExpressions(self.spec, chunk)
+        kept, values = expressions.selection()
         found = self._account(chunk, kept, values) if values else 0
         if found == chunk.rows:
             return found
-        columns = rules.columns()
-        self.typed_columns |= rules.typed_columns
+        columns = expressions.columns()
+        self.typed_columns |= expressions.typed_columns
+        outcome = [name for name in OUTCOME if name in columns]
 
-        def shaped(frame: pl.LazyFrame) -> pl.LazyFrame:
+        def in_roles(frame: pl.LazyFrame) -> pl.LazyFrame:
             return (frame.filter(kept) if values else frame).select(**columns)
 
         if not self.distinct:
-            for probe in _PROBE_ROWS:
-                # Both ends, by offset: `tail` would decode the whole chunk.
-                starts = {0, max(chunk.rows - probe // 2, 0)}
-                self._measure(shaped(pl.concat(chunk.frame.slice(start, probe // 2) for start in starts)))
-                # A column that fills much of a probe may be an id, or may only need a longer look.
-                if max(self.distinct.values()) < probe / 5:
-                    break
-        step = self._plan(columns).slice_rows or chunk.rows
+            self._probe(chunk, in_roles)
+        slices = [plan.slice_rows for plan in self._plans(outcome).values() if plan.slice_rows]
+        step = min(slices, default=chunk.rows)
         for offset in range(0, chunk.rows, step):
             # The last slice is open-ended, so that rows beyond those promised are seen.
-            rows = shaped(chunk.frame.slice(offset, step if offset + step < chunk.rows else None))
+            rows = in_roles(chunk.frame.slice(offset, step if offset + step < chunk.rows else None))
             try:
-                groups = _grouped(rows, self._plan(columns))
+                found += self._count(rows, outcome, expressions)
             except pl.exceptions.ComputeError:  # A column has outgrown its codes.
                 self._measure(rows)
-                groups = _grouped(rows, self._plan(columns))
-            found += int(next(iter(groups.values()))["rows"].sum())
-            self._keep(groups, rules)
-            self.scores.add(rows, rules)
+                found += self._count(rows, outcome, expressions)
         return found
 
     def _account(self, chunk: Chunk, kept: pl.Expr, values: dict[str | None, pl.Expr]) -> int:
@@ -113,93 +163,75 @@ class RowCounter:
         self.filtered += filtered
         return filtered
 
-    def _plan(self, columns: Iterable[str]) -> Plan:
-        return choose_plan(self.segmentations, _outcome(columns), self.distinct)
+    def _probe(self, chunk: Chunk, in_roles: Callable[[pl.LazyFrame], pl.LazyFrame]) -> None:
+        for probe in _PROBE_ROWS:
+            # Both ends, by offset: `tail` would decode the whole chunk.
+            starts = {0, max(chunk.rows - probe // 2, 0)}
+            self._measure(in_roles(pl.concat(chunk.frame.slice(start, probe // 2) for start in starts)))
+            # A column that fills much of a probe may be an id, or may only need a longer look.
+            if max(self.distinct.values()) < probe / 5:
+                break
+        # The probe only estimates, so it rules out no more than the plain cases.
+        large = {name for name, values in self.distinct.items() if values > 2 * MAX_UNASKED_SEGMENTS}
+        for totals in self.totals:
+            totals.give_up(lambda columns: not large.isdisjoint(keys(columns)))
 
     def _measure(self, rows: pl.LazyFrame) -> None:
-        counted = rows.select(pl.exclude(_NUMBERS).hash().approx_n_unique()).collect()
+        counted = rows.select(pl.col(_row_keys(rows.collect_schema())).hash().approx_n_unique()).collect()
         self._learn(counted.row(0, named=True))
 
     def _learn(self, distinct: dict[str, int]) -> None:
         self.distinct |= {name: max(count, self.distinct.get(name, 0)) for name, count in distinct.items()}
 
-    def _keep(self, groups: dict[Grouping, pl.DataFrame], rules: Rules) -> None:
-        for grouping, group in groups.items():
-            self._learn(group.select(pl.exclude(SUMS).n_unique()).row(0, named=True))
-            cells = self._cells(group, grouping.columns, rules)
-            for part in CLASS_COLUMNS:
-                if self.distinct.get(part, 0) > 3:
-                    refuse_many_classes(cells[part], self.request.parts[part])
-            self.partials[grouping].append(cells)
-        waiting = sum(cells.height for partials in self.partials.values() for cells in partials)
-        if waiting > max(_WAITING_CELLS, 4 * sum(cells.height for cells in self.cells.values())):
-            self._roll_up()
+    def _plans(self, outcome: list[str]) -> dict[Totals, Plan]:
+        plans = {}
+        for totals in self.totals:
+            statistic = totals.statistic
+            distinct = self.distinct | dict(statistic.sizes)
+            plans[totals] = choose_plan(list(totals.tables), [*outcome, *statistic.keys], distinct)
+        return plans
 
-    def _cells(self, group: pl.DataFrame, columns: Segmentation, rules: Rules) -> pl.DataFrame:
-        """Make sense of a group-by's raw keys."""
-        spelled = group.lazy().with_columns(
-            rules.spellings[name](pl.col(name)).alias(name) if name in group else pl.lit(None, pl.String).alias(name)
-            for name in (*keys(columns), *CLASS_COLUMNS)
-        )
-        tests = {
-            "prediction": (
-                "prediction" if "prediction" in self.request.parts else "score",
-                pl.col("prediction").is_null(),
-            ),
-            "scored": ("score", ~pl.col("scored")),
-            "baseline": ("baseline", pl.col("baseline").is_null()),
-            "weighed": ("weight", ~pl.col("weighed")),
-        }
-        faults = (pl.when(test).then(pl.lit(part)) for name, (part, test) in tests.items() if name in group)
-        rank = ["rank"] if self.request.thresholds else []
-        return spelled.select(
-            *keys(columns), *CLASS_COLUMNS, pl.coalesce(faults).alias("fault"), *rank, *SUMS
-        ).collect()
+    def _count(self, rows: pl.LazyFrame, outcome: list[str], expressions: RowExpressions) -> int:
+        """One scan serves every statistic. Those that have the same keys share a group-by."""
+        plans = self._plans(outcome)
+        users: defaultdict[tuple[str, ...], list[tuple[Totals, Grouping]]] = defaultdict(list)
+        own: dict[str, pl.Expr] = {}
+        for totals, plan in plans.items():
+            statistic = totals.statistic
+            own |= {totals.aliases[name]: value for name, value in {**statistic.keys, **statistic.sums}.items()}
+            for grouping in plan.groupings:
+                own_keys = map(totals.aliases.__getitem__, statistic.keys)
+                users[*keys(grouping.columns), *outcome, *own_keys].append((totals, grouping))
+        groups = [
+            GroupBy(names, tuple(totals.aliases[name] for totals, _ in sharing for name in totals.statistic.sums))
+            for names, sharing in users.items()
+        ]
+        frames = grouped(rows.with_columns(**own), groups, plans[self.totals[0]].codes)
+        for frame, sharing in zip(frames, users.values(), strict=True):
+            self._keep(frame, sharing, expressions)
+        if any(totals.crowded for totals in self.totals):
+            self._roll_up()
+        return int(frames[0]["rows"].sum())
+
+    def _keep(self, frame: pl.DataFrame, sharing: list[tuple[Totals, Grouping]], expressions: RowExpressions) -> None:
+        if sharing[0][0] is self.totals[0]:
+            self._learn(frame.select(pl.col(_row_keys(frame.columns)).n_unique()).row(0, named=True))
+        cells = expressions.cells(frame)
+        for role in CLASS_COLUMNS:
+            if self.distinct.get(role, 0) > 3:
+                refuse_many_classes(cells[role], self.spec.roles[role])
+        for totals, grouping in sharing:
+            own = cells.select(*keys(grouping.columns), *CONFUSION_KEYS, *SUM_TYPES, **totals.aliases)
+            totals.waiting[grouping].append(totals.statistic.finish(own))
 
     def _roll_up(self) -> None:
-        parts = defaultdict(list, {columns: [cells] for columns, cells in self.cells.items()})
-        for grouping, partials in self.partials.items():
-            # Each segmentation comes from the smallest table so far that has its columns.
-            sources = {grouping.columns: summed(pl.concat(partials), grouping.columns)}
-            for columns in sorted(grouping.serves, key=len, reverse=True):
-                if columns not in sources:
-                    finer = (cells for other, cells in sources.items() if set(columns) <= set(other))
-                    sources[columns] = summed(min(finer, key=len), columns)
-                parts[columns].append(sources[columns])
-        self.cells = {
-            columns: frames[0] if len(frames) == 1 else summed(pl.concat(frames), columns)
-            for columns, frames in parts.items()
-        }
-        self.partials.clear()
-        refuse_past_limits(self.cells)
-
-    def _no_cells(self, columns: Segmentation) -> pl.DataFrame:
-        texts = dict.fromkeys([*keys(columns), *CLASS_COLUMNS, "fault"], pl.String)
-        rank = {"rank": pl.UInt16} if self.request.thresholds else {}
-        sums = {"rows": pl.Int64, "support": pl.Int64, "weight": pl.Float64, "squared": pl.Float64}
-        return pl.DataFrame(schema={**texts, **rank, **sums})
+        confusion, *others = self.totals
+        confusion.roll_up()
+        refuse_past_limits(confusion.tables)
+        for totals in others:
+            totals.give_up(lambda columns: confusion.tables[columns].n_unique(keys(columns)) > MAX_UNASKED_SEGMENTS)
+            totals.roll_up()
 
 
-def _outcome(columns: Iterable[str]) -> list[str]:
-    return [name for name in columns if name not in _NUMBERS and not name.startswith(key(""))]
-
-
-def _grouped(rows: pl.LazyFrame, plan: Plan) -> dict[Grouping, pl.DataFrame]:
-    schema = rows.collect_schema()
-    coded = rows.cast(
-        {
-            name: pl.Categorical(pl.Categories.random(physical=width))
-            for name, width in plan.codes.items()
-            if schema[name] == pl.String
-        }
-    )
-    # Polars counts in UInt32, which sums of partial counts would overflow.
-    sums = {"rows": pl.len().cast(pl.Int64)}
-    if "weight" in schema:
-        weight = pl.col("weight")
-        sums |= {"support": (weight > 0).sum().cast(pl.Int64), "weight": weight.sum(), "squared": (weight**2).sum()}
-    queries = [coded.group_by(*keys(each.columns), *_outcome(schema)).agg(**sums) for each in plan.groupings]
-    if "weight" not in schema:
-        as_weight = pl.col("rows").cast(pl.Float64)
-        queries = [query.with_columns(support="rows", weight=as_weight, squared=as_weight) for query in queries]
-    return dict(zip(plan.groupings, pl.collect_all(queries), strict=True))
+def _row_keys(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name in OUTCOME or name.startswith(key(""))]

@@ -1,13 +1,14 @@
-"""Additive counts: all that the rest of segmentgate knows of the rows."""
+"""Additive statistics: all that the rest of segmentgate knows of the rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.scores import merged_scores
+from segmentgate.counting.columns import CONFUSION, SCORES, is_sum, key, keys
+from segmentgate.counting.scores import pooled
 from segmentgate.counting.values import class_key
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, segmentation_name
@@ -16,32 +17,14 @@ MAX_SEGMENTS = 1_000_000
 MAX_CLASSES = 1_000
 MAX_CELLS = 20_000_000
 
-# What a threshold predicts below it. No class is blank, so this collides with none.
-NOT_POSITIVE = ""
-CLASS_COLUMNS = ("label", "prediction", "baseline")
-# `support` leaves out rows of weight 0; `squared` sums squared weights, for the effective sample size.
-SUMS = ("rows", "support", "weight", "squared")
-
-
-def key(column: str) -> str:
-    """The name of a segment column inside our tables."""
-    return f"segment:{column}"
-
-
-def keys(segmentation: Iterable[str]) -> list[str]:
-    return [key(column) for column in segmentation]
+Tables = Mapping[Segmentation, pl.DataFrame]
 
 
 @dataclass(frozen=True)
 class Counts:
-    """For each segmentation, a cell for each segment, label, prediction and baseline that occur together.
+    """Each statistic's table, by its name and segmentation. `columns.py` declares what they hold."""
 
-    A cell's `fault` names the part (prediction, score, baseline or weight) that makes its rows invalid.
-    `scores` holds each class's scores by segment, for the segmentations that have them.
-    """
-
-    cells: Mapping[Segmentation, pl.DataFrame]
-    scores: Mapping[Segmentation, pl.DataFrame] = field(default_factory=dict)
+    tables: Mapping[str, Tables]
     filtered: int = 0
     rows_by_file: Mapping[str | None, int] = field(default_factory=dict)
     # Segment columns that hold numbers or Booleans, and the values seen in the filter's and the window's columns.
@@ -49,26 +32,38 @@ class Counts:
     kept_values: frozenset[tuple[str | None, str | None]] = frozenset()
 
     @property
+    def cells(self) -> Tables:
+        return self.tables[CONFUSION]
+
+    @property
+    def scores(self) -> Tables:
+        return self.tables.get(SCORES, {})
+
+    @property
     def rows(self) -> int:
         return self.filtered + int(self.cells[()]["rows"].sum())
 
 
-def summed(cells: pl.DataFrame, segmentation: Segmentation) -> pl.DataFrame:
-    """Add up the cells that differ only in columns outside the segmentation."""
-    outcome = [name for name in cells.columns if name not in SUMS and not name.startswith(key(""))]
-    return cells.group_by(*keys(segmentation), *outcome).agg(pl.col(SUMS).sum())
+def summed(table: pl.DataFrame, segmentation: Segmentation) -> pl.DataFrame:
+    """Add up the rows of any statistic that differ only in columns outside the segmentation."""
+    sums = [name for name in table.columns if is_sum(name)]
+    own_keys = [name for name in table.columns if not (is_sum(name) or name.startswith(key("")))]
+    return pooled(table.group_by(*keys(segmentation), *own_keys).agg(pl.col(sums).sum()))
 
 
 def merged(parts: Sequence[Counts]) -> Counts:
-    """The counts of all the parts' rows together."""
-    cells = {
-        segmentation: summed(pl.concat(part.cells[segmentation] for part in parts), segmentation)
-        for segmentation in parts[0].cells
+    """The counts of all the parts' rows together. A table that one part lacks would not be whole, and is left out."""
+    tables = {
+        name: {
+            columns: summed(pl.concat((part.tables[name][columns] for part in parts), how="diagonal"), columns)
+            for columns in segmentations
+            if all(columns in part.tables.get(name, {}) for part in parts)
+        }
+        for name, segmentations in parts[0].tables.items()
     }
-    refuse_past_limits(cells)
+    refuse_past_limits(tables.get(CONFUSION, {}))
     return Counts(
-        cells,
-        merged_scores([part.scores for part in parts]),
+        tables,
         sum(part.filtered for part in parts),
         sum((Counter(part.rows_by_file) for part in parts), Counter()),
         frozenset().union(*(part.typed_columns for part in parts)),
@@ -76,7 +71,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
     )
 
 
-def refuse_past_limits(cells: Mapping[Segmentation, pl.DataFrame]) -> None:
+def refuse_past_limits(cells: Tables) -> None:
     if sum(frame.height for frame in cells.values()) <= MAX_SEGMENTS:
         return
     sizes = {columns: frame.n_unique(keys(columns)) for columns, frame in cells.items() if columns}

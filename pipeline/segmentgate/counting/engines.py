@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from segmentgate.counting.conventions import settled
-from segmentgate.counting.counter import RowCounter
+from segmentgate.counting.counter import ChunkCounter, Pass, RowCounter
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.rows import Request
-from segmentgate.counting.score_counter import segmentations_to_score
-from segmentgate.counting.spark import count_frame, count_pieces, is_spark_frame, read_with_spark
+from segmentgate.counting.rows import prune
+from segmentgate.counting.spark import frame_pass, is_spark_frame, pieces_pass, read_with_spark
+from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.sources.inputs import open_table
 from segmentgate.sources.memory import memory_table
@@ -27,45 +28,46 @@ class Counted:
     unread: list[str]
 
 
-def count(request: Request, data: Any = None, progress: Progress | None = None, *, scores: bool = True) -> Counted:
-    """Count `data`, a table in memory or in Spark, or else the config's input."""
-    config = request.config
-    request = replace(request, ruled_out={})
-    table = Table(files=[InputFile(None)])
-    if data is None and config.engine == "spark" and (found := read_with_spark(config)):
-        data, table.files = found
-    if not is_spark_frame(data):
-        table = (
-            open_table(config, request.wanted, request.prune) if data is None else memory_table(data, request.wanted)
-        )
-    if scores:
-        request = replace(request, scored=segmentations_to_score(config, table.rows))
-    progress = progress or (lambda done, total: None)
-    progress(table.pruned_rows, table.rows)
+def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -> Counted:
+    """Count `data`, a table in memory or in Spark, or else the spec's source."""
+    spec, progress = replace(spec, ruled_out={}), progress or (lambda done, total: None)
+    files = [InputFile(None)]
+    if data is None and spec.on_spark and (found := read_with_spark(spec.source)):
+        data, files = found
     if is_spark_frame(data):
-        counts = count_frame(data, request)
-    elif config.engine == "spark":
-        counts = settled(lambda: count_pieces(table.pieces, request), table.pieces, request)
-    else:
-        counts = settled(lambda: _count_here(table, request, progress), table.pieces, request)
+        counts = _statistics(spec, frame_pass(data, spec.wanted))
+        return Counted(counts, [file if file.path else InputFile(None, rows=counts.rows) for file in files], [], [])
+    table = (
+        open_table(spec.source, spec.wanted, partial(prune, spec)) if data is None else memory_table(data, spec.wanted)
+    )
+    progress(table.pruned_rows, table.rows)
+    one_pass = pieces_pass(table.pieces) if spec.on_spark else partial(_pass_here, table, progress)
+    return _reconciled(settled(lambda: _statistics(spec, one_pass), table.pieces, spec), table)
+
+
+def _statistics(spec: CountSpec, one_pass: Pass) -> Counts:
+    return one_pass(partial(RowCounter, spec))
+
+
+def _pass_here(table: Table, progress: Progress, new_counter: Callable[[], ChunkCounter]) -> Counts:
+    counter, rows = new_counter(), table.pruned_rows
+    for chunk in (chunk for piece in table.pieces for chunk in piece.chunks()):
+        counter.add(chunk)
+        if counter.done:
+            break
+        rows += chunk.rows
+        progress(rows, table.rows)
+    return counter.counts()
+
+
+def _reconciled(counts: Counts, table: Table) -> Counted:
     counts = replace(counts, filtered=counts.filtered + table.pruned_rows)
     inputs = [
         replace(file, rows=counts.rows_by_file.get(file.path, 0)) if file.rows is None else file for file in table.files
     ]
-    if is_spark_frame(data):
-        return Counted(counts, [replace(file, rows=None) if file.path else file for file in inputs], [], [])
     if (promised := sum(file.rows or 0 for file in inputs)) != counts.rows:
         raise InputError(
             f"the input promises {promised:,} rows, but {counts.rows:,} were found. "
             "Check that nothing was writing to it, and run again."
         )
     return Counted(counts, inputs, table.skipped_files, table.unread)
-
-
-def _count_here(table: Table, request: Request, progress: Progress) -> Counts:
-    counter = RowCounter(request)
-    for piece in table.pieces:
-        for chunk in piece.chunks():
-            counter.add(chunk)
-            progress(table.pruned_rows + counter.rows_by_file.total(), table.rows)
-    return counter.counts()

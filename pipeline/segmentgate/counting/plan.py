@@ -11,13 +11,13 @@ from math import prod
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.counts import keys
+from segmentgate.counting.columns import keys
 
 _SHARED_CELLS = 50_000
 _LARGE_CELLS = 1_000_000
 _SLICE_ROWS = 2_000_000
 # Text is grouped by the narrowest codes that leave room for values not seen yet. Past these, plain text is faster.
-_CODES = {200: pl.UInt8, 20_000: pl.UInt16}
+_CODES = {200: pl.UInt8(), 20_000: pl.UInt16()}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Grouping:
 @dataclass(frozen=True)
 class Plan:
     groupings: list[Grouping]
-    codes: dict[str, type[pl.DataType]]
+    codes: Mapping[str, pl.DataType]
     # Set where cells may be so many that the limits must be checked before the whole chunk is in memory.
     slice_rows: int | None
 
@@ -60,4 +60,4 @@ def choose_plan(segmentations: Sequence[Segmentation], outcome: Sequence[str], d
         if count <= max(_CODES)
     }
     large = any(segments(grouping.columns) * outcomes > _LARGE_CELLS for grouping in groupings)
-    return Plan(groupings, codes, _SLICE_ROWS if large else None)  # type: ignore[arg-type]
+    return Plan(groupings, codes, _SLICE_ROWS if large else None)

@@ -7,7 +7,7 @@ from itertools import islice
 
 import polars as pl
 
-from segmentgate.config.model import Config
+from segmentgate.config.shaping import Source
 from segmentgate.counting.parsing import parse_days, parse_numbers
 from segmentgate.counting.values import as_text, is_text
 from segmentgate.errors import InputError
@@ -29,9 +29,9 @@ class Column:
     temporal: bool
 
 
-def sample(config: Config, names: Sequence[str]) -> dict[str, Column]:
+def sample(source: Source, names: Sequence[str]) -> dict[str, Column]:
     """Nested columns are left out."""
-    table = open_table(config, dict.fromkeys(names, "a column of the input"), _keep_all, glance=True)
+    table = open_table(source, dict.fromkeys(names, "a column of the input"), _keep_all, glance=True)
     chunks = islice((chunk for piece in table.pieces for chunk in piece.chunks()), _CHUNKS)
     # Each chunk is let go once it is sampled, since a wide CSV's are large.
     samples = [(_spread(chunk), chunk.separator) for chunk in chunks]
@@ -39,7 +39,7 @@ def sample(config: Config, names: Sequence[str]) -> dict[str, Column]:
         raise InputError(NO_ROWS)
     step = -(-sum(frame.height for frame, _ in samples) // _ROWS) or 1
     frames = [frame.gather_every(step) for frame, _ in samples]
-    columns = (_column(name, frames, config, samples[0][1]) for name in names)
+    columns = (_column(name, frames, source, samples[0][1]) for name in names)
     return {column.name: column for column in columns if column}
 
 
@@ -61,7 +61,7 @@ def _is_flat(dtype: pl.DataType) -> bool:
     return not (dtype.is_nested() or dtype.is_object() or isinstance(dtype, pl.BaseExtension))
 
 
-def _column(name: str, frames: list[pl.DataFrame], config: Config, separator: str | None) -> Column | None:
+def _column(name: str, frames: list[pl.DataFrame], source: Source, separator: str | None) -> Column | None:
     if not all(raw(name) in frame for frame in frames):
         return None
     dtype = frames[0].schema[raw(name)]
@@ -70,10 +70,10 @@ def _column(name: str, frames: list[pl.DataFrame], config: Config, separator: st
     # Text with a leading zero is a code, not a number.
     if dtype.is_numeric() or (separator and is_text(dtype) and not present.str.contains(r"^0\d").any()):
         with suppress(InputError):
-            numbers = parse_numbers(present, config.csv, separator, name).fill_nan(None).drop_nulls()
+            numbers = parse_numbers(present, source.csv, separator, name).fill_nan(None).drop_nulls()
     values, temporal = present.unique().sort(), dtype in (pl.Date, pl.Datetime)
     # Partitions and CSV hold their dates as text.
     if is_text(dtype) and len(values) and values.str.contains(r"^\d{4}-\d\d-\d\d").all():
         with suppress(InputError):
-            temporal = not parse_days(values, config.csv, name).has_nulls()
+            temporal = not parse_days(values, source.csv, name).has_nulls()
     return Column(name, values.to_list(), len(present), numbers, temporal)

@@ -8,21 +8,21 @@ import pickle
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import pyarrow as pa
 
 from segmentgate.config.fields import URL
-from segmentgate.config.model import Config
-from segmentgate.counting.counter import RowCounter
+from segmentgate.config.shaping import Source
+from segmentgate.counting.counter import ChunkCounter, Pass
 from segmentgate.counting.counts import Counts, merged
-from segmentgate.counting.rows import Request
 from segmentgate.errors import InputError
 from segmentgate.sources.delta import DeltaPiece
 from segmentgate.sources.files import SCHEMES
 from segmentgate.sources.memory import LazyPiece, gathered
-from segmentgate.sources.table import Chunk, InputFile, Piece, locate, raw
+from segmentgate.sources.table import Chunk, InputFile, Piece, Wanted, locate, raw
 
 _RESULT = "counts binary"
 _MERGING_TASKS = 8
@@ -47,16 +47,16 @@ def _session() -> Any:
     return SparkSession.builder.getOrCreate()
 
 
-def connector_inputs(config: Config) -> list[str]:
+def connector_inputs(source: Source) -> list[str]:
     """The inputs in stores that only the cluster's connectors reach, such as hdfs:// or s3a://."""
-    return [name for name in config.input if URL.match(name) and name.partition(":")[0] not in SCHEMES]
+    return [name for name in source.input if URL.match(name) and name.partition(":")[0] not in SCHEMES]
 
 
-def read_with_spark(config: Config) -> tuple[Any, list[InputFile]] | None:
+def read_with_spark(source: Source) -> tuple[Any, list[InputFile]] | None:
     """The input as Parquet, if it takes Spark's connectors to read it."""
-    if not (foreign := connector_inputs(config)):
+    if not (foreign := connector_inputs(source)):
         return None
-    if len(foreign) < len(config.input):
+    if len(foreign) < len(source.input):
         raise InputError(f"{foreign[0]} is read by Spark's connectors and the other inputs are not. Use one kind.")
     session = _session()
     from pyspark.errors import AnalysisException
@@ -115,7 +115,7 @@ def _managed_table(location: object) -> InputError:
     )
 
 
-def count_pieces(pieces: Sequence[Piece], request: Request) -> Counts:
+def pieces_pass(pieces: Sequence[Piece]) -> Pass:
     """Each task reads its own pieces, through the same readers as one machine does."""
     for piece in pieces:
         if isinstance(piece, DeltaPiece):
@@ -123,18 +123,18 @@ def count_pieces(pieces: Sequence[Piece], request: Request) -> Counts:
         if isinstance(piece, LazyPiece):
             raise InputError("`engine: spark` counts files or a Spark DataFrame. For this table, remove it.")
     if not pieces:
-        return RowCounter(request).counts()
+        return lambda new_counter: new_counter().counts()
 
     def chunks(batches: Batches) -> Iterator[Chunk]:
         for batch in batches:
             for index in batch["id"].to_pylist():
                 yield from pieces[index].chunks()
 
-    return _count(_session().range(len(pieces), numPartitions=len(pieces)), chunks, request)
+    return partial(_count, _session().range(len(pieces), numPartitions=len(pieces)), chunks)
 
 
-def count_frame(frame: Any, request: Request) -> Counts:
-    located = locate(request.wanted, frame.columns, [], "the Spark DataFrame")
+def frame_pass(frame: Any, wanted: Wanted) -> Pass:
+    located = locate(wanted, frame.columns, [], "the Spark DataFrame")
     # By position: Spark would take a dot or a backtick in a name for syntax.
     numbered = frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
     names = [raw(name) for name in located]
@@ -143,22 +143,24 @@ def count_frame(frame: Any, request: Request) -> Counts:
         return gathered(batch.rename_columns(names) for batch in batches)
 
     selected = (numbered[int(position)].alias(f"w{index}") for index, position in enumerate(located.values()))
-    return _count(numbered.select(*selected), chunks, request)
+    return partial(_count, numbered.select(*selected), chunks)
 
 
-def _count(frame: Any, chunks: Callable[[Batches], Iterator[Chunk]], request: Request) -> Counts:
+def _count(frame: Any, chunks: Callable[[Batches], Iterator[Chunk]], new_counter: Callable[[], ChunkCounter]) -> Counts:
     def count_partition(batches: Batches) -> Counts:
-        counter = RowCounter(request)
+        counter = new_counter()
         for chunk in chunks(batches):
             counter.add(chunk)
+            if counter.done:
+                break
         return counter.counts()
 
     def merge_partition(batches: Batches) -> Counts:
-        return _merged((result for batch in batches for result in batch["counts"].to_pylist()), request)
+        return _merged((result for batch in batches for result in batch["counts"].to_pylist()), new_counter())
 
-    partial = frame.mapInArrow(_as_task(count_partition), _RESULT)
-    results = partial.repartition(_MERGING_TASKS).mapInArrow(_as_task(merge_partition), _RESULT).collect()
-    return _merged((row.counts for row in results), request)
+    parts = frame.mapInArrow(_as_task(count_partition), _RESULT)
+    results = parts.repartition(_MERGING_TASKS).mapInArrow(_as_task(merge_partition), _RESULT).collect()
+    return _merged((row.counts for row in results), new_counter())
 
 
 def _as_task(work: Callable[[Batches], Counts]) -> Callable[[Batches], Batches]:
@@ -172,8 +174,8 @@ def _as_task(work: Callable[[Batches], Counts]) -> Callable[[Batches], Batches]:
     return task
 
 
-def _merged(results: Iterable[bytes], request: Request) -> Counts:
-    total = RowCounter(request).counts()
+def _merged(results: Iterable[bytes], empty: ChunkCounter) -> Counts:
+    total = empty.counts()
     for result in results:
         outcome = pickle.loads(result)
         if isinstance(outcome, InputError):

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from uuid import UUID
 
 import polars as pl
@@ -100,3 +100,20 @@ def as_stored(typed: str | None, text_column: bool) -> str | None:
     if text_column:
         return typed
     return typed.lower() if typed.lower() in ("true", "false") else re.sub(_WHOLE_NUMBER, r"\1", typed)
+
+
+def each_distinct(values: pl.Series, function: Callable[[pl.Expr], pl.Expr]) -> pl.Series:
+    """A dear function of a column that repeats itself, worked out once for each value."""
+    distinct = values.unique().to_frame("value").with_columns(result=function(pl.col("value")))
+    rows = values.to_frame("value").join(distinct, "value", "left", nulls_equal=True, maintain_order="left")
+    return rows["result"].alias(values.name)
+
+
+def rank(number: pl.Expr, edges: pl.Series) -> pl.Expr:
+    """How many of the rising edges a number meets, in its own precision."""
+
+    def search(batch: pl.Series) -> pl.Series:
+        met = edges.cast(batch.dtype).search_sorted(batch, "right").cast(pl.UInt16)
+        return met.set(batch.is_null(), None) if batch.has_nulls() else met
+
+    return number.map_batches(search, pl.UInt16, is_elementwise=True)

@@ -7,7 +7,6 @@ import polars as pl
 
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.rows import Request
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted, quoted_values
 from segmentgate.sources.table import NO_ROWS
@@ -32,7 +31,7 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
     if not kept:
         raise InputError(_why_empty(counts, config, as_of))
     if invalid / kept > config.max_invalid:
-        columns = Request(config, as_of).parts
+        columns = {"baseline": config.roles.get("baseline_score")} | config.roles
         causes = "; ".join(
             f"column {quoted([columns.get(part, part)])} is "
             f"{'null, negative or not finite' if part == 'weight' else 'null, NaN or blank'} in {plural(rows, 'row')}"

@@ -4,7 +4,7 @@ import polars as pl
 
 from segmentgate.config.checks import Check
 from segmentgate.config.model import Config
-from segmentgate.counting.counts import key
+from segmentgate.counting.columns import key
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Field

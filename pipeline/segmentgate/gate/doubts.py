@@ -46,7 +46,7 @@ def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> list[Notice
 
     def subject(finding: dict[str, Any]) -> str:
         check = measured.config.checks[finding["check"]]
-        return check.subject + (f" of class {quoted([finding['class_name']])}" if finding["class_name"] else "")
+        return str(check.subject) + (f" of class {quoted([finding['class_name']])}" if finding["class_name"] else "")
 
     return [
         *_in_segments(
@@ -213,7 +213,7 @@ def _baseline_rows(measured: Measurements) -> Iterator[Notice]:
     differing = pl.concat([now, then]).filter(pl.col("id").is_in(shared), pl.struct(pl.all()).is_unique())
     if not differing.height:
         return
-    segment = differing["id"].min()
+    segment: int = differing["id"].sort()[0]
 
     def counted(rows: pl.DataFrame) -> str:
         own, names = rows.filter(id=segment), measured.classes.names

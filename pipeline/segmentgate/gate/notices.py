@@ -9,9 +9,9 @@ import polars as pl
 
 from segmentgate.config.doubts import DOUBTS
 from segmentgate.config.model import Config
-from segmentgate.counting.counts import key
+from segmentgate.counting.columns import key
+from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS
 from segmentgate.counting.engines import Counted
-from segmentgate.counting.score_counter import MAX_UNASKED_ROWS, MAX_UNASKED_SEGMENTS
 from segmentgate.gate.drafts import Draft, expired
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements
@@ -101,10 +101,9 @@ def _unchecked_requirements(config: Config) -> Iterator[Notice]:
 
 
 def _own_baseline(config: Config) -> Iterator[Notice]:
-    if not (config.baseline and config.paired):
-        return
-    old = (config.baseline.column or config.baseline.score, config.baseline.score_threshold)
-    if old == (config.prediction_column or config.columns.score, config.score_threshold):
+    roles, thresholds = config.roles, config.thresholds
+    old = roles.get("baseline") or roles.get("baseline_score"), thresholds.get("baseline_score")
+    if old == (roles.get("prediction") or roles.get("score"), thresholds.get("score")):
         yield Notice(
             "own_baseline",
             f"The model and its baseline are both column {quoted([old[0]])}, so comparing them shows nothing. "
@@ -128,13 +127,13 @@ def _similar_segments(measured: Measurements) -> Iterator[Notice]:
     present = measured.segments.filter("present")
     for column in dict.fromkeys(column for columns in measured.config.segmentations for column in columns):
         values = present[key(column)].drop_nulls().unique()
-        similar = values.filter(values.str.to_lowercase().str.normalize("NFC").is_duplicated()).to_frame("value")
+        similar = values.filter(values.str.to_lowercase().is_duplicated()).to_frame("value")
         if similar.height:
             similar = similar.sort(pl.col("value").str.to_lowercase(), "value")
             yield Notice(
                 "similar_segments",
                 f"In column {quoted([column])}, {quoted(similar['value'])} "
-                "differ only in letter case or the encoding of an accent, and are counted apart.",
+                "differ only in letter case, and are counted apart.",
             )
 
 
@@ -165,6 +164,6 @@ def _scores_left_out(measured: Measurements) -> Iterator[Notice]:
     if measured.counts.scores and left_out:
         yield Notice(
             "scores_left_out",
-            f"roc_auc and average_precision are left out for {quoted(left_out)}. Past {MAX_UNASKED_SEGMENTS:,} "
-            f"segments or {MAX_UNASKED_ROWS:,} rows, they are computed only where a check asks for them.",
+            f"The metrics of scores are left out for {quoted(left_out)}. Past {MAX_UNASKED_SEGMENTS:,} "
+            "segments, they are computed only where a check asks for them.",
         )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.scores import flattened
+from segmentgate.counting.scores import curves
 from segmentgate.metrics.confusion import Floats, Tally
 
 # A lucky sample understates its own bias and variance. Set by simulation, so that at most 5% pass on their bound.
@@ -28,27 +28,6 @@ class Ranking:
 
     def curves(self, ids: list[int]) -> pl.DataFrame:
         return curves(self.scores.filter(pl.col("id").is_in(ids)))
-
-
-def curves(scores: pl.DataFrame) -> pl.DataFrame:
-    """A row for each segment and distinct score, falling, with the weight at it and the weight at or above it."""
-    is_positive = pl.col("positive")
-    sums = {
-        f"{side}_{name}": (pl.col(name) * test).sum()
-        for side, test in (("positive", is_positive), ("negative", ~is_positive))
-        for name in ("weight", "squared")
-    }
-    return (
-        flattened(scores)
-        .lazy()
-        .group_by("id", "score")
-        .agg(**sums)
-        .sort("id", "score", descending=[False, True])
-        .with_columns(
-            tp=pl.col("positive_weight").cum_sum().over("id"), fp=pl.col("negative_weight").cum_sum().over("id")
-        )
-        .collect()
-    )
 
 
 def heavy_step(metric: str, tally: Tally) -> Floats:
@@ -75,7 +54,7 @@ def _areas(curve: pl.DataFrame) -> pl.DataFrame:
 
     beaten, beaten_by = 1 - (fp - negative / 2) / negatives, (tp - positive / 2) / positives
     roc_auc = (positive * beaten).sum() / positives
-    precision = tp / (tp + fp)
+    precision = pl.col("precision")
     average_precision = (positive * precision).sum() / positives
     # A row also changes the precision at every positive that it outranks.
     helps = (positive * fp / (tp + fp) ** 2).cum_sum(reverse=True)

@@ -8,7 +8,8 @@ from itertools import accumulate
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, SCORES_ADVICE, Counts, refuse_many_classes
+from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE
+from segmentgate.counting.counts import SCORES_ADVICE, Counts, refuse_many_classes
 from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, suggestion
@@ -75,9 +76,7 @@ def _spellings(counts: Counts) -> pl.DataFrame:
 
 def _columns(config: Config) -> dict[str, str]:
     """The columns that hold classes, by the part that they play."""
-    baseline = config.baseline.column if config.baseline else None
-    named = {"label": config.columns.label, "prediction": config.prediction_column, "baseline": baseline}
-    return {part: column for part, column in named.items() if column}
+    return {role: column for role, column in config.roles.items() if role in CLASS_COLUMNS}
 
 
 def _refuse_scores(spellings: pl.DataFrame, config: Config) -> None:

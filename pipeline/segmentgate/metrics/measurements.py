@@ -7,6 +7,7 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
+from segmentgate.counting.columns import SCORE_KEYS, SUM_TYPES
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.areas import Ranking
@@ -19,10 +20,7 @@ from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.metrics.segments import list_segments, valid_cells, with_ids
 
 MAX_PAIRS = 3_000_000
-_NO_SCORES = pl.DataFrame(
-    schema={"id": pl.Int64, "positive": pl.Boolean, "of_baseline": pl.Boolean}
-    | dict.fromkeys(("score", "support"), pl.List(pl.Float64))
-)
+_NO_SCORES = pl.DataFrame(schema={"id": pl.Int64()} | SCORE_KEYS | SUM_TYPES)
 
 
 @dataclass(frozen=True)

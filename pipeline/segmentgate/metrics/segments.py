@@ -6,7 +6,8 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.counting.counts import CLASS_COLUMNS, SUMS, Counts, key, keys
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, SUMS, key, keys
+from segmentgate.counting.counts import Counts
 from segmentgate.counting.values import as_stored
 from segmentgate.metrics.classes import NO_CLASS, Classes
 from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, segmentation_name
@@ -127,5 +128,6 @@ def valid_cells(counts: Counts, segments: pl.DataFrame, classes: Classes, config
     numbers = pl.select(classes.number(pl.lit(texts))).to_series()
     numbered = pl.col(CLASS_COLUMNS).replace_strict(texts, numbers, default=NO_CLASS, return_dtype=pl.Int32)
     cells = with_ids(counts.cells, segments, config).filter(pl.col("fault").is_null(), pl.col("support") > 0)
-    order = ["id", *CLASS_COLUMNS, *(["rank"] if "rank" in counts.cells[()] else [])]
+    further_keys = [name for name in counts.cells[()].columns if name not in (*CONFUSION_KEYS, *SUMS)]
+    order = ["id", *CLASS_COLUMNS, *further_keys]
     return cells.with_columns(numbered).select(*order, *SUMS).sort(order).collect()

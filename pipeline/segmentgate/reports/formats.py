@@ -18,8 +18,12 @@ Writer = Callable[[BinaryIO], object]
 
 def result_files(result: Assessment, trends: pl.DataFrame | None = None) -> dict[str, Writer]:
     writers: dict[str, Callable[[Assessment, BinaryIO], object]] = {
+        **{
+            stored.file: partial(tables.write_statistic, name)
+            for name, stored in tables.STORED.items()
+            if result.measured.counts.tables.get(name)
+        },
         "counts.parquet": tables.write_counts,
-        **({"scores.parquet": tables.write_scores} if result.measured.counts.scores else {}),
         "metrics.parquet": tables.write_metrics,
         "findings.parquet": tables.write_findings,
         "metrics.csv": tables.write_metrics_csv,

@@ -2,12 +2,11 @@
 
 import json
 from dataclasses import asdict
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
-from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, SUMS
-from segmentgate.counting.scores import flattened
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, NOT_POSITIVE, SCORES, SUMS
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.findings import GX_COLUMNS, PUBLIC_COLUMNS
 from segmentgate.metrics.segments import with_ids
@@ -17,6 +16,16 @@ from segmentgate.versions import FORMAT_VERSION
 METADATA_KEY = "segmentgate"
 # Doubts that only the reading of rows can raise. They are kept with the counts, so that `judge` raises them too.
 READING_NOTICES = ("unread_files", "empty_days")
+
+
+class Stored(NamedTuple):
+    """A statistic's file, and the key under which the metadata of counts.parquet lists its segmentations."""
+
+    file: str
+    listed_in: str
+
+
+STORED = {CONFUSION: Stored("counts.parquet", "segmentations"), SCORES: Stored("scores.parquet", "scored")}
 
 
 def _named(table: pl.DataFrame, result: Assessment) -> pl.DataFrame:
@@ -39,6 +48,7 @@ def _write(table: pl.DataFrame, result: Assessment, file: BinaryIO, **more: Any)
         "format_version": FORMAT_VERSION,
         "verdict": result.verdict,
         "allowed": result.count("inconclusive", allowed=True),
+        "doubts": len(result.doubts),
         "run": run.about(),
         "rows": asdict(result.rows),
     }
@@ -68,8 +78,7 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
         result,
         file,
         config=result.config.resolved(),
-        segmentations=result.config.segmentations,
-        scored=list(counts.scores),
+        **{stored.listed_in: list(counts.tables.get(name, ())) for name, stored in STORED.items()},
         typed_columns=sorted(counts.typed_columns),
         origins=[asdict(origin) for origin in result.origins],
         notices=[
@@ -78,12 +87,15 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
     )
 
 
-def write_scores(result: Assessment, file: BinaryIO) -> None:
-    lists = with_ids(result.measured.counts.scores, result.segments, result.config).sort(
-        "id", "of_baseline", "positive"
+def write_statistic(name: str, result: Assessment, file: BinaryIO) -> None:
+    table = with_ids(result.measured.counts.tables[name], result.segments, result.config)
+    if name == SCORES:
+        table = table.drop_nulls("positive")
+        table = table.select("id", "of_baseline", "positive", "score", *SUMS[1:], "rows", "lowest", "highest")
+    order = [column for column in ("id", "of_baseline", "positive", "score") if column in table.collect_schema()]
+    _write(
+        _named(table.sort(order, descending=[column == "score" for column in order]).collect(), result), result, file
     )
-    table = flattened(lists.collect()).select("id", "of_baseline", "positive", "score", *SUMS[1:])
-    _write(_named(table.cast({"support": pl.Int64}), result), result, file)
 
 
 def _printable(texts: pl.Series) -> pl.Series:

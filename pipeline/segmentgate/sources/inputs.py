@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 
 from segmentgate.config.fields import loose
-from segmentgate.config.model import Config
+from segmentgate.config.shaping import Source
 from segmentgate.errors import InputError
 from segmentgate.sources.delimited import add_csv, read_header
 from segmentgate.sources.delta import add_delta, delta_columns
@@ -28,25 +28,25 @@ class _Inputs:
     listed: list[Entry] = field(default_factory=list)
 
 
-def open_table(config: Config, wanted: Wanted, prune: Pruner, *, glance: bool = False) -> Table:
+def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = False) -> Table:
     """A `glance` is for a sample, and need not go through a long file to fingerprint it."""
-    inputs = _find(config)
+    inputs = _find(source)
     table = Table(skipped_files=[file.location for file in inputs.skipped])
     table.unread += hidden_tables(inputs.hidden, reads_text=bool(inputs.text))
     table.unread += skipped_tables(inputs.skipped)
     table.unread += unread_logs(inputs.listed)
-    add_parquet(table, inputs.parquet, wanted, prune, config.verify_checksums)
-    add_csv(table, inputs.text, wanted, config.csv, glance)
+    add_parquet(table, inputs.parquet, wanted, prune, source.verify_checksums)
+    add_csv(table, inputs.text, wanted, source.csv, glance)
     for folder in inputs.delta:
         add_delta(table, folder, wanted, prune)
     return table
 
 
-def column_names(config: Config, expected: Collection[str]) -> list[str]:
+def column_names(source: Source, expected: Collection[str]) -> list[str]:
     """The columns and partition keys that every file has. `expected` helps to find a header below a title."""
-    inputs = _find(config)
+    inputs = _find(source)
     files = [(file, names) for file in inputs.parquet if (names := parquet_columns(file))]
-    files += [(file, read_header(file, expected, config.csv).names) for file in inputs.text]
+    files += [(file, read_header(file, expected, source.csv).names) for file in inputs.text]
     tables = [delta_columns(folder) for folder in inputs.delta]
     # A name that a file has twice cannot be asked for.
     tables += [
@@ -59,11 +59,11 @@ def column_names(config: Config, expected: Collection[str]) -> list[str]:
     return [name for name in dict.fromkeys(first) if name.strip() and loose(name) in shared]
 
 
-def _find(config: Config) -> _Inputs:
-    if not config.input:
+def _find(source: Source) -> _Inputs:
+    if not source.input:
         raise InputError("there is no input. Name a table after the command, or under `input` in the config.")
-    ours = {os.path.realpath(folder) for folder in (config.output, config.history, config.baseline_run) if folder}
-    found = [_at(location, ours) for location in config.input]
+    ours = {os.path.realpath(folder) for folder in source.own_folders}
+    found = [_at(location, ours) for location in source.input]
     read = {file.identity for each in found for file in (*each.parquet, *each.text)}
     tables = tuple(f"{folder.location}/" for each in found for folder in each.delta)
     hidden = (file for each in found for file in each.hidden if not file.location.startswith(tables))

@@ -7,6 +7,7 @@ from typing import Any
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
+from segmentgate.counting.columns import CONFUSION, SCORES
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
@@ -52,7 +53,7 @@ def baseline_counts(config: Config) -> Counts | None:
         _refuse_difference(f"derive.{column}", ("this run", mine), (where, theirs), remedy)
     for check in config.checks:
         for columns in config.covered_by(check) if check.against == "baseline" else ():
-            saved.require(columns, scored=METRICS[check.metric].needs_scores)
+            saved.require(columns, SCORES if METRICS[check.metric].needs_scores else CONFUSION)
     return saved.counts(config.segmentations)
 
 
@@ -132,4 +133,4 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
         run.require(columns)
     for check in config.checks:
         for columns in config.covered_by(check) if METRICS[check.metric].needs_scores else ():
-            run.require(columns, scored=True)
+            run.require(columns, SCORES)

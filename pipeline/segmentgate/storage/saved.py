@@ -14,14 +14,15 @@ from pydantic import ValidationError
 
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
-from segmentgate.counting.counts import CLASS_COLUMNS, NOT_POSITIVE, SUMS, Counts, keys, summed
-from segmentgate.counting.scores import LISTS, compacted
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, NOT_POSITIVE, SCORE_OF, SCORES, keys
+from segmentgate.counting.counts import Counts, summed
+from segmentgate.counting.scores import EXACT_ROWS
 from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.phrases import quoted, segmentation_name
-from segmentgate.reports.tables import METADATA_KEY, READING_NOTICES
+from segmentgate.reports.tables import METADATA_KEY, READING_NOTICES, STORED
 from segmentgate.sources.table import POLARS_ERRORS, InputFile
 from segmentgate.storage.folder import run_folder
 from segmentgate.versions import FORMAT_VERSION
@@ -117,9 +118,9 @@ class SavedRun:
         lead = f"In the run {quoted([run['id']])}: " if counted_here else ""
         return [Notice(each["code"], lead + each["message"]) for each in stored if each["code"] in READING_NOTICES]
 
-    def source_of(self, columns: Segmentation, *, scored: bool = False) -> Segmentation | None:
-        """The coarsest saved segmentation that rolls up to these columns."""
-        saved = [tuple(other) for other in self.metadata["scored" if scored else "segmentations"]]
+    def source_of(self, columns: Segmentation, statistic: str = CONFUSION) -> Segmentation | None:
+        """The coarsest segmentation with that statistic saved that rolls up to these columns."""
+        saved = [tuple(other) for other in self.metadata.get(STORED[statistic].listed_in, ())]
         sources = [other for other in saved if set(self._spelled(columns)) <= set(other)]
         return min(sources, key=len, default=None)
 
@@ -129,53 +130,52 @@ class SavedRun:
         alike = {column: [name for name in known - set(columns) if loose(name) == loose(column)] for column in columns}
         return tuple(alike[name][0] if name not in known and len(alike[name]) == 1 else name for name in columns)
 
-    def require(self, columns: Segmentation, *, scored: bool = False) -> None:
-        if self.source_of(columns, scored=scored) is None:
+    def require(self, columns: Segmentation, statistic: str = CONFUSION) -> None:
+        if self.source_of(columns, statistic) is None:
+            plain = statistic == CONFUSION
             raise InputError(
-                f"the run in {self.folder} did not count {'scores' if scored else 'rows'} by "
+                f"the run in {self.folder} did not count {'rows' if plain else statistic} by "
                 f"{quoted([segmentation_name(columns)])}. Run it again with "
-                f"{'`columns.score` and this check' if scored else 'that in `segments`'}, or drop that check."
+                f"{'that in `segments`' if plain else '`columns.score` and this check'}, or drop that check."
             )
 
     def counts(self, segmentations: list[Segmentation], *, paired: bool = False) -> Counts:
         """The counts of those segmentations that the saved ones roll up to; `paired` keeps the baseline's answers."""
-        config = self.config
-        table = self._read("counts.parquet")
-        baseline_threshold = config.baseline and config.baseline.score_threshold
-        for part, threshold in (("prediction", config.score_threshold), ("baseline", baseline_threshold)):
-            if threshold is not None:
-                below = class_key(pl.col(part)) != class_keys([config.positive])[0]
-                table = table.with_columns(pl.when(below).then(pl.lit(NOT_POSITIVE)).otherwise(part).alias(part))
-        if not paired:
-            table = table.with_columns(baseline=pl.lit(None, pl.String))
-        table = table.with_columns(pl.col(CLASS_COLUMNS).str.normalize("NFC"))
-        cells = {
-            columns: summed(self._keyed(table, source, columns, *CLASS_COLUMNS, "fault", *SUMS), columns)
-            for columns in segmentations
-            if (source := self.source_of(columns)) is not None
-        }
+        tables = {}
+        for statistic, stored in STORED.items():
+            if not self.metadata.get(stored.listed_in):
+                continue
+            table = self._read(stored.file).drop("run_id", "as_of", "format_version")
+            table = self._cells(table, paired) if statistic == CONFUSION else table
+            table = self._scores(table) if statistic == SCORES else table
+            tables[statistic] = {
+                columns: summed(self._keyed(table, source, columns), columns)
+                for columns in segmentations
+                if (source := self.source_of(columns, statistic)) is not None
+            }
         typed = set(map(loose, self.metadata["typed_columns"]))
-        counts = Counts(
-            cells,
-            self._scores(segmentations, weighted=bool(config.columns.weight)),
-            self.metadata["rows"]["filtered"],
-            typed_columns=frozenset(column for columns in cells for column in columns if loose(column) in typed),
-        )
+        typed_columns = frozenset(name for columns in tables[CONFUSION] for name in columns if loose(name) in typed)
+        counts = Counts(tables, self.metadata["rows"]["filtered"], typed_columns=typed_columns)
         if counts.rows != self.metadata["rows"]["read"]:
             raise InputError(f"the counts in {self.folder} do not add up to the rows that it read. Run it again.")
         return counts
 
-    def _scores(self, segmentations: list[Segmentation], *, weighted: bool) -> dict[Segmentation, pl.DataFrame]:
-        if not self.metadata["scored"]:
-            return {}
-        lists = LISTS if weighted else LISTS[:2]
-        table = self._read("scores.parquet").cast({"support": pl.Float64})
-        table = table.group_by("segmentation", "segment", "positive", "of_baseline").agg(*lists)
-        return {
-            columns: compacted([self._keyed(table, source, columns, "positive", "of_baseline", *lists)])
-            for columns in segmentations
-            if (source := self.source_of(columns, scored=True)) is not None
-        }
+    def _cells(self, table: pl.DataFrame, paired: bool) -> pl.DataFrame:
+        (positive,) = class_keys([self.config.positive])
+        for answer, role in SCORE_OF.items():
+            if role in self.config.thresholds:
+                below = class_key(pl.col(answer)) != positive
+                table = table.with_columns(pl.when(below).then(pl.lit(NOT_POSITIVE)).otherwise(answer).alias(answer))
+        if not paired:
+            table = table.with_columns(baseline=pl.lit(None, pl.String))
+        return table.with_columns(pl.col(CLASS_COLUMNS).str.normalize("NFC"))
+
+    def _scores(self, table: pl.DataFrame) -> pl.DataFrame:
+        """An earlier release did not say which scores a row stands for. In a small table each stood for itself."""
+        if "lowest" in table:
+            return table
+        score = pl.col("score") if self.metadata["rows"]["counted"] <= EXACT_ROWS else pl.lit(None, pl.Float64)
+        return table.with_columns(rows="support", lowest=score, highest=score)
 
     def _read(self, name: str) -> pl.DataFrame:
         path = self.folder / name
@@ -188,9 +188,10 @@ class SavedRun:
         except POLARS_ERRORS:
             raise InputError(f"{path} is damaged. Run that job again.") from None
 
-    def _keyed(self, table: pl.DataFrame, source: Segmentation, columns: Segmentation, *others: str) -> pl.DataFrame:
+    def _keyed(self, table: pl.DataFrame, source: Segmentation, columns: Segmentation) -> pl.DataFrame:
         """The rows of `source`, with a key for each of these columns in place of the segment's JSON."""
         rows = table.filter(segmentation=segmentation_name(source))
+        others = sorted(set(table.columns) - {"segmentation", "segment"})
         if not columns:
             return rows.select(others)
         values = rows["segment"].str.json_decode(pl.Struct(dict.fromkeys(source, pl.String))).struct.unnest()

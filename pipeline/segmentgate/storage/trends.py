@@ -34,6 +34,7 @@ class PastRun:
     tags: dict[str, str]
     rows: int | None
     allowed: int
+    doubts: int
     task: str | None
     segmentations: list[list[str]]
 
@@ -73,6 +74,7 @@ def _opened(folder: Path) -> PastRun:
         tags=run.get("tags", {}),
         rows=ending.get("rows", {}).get("counted"),
         allowed=ending.get("allowed", 0),
+        doubts=ending.get("doubts", 0),
         task=ending.get("config", {}).get("task"),
         segmentations=ending.get("segmentations", []),
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from segmentgate.counting.counts import key
+from segmentgate.counting.columns import key
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import worst_standings
 from segmentgate.metrics.registry import METRICS

@@ -1,0 +1,41 @@
+"""The columns of the tables that counting hands on. Each has a column of text for each segment column, too."""
+
+from collections.abc import Iterable
+
+import polars as pl
+
+# What a threshold predicts below it. No class is blank, so this collides with none.
+NOT_POSITIVE = ""
+CLASS_COLUMNS = ("label", "prediction", "baseline")
+# The score from which each model's answer may be made.
+SCORE_OF = {"prediction": "score", "baseline": "baseline_score"}
+
+# Every statistic has these sums. `support` leaves out rows of weight 0, and `squared` sums squared weights.
+SUM_TYPES = {"rows": pl.Int64(), "support": pl.Int64(), "weight": pl.Float64(), "squared": pl.Float64()}
+SUMS = tuple(SUM_TYPES)
+
+# A row for each label, prediction and baseline that occur together, as text. An unlabeled row's label is null.
+# `fault` names the role that makes the rows invalid. The other statistics hold valid rows only.
+CONFUSION = "confusion"
+CONFUSION_KEYS = dict.fromkeys((*CLASS_COLUMNS, "fault"), pl.String())
+
+# A row for each model, true class and range of scores. `positive` is null for unlabeled rows. The scores lie from
+# `lowest` to `highest`, which are null where an earlier release did not record them, and `score` stands for them.
+SCORES = "scores"
+SCORE_KEYS = dict.fromkeys(("of_baseline", "positive"), pl.Boolean()) | dict.fromkeys(
+    ("score", "lowest", "highest"), pl.Float64()
+)
+
+
+def key(column: str) -> str:
+    """The name of a segment column inside our tables."""
+    return f"segment:{column}"
+
+
+def keys(segmentation: Iterable[str]) -> list[str]:
+    return [key(column) for column in segmentation]
+
+
+def is_sum(name: str) -> bool:
+    """A statistic's own sums are told from its keys by their names, so merging needs no more than the tables."""
+    return name in SUMS or name.startswith("sum_")

@@ -1,0 +1,78 @@
+"""What to count: the few settings that counting needs, taken from the config once."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+from segmentgate.config.model import NOWHERE, Config
+from segmentgate.config.shaping import Derived, Source, Window
+from segmentgate.counting import statistics
+from segmentgate.counting.columns import SCORE_OF, SCORES
+from segmentgate.counting.statistics import Statistic
+
+
+@dataclass(frozen=True)
+class CountSpec:
+    source: Source
+    on_spark: bool
+    statistics: tuple[Statistic, ...]
+    roles: Mapping[str, str]
+    thresholds: Mapping[str, float]
+    positive: str
+    # Every column to read, with the place in the config that asks for it.
+    wanted: Mapping[str, str]
+    derive: Mapping[str, Derived]
+    filter: Mapping[str, tuple[str | None, ...]]
+    window: Window | None
+    as_of: date
+    # For each column of text and each separator, the decimal marks and date orders that its values have excluded.
+    ruled_out: dict[tuple[str, str | None], set[str]] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def of(cls, config: Config, as_of: date, *, scores: bool = True) -> "CountSpec":
+        """Without `scores`, only the confusion cells are counted."""
+        return cls(
+            source=config.source,
+            on_spark=config.engine == "spark",
+            statistics=(statistics.confusion(tuple(config.segmentations)), *(_of_scores(config) if scores else ())),
+            roles=config.roles,
+            thresholds=config.thresholds,
+            positive=config.positive,
+            wanted=_wanted(config),
+            derive=config.derive,
+            filter=config.filter,
+            window=config.window,
+            as_of=as_of,
+        )
+
+    @property
+    def segment_columns(self) -> list[str]:
+        segmentations = (columns for statistic in self.statistics for columns in statistic.segmentations)
+        return list(dict.fromkeys(column for columns in segmentations for column in columns))
+
+    def read_from(self, column: str) -> str:
+        return self.derive[column].column if column in self.derive else column
+
+
+def _of_scores(config: Config) -> list[Statistic]:
+    if "score" not in config.roles:
+        return []
+    segmentations = tuple(config.segmentations)
+    optional = frozenset(segmentations) - {(), *config.needing(SCORES)}
+    roles = [role for role in SCORE_OF.values() if role in config.roles]
+    return [replace(statistics.scores(role, config.positive, segmentations), optional=optional) for role in roles]
+
+
+def _wanted(config: Config) -> dict[str, str]:
+    wanted: dict[str, str] = {}
+    for role, column in config.roles.items():
+        place = config.place("baseline") if role.startswith("baseline") else config.place("columns", role)
+        wanted.setdefault(column, f"`columns.{role}` names the {role} column" if place == NOWHERE else place)
+    grouped = [(column, keys) for columns, keys in config.segmentation_keys().items() for column in columns]
+    for column, keys in [*grouped, *((column, ("filter", column)) for column in config.filter)]:
+        if column in config.derive:
+            column, keys = config.derive[column].column, ("derive", column)
+        wanted.setdefault(column, config.place(*keys))
+    if config.window:
+        wanted.setdefault(config.window.column, config.place("window"))
+    return wanted
