@@ -67,11 +67,14 @@ def test_a_doubt_from_reading_survives_judge(project, released):
     (notice,) = (each for each in run_day(project, 2, "mon")["notices"] if each["code"] == "empty_days")
     if released:
         rewrite("mon/counts.parquet", without="notices")
+        earlier = {"code": "empty_days", "message": '1 day of the window had no rows: "2026-03-01".'}
+        project.write("mon/report.json", json.dumps(project.json("mon/report.json") | {"notices": [earlier]}, indent=1))
     for source, output in (("mon", "week"), ("week", "month")):
         project.command("judge", source, "-o", output).expect(0)
         (again,) = (each for each in project.json(f"{output}/report.json")["notices"] if each["code"] == "empty_days")
         assert again["message"].startswith('In the run "mon": 1 day')
-        assert again["message"].endswith(notice["message"])
+        assert "2026-03-01" in again["message"]
+        assert again["message"].count("`accept`") == notice["message"].count("`accept`")
 
 
 def test_accents_that_were_stored_decomposed_still_match(project):
