@@ -6,7 +6,7 @@ In a page, the lines between `<!-- generated: NAME -->` and `<!-- end -->` are r
 import json
 import re
 
-from segmentgate.config.checks import Check, Evidence, Override
+from segmentgate.config.checks import Check, Evidence, OperatingPoint, Override
 from segmentgate.config.document import MAX_BYTES, MAX_CHARACTERS, MAX_VALUES
 from segmentgate.config.load import MAX_CHECKS
 from segmentgate.config.model import Baseline, Config
@@ -83,6 +83,7 @@ def tables():
         "top-level keys": table(header, keys(Config)),
         "section keys": table(header, [row for name, model in SECTIONS.items() for row in keys(model, f"{name}.")]),
         "check keys": table(header, keys(Check)),
+        "at keys": table(header, keys(OperatingPoint)),
         "override keys": table(header, [row for row in keys(Override) if not row[0].startswith(("`min", "`max"))]),
         "evidence keys": table(header, keys(Evidence)),
         "limits": table(["what", "at most"], [[what, f"{most:,}"] for what, most in limits.items()]),

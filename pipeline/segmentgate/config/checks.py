@@ -12,12 +12,14 @@ from segmentgate.config.fields import (
     KeyMistakeError,
     Many,
     Number,
+    Proportion,
     Section,
     Segment,
     Some,
     Text,
     between,
     one_of,
+    optional,
     within,
 )
 from segmentgate.metrics.registry import METRICS
@@ -115,11 +117,53 @@ class Override(Bounds):
     """The last day on which it applies."""
 
 
+class OperatingPoint(Section):
+    """The condition by which a threshold is chosen on the whole table."""
+
+    fpr: Proportion | None = None
+    """The lowest threshold whose fpr is at most this."""
+    top: Proportion | None = None
+    """The lowest that selects at most this share of the rows, unlabeled ones included."""
+    recall: Proportion | None = None
+    """The highest whose recall is at least this."""
+    threshold: Number | None = None
+    """This very threshold."""
+
+    @property
+    def condition(self) -> tuple[str, float]:
+        return next((key, value) for key, value in self if value is not None)
+
+    @property
+    def text(self) -> str:
+        key, value = self.condition
+        return f"{key} {number_text(value)}"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_a_scalar(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping | cls):
+            raise ValueError("`at` takes a condition, such as {fpr: 1%} or {threshold: 0.8}.")
+        return data
+
+    @model_validator(mode="after")
+    def _check_one_condition(self) -> Self:
+        given = [key for key, value in self if value is not None]
+        if not given:
+            raise ValueError("`at` needs a condition. Give one of `fpr`, `top`, `recall` and `threshold`.")
+        if len(given) > 1:
+            raise ValueError(f"`at` takes one condition, and has {quoted(given)}. Give each a check of its own.")
+        return self
+
+
 class Check(Bounds):
     name: Text | None = None
     """What the reports call the check; by default its metric and bounds."""
     metric: MetricName
     """The metric to judge."""
+    at: OperatingPoint | None = None
+    """Judge at the threshold that this condition picks on the whole table."""
+    weighted: bool = optional(True)
+    """With `false`, each row counts once, whatever `columns.weight` says."""
     against: Reference | None = None
     """Compare with a named segment, `highest`, `lowest`, `overall` or `baseline`."""
     segments: Some[Columns] | None = None
@@ -145,10 +189,21 @@ class Check(Bounds):
         return segment_name(self.against) if isinstance(self.against, dict) else self.against
 
     @property
+    def has_threshold(self) -> bool:
+        """Whether the metric depends on what is predicted."""
+        return not METRICS[self.metric].needs_scores and self.metric != "prevalence"
+
+    @property
+    def measure(self) -> str:
+        """The metric and how it is taken, such as `recall by rows at fpr 0.01`."""
+        by_rows = "" if self.weighted else " by rows"
+        return self.metric + by_rows + (f" at {self.at.text}" if self.at else "")
+
+    @property
     def subject(self) -> str:
         if self.against is None:
-            return self.metric
-        return f"{self.metric} {self.kind} {'to' if self.kind == 'ratio' else 'from'} {self.reference_name}"
+            return self.measure
+        return f"{self.measure} {self.kind} {'to' if self.kind == 'ratio' else 'from'} {self.reference_name}"
 
     @property
     def title(self) -> str:

@@ -189,7 +189,20 @@ class Config(Section):
     def needing(self, statistic: str) -> set[Segmentation]:
         """The segmentations of which a check needs this statistic."""
         checks = [check for check in self.checks if METRICS[check.metric].needs_scores and statistic == "scores"]
+        checks += [check for check in self.checks if check.at and statistic == "scores"]
         return {columns for check in checks for columns in self.covered_by(check)}
+
+    @property
+    def cuts(self) -> tuple[float, ...]:
+        """The fixed thresholds at which checks judge."""
+        return tuple(
+            sorted({check.at.threshold for check in self.checks if check.at and check.at.threshold is not None})
+        )
+
+    @property
+    def places_thresholds(self) -> bool:
+        """Whether a check has its threshold chosen from the scores."""
+        return any(check.at and check.at.threshold is None for check in self.checks)
 
     def covers(self, check: Check, column: str) -> bool:
         """Whether the check speaks for every value of the column."""
@@ -268,6 +281,19 @@ class Config(Section):
             return "against", f"{metric.name} needs the baseline's scores. Use `baseline.score` or `baseline.run`."
         if not self.scope(check):
             return "against", f"comparing with {check.against} needs a segmentation. Add a column to `segments`."
+        if check.weighted and "weighted" in check.model_fields_set and not self.columns.weight:
+            return "weighted", "there are no weights. Name their column in `columns.weight`, or remove this."
+        return self._misfit_of_point(check) if check.at else None
+
+    def _misfit_of_point(self, check: Check) -> tuple[str, str] | None:
+        if not self.binary:
+            return "at", "a threshold is for a binary task only. Remove `at`, or set `task: binary`."
+        if not check.has_threshold:
+            return "at", f"{check.metric} does not depend on a threshold. Remove `at`, or choose another metric."
+        if not self.columns.score:
+            return "at", "`at` needs scores to choose a threshold from. Name their column in `columns.score`."
+        if check.against == "baseline" and self.baseline and self.baseline.column:
+            return "at", "`at` needs the baseline's scores. Use `baseline.score` or `baseline.run`."
         return None
 
 
