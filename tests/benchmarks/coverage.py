@@ -9,10 +9,10 @@ from sklearn.metrics import average_precision_score
 
 from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
-from segmentgate.metrics.comparisons import Field, against_extreme, against_paired, against_whole, independent
+from segmentgate.metrics.comparisons import Candidates, against_extreme, against_paired, against_whole, independent
 from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Level
-from segmentgate.metrics.model import Model
 from segmentgate.metrics.registry import METRICS
 
 LEVEL = Level.of(0.95)
@@ -29,8 +29,12 @@ def cells_of(tables):
 
 def model_of(tables, answer="prediction", ranking=None):
     names = [str(number) for number in range(tables.shape[1])]
-    return Model(
-        cells_of(tables), answer, Classes(names, names, frozenset(names), len(names) == 2), len(tables), ranking
+    return Estimator(
+        cells_of(tables),
+        answer,
+        Classes(names, names, frozenset(names), len(names) == 2),
+        np.zeros(len(tables), int),
+        ranking,
     )
 
 
@@ -99,11 +103,13 @@ def _of_area(rng, metric, support, runs):
         tables = np.tile([[support * odds, 0.0], [support, 0]], (runs, 1, 1))
         lists = [
             pl.DataFrame({"id": range(runs), "score": rng.normal(shift * positive, 1, (runs, size))}).with_columns(
-                pl.col("score").arr.to_list(), positive=positive, support=pl.Series(np.ones((runs, size))).arr.to_list()
+                pl.col("score").arr.to_list(), positive=positive
             )
             for positive, size in ((True, support), (False, support * odds))
         ]
-        estimate = model_of(tables, ranking=Ranking(pl.concat(lists), runs)).estimate(metric, everyone(tables))
+        scores = pl.concat(lists).explode("score")
+        scores = scores.with_columns(support=1.0, weight=1.0, squared=1.0, lowest="score", highest="score")
+        estimate = model_of(tables, ranking=Ranking(scores, runs)).estimate(metric, everyone(tables))
         shares.append(held(estimate, norm.cdf(shift / 2**0.5) if metric.name == "roc_auc" else precision))
     return np.mean(shares)
 
@@ -147,8 +153,8 @@ def _between_segments(metric, kind, against, tables, ids):
     picked = np.where(
         model.estimate(metric, second).value >= model.estimate(metric, third).value, second.ids, third.ids
     )
-    field = Field(everyone(tables), np.tile(ids, 3))
-    return against_extreme(kind, metric, model, Field(own, ids), everyone(tables, picked), field, highest=True)
+    field = Candidates(everyone(tables), np.tile(ids, 3))
+    return against_extreme(kind, metric, model, Candidates(own, ids), everyone(tables, picked), field, highest=True)
 
 
 COMPARISONS = [

@@ -74,7 +74,7 @@ def our_count(path, segmentations):
 def our_intervals(path, segmentations):
     """The seconds that a run spends on intervals."""
     from segmentgate import evaluate
-    from segmentgate.metrics.model import Estimate
+    from segmentgate.metrics.estimator import Estimate
 
     spent, interval = [], Estimate.interval
 

@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score
 from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.classes import Classes
 from segmentgate.metrics.comparisons import against_paired
-from segmentgate.metrics.model import Model
+from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.registry import METRICS
 from tests.benchmarks.coverage import LEVEL, binary, everyone, multiclass
 
@@ -55,7 +55,7 @@ def tables_of(rows, weights, answer="prediction"):
     cells = cells.with_columns(support=count, weight=count * weight, squared=count * weight**2)
     names = [str(number) for number in range(rows.shape[1])]
     classes = Classes(names, names, frozenset(names), len(names) == 2)
-    return Model(cells, answer, classes, len(rows), Ranking(pl.DataFrame(), 1))
+    return Estimator(cells, answer, classes, np.arange(len(rows)))
 
 
 def _truth(metric, chances, answer="prediction"):
@@ -117,10 +117,10 @@ def of_area(name, shift, weights, rng, supports, runs):
     quantile = rng.uniform(np.where(predicted, below, 0), np.where(predicted, 1, below))
     weight = weights[label, predicted]
     scores = pl.DataFrame({"id": ids, "positive": label == 1, "score": norm.ppf(quantile) + shift * label})
-    scores = scores.with_columns(support=1.0, weight=weight, squared=weight**2).group_by("id", "positive").all()
+    scores = scores.with_columns(support=1.0, weight=weight, squared=weight**2, lowest="score", highest="score")
     # The first table stands for the whole one, so it must show the heaviest weight.
     rows[0] += 1
-    model = replace(tables_of(rows, weights), ranking=Ranking(scores, len(rows)))
+    model = replace(tables_of(rows, weights), wholes=np.zeros(len(rows), int), ranking=Ranking(scores, len(rows)))
     low = model.estimate(metric, everyone(rows)).interval(LEVEL)[0]
     return _passes(low >= (norm.cdf(shift / 2**0.5) if name == "roc_auc" else precision), shown, runs)
 

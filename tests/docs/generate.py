@@ -63,7 +63,14 @@ def tasks(metric):
 
 def metric_row(metric):
     better = {True: "higher", False: "lower", None: ""}[metric.higher_is_better]
-    return [f"`{metric.name}`", metric.meaning, tasks(metric), f"{metric.lowest:g} to 1", better, support(metric)]
+    return [
+        f"`{metric.name}`",
+        metric.meaning,
+        tasks(metric),
+        f"{metric.lowest:g} to {metric.highest:g}".replace("to inf", "up"),
+        better,
+        support(metric),
+    ]
 
 
 def tables():

@@ -24,9 +24,9 @@ from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.estimator import share_estimate
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.metrics.model import share_estimate
 from segmentgate.metrics.registry import METRICS, Metric, Share
 from segmentgate.phrases import amount, as_yaml, decimal, quoted, segment_name, suggestion
 from segmentgate.runs import Run
@@ -90,9 +90,9 @@ class Discovery:
 def _searchable(name: str, task: str) -> tuple[Metric, Share]:
     """A metric that is a share of rows: only then is it clear how many errors a segment adds."""
     shares = {
-        metric.name: (metric, method)
+        metric.name: (metric, share)
         for metric in METRICS.values()
-        if isinstance(method := metric.method(task), Share) and metric.name != "prevalence"
+        if (share := metric.share(task)) and metric.uses_prediction
     }
     if name not in shares:
         raise InputError(f"--metric: `discover` cannot search by {quoted([name])}. {suggestion(name, shares)}")

@@ -88,7 +88,7 @@ def _at_stake(measured: Measurements, thresholds: int) -> pl.Series:
     everyone, sound = Subjects(ids, np.full(len(ids), POSITIVE)), ~measured.segments["tainted"].to_numpy()
     stakes = np.zeros((len(config.checks), len(ids)), bool)
     for number, check in enumerate(config.checks):
-        if not ((metric := METRICS[check.metric]).needs_scores or metric.name == "prevalence"):
+        if (metric := METRICS[check.metric]).follows_threshold:
             support = np.maximum(*(model.estimate(metric, everyone).support for model in ends))
             stakes[number] = sound & (support >= config.evidence_for(check).min_support)
     return pl.Series(stakes.ravel())
@@ -117,11 +117,15 @@ def _clear_ends(stretches: pl.DataFrame, thresholds: int) -> pl.DataFrame:
 def _trials(measured: Measurements, start: int, count: int) -> Measurements:
     segments = measured.segments.select(pl.exclude("name", "segment", "segmentation_name"))
     cells = _cells(measured.model.cells, start, count, segments.height)
-    model = replace(measured.model, cells=cells, segments=count * segments.height)
+    wholes = np.repeat(np.arange(count) * segments.height, segments.height)
+    ranking = measured.model.ranking and measured.model.ranking.repeated(count)
+    model = replace(measured.model, cells=cells, wholes=wholes, ranking=ranking)
     baseline = measured.baseline
     if baseline:
         earlier = cells if measured.config.paired else _repeated(baseline.cells, count, segments.height)
-        baseline = replace(baseline, cells=earlier, segments=model.segments)
+        baseline = replace(
+            baseline, cells=earlier, wholes=wholes, ranking=baseline.ranking and baseline.ranking.repeated(count)
+        )
     return replace(measured, segments=_repeated(segments, count, segments.height), model=model, baseline=baseline)
 
 

@@ -191,7 +191,7 @@ class Check(Bounds):
     @property
     def has_threshold(self) -> bool:
         """Whether the metric depends on what is predicted."""
-        return not METRICS[self.metric].needs_scores and self.metric != "prevalence"
+        return METRICS[self.metric].follows_threshold
 
     @property
     def measure(self) -> str:
@@ -248,8 +248,9 @@ class Check(Bounds):
         return self
 
     def _check_range(self, override: Override | None, *keys: str | int) -> None:
-        lowest = METRICS[self.metric].lowest
-        ranges = {"value": (lowest, 1), "ratio": (0, float("inf")), "difference": (lowest - 1, 1 - lowest)}
+        lowest, highest = METRICS[self.metric].range
+        span = highest - lowest
+        ranges = {"value": (lowest, highest), "ratio": (0, float("inf")), "difference": (-span, span)}
         start, end = ranges[self.kind]
         lower, upper = self.bounds(override)
         for key, bound in zip(_BOUND_KEYS[self.kind], (lower, upper), strict=True):

@@ -188,7 +188,7 @@ class Config(Section):
 
     def needing(self, statistic: str) -> set[Segmentation]:
         """The segmentations of which a check needs this statistic."""
-        checks = [check for check in self.checks if METRICS[check.metric].needs_scores and statistic == "scores"]
+        checks = [check for check in self.checks if METRICS[check.metric].statistic(self.task) == statistic]
         checks += [check for check in self.checks if check.at and statistic == "scores"]
         return {columns for check in checks for columns in self.covered_by(check)}
 

@@ -7,13 +7,13 @@ from segmentgate.config.model import Config
 from segmentgate.counting.columns import key
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.comparisons import Field
+from segmentgate.metrics.comparisons import Candidates
 from segmentgate.metrics.measurements import Measurements, defined, refuse_many_pairs, subjects_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import Values, having, stored
 from segmentgate.phrases import printable, segment_name, suggestion
 
-_CONTEST = ["trial", "segmentation", "class"]
+_GROUP = ["trial", "segmentation", "class"]
 
 
 def covered(check: Check, measured: Measurements) -> pl.DataFrame:
@@ -104,33 +104,35 @@ def _without_references(subjects: pl.DataFrame, is_reference: pl.Expr) -> pl.Dat
     return subjects.filter(~(itself & compared)).with_columns(reference=pl.when(~itself).then("reference"))
 
 
-def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Field]:
-    """Pick the highest or lowest of each segmentation and class, and return the field that it was picked from."""
+def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Candidates]:
+    """Pick the highest or lowest of each segmentation and class, and return those that it was picked from."""
     config = measured.config
-    rivals = measured.segments.filter(
+    candidates = measured.segments.filter(
         "present", pl.col("segmentation").is_in(measured.numbers(config.covered_by(check)))
     )
     classes = subjects["class"].unique().to_list()
     per_class = not config.binary and METRICS[check.metric].per_class
     classes = [number for number in classes if number != NO_CLASS or not per_class]
-    rivals = _every_pair(rivals.select("id", "trial", "segmentation", "has_null", "tainted"), classes)
-    estimate = measured.model.estimate(METRICS[check.metric], subjects_of(rivals))
+    candidates = _every_pair(candidates.select("id", "trial", "segmentation", "has_null", "tainted"), classes)
+    estimate = measured.model.estimate(METRICS[check.metric], subjects_of(candidates))
     usable = pl.col("value").is_not_null() & ~pl.col("tainted")
-    rivals = rivals.with_columns(value=defined(estimate.value).round(12), support=estimate.support).with_columns(
+    candidates = candidates.with_columns(
+        value=defined(estimate.value).round(12), support=estimate.support
+    ).with_columns(
         eligible=usable & (pl.col("support") >= config.evidence_for(check).min_support) & ~pl.col("has_null"),
-        alone=pl.len().over(_CONTEST) == 1,
+        alone=pl.len().over(_GROUP) == 1,
     )
     # Where none is eligible, the best supported stands in, and its own reason makes the findings inconclusive.
     merit = pl.when("eligible").then(pl.col("value") * (1 if check.against == "highest" else -1))
-    ranked = rivals.filter(~pl.col("has_null"), ~pl.col("alone"))
+    ranked = candidates.filter(~pl.col("has_null"), ~pl.col("alone"))
     picks = (
         ranked.sort(merit, "support", "id", descending=[True, True, False], nulls_last=True)
-        .unique(_CONTEST, keep="first", maintain_order=True)
-        .select(*_CONTEST, "eligible", reference="id")
-        .with_row_index("contest", offset=1)
+        .unique(_GROUP, keep="first", maintain_order=True)
+        .select(*_GROUP, "eligible", reference="id")
+        .with_row_index("group", offset=1)
     )
-    field = rivals.filter("eligible").join(picks, _CONTEST)
-    joined = subjects.join(picks, _CONTEST, "left", maintain_order="left").with_columns(pl.col("contest").fill_null(0))
+    eligible = candidates.filter("eligible").join(picks, _GROUP)
+    joined = subjects.join(picks, _GROUP, "left", maintain_order="left").with_columns(pl.col("group").fill_null(0))
     if not check.only:
         joined = _without_references(joined, pl.col("eligible") & (pl.col("id") == pl.col("reference")))
-    return joined, Field(subjects_of(field), field["contest"].to_numpy())
+    return joined, Candidates(subjects_of(eligible), eligible["group"].to_numpy())

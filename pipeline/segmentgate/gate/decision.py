@@ -134,11 +134,12 @@ def _with_doubts(draft: Draft, config: Config, totals: pl.DataFrame) -> pl.DataF
 
 def _prepared(draft: Draft, config: Config, totals: pl.DataFrame) -> pl.DataFrame:
     evidence, judged = config.evidence_for(draft.check), pl.col("reason").is_null()
-    low = high = proof_low = proof_high = pl.col("value")
+    low = high = adjusted_low = adjusted_high = pl.col("value")
     if evidence.decide_by == "interval":
         low, high = pl.col("low"), pl.col("high")
-        proof_low, proof_high = _adjusted(draft, evidence.confidence, totals, draft.check.severity)
-    compared = {"low": low, "high": high, "proof_low": proof_low, "proof_high": proof_high}
+        adjusted_low, adjusted_high = _adjusted(draft, evidence.confidence, totals, draft.check.severity)
+    # The keys name released columns.
+    compared = {"low": low, "high": high, "proof_low": adjusted_low, "proof_high": adjusted_high}
     return _with_doubts(draft, config, totals).with_columns(
         uncertain_allowed=pl.lit("uncertain" in evidence.allow),
         **{f"gx_{name}": column.round(DECIMALS) for name, column in compared.items()},

@@ -13,9 +13,9 @@ from segmentgate.counting.values import class_key
 from segmentgate.gate.drafts import accepted
 from segmentgate.gate.notices import Notice
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
+from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Level, binomial
 from segmentgate.metrics.measurements import Measurements, subjects_of
-from segmentgate.metrics.model import Model
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import as_yaml, decimal, plural, printable, quoted
 
@@ -94,7 +94,7 @@ def _in_segments(
         yield Notice(code, f"{'; '.join(cases)}{more}. {advice}", is_accepted, acceptance)
 
 
-def _labelled_cells(model: Model) -> pl.DataFrame:
+def _labelled_cells(model: Estimator) -> pl.DataFrame:
     return model.cells.filter(pl.col("id") == 0, pl.col("label") != NO_CLASS)
 
 

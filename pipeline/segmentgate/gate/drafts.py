@@ -9,12 +9,12 @@ import polars as pl
 from segmentgate.config.checks import EXTREMES, Check, Override
 from segmentgate.gate.coverage import covered, with_extreme, with_named_reference, with_whole_table
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.comparisons import Comparison, Field, against_extreme, against_whole, independent
+from segmentgate.metrics.comparisons import Candidates, Comparison, against_extreme, against_whole, independent
 from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.estimator import Estimate
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements, defined, subjects_of
-from segmentgate.metrics.model import Estimate
-from segmentgate.metrics.registry import METRICS, Share
+from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import having
 
 
@@ -37,9 +37,9 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
     unused = [item for item in check.overrides if not reachable.select(_matches(item, measured).any()).item()]
     own, other = (measure.segment, measure.reference) if isinstance(measure, Comparison) else (measure, None)
     low, high = measure.interval(Level.of(evidence.confidence))
-    method, rows = metric.method(config.task), own.tally.support
+    share, rows = metric.share(config.task), own.tally.support
     counted = {"support": own.support, "tp": rows.tp, "fp": rows.fp, "fn": rows.fn}
-    counted["part"] = method.numerator(rows) if isinstance(method, Share) else rows.tp
+    counted["part"] = share.numerator(rows) if share else rows.tp
     # A segment without classes was measured as if for the first one, which must not show.
     no_class = (pl.col("class") == NO_CLASS) & pl.lit(metric.per_class)
     values = {"value": measure.value, "low": low, "high": high, "own_value": own.value}
@@ -105,10 +105,10 @@ def _measured(
         subjects = with_whole_table(subjects, measured)
         return subjects, against_whole(check.kind, metric, model, who(subjects), who(subjects, "reference"))
     if check.against in EXTREMES:
-        subjects, field = with_extreme(subjects, check, measured)
-        chosen, picked = Field(who(subjects), subjects["contest"].to_numpy()), who(subjects, "reference")
+        subjects, candidates = with_extreme(subjects, check, measured)
+        chosen, picked = Candidates(who(subjects), subjects["group"].to_numpy()), who(subjects, "reference")
         highest = check.against == "highest"
-        return subjects, against_extreme(check.kind, metric, model, chosen, picked, field, highest=highest)
+        return subjects, against_extreme(check.kind, metric, model, chosen, picked, candidates, highest=highest)
     subjects = with_named_reference(subjects, check, measured)
     sides = (model.estimate(metric, who(subjects, ids)) for ids in ("id", "reference"))
     return subjects, independent(check.kind, *sides)

@@ -8,17 +8,7 @@ import polars as pl
 from segmentgate.config.checks import EXTREMES, Check
 from segmentgate.config.model import Config
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.registry import METRICS, Share
-
-# By the cells of a denominator: what no row is, in a binary task and for one class against the rest.
-_LACKS = {
-    frozenset({"tp", "fn"}): ("labelled positive", "labelled as that class"),
-    frozenset({"tp", "fp"}): ("predicted positive", "predicted as that class"),
-    frozenset({"tn", "fp"}): ("labelled negative", "labelled as another class"),
-    frozenset({"tn", "fn"}): ("predicted negative", "predicted as another class"),
-    frozenset({"tp", "fn", "fp"}): ("labelled or predicted positive", "labelled or predicted as that class"),
-}
-_WEIGHTLESS = "the rows that would count all have weight 0"
+from segmentgate.metrics.registry import METRICS, WEIGHTLESS
 
 
 def more_cases(check: Check, config: Config) -> pl.Expr:
@@ -178,23 +168,9 @@ def _why_undefined(check: Check, config: Config) -> pl.Expr:
         .when((labelled == 0) & pl.lit(not metric.uses_unlabeled))
         .then(pl.lit("it has no labelled rows"))
         .when(pl.lit(metric.per_class) & (pl.col("class") == NO_CLASS))
-        .then(pl.lit(_WEIGHTLESS))
-        .otherwise(pl.lit(_lack(check, config)))
+        .then(pl.lit(WEIGHTLESS))
+        .otherwise(pl.lit(metric.lack(config.task, bool(config.columns.weight))))
     )
-
-
-def _lack(check: Check, config: Config) -> str:
-    """Why a segment that has rows has no value."""
-    method = METRICS[check.metric].method(config.task)
-    weighed = " of weight above 0" if config.columns.weight else ""
-    if check.metric == "mcc":
-        return f"the labels or the predictions of its rows{weighed} lack a second class"
-    if not isinstance(method, Share) and config.binary:
-        return f"its rows{weighed} do not have both labels"
-    cells = frozenset({*method.part, *method.rest} if isinstance(method, Share) else ())
-    if cells in _LACKS:
-        return f"no row{weighed} is {_LACKS[cells][0 if config.binary else 1]}"
-    return _WEIGHTLESS
 
 
 def _either(condition: pl.Expr, then: str, otherwise: str) -> pl.Expr:

@@ -15,14 +15,21 @@ _BIAS_MARGIN = 6
 
 @dataclass(frozen=True)
 class Ranking:
-    """One model's scores, for segments numbered from 0."""
+    """One model's scores, for segments numbered from 0. The copies that `repeated` makes share its areas."""
 
     scores: pl.DataFrame
     segments: int
+    _original: "Ranking | None" = None
+
+    def repeated(self, times: int) -> "Ranking":
+        """For `times` copies of the segments, numbered one copy after another."""
+        return Ranking(self.scores, self.segments * times, self)
 
     @cached_property
     def areas(self) -> pl.DataFrame:
         """A row for every segment."""
+        if self._original:
+            return self._original.areas[np.arange(self.segments) % self._original.segments]
         ids = pl.select(id=pl.int_range(self.segments, dtype=pl.Int64))
         return ids.join(_areas(curves(self.scores)), "id", "left", maintain_order="left")
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, Subjects
-from segmentgate.metrics.intervals import EVERY, Interval, Level, Outlook, OutlookAt
-from segmentgate.metrics.model import Estimate, Model, share_estimate
+from segmentgate.metrics.estimator import Estimate, Estimator, share_estimate
+from segmentgate.metrics.intervals import EVERY, Interval, Level, Outlook, OutlookAt, around
 from segmentgate.metrics.pairing import paired_outlook
 from segmentgate.metrics.registry import Metric, Share
 
@@ -43,16 +43,10 @@ class Comparison:
 
     def outlook(self, level: Level) -> Outlook:
         """Both sides grow alike."""
-        span = 1 - self.segment.metric.lowest
-        least, most = (0, np.inf) if self.kind == "ratio" else (-span, span)
+        span = self.segment.metric.highest - self.segment.metric.lowest
+        limits = (0, np.inf) if self.kind == "ratio" else (-span, span)
         unclipped, value = self._outlook(level), self.value
-
-        def clipped(chosen: Chosen, growth: Floats | float) -> Interval:
-            low, high = unclipped(chosen, growth)
-            low, high = np.where(np.isnan(low), least, low), np.where(np.isnan(high), most, high)
-            return np.clip(low, least, value[chosen]), np.clip(high, value[chosen], most)
-
-        return clipped
+        return lambda chosen, growth: around(value[chosen], unclipped(chosen, growth), *limits)
 
 
 def _side(estimate: Estimate, level: Level, chosen: Chosen, growth: Floats | float) -> Side:
@@ -83,13 +77,11 @@ def independent(kind: str, segment: Estimate, reference: Estimate) -> Comparison
     return Comparison(kind, segment, reference, outlook)
 
 
-def against_whole(kind: str, metric: Metric, model: Model, subjects: Subjects, wholes: Subjects) -> Comparison:
+def against_whole(kind: str, metric: Metric, model: Estimator, subjects: Subjects, wholes: Subjects) -> Comparison:
     """The segment is part of the whole, so it is compared with the rest, and the gap is scaled by the rest's size."""
     segment, whole = model.estimate(metric, subjects), model.estimate(metric, wholes)
-    method = metric.method(model.task)
 
-    def through_rest(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
-        assert isinstance(method, Share)
+    def through_rest(method: Share, level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
         inside, everything = segment.tally.grown(chosen, 1), whole.tally.grown(chosen, 1)
         rest = share_estimate(metric, method, everything.minus(inside))
         own = method.denominator(inside.weight) / method.denominator(everything.weight)
@@ -104,60 +96,69 @@ def against_whole(kind: str, metric: Metric, model: Model, subjects: Subjects, w
         overlap = part * (a.below + a.above) / (b.below + b.above)
         return _combined(kind, a, b, np.clip(overlap, 0, np.minimum(np.sqrt(part), _MAX_OVERLAP)))
 
-    interval = through_rest if isinstance(method, Share) else through_overlap
+    interval = partial(through_rest, share) if (share := metric.share(model.task)) else through_overlap
     return Comparison(kind, segment, whole, lambda level: partial(interval, level))
 
 
-class Field(NamedTuple):
-    """The segments that a highest or lowest was picked from. Each belongs to a contest, numbered from 0."""
+class Candidates(NamedTuple):
+    """The segments that a highest or lowest was picked from. Each belongs to a group, numbered from 0."""
 
     subjects: Subjects
-    contests: Integers
+    groups: Integers
 
 
 def against_extreme(
-    kind: str, metric: Metric, model: Model, chosen: Field, picked: Subjects, field: Field, *, highest: bool
+    kind: str,
+    metric: Metric,
+    model: Estimator,
+    chosen: Candidates,
+    picked: Subjects,
+    candidates: Candidates,
+    *,
+    highest: bool,
 ) -> Comparison:
-    """The pick may be a lucky one, so the interval is for the gap to whichever rival is truly the extreme."""
-    segment, reference, rivals = (model.estimate(metric, who) for who in (chosen.subjects, picked, field.subjects))
-    contests = int(max(chosen.contests.max(initial=0), field.contests.max(initial=0))) + 1
-    others = np.maximum(np.bincount(field.contests, minlength=contests) - 1, 1)
+    """The pick may be a lucky one, so the interval is for the gap to whichever candidate is truly the extreme."""
+    segment, reference, estimates = (
+        model.estimate(metric, who) for who in (chosen.subjects, picked, candidates.subjects)
+    )
+    groups = int(max(chosen.groups.max(initial=0), candidates.groups.max(initial=0))) + 1
+    others = np.maximum(np.bincount(candidates.groups, minlength=groups) - 1, 1)
     sign = 1 if highest else -1
 
-    def best_rival(tails: Floats, exact: bool, end: int) -> Callable[[Chosen, Floats | float], tuple[Floats, Floats]]:
+    def best_other(tails: Floats, exact: bool, end: int) -> Callable[[Chosen, Floats | float], tuple[Floats, Floats]]:
         """For each subject, the value and the end of the other segment whose end is the most extreme."""
-        if not len(field.contests):
-            return lambda at, _: (np.full(len(chosen.contests), np.nan)[at],) * 2
-        level = Level(tails[field.contests], exact)
-        outlook, ends = rivals.outlook(level), rivals.interval(level)[end]
-        places = _best_of_others(sign * ends, field, chosen, contests)
+        if not len(candidates.groups):
+            return lambda at, _: (np.full(len(chosen.groups), np.nan)[at],) * 2
+        level = Level(tails[candidates.groups], exact)
+        outlook, ends = estimates.outlook(level), estimates.interval(level)[end]
+        places = _best_of_others(sign * ends, candidates, chosen, groups)
 
         def grown(at: Chosen, growth: Floats | float) -> tuple[Floats, Floats]:
-            rival = places[at]
-            reach = ends[rival] if np.all(growth == 1) else outlook(rival, growth)[end]
-            return np.where(rival >= 0, rivals.value[rival], np.nan), np.where(rival >= 0, reach, np.nan)
+            other = places[at]
+            reach = ends[other] if np.all(growth == 1) else outlook(other, growth)[end]
+            return np.where(other >= 0, estimates.value[other], np.nan), np.where(other >= 0, reach, np.nan)
 
         return grown
 
     def outlook(level: Level) -> Outlook:
-        tails = np.full(contests, 0.5)
-        tails[chosen.contests] = level.tail
-        # To pass, the segment must hold against the rival that reaches farthest.
-        farthest = best_rival(tails, level.exact, highest)
-        # To fail, it must fall short of the surest one. Any rival could be that, so the level is shared among them.
+        tails = np.full(groups, 0.5)
+        tails[chosen.groups] = level.tail
+        # To pass, the segment must hold against the candidate that reaches farthest.
+        farthest = best_other(tails, level.exact, highest)
+        # To fail, it must fall short of the surest one. Any candidate could be that, so the level is shared among them.
         shared = tails / others
-        surest = best_rival(shared, level.exact, not highest)
+        surest = best_other(shared, level.exact, not highest)
 
         def interval(at: Chosen, growth: Floats | float) -> Interval:
             picked_value, reach = reference.value[at], farthest(at, growth)[1]
-            if np.any(growth != 1):  # As the rivals narrow, the one that was picked comes to reach farthest.
-                is_rival = picked.ids[at] != chosen.subjects.ids[at]
-                picked_reach = np.where(is_rival, reference.outlook(level)(at, growth)[highest], np.nan)
+            if np.any(growth != 1):  # As the candidates narrow, the one that was picked comes to reach farthest.
+                is_other = picked.ids[at] != chosen.subjects.ids[at]
+                picked_reach = np.where(is_other, reference.outlook(level)(at, growth)[highest], np.nan)
                 reach = sign * np.fmax(sign * reach, sign * picked_reach)
             outward = np.fmax(sign * (reach - picked_value), 0)
             lenient = _combined(kind, _side(segment, level, at, growth), Side(picked_value, outward, outward))
             value, end = surest(at, growth)
-            own = _side(segment, Level(shared[chosen.contests], level.exact), at, growth)
+            own = _side(segment, Level(shared[chosen.groups], level.exact), at, growth)
             strict = _combined(kind, own, Side(value, abs(value - end), abs(value - end)))
             return (lenient[0], strict[1]) if highest else (strict[0], lenient[1])
 
@@ -166,19 +167,19 @@ def against_extreme(
     return Comparison(kind, segment, reference, outlook)
 
 
-def _best_of_others(merit: Floats, field: Field, chosen: Field, contests: int) -> Integers:
-    """Positions in the field, or -1 where a subject has no rival."""
-    order = np.lexsort((-merit, field.contests))
-    starts = np.searchsorted(field.contests[order], np.arange(contests + 1))
-    ranked, ids = np.append(order, [-1, -1]), np.append(field.subjects.ids, -1)
-    first = starts[chosen.contests]
+def _best_of_others(merit: Floats, candidates: Candidates, chosen: Candidates, groups: int) -> Integers:
+    """Positions among the candidates, or -1 where a subject has no candidate."""
+    order = np.lexsort((-merit, candidates.groups))
+    starts = np.searchsorted(candidates.groups[order], np.arange(groups + 1))
+    ranked, ids = np.append(order, [-1, -1]), np.append(candidates.subjects.ids, -1)
+    first = starts[chosen.groups]
     place = first + (ids[ranked[first]] == chosen.subjects.ids)
-    return np.where(place < starts[chosen.contests + 1], ranked[place], -1)
+    return np.where(place < starts[chosen.groups + 1], ranked[place], -1)
 
 
-def against_paired(kind: str, metric: Metric, new: Model, old: Model, subjects: Subjects) -> Comparison:
+def against_paired(kind: str, metric: Metric, new: Estimator, old: Estimator, subjects: Subjects) -> Comparison:
     """Only the rows on which the two models disagree carry doubt."""
     segment, reference = new.estimate(metric, subjects), old.estimate(metric, subjects)
-    if metric.needs_scores:  # Scores are not counted in pairs. Taking them as independent errs on the wide side.
-        return independent(kind, segment, reference)
-    return Comparison(kind, segment, reference, paired_outlook(kind, new, old, subjects, segment, reference))
+    outlook = paired_outlook(kind, new, old, subjects, segment, reference)
+    # Taking the two sides as independent errs on the wide side.
+    return Comparison(kind, segment, reference, outlook) if outlook else independent(kind, segment, reference)

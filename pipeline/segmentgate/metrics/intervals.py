@@ -38,6 +38,11 @@ EVERY = slice(None)
 RARE_CORRECTION = 2 / 3
 
 
+def around(value: Floats, ends: Interval, least: float, most: float) -> Interval:
+    """Every interval leaves through here. It holds its value, keeps to the range, and fills it where it is unknown."""
+    return np.minimum(np.fmax(ends[0], least), value), np.maximum(np.fmin(ends[1], most), value)
+
+
 def binomial(successes: Floats, failures: Floats, level: Level) -> Interval:
     """Wilson's interval, or Clopper and Pearson's. The counts need not be whole."""
     return _low(successes, failures, level), 1 - _low(failures, successes, level)
@@ -158,9 +163,9 @@ class Spread(NamedTuple):
         return smaller._replace(squared_step=smaller.squared_step / growth)
 
 
-def spread_interval(value: Floats, spread: Spread, lowest: float, level: Level) -> Interval:
+def spread_interval(value: Floats, spread: Spread, limits: tuple[float, float], level: Level) -> Interval:
     """The interval of a proportion that has the same variance. The step keeps a perfect sample from looking sure."""
-    width = 1 - lowest
+    lowest, width = limits[0], limits[1] - limits[0]
     share = np.clip((value - lowest) / width, 0, 1)
     trials = (share * (1 - share) + spread.step / width) / ((spread.variance + spread.squared_step) / width**2)
     low, high = binomial(share * trials, (1 - share) * trials, level)

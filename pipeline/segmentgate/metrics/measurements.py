@@ -14,8 +14,8 @@ from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
 from segmentgate.metrics.comparisons import Comparison, against_paired, independent
 from segmentgate.metrics.confusion import Floats, Subjects
+from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Level
-from segmentgate.metrics.model import Model
 from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.metrics.segments import list_segments, valid_cells, with_ids
 
@@ -29,8 +29,8 @@ class Measurements:
     counts: Counts
     classes: Classes
     segments: pl.DataFrame
-    model: Model
-    baseline: Model | None
+    model: Estimator
+    baseline: Estimator | None
 
     @classmethod
     def of(cls, counts: Counts, config: Config, earlier: Counts | None = None) -> "Measurements":
@@ -38,10 +38,10 @@ class Measurements:
         classes = find_classes(counts, config, earlier)
         segments = list_segments(config, counts, earlier)
 
-        def model(source: Counts, cells: pl.DataFrame, answer: str) -> Model:
+        def model(source: Counts, cells: pl.DataFrame, answer: str) -> Estimator:
             scores = with_ids(source.scores, segments, config).collect() if source.scores else _NO_SCORES
             ranking = Ranking(scores.filter(of_baseline=answer == "baseline"), segments.height)
-            return Model(cells, answer, classes, segments.height, ranking)
+            return Estimator(cells, answer, classes, np.zeros(segments.height, np.int64), ranking)
 
         cells = valid_cells(counts, segments, classes, config)
         baseline = model(counts, cells, "baseline") if config.paired else None

@@ -13,9 +13,9 @@ import polars as pl
 
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.confusion import Chosen, Floats, Subjects, Tally
+from segmentgate.metrics.estimator import Estimate, Estimator
 from segmentgate.metrics.intervals import RARE_CORRECTION, Interval, Level, OutlookAt
-from segmentgate.metrics.model import Estimate, Model
-from segmentgate.metrics.registry import Average, Formula, Matrix, Share
+from segmentgate.metrics.registry import Average, Formula, Matrix, OfCells, Share
 
 # The cell that a row has under the new model, and under the old.
 _JOINT = [(new, old) for cells in (("tp", "fn"), ("fp", "tn")) for new in cells for old in cells]
@@ -44,19 +44,18 @@ _Unseen = Callable[[Floats, Chosen, Floats | float], tuple[Floats, Floats]]
 
 
 def paired_outlook(
-    kind: str, new: Model, old: Model, subjects: Subjects, segment: Estimate, reference: Estimate
-) -> OutlookAt:
-    method = segment.metric.method(new.task)
-    if isinstance(method, Average):
-        pushes, unseen = _of_average(kind, new, old, subjects, segment)
-    else:
-        assert isinstance(method, Share | Formula)
-        agreed = pl.when(pl.col(new.answer) == pl.col(old.answer)).then(new.answer).otherwise(NO_CLASS)
-        both = Model(new.cells.with_columns(agreed=agreed), "agreed", new.classes, new.segments)
-        shared = both.tally(segment.metric, subjects)
-        joint = _Joint(*map(_joint, segment.tally[:3], reference.tally[:3], shared[:3]))
-        pushes = _of_matrices(kind, method, segment, reference, joint)
-        unseen = partial(_unseen_steps, kind, method, segment.tally, reference.tally, joint)
+    kind: str, new: Estimator, old: Estimator, subjects: Subjects, segment: Estimate, reference: Estimate
+) -> OutlookAt | None:
+    """None for a method whose statistic is not counted in pairs."""
+    match method := segment.metric.method(new.task):
+        case Average():
+            pushes, unseen = _of_average(kind, method, new, old, subjects, segment)
+        case Share() | Formula():
+            joint = _joint_sums(new, old, subjects, segment, reference)
+            pushes = _of_matrices(kind, method, segment, reference, joint)
+            unseen = partial(_unseen_steps, kind, method, segment.tally, reference.tally, joint)
+        case _:
+            return None
     centre = _contrast(kind, segment.value, reference.value)
 
     def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
@@ -89,9 +88,12 @@ def _reach(towards: _Push, away: _Push, unseen: Floats, level: Level) -> Floats:
     for _ in range(_HALVINGS):
         span = span / 2
         tried = beyond + span
-        beyond += span * (least + tried < z2 * (towards.variance / tried + away.variance / (least + tried + back)))
+        distance = least + tried
+        allowed = z2 * (towards.variance / tried + away.variance / (distance + back))
+        beyond += span * (distance < allowed)
     # A few heavy rows that push away are trusted too much, as few successes are by Wilson's interval.
-    reach = np.maximum(least + beyond + span, z2 * unseen) + np.maximum(away.step - unseen, 0) * RARE_CORRECTION
+    correction = np.maximum(away.step - unseen, 0) * RARE_CORRECTION
+    reach = np.maximum(least + beyond + span, z2 * unseen) + correction
     # Far out, the score interval is too narrow to convict by.
     return np.asarray(np.maximum(reach, np.sqrt(z2 * variance + (z2 * unseen) ** 2)) if level.exact else reach)
 
@@ -105,9 +107,9 @@ def _pushes(slopes: Floats, weight: Floats, squared: Floats, total: Callable[[Fl
 
 
 def _of_average(
-    kind: str, new: Model, old: Model, subjects: Subjects, segment: Estimate
+    kind: str, method: Average, new: Estimator, old: Estimator, subjects: Subjects, segment: Estimate
 ) -> tuple[list[_Push], _Unseen]:
-    first, second, cells = new.average(segment.metric), old.average(segment.metric), new.labelled
+    first, second, cells = new.average(segment.metric, method), old.average(segment.metric, method), new.labelled
     by_new, by_old = _contrast_slopes(kind, first.value, second.value)
     slopes = by_new[cells.ids] * first.slopes + by_old[cells.ids] * second.slopes
     pushes = _pushes(slopes, cells.sums[1], cells.sums[2], lambda part: cells.by_segment(cells.ids, part)[subjects.ids])
@@ -121,12 +123,19 @@ def _of_average(
     return pushes, unseen
 
 
-def _of_matrices(kind: str, method: Share | Formula, new: Estimate, old: Estimate, joint: _Joint) -> list[_Push]:
+def _of_matrices(kind: str, method: OfCells, new: Estimate, old: Estimate, joint: _Joint) -> list[_Push]:
     by_new, by_old = _contrast_slopes(kind, new.value, old.value)
     first, second = _slopes(method, new.tally), _slopes(method, old.tally)
     slopes = np.array([by_new * getattr(first, a) + by_old * getattr(second, b) for a, b in _JOINT])
     seen = joint.support > 0
     return _pushes(slopes, joint.weight * seen, joint.squared * seen, lambda part: part.sum(0))
+
+
+def _joint_sums(new: Estimator, old: Estimator, subjects: Subjects, segment: Estimate, reference: Estimate) -> _Joint:
+    agreed = pl.when(pl.col(new.answer) == pl.col(old.answer)).then(new.answer).otherwise(NO_CLASS)
+    both = Estimator(new.cells.with_columns(agreed=agreed), "agreed", new.classes, new.wholes)
+    shared = both.tally(segment.metric, subjects)
+    return _Joint(*map(_joint, segment.tally[:3], reference.tally[:3], shared[:3]))
 
 
 def _joint(new: Matrix, old: Matrix, both: Matrix) -> Floats:
@@ -137,7 +146,7 @@ def _joint(new: Matrix, old: Matrix, both: Matrix) -> Floats:
 
 def _unseen_steps(
     kind: str,
-    method: Share | Formula,
+    method: OfCells,
     new: Tally,
     old: Tally,
     joint: _Joint,
@@ -169,11 +178,12 @@ def _unseen_steps(
             # The move need not grow with the surplus, so a milder count is tried beside the corrected one.
             for rows in (weight / unit, weight / unit - RARE_CORRECTION):
                 fewest = rows**2 / (rows + z2 / 2 + np.sqrt(z2 * (rows + z2 / 4)))
-                moves.append(move(a, b, fewest * unit - weight) * (1 - lightest / unit) * _WITH_THE_REST / z2)
+                without_surplus = move(a, b, fewest * unit - weight)
+                moves.append(without_surplus * (1 - lightest / unit) * _WITH_THE_REST / z2)
     return np.fmax(-np.fmin.reduce(moves), 0), np.fmax(np.fmax.reduce(moves), 0)
 
 
-def _slopes(method: Share | Formula, tally: Tally) -> Matrix:
+def _slopes(method: OfCells, tally: Tally) -> Matrix:
     """How the value moves per unit of weight in each cell."""
     matrix = tally.weight
     nudge = 1e-4 * sum(tally.squared) / sum(matrix)

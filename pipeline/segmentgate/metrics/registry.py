@@ -5,7 +5,7 @@ Formulas use plain arithmetic on arrays, so that validating a config imports no 
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 
@@ -57,31 +57,84 @@ class Average:
 class Area:
     """An area under a curve of scores."""
 
+    statistic = "scores"
+
+
+OfCells = Share | Formula
+Method = OfCells | Average | Area
+WEIGHTLESS = "the rows that would count all have weight 0"
+# By the cells of a denominator: what no row is, in a binary task and for one class against the rest.
+_LACKS = {
+    frozenset({"tp", "fn"}): ("labelled positive", "labelled as that class"),
+    frozenset({"tp", "fp"}): ("predicted positive", "predicted as that class"),
+    frozenset({"tn", "fp"}): ("labelled negative", "labelled as another class"),
+    frozenset({"tn", "fn"}): ("predicted negative", "predicted as another class"),
+    frozenset({"tp", "fn", "fp"}): ("labelled or predicted positive", "labelled or predicted as that class"),
+}
+
 
 @dataclass(frozen=True)
 class Metric:
     name: str
-    meaning: str
-    binary: Share | Formula | Area | None
-    multiclass: Share | Average | None
+    plain_meaning: str
+    binary: Method | None
+    multiclass: Method | None
     counts_phrase: str = "{support} rows"
+    formula: str = ""
     per_class: bool = False
     higher_is_better: bool | None = True
-    lowest: float = 0
+    range: tuple[float, float] = (0, 1)
     uses_unlabeled: bool = False
+    uses_prediction: bool = True
     # Whether it looks good in a table that has lost one of its true classes.
     flattered_by_one_class: bool = False
+    # Why a segment that has rows has no value, where the method does not tell. `{}` qualifies the rows.
+    undefined_when: str = ""
 
-    def method(self, task: str) -> Share | Formula | Average | Area | None:
+    @property
+    def meaning(self) -> str:
+        return self.formula or self.plain_meaning
+
+    @property
+    def lowest(self) -> float:
+        return self.range[0]
+
+    @property
+    def highest(self) -> float:
+        return self.range[1]
+
+    def method(self, task: str) -> Method | None:
         return self.binary if task == "binary" else self.multiclass
+
+    def statistic(self, task: str) -> str:
+        """The name of the counted table that it is worked out from."""
+        return getattr(self.method(task), "statistic", "confusion")
+
+    def share(self, task: str) -> Share | None:
+        method = self.method(task)
+        return method if isinstance(method, Share) else None
 
     @property
     def needs_scores(self) -> bool:
-        return isinstance(self.binary, Area)
+        return self.statistic("binary") != "confusion"
+
+    @property
+    def follows_threshold(self) -> bool:
+        return self.uses_prediction and not self.needs_scores
+
+    def lack(self, task: str, weighted: bool) -> str:
+        """Why a segment that has rows has no value."""
+        weighed = " of weight above 0" if weighted else ""
+        if self.undefined_when:
+            return self.undefined_when.format(weighed)
+        if share := self.share(task):
+            words = _LACKS.get(frozenset({*share.part, *share.rest}))
+            return f"no row{weighed} is {words[task != 'binary']}" if words else WEIGHTLESS
+        return f"its rows{weighed} do not have both labels" if task == "binary" else WEIGHTLESS
 
 
-def _per_class(name: str, meaning: str, share: Share, phrase: str, **more: Any) -> Metric:
-    return Metric(name, meaning, share, share, phrase, per_class=True, **more)
+def _per_class(name: str, meaning: str, method: Method, phrase: str, formula: str = "", **more: Any) -> Metric:
+    return Metric(name, meaning, method, method, phrase, formula, per_class=True, **more)
 
 
 def _share(part: str, rest: str) -> Share:
@@ -90,6 +143,11 @@ def _share(part: str, rest: str) -> Share:
 
 def _f_score(beta: float) -> Share:
     return Share(("tp",), {"fn": beta**2 / (1 + beta**2), "fp": 1 / (1 + beta**2)})
+
+
+def _f_metric(name: str, meaning: str, beta: float, formula: str) -> Metric:
+    phrase = "{tp} found, {fn} missed, {fp} falsely flagged"
+    return _per_class(name, meaning, _f_score(beta), phrase, formula, flattered_by_one_class=True)
 
 
 def _or_zero(share: Share, matrix: Matrix) -> Any:
@@ -124,23 +182,58 @@ def _multiclass_mcc(right: Any, total: Any, chance: Any, actual: Any, predicted:
 
 _PRECISION, _RECALL, _F1 = _share("tp", "fp"), _share("tp", "fn"), _f_score(1)
 _SPECIFICITY, _ACCURACY = _share("tn", "fp"), _share("tp tn", "fp fn")
-_F_COUNTS = "{tp} found, {fn} missed, {fp} falsely flagged"
 _RIGHT = "{part} of {support} rows right"
 _RARER = "{support} rows in the rarer class"
 
 _METRICS = [
-    _per_class("precision", "tp / (tp + fp)", _PRECISION, "{part} of {support} predicted positives right"),
-    _per_class("recall", "tp / (tp + fn)", _RECALL, "{part} of {support} positives found"),
-    _per_class("f1", "2tp / (2tp + fn + fp)", _F1, _F_COUNTS),
-    _per_class("f2", "5tp / (5tp + 4fn + fp)", _f_score(2), _F_COUNTS),
-    _per_class("f0_5", "5tp / (5tp + fn + 4fp)", _f_score(0.5), _F_COUNTS),
-    _per_class("specificity", "tn / (tn + fp)", _SPECIFICITY, "{part} of {support} negatives cleared"),
-    _per_class("npv", "tn / (tn + fn)", _share("tn", "fn"), "{part} of {support} predicted negatives right"),
     _per_class(
-        "fpr", "fp / (fp + tn)", _share("fp", "tn"), "{part} of {support} negatives flagged", higher_is_better=False
+        "precision",
+        "the share of predicted positives that are right",
+        _PRECISION,
+        "{part} of {support} predicted positives right",
+        "tp / (tp + fp)",
+        flattered_by_one_class=True,
     ),
     _per_class(
-        "fnr", "fn / (fn + tp)", _share("fn", "tp"), "{part} of {support} positives missed", higher_is_better=False
+        "recall",
+        "the share of actual positives that the model finds",
+        _RECALL,
+        "{part} of {support} positives found",
+        "tp / (tp + fn)",
+    ),
+    _f_metric("f1", "the harmonic mean of precision and recall", 1, "2tp / (2tp + fn + fp)"),
+    _f_metric("f2", "a mean of precision and recall that favours recall", 2, "5tp / (5tp + 4fn + fp)"),
+    _f_metric("f0_5", "a mean of precision and recall that favours precision", 0.5, "5tp / (5tp + fn + 4fp)"),
+    _per_class(
+        "specificity",
+        "the share of actual negatives that the model clears",
+        _SPECIFICITY,
+        "{part} of {support} negatives cleared",
+        "tn / (tn + fp)",
+    ),
+    _per_class(
+        "npv",
+        "the share of predicted negatives that are right",
+        _share("tn", "fn"),
+        "{part} of {support} predicted negatives right",
+        "tn / (tn + fn)",
+        flattered_by_one_class=True,
+    ),
+    _per_class(
+        "fpr",
+        "the share of actual negatives that the model wrongly flags",
+        _share("fp", "tn"),
+        "{part} of {support} negatives flagged",
+        "fp / (fp + tn)",
+        higher_is_better=False,
+    ),
+    _per_class(
+        "fnr",
+        "the share of actual positives that the model misses",
+        _share("fn", "tp"),
+        "{part} of {support} positives missed",
+        "fn / (fn + tp)",
+        higher_is_better=False,
     ),
     _per_class(
         "selection_rate",
@@ -156,6 +249,7 @@ _METRICS = [
         _share("tp fn", "fp tn"),
         "{part} of {support} rows positive",
         higher_is_better=None,
+        uses_prediction=False,
     ),
     Metric("accuracy", "the share of rows predicted right", _ACCURACY, _ACCURACY, _RIGHT),
     Metric(
@@ -171,16 +265,26 @@ _METRICS = [
         Formula(_binary_mcc),
         Average(_mcc_terms, _multiclass_mcc),
         "support {support}",
-        lowest=-1,
+        range=(-1, 1),
+        undefined_when="the labels or the predictions of its rows{} lack a second class",
     ),
-    Metric("macro_precision", "the mean precision of the classes", None, _macro(_PRECISION)),
+    Metric(
+        "macro_precision", "the mean precision of the classes", None, _macro(_PRECISION), flattered_by_one_class=True
+    ),
     Metric("macro_recall", "the mean recall of the classes", None, _macro(_RECALL)),
-    Metric("macro_f1", "the mean F1 of the classes", None, _macro(_F1)),
-    Metric("weighted_precision", "the classes' precision, weighted by their labels", None, _weighted(_PRECISION)),
+    Metric("macro_f1", "the mean F1 of the classes", None, _macro(_F1), flattered_by_one_class=True),
+    Metric(
+        "weighted_precision",
+        "the classes' precision, weighted by their labels",
+        None,
+        _weighted(_PRECISION),
+        flattered_by_one_class=True,
+    ),
     Metric("weighted_recall", "the classes' recall, weighted by their labels: the accuracy", None, _ACCURACY, _RIGHT),
-    Metric("weighted_f1", "the classes' F1, weighted by their labels", None, _weighted(_F1)),
+    Metric(
+        "weighted_f1", "the classes' F1, weighted by their labels", None, _weighted(_F1), flattered_by_one_class=True
+    ),
     Metric("roc_auc", "the chance that a positive outscores a negative, a tie counting half", Area(), None, _RARER),
     Metric("average_precision", "the mean precision at each positive's score", Area(), None, _RARER),
 ]
-_FLATTERED = ("precision", "npv", "f1", "f2", "f0_5")
-METRICS = {metric.name: replace(metric, flattered_by_one_class=metric.name.endswith(_FLATTERED)) for metric in _METRICS}
+METRICS = {metric.name: metric for metric in _METRICS}

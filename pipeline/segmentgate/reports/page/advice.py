@@ -4,9 +4,10 @@ from typing import BinaryIO
 
 from segmentgate.advice.discover import Discovery
 from segmentgate.advice.tune import Tuning
+from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import segment_name
 from segmentgate.reports import advice
-from segmentgate.reports.page.panels import check_panels, plain_meaning
+from segmentgate.reports.page.panels import check_panels
 from segmentgate.reports.page.record import record
 from segmentgate.reports.page.rendering import render
 from segmentgate.reports.page.scales import Scale
@@ -39,7 +40,7 @@ def write_discover_page(discovery: Discovery, file: BinaryIO) -> None:
         discovery=discovery,
         headline=advice.discover_headline(discovery),
         scope=advice.discover_scope(discovery)[0],
-        meaning=plain_meaning(discovery.metric),
+        meaning=METRICS[discovery.metric].plain_meaning,
         names=[segment_name(weakness.segment) for weakness in found],
         scale=Scale.around(value for weakness in found for value in (weakness.low, weakness.high, weakness.rest)),
     )

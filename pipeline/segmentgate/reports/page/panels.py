@@ -97,11 +97,13 @@ def _panel(
     groups = [
         Group(part["segmentation"][0], part.to_dicts(), part["total"][0]) for part in rows.partition_by("segmentation")
     ]
-    meaning = f"{metric} is {plain_meaning(metric)}."
-    return Panel(title, rule, meaning, kind, tally, _scale(rows, kind), groups, total - rows.height)
+    meaning = f"{metric} is {METRICS[metric].plain_meaning}."
+    return Panel(
+        title, rule, meaning, kind, tally, _scale(rows, kind, METRICS[metric].highest), groups, total - rows.height
+    )
 
 
-def _scale(rows: pl.DataFrame, kind: str) -> Scale:
+def _scale(rows: pl.DataFrame, kind: str, highest: float) -> Scale:
     # A small segment's ratio can have an interval so long that it would squeeze the others into a dot.
     longest = 2 * pl.max_horizontal(pl.col("value", "min", "max").max(), 1)
     capped = rows.with_columns(pl.col("high").clip(upper_bound=longest))
@@ -110,24 +112,9 @@ def _scale(rows: pl.DataFrame, kind: str) -> Scale:
     lower, upper = pl.col("min").min(), pl.col("max").max()
     beyond = rows.select(
         pl.when((lower > 0) | (kind == "difference")).then(lower - lower.abs() * 1e-3 - 1e-6),
-        pl.when((upper < 1) | (kind != "value")).then(upper + upper.abs() * 1e-3 + 1e-6),
+        pl.when((upper < highest) | (kind != "value")).then(upper + upper.abs() * 1e-3 + 1e-6),
     )
     return Scale.around([*neutral, *beyond.row(0), *(value for name in _PLOTTED for value in capped[name])])
-
-
-def plain_meaning(metric: str) -> str:
-    """The registry gives these as formulas, which a reviewer should not have to know."""
-    return {
-        "precision": "the share of predicted positives that are right",
-        "recall": "the share of actual positives that the model finds",
-        "f1": "the harmonic mean of precision and recall",
-        "f2": "a mean of precision and recall that favours recall",
-        "f0_5": "a mean of precision and recall that favours precision",
-        "specificity": "the share of actual negatives that the model clears",
-        "npv": "the share of predicted negatives that are right",
-        "fpr": "the share of actual negatives that the model wrongly flags",
-        "fnr": "the share of actual positives that the model misses",
-    }.get(metric, METRICS[metric].meaning)
 
 
 def _rule(check: Check, result: Assessment) -> str:

@@ -17,11 +17,12 @@ from segmentgate.metrics.intervals import (
     Level,
     Outlook,
     Spread,
+    around,
     formula_interval,
     share_interval,
     spread_interval,
 )
-from segmentgate.metrics.registry import Area, Average, Formula, Metric, Share
+from segmentgate.metrics.registry import Area, Average, Formula, Metric, OfCells, Share
 
 # One misranked row moves an area by about this much of a whole step.
 _AREA_STEP = 0.5
@@ -42,22 +43,21 @@ class Estimate:
 
     def grown_interval(self, level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
         """With `growth` times the rows. The level and the growth are those of the chosen entries."""
-        low, high = self._interval(level, chosen, growth)
-        lowest, value = self.metric.lowest, self.value[chosen]
-        return np.clip(np.nan_to_num(low, nan=lowest), lowest, value), np.clip(np.nan_to_num(high, nan=1), value, 1)
+        return around(self.value[chosen], self._interval(level, chosen, growth), *self.metric.range)
 
     def outlook(self, level: Level) -> Outlook:
         return lambda chosen, growth: self.grown_interval(level.at(chosen), chosen, growth)
 
 
 @dataclass(frozen=True)
-class Model:
+class Estimator:
     """`cells` has a row per segment, label and answer; `answer` names the column that holds this model's."""
 
     cells: pl.DataFrame
     answer: str
     classes: Classes
-    segments: int
+    # For each segment, the one that is its whole table.
+    wholes: Integers
     ranking: Ranking | None = None
     _averages: dict[str, Averaged] = field(default_factory=dict, init=False)
 
@@ -66,10 +66,8 @@ class Model:
         return "binary" if self.classes.binary else "multiclass"
 
     @property
-    def _wholes(self) -> Integers:
-        """The whole table is segment 0. When thresholds are swept, the segments repeat for each."""
-        period = self.ranking.segments if self.ranking else self.segments
-        return np.arange(self.segments) // period * period
+    def segments(self) -> int:
+        return len(self.wholes)
 
     def _confusion(self, cells: pl.DataFrame) -> Confusion:
         # A multiclass task gets a spare class, for what is none of its own.
@@ -77,7 +75,7 @@ class Model:
         ids, labels, answers = (cells[name].to_numpy() for name in ("id", "label", self.answer))
         labels, answers = (np.where(numbers == NO_CLASS, spare, numbers) for numbers in (labels, answers))
         sums = [cells[name].cast(pl.Float64).to_numpy() for name in Sums._fields]
-        return Confusion(ids, labels, answers, sums, max(2, spare + 1), self._wholes)
+        return Confusion(ids, labels, answers, sums, max(2, spare + 1), self.wholes)
 
     @cached_property
     def labelled(self) -> Confusion:
@@ -90,40 +88,32 @@ class Model:
     def tally(self, metric: Metric, subjects: Subjects) -> Tally:
         return (self.with_unlabeled if metric.uses_unlabeled else self.labelled).tally(subjects)
 
-    def average(self, metric: Metric) -> Averaged:
-        assert isinstance(metric.multiclass, Average)
+    def average(self, metric: Metric, method: Average) -> Averaged:
         if metric.name not in self._averages:
-            self._averages[metric.name] = averaged(metric.multiclass, self.labelled)
+            self._averages[metric.name] = averaged(method, self.labelled)
         return self._averages[metric.name]
 
     def estimate(self, metric: Metric, subjects: Subjects) -> Estimate:
-        method, tally = metric.method(self.task), self.tally(metric, subjects)
-        if isinstance(method, Share):
-            return share_estimate(metric, method, tally)
+        """The one place where a metric's method becomes its value, its support and its interval."""
+        tally = self.tally(metric, subjects)
         rows = tally.support
         rarer_class = np.minimum(rows.tp + rows.fn, rows.fp + rows.tn)
-        if isinstance(method, Formula):
-            value = np.clip(method.value(tally.weight), metric.lowest, 1)
-            return Estimate(
-                metric, value, rarer_class, tally, lambda level, *at: formula_interval(method, tally.grown(*at), level)
-            )
-        every_value, spread = self._area(metric) if isinstance(method, Area) else self._average(metric)
-        value = np.clip(every_value[subjects.ids], metric.lowest, 1)
-
-        def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
-            return spread_interval(value[chosen], spread.grown(subjects.ids[chosen], growth), metric.lowest, level)
-
-        return Estimate(metric, value, rarer_class if isinstance(method, Area) else rows.tp + rows.fn, tally, interval)
-
-    def _average(self, metric: Metric) -> tuple[Floats, Spread]:
-        found = self.average(metric)
-        return found.value, found.spread
+        match method := metric.method(self.task):
+            case Share():
+                return share_estimate(metric, method, tally)
+            case Formula():
+                return _of_tally(metric, method, rarer_class, tally, formula_interval)
+            case Average():
+                found = self.average(metric, method)
+                return _of_spread(metric, found.value, found.spread, subjects.ids, rows.tp + rows.fn, tally)
+            case Area():
+                return _of_spread(metric, *self._area(metric), subjects.ids, rarer_class, tally)
+        raise ValueError(f"{metric.name} is not for a {self.task} task")
 
     def _area(self, metric: Metric) -> tuple[Floats, Spread]:
         assert self.ranking
-        # When thresholds are swept, the segments repeat for each, and their areas with them.
         columns = (self.ranking.areas[metric.name + part] for part in ("", "_variance", "_step", "_bias"))
-        value, variance, step, bias = (np.resize(column.to_numpy(), self.segments) for column in columns)
+        value, variance, step, bias = (column.to_numpy() for column in columns)
         tally = self.labelled.tally(Subjects(np.arange(self.segments), np.full(self.segments, POSITIVE)))
         heavy = heavy_step(metric.name, tally)
         return value, Spread(
@@ -132,5 +122,23 @@ class Model:
 
 
 def share_estimate(metric: Metric, share: Share, tally: Tally) -> Estimate:
-    value, support = share.value(tally.weight), share.total(tally.support)
-    return Estimate(metric, value, support, tally, lambda level, *at: share_interval(share, tally.grown(*at), level))
+    return _of_tally(metric, share, share.total(tally.support), tally, share_interval)
+
+
+def _of_tally(
+    metric: Metric, method: OfCells, support: Floats, tally: Tally, ends: Callable[..., Interval]
+) -> Estimate:
+    value = np.clip(method.value(tally.weight), *metric.range)
+    return Estimate(metric, value, support, tally, lambda level, *at: ends(method, tally.grown(*at), level))
+
+
+def _of_spread(
+    metric: Metric, values: Floats, spread: Spread, ids: Integers, support: Floats, tally: Tally
+) -> Estimate:
+    """`values` and `spread` have an entry for every segment."""
+    value = np.clip(values[ids], *metric.range)
+
+    def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+        return spread_interval(value[chosen], spread.grown(ids[chosen], growth), metric.range, level)
+
+    return Estimate(metric, value, support, tally, interval)
