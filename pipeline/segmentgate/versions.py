@@ -8,3 +8,7 @@ FORMAT_VERSION = 1
 
 def error_document(message: str) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "verdict": "error", "error": {"message": message}}
+
+
+# The key of our own metadata in a stored Parquet file.
+METADATA_KEY = "segmentgate"

@@ -12,7 +12,7 @@ from segmentgate.storage.folder import RUN_FILES
 from tests.storage.forks import Forks
 from tests.support import outcomes, strict_json
 
-WRITTEN = [name for name in RUN_FILES if name != "scores.parquet"]
+WRITTEN = [name for name in RUN_FILES if name not in ("scores.parquet", "losses.parquet")]
 RUN = ("run", "-q", "--run-id", "monday")
 
 

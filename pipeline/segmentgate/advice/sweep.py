@@ -8,8 +8,8 @@ import polars as pl
 
 from segmentgate.counting.columns import CONFUSION, NOT_POSITIVE, SUMS
 from segmentgate.counting.counts import Counts, summed
+from segmentgate.counting.ranks import rank
 from segmentgate.counting.spec import CountSpec
-from segmentgate.counting.values import rank
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.drafts import draft
 from segmentgate.gate.findings import margin

@@ -23,6 +23,8 @@ DOUBTS = (
     "positive_absent",
     "possible_overlap",
 )
+# Only the reading of rows can raise these. They are kept with the counts, so that `judge` raises them too.
+READING_DOUBTS = ("unread_files", "empty_days", "score_disagrees")
 
 
 class Acceptance(Section):

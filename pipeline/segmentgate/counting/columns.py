@@ -1,6 +1,7 @@
 """The columns of the tables that counting hands on. Each has a column of text for each segment column, too."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import polars as pl
 
@@ -25,6 +26,29 @@ SCORES = "scores"
 SCORE_KEYS = dict.fromkeys(("of_baseline", "positive"), pl.Boolean()) | dict.fromkeys(
     ("score", "lowest", "highest"), pl.Float64()
 )
+# The same, with `positive` for what was predicted. Only for the whole table, where a column holds the prediction.
+ORDERING = "ordering"
+
+# A row for each true class (`positive`) of the labelled rows and, where rows have weights, one more that is not
+# `weighted`. For each quantity q there are the sums `sum_q` of w q, `sum_q_by_squared` of w² q and `sum_q_squared` of
+# w² q². A baseline's scores add the same as `sum_baseline_q`, and `sum_q_paired` of w² times both models' q.
+# `sum_outside` and `sum_baseline_outside` count the scores outside 0 to 1, with which the other sums mean nothing.
+LOSSES = "losses"
+QUANTITIES = ("score", "squared_error", "log_loss")
+
+
+class Stored(NamedTuple):
+    """A statistic's file, and the key under which the metadata of counts.parquet lists its segmentations."""
+
+    file: str
+    listed_in: str
+
+
+STORED = {
+    CONFUSION: Stored("counts.parquet", "segmentations"),
+    SCORES: Stored("scores.parquet", "scored"),
+    LOSSES: Stored("losses.parquet", "with_losses"),
+}
 
 
 def key(column: str) -> str:

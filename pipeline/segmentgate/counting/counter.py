@@ -27,7 +27,8 @@ _WAITING_CELLS = 100_000
 class ChunkCounter(Protocol):
     """What an engine feeds. One that is `done` needs no more rows."""
 
-    done: bool
+    @property
+    def done(self) -> bool: ...
 
     def add(self, chunk: Chunk) -> None: ...
 

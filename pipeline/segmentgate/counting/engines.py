@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from segmentgate.counting.closer import count_with_scores
 from segmentgate.counting.conventions import settled
 from segmentgate.counting.counter import ChunkCounter, Pass, RowCounter
 from segmentgate.counting.counts import Counts
@@ -35,18 +36,18 @@ def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -
     if data is None and spec.on_spark and (found := read_with_spark(spec.source)):
         data, files = found
     if is_spark_frame(data):
-        counts = _statistics(spec, frame_pass(data, spec.wanted))
+        counts = _statistics(spec, frame_pass(data, spec.wanted), None)
         return Counted(counts, [file if file.path else InputFile(None, rows=counts.rows) for file in files], [], [])
     table = (
         open_table(spec.source, spec.wanted, partial(prune, spec)) if data is None else memory_table(data, spec.wanted)
     )
     progress(table.pruned_rows, table.rows)
     one_pass = pieces_pass(table.pieces) if spec.on_spark else partial(_pass_here, table, progress)
-    return _reconciled(settled(lambda: _statistics(spec, one_pass), table.pieces, spec), table)
+    return _reconciled(settled(lambda: _statistics(spec, one_pass, table.rows), table.pieces, spec), table)
 
 
-def _statistics(spec: CountSpec, one_pass: Pass) -> Counts:
-    return one_pass(partial(RowCounter, spec))
+def _statistics(spec: CountSpec, one_pass: Pass, rows: int | None) -> Counts:
+    return count_with_scores(spec, one_pass, rows) if spec.score_roles else one_pass(partial(RowCounter, spec))
 
 
 def _pass_here(table: Table, progress: Progress, new_counter: Callable[[], ChunkCounter]) -> Counts:

@@ -1,9 +1,14 @@
 """Group rows and add them up: one scan, however many group-bys."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
+
+from segmentgate.counting.columns import SUMS
+from segmentgate.counting.dense import grouped_densely, has_codes
+
+_BATCH_ROWS = 500_000
 
 
 @dataclass(frozen=True)
@@ -19,13 +24,29 @@ def grouped(rows: pl.LazyFrame, groups: Sequence[GroupBy], codes: Mapping[str, p
     schema = rows.collect_schema()
     texts = {name: width for name, width in codes.items() if schema.get(name) == pl.String}
     coded = rows.cast({name: pl.Categorical(pl.Categories.random(physical=width)) for name, width in texts.items()})
+    weighted = "weight" in schema
+    if weighted:
+        coded = coded.with_columns(support=pl.col("weight") > 0, squared=pl.col("weight") ** 2)
+    of_weights = SUMS[1:] if weighted else ()
+    groups = [replace(group, sums=(*group.sums, *of_weights)) for group in groups]
+    frames = _by_arrays(coded, groups) or _by_polars(coded, groups)
+    if weighted:
+        return [frame.cast({"support": pl.Int64}) for frame in frames]
+    as_weight = pl.col("rows").cast(pl.Float64)
+    return [frame.with_columns(support="rows", weight=as_weight, squared=as_weight) for frame in frames]
+
+
+def _by_polars(rows: pl.LazyFrame, groups: Sequence[GroupBy]) -> list[pl.DataFrame]:
     # Polars counts in UInt32, which sums of partial counts would overflow.
-    sums = {"rows": pl.len().cast(pl.Int64)}
-    if "weight" in schema:
-        weight = pl.col("weight")
-        sums |= {"support": (weight > 0).sum().cast(pl.Int64), "weight": weight.sum(), "squared": (weight**2).sum()}
-    queries = [coded.group_by(group.keys).agg(*(pl.sum(name) for name in group.sums), **sums) for group in groups]
-    if "weight" not in schema:
-        as_weight = pl.col("rows").cast(pl.Float64)
-        queries = [query.with_columns(support="rows", weight=as_weight, squared=as_weight) for query in queries]
-    return pl.collect_all(queries)
+    count = pl.len().cast(pl.Int64)
+    return pl.collect_all(rows.group_by(group.keys).agg(*map(pl.sum, group.sums), rows=count) for group in groups)
+
+
+def _by_arrays(rows: pl.LazyFrame, groups: Sequence[GroupBy]) -> list[pl.DataFrame] | None:
+    schema = rows.collect_schema()
+    if not all(has_codes(schema[name]) for group in groups for name in group.keys):
+        return None
+    used = dict.fromkeys(name for group in groups for name in (*group.keys, *group.sums))
+    batches = rows.select(*used).collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False)
+    totals = [(group.keys, {name: name for name in group.sums} | {"rows": None}) for group in groups]
+    return grouped_densely(batches, totals)

@@ -5,18 +5,20 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, NOT_POSITIVE, SCORE_OF, key
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, key
 from segmentgate.counting.parsing import parse_days, parse_numbers
+from segmentgate.counting.ranks import rank
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.values import (
     as_stored,
     as_text,
+    class_key,
+    class_keys,
     day_as_text,
     day_in_utc,
     each_distinct,
     is_text,
     period_start,
-    rank,
 )
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted
@@ -96,11 +98,20 @@ class RowExpressions:
                 )
             else:
                 columns["scored"] = columns[role].is_not_null()
+        if any(statistic.name == LOSSES for statistic in self.spec.statistics):
+            columns["positive"] = self._is_positive(columns["label"])
         if "weight" in roles:
             weight = self._numbers(roles["weight"])[0].cast(pl.Float64)
             columns["weighed"] = (weight.is_finite() & (weight >= 0)).fill_null(False)
             columns["weight"] = pl.when(columns["weighed"]).then(weight).otherwise(0.0)
         return columns
+
+    def _is_positive(self, label: pl.Expr) -> pl.Expr:
+        """The distinct labels are looked up first, so that no row's label need be written as text."""
+        labels = self.chunk.frame.select(label.unique().alias("label")).collect()
+        (wanted,) = class_keys([self.spec.positive])
+        positives = labels.filter(class_key(self.formatters["label"](pl.col("label"))) == wanted)["label"]
+        return label == pl.lit(positives).first() if len(positives) == 1 else label.is_in(positives.implode())
 
     def cells(self, grouped: pl.DataFrame) -> pl.DataFrame:
         """Grouped rows with their values as text, and the `fault` that makes them invalid. No other rule says that."""

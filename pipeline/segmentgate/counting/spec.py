@@ -7,7 +7,7 @@ from datetime import date
 from segmentgate.config.model import NOWHERE, Config
 from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.counting import statistics
-from segmentgate.counting.columns import SCORE_OF, SCORES
+from segmentgate.counting.columns import LOSSES, SCORE_OF, SCORES
 from segmentgate.counting.statistics import Statistic
 
 
@@ -25,6 +25,9 @@ class CountSpec:
     filter: Mapping[str, tuple[str | None, ...]]
     window: Window | None
     as_of: date
+    # The scores that must lie on the edge of a bin, and whether others will be chosen from among the edges.
+    cuts: tuple[float, ...]
+    places_thresholds: bool
     # For each column of text and each separator, the decimal marks and date orders that its values have excluded.
     ruled_out: dict[tuple[str, str | None], set[str]] = field(default_factory=dict, compare=False)
 
@@ -43,12 +46,25 @@ class CountSpec:
             filter=config.filter,
             window=config.window,
             as_of=as_of,
+            cuts=config.cuts,
+            places_thresholds=config.places_thresholds,
         )
 
     @property
     def segment_columns(self) -> list[str]:
         segmentations = (columns for statistic in self.statistics for columns in statistic.segmentations)
         return list(dict.fromkeys(column for columns in segmentations for column in columns))
+
+    @property
+    def score_roles(self) -> list[str]:
+        """Those of the scores that some statistic counts one by one."""
+        counted = any(statistic.name == SCORES for statistic in self.statistics)
+        return [role for role in SCORE_OF.values() if counted and role in self.roles]
+
+    def of_whole_table(self) -> "CountSpec":
+        """Only the confusion cells and the scores, and no segments."""
+        scores = (statistics.scores(role, self.positive, ((),)) for role in self.score_roles)
+        return replace(self, statistics=(statistics.confusion(((),)), *scores))
 
     def read_from(self, column: str) -> str:
         return self.derive[column].column if column in self.derive else column
@@ -57,10 +73,12 @@ class CountSpec:
 def _of_scores(config: Config) -> list[Statistic]:
     if "score" not in config.roles:
         return []
-    segmentations = tuple(config.segmentations)
-    optional = frozenset(segmentations) - {(), *config.needing(SCORES)}
-    roles = [role for role in SCORE_OF.values() if role in config.roles]
-    return [replace(statistics.scores(role, config.positive, segmentations), optional=optional) for role in roles]
+    roles, positive, segmentations = config.roles, config.positive, tuple(config.segmentations)
+    counted = [statistics.scores(role, positive, segmentations) for role in SCORE_OF.values() if role in roles]
+    counted += statistics.losses(roles, positive, segmentations)
+    counted += [statistics.ordering(positive)] if "prediction" in roles else []
+    unasked = {name: frozenset(segmentations) - {(), *config.needing(name)} for name in (SCORES, LOSSES)}
+    return [replace(each, optional=unasked.get(each.name, frozenset())) for each in counted]
 
 
 def _wanted(config: Config) -> dict[str, str]:

@@ -1,13 +1,15 @@
 """What can be counted. A statistic is counted by grouping rows and summing, and merged by stacking and summing."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, SCORES
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, LOSSES, ORDERING, QUANTITIES, SCORES
+from segmentgate.counting.ranks import rank
+from segmentgate.counting.scores import EXACT_ROWS
 from segmentgate.counting.values import class_key, class_keys, each_distinct
 
 
@@ -39,20 +41,84 @@ def confusion(segmentations: tuple[Segmentation, ...]) -> Statistic:
 
 
 def scores(role: str, positive: str, segmentations: tuple[Segmentation, ...]) -> Statistic:
-    """Each distinct score of the model (`score`) or of its baseline (`baseline_score`)."""
+    """Each distinct score of the model (`score`) or of its baseline (`baseline_score`), by true class."""
     own_key = {"score": pl.col(role).cast(pl.Float64)}
     finish = partial(_by_score, positive=positive, of_baseline=role != "score")
-    return Statistic(SCORES, segmentations, own_key, finish=finish, sizes={"score": 1_000_000})
+    return Statistic(SCORES, segmentations, own_key, finish=finish, sizes={"score": EXACT_ROWS})
 
 
-def _by_score(cells: pl.DataFrame, positive: str, of_baseline: bool) -> pl.DataFrame:
-    valid = by_true_class(cells, positive).with_columns(of_baseline=of_baseline)
+def ordering(positive: str) -> Statistic:
+    finish = partial(_by_score, positive=positive, of_baseline=False, role="prediction")
+    return replace(scores("score", positive, ((),)), name=ORDERING, finish=finish)
+
+
+def in_bins(statistic: Statistic, edges: Mapping[str, pl.Series]) -> Statistic:
+    """With the number of a score's bin as the key, in place of the score. `edges` goes by the score's role."""
+    if (score := statistic.keys.get("score")) is None:
+        return statistic
+    own = edges[score.meta.root_names()[0]]
+    return replace(statistic, keys={"bin": rank(score, own)}, sizes={"bin": len(own) + 1})
+
+
+def _by_score(cells: pl.DataFrame, positive: str, of_baseline: bool, role: str = "label") -> pl.DataFrame:
+    valid = _by_class(cells, role, positive).with_columns(of_baseline=of_baseline)
     return valid.with_columns(lowest="score", highest="score") if "score" in valid else valid
 
 
-def by_true_class(cells: pl.DataFrame, positive: str) -> pl.DataFrame:
-    """The valid cells, with `positive` in place of their classes."""
+def _by_class(cells: pl.DataFrame, role: str, positive: str) -> pl.DataFrame:
+    """The valid cells, with whether that role is `positive` in place of their classes."""
     (wanted,) = class_keys([positive])
     valid = cells.filter(pl.col("fault").is_null())
-    is_positive = each_distinct(valid["label"], lambda label: class_key(label) == wanted)
+    is_positive = each_distinct(valid[role], lambda text: class_key(text) == wanted)
     return valid.drop(*CLASS_COLUMNS, "fault").with_columns(positive=is_positive)
+
+
+def losses(roles: Collection[str], positive: str, segmentations: tuple[Segmentation, ...]) -> list[Statistic]:
+    """By weight and, where the rows have weights, also as if each weighed 1."""
+    by_rows = partial(_with_losses, positive=positive, weighted="weight" not in roles, by_rows=True)
+    statistics = [Statistic(LOSSES, segmentations, sums=_loss_sums(roles, None), finish=by_rows)]
+    if "weight" in roles:
+        by_weight = partial(_with_losses, positive=positive, weighted=True, by_rows=False)
+        statistics.append(Statistic(LOSSES, segmentations, sums=_loss_sums(roles, pl.col("weight")), finish=by_weight))
+    return statistics
+
+
+def _quantities(role: str) -> dict[str, pl.Expr]:
+    score = pl.col(role).cast(pl.Float64).clip(0, 1)
+    of_true_class = pl.when("positive").then(score).otherwise(1 - score)
+    # As in scikit-learn, a sure mistake costs what the score's own precision allows.
+    is_single = pl.dtype_of(role).matches(pl.selectors.by_dtype(pl.Float32))
+    least = pl.when(is_single).then(2.0**-23).otherwise(2.0**-52)
+    values = score, (1 - of_true_class) ** 2, -of_true_class.clip(least, 1 - least).log()
+    return dict(zip(QUANTITIES, values, strict=True))
+
+
+def _loss_sums(roles: Collection[str], weight: pl.Expr | None) -> dict[str, pl.Expr]:
+    def times(value: pl.Expr, power: int) -> pl.Expr:
+        return value if weight is None else value * weight**power
+
+    sums = {}
+    for role, prefix in (("score", "sum"), ("baseline_score", "sum_baseline")):
+        if role not in roles:
+            continue
+        outside = ~pl.col(role).is_between(0, 1)
+        sums[f"{prefix}_outside"] = outside if weight is None else outside & (weight > 0)
+        for name, value in _quantities(role).items():
+            sums |= {f"{prefix}_{name}": times(value, 1), f"{prefix}_{name}_squared": times(value * value, 2)}
+            if weight is not None:
+                sums[f"{prefix}_{name}_by_squared"] = times(value, 2)
+            if role != "score":
+                sums[f"sum_{name}_paired"] = times(value * _quantities("score")[name], 2)
+    return sums
+
+
+def _with_losses(cells: pl.DataFrame, positive: str, weighted: bool, by_rows: bool) -> pl.DataFrame:
+    labelled = _by_class(cells, "label", positive).drop_nulls("positive").with_columns(weighted=weighted)
+    if by_rows:
+        plain = [name for name in labelled.columns if name.startswith("sum_") and name.endswith(QUANTITIES)]
+        rows = pl.col("rows").cast(pl.Float64)
+        labelled = labelled.with_columns(
+            pl.col(plain).name.suffix("_by_squared"), support="rows", weight=rows, squared=rows
+        )
+    sums = sorted(name for name in labelled.columns if name.startswith("sum_"))
+    return labelled.select(pl.selectors.all() - pl.selectors.by_name(sums), pl.col(sums).cast(pl.Float64))

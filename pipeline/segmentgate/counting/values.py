@@ -107,13 +107,3 @@ def each_distinct(values: pl.Series, function: Callable[[pl.Expr], pl.Expr]) -> 
     distinct = values.unique().to_frame("value").with_columns(result=function(pl.col("value")))
     rows = values.to_frame("value").join(distinct, "value", "left", nulls_equal=True, maintain_order="left")
     return rows["result"].alias(values.name)
-
-
-def rank(number: pl.Expr, edges: pl.Series) -> pl.Expr:
-    """How many of the rising edges a number meets, in its own precision."""
-
-    def search(batch: pl.Series) -> pl.Series:
-        met = edges.cast(batch.dtype).search_sorted(batch, "right").cast(pl.UInt16)
-        return met.set(batch.is_null(), None) if batch.has_nulls() else met
-
-    return number.map_batches(search, pl.UInt16, is_elementwise=True)

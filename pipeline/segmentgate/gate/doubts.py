@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from segmentgate.config.model import Config
+from segmentgate.counting.columns import ORDERING
 from segmentgate.counting.values import class_key
 from segmentgate.gate.drafts import accepted
 from segmentgate.gate.notices import Notice
@@ -20,6 +21,8 @@ from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import as_yaml, decimal, plural, printable, quoted
 
 _NAMED = 3
+# Thresholds that differ between segments, or a few rules beside the model, turn fewer pairs round than this.
+_MOST_PAIRS_REVERSED = 0.1
 _MISSING = re.compile(r"n/?a|#n/a|<na>|nan|nat|null|none|nil|\\n|\?|-|missing|-100|-99+")
 _LISTED = re.compile(r".+\|.+|\[.*\]|\{.*\}|\(['\"].*\)")
 
@@ -33,6 +36,7 @@ def table_doubts(measured: Measurements) -> list[Notice]:
         *_merged_classes(measured),
         *_one_true_class(measured),
         *_reversed_score(measured),
+        *_score_disagrees(measured),
         *_unlabeled_segments(measured),
         *_baseline_rows(measured),
     ]
@@ -178,6 +182,24 @@ def _reversed_score(measured: Measurements) -> Iterator[Notice]:
                 f"{owner} ranks negatives above positives: its roc_auc is {decimal(area.value[0], 2)}. "
                 "Check that it is the score of the class `positive`.",
             )
+
+
+def _score_disagrees(measured: Measurements) -> Iterator[Notice]:
+    """Of the pairs of a row predicted positive and one that is not, in how many does the first score lower?"""
+    if ORDERING not in measured.counts.tables:
+        return
+    selected, others = (pl.col("rows").filter(positive=side).sum().cast(pl.Float64) for side in (True, False))
+    by_score = measured.counts.tables[ORDERING][()].group_by("score").agg(selected=selected, others=others)
+    selected, others = pl.col("selected"), pl.col("others")
+    lower = selected.cum_sum() - selected
+    share = by_score.sort("score").select((others * lower).sum() / (selected.sum() * others.sum())).item()
+    if share > _MOST_PAIRS_REVERSED:
+        yield Notice(
+            "score_disagrees",
+            f"The score does not order the predictions: in {share:.0%} of pairs, a row predicted "
+            f"{quoted([measured.classes.names[POSITIVE]])} scores lower than one that is not. "
+            "Check that it is the score of that class, and not the confidence in whichever was predicted.",
+        )
 
 
 def _unlabeled_segments(measured: Measurements) -> Iterator[Notice]:

@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import polars as pl
 
+from segmentgate.counting.columns import STORED
 from segmentgate.gate.assessment import Assessment
 from segmentgate.reports import tables
 from segmentgate.reports.document import encode
@@ -20,7 +21,7 @@ def result_files(result: Assessment, trends: pl.DataFrame | None = None) -> dict
     writers: dict[str, Callable[[Assessment, BinaryIO], object]] = {
         **{
             stored.file: partial(tables.write_statistic, name)
-            for name, stored in tables.STORED.items()
+            for name, stored in STORED.items()
             if result.measured.counts.tables.get(name)
         },
         "counts.parquet": tables.write_counts,

@@ -2,30 +2,17 @@
 
 import json
 from dataclasses import asdict
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import polars as pl
 
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, NOT_POSITIVE, SCORES, SUMS
+from segmentgate.config.doubts import READING_DOUBTS
+from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE, SCORES, STORED, SUMS
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.findings import GX_COLUMNS, PUBLIC_COLUMNS
 from segmentgate.metrics.segments import with_ids
 from segmentgate.phrases import printable
-from segmentgate.versions import FORMAT_VERSION
-
-METADATA_KEY = "segmentgate"
-# Doubts that only the reading of rows can raise. They are kept with the counts, so that `judge` raises them too.
-READING_NOTICES = ("unread_files", "empty_days")
-
-
-class Stored(NamedTuple):
-    """A statistic's file, and the key under which the metadata of counts.parquet lists its segmentations."""
-
-    file: str
-    listed_in: str
-
-
-STORED = {CONFUSION: Stored("counts.parquet", "segmentations"), SCORES: Stored("scores.parquet", "scored")}
+from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
 
 
 def _named(table: pl.DataFrame, result: Assessment) -> pl.DataFrame:
@@ -82,7 +69,7 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
         typed_columns=sorted(counts.typed_columns),
         origins=[asdict(origin) for origin in result.origins],
         notices=[
-            {"code": each.code, "message": each.message} for each in result.notices if each.code in READING_NOTICES
+            {"code": each.code, "message": each.message} for each in result.notices if each.code in READING_DOUBTS
         ],
     )
 
@@ -90,9 +77,12 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
 def write_statistic(name: str, result: Assessment, file: BinaryIO) -> None:
     table = with_ids(result.measured.counts.tables[name], result.segments, result.config)
     if name == SCORES:
-        table = table.drop_nulls("positive")
+        # Only a threshold chosen by the share of rows that it selects needs the unlabeled rows' scores.
+        table = table if result.config.places_thresholds else table.drop_nulls("positive")
         table = table.select("id", "of_baseline", "positive", "score", *SUMS[1:], "rows", "lowest", "highest")
-    order = [column for column in ("id", "of_baseline", "positive", "score") if column in table.collect_schema()]
+    order = [
+        column for column in ("id", "of_baseline", "weighted", "positive", "score") if column in table.collect_schema()
+    ]
     _write(
         _named(table.sort(order, descending=[column == "score" for column in order]).collect(), result), result, file
     )

@@ -30,6 +30,7 @@ RUN_FILES = (
     "metrics.csv",
     "findings.parquet",
     "metrics.parquet",
+    "losses.parquet",
     "scores.parquet",
     "counts.parquet",
 )

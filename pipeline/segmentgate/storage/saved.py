@@ -12,9 +12,10 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
+from segmentgate.config.doubts import READING_DOUBTS
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, NOT_POSITIVE, SCORE_OF, SCORES, keys
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, NOT_POSITIVE, SCORE_OF, SCORES, STORED, keys
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.scores import EXACT_ROWS
 from segmentgate.counting.values import class_key, class_keys
@@ -22,10 +23,9 @@ from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.phrases import quoted, segmentation_name
-from segmentgate.reports.tables import METADATA_KEY, READING_NOTICES, STORED
 from segmentgate.sources.table import POLARS_ERRORS, InputFile
 from segmentgate.storage.folder import run_folder
-from segmentgate.versions import FORMAT_VERSION
+from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
 
 _ERROR_REPORT = re.compile(rb'\{\s*"format_version": ?\d+,\s*"verdict": ?"error"')
 _TAIL_BYTES = 1 << 17
@@ -116,7 +116,7 @@ class SavedRun:
         # What `judge` stored names its runs already.
         counted_here = any(origin.started_at == run["started_at"] for origin in self.origins)
         lead = f"In the run {quoted([run['id']])}: " if counted_here else ""
-        return [Notice(each["code"], lead + each["message"]) for each in stored if each["code"] in READING_NOTICES]
+        return [Notice(each["code"], lead + each["message"]) for each in stored if each["code"] in READING_DOUBTS]
 
     def source_of(self, columns: Segmentation, statistic: str = CONFUSION) -> Segmentation | None:
         """The coarsest segmentation with that statistic saved that rolls up to these columns."""

@@ -1,0 +1,109 @@
+"""Scores by bins: choosing the edges from a sample, and saying for certain how far off an area can be."""
+
+from dataclasses import replace
+from math import gcd
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from segmentgate.counting.counter import RowCounter, naming_damage
+from segmentgate.counting.counts import Counts
+from segmentgate.counting.scores import EXACT_ROWS, EXACT_SCORES, curves
+from segmentgate.counting.spec import CountSpec
+from segmentgate.sources.table import Chunk, raw
+
+Floats = NDArray[np.float64]
+# Bins for each class: enough for the areas, and enough to place a threshold.
+QUANTILES, FINE_QUANTILES = 1_024, 4_096
+_ENOUGH_KEPT = 10_000
+# Quantiles are read off this many rows apart and filled in between, since closer ones are mostly noise.
+_ROWS_TO_AN_ANCHOR = 16
+# Precision changes fastest among the top scores, so there each bin holds only this much more than those above it.
+_TOP_GROWTH = 1.03
+
+
+class Sampler:
+    """The whole table's scores in evenly spaced rows of its first chunks. `rows_by_file` tells how many it saw."""
+
+    def __init__(self, spec: CountSpec) -> None:
+        self.counter = RowCounter(spec.of_whole_table())
+        filtered = (*map(spec.read_from, spec.filter), *([spec.window.column] if spec.window else ()))
+        self.columns = list(dict.fromkeys(map(raw, (*spec.roles.values(), *filtered))))
+        self.seen = 0
+
+    @property
+    def done(self) -> bool:
+        return self.seen > EXACT_ROWS and self.counter.rows_by_file.total() - self.counter.filtered >= _ENOUGH_KEPT
+
+    def add(self, chunk: Chunk) -> None:
+        step = max(chunk.rows // EXACT_ROWS, 1)
+        while gcd(step, 2 * 3 * 5 * 7) > 1:  # Or rows that take turns would show only one kind.
+            step += 1
+        with naming_damage(chunk):
+            rows = chunk.frame.select(self.columns).gather_every(step).collect()
+        self.counter.add(Chunk(rows.lazy(), {next(iter(chunk.rows_by_file)): rows.height}, chunk.separator))
+        self.seen += chunk.rows
+
+    def counts(self) -> Counts:
+        return replace(self.counter.counts(), rows_by_file={None: self.seen})
+
+
+def choose_edges(scores: pl.DataFrame, quantiles: int, cuts: tuple[float, ...]) -> pl.Series:
+    """Each class's quantiles, by rows and by weight. A common score gets a bin of its own, and each cut an edge."""
+    finite = scores.filter(pl.col("score").is_finite()).sort("score")
+    alone = [np.array(cuts, np.float32).astype(float)]  # A Float32 column holds 0.7 as a little less.
+    edges = [np.array(cuts, float)]
+    for listed in finite.partition_by("positive"):
+        values, rows = listed["score"].to_numpy(), listed["rows"].to_numpy()
+        few = listed.height <= EXACT_SCORES
+        for mass in (rows, listed["weight"].to_numpy()):
+            if total := mass.sum():
+                edges.append(_quantiles(values, mass / total, int(rows.sum()), quantiles))
+                alone.append(values[(rows > 1) & few | (mass > total / quantiles)])
+    tied = np.concatenate(alone)
+    every = np.unique(np.concatenate([*edges, tied, np.nextafter(tied, np.inf)]) + 0.0)
+    return pl.Series(every[np.isfinite(every)])
+
+
+def _quantiles(values: Floats, shares: Floats, rows: int, count: int) -> Floats:
+    """Evenly spaced, and closer together at the top."""
+    below = shares.cumsum() - shares / 2
+    tail = 2.0 ** np.arange(-1, np.log2(min(rows, _ROWS_TO_AN_ANCHOR * 8))) / rows
+    middle = np.linspace(0, 1, min(rows // _ROWS_TO_AN_ANCHOR, count) + 2)
+    anchors = np.unique(np.concatenate([tail, middle, 1 - tail]))
+    top = _TOP_GROWTH ** -np.arange(np.log(10 * rows) / np.log(_TOP_GROWTH))
+    wanted = np.concatenate([np.linspace(0, 1, count + 1), 1 - top[top * (_TOP_GROWTH - 1) < 1 / count]])
+    return np.asarray(np.interp(wanted, anchors, np.interp(anchors, below, values)))
+
+
+def with_ranges(binned: pl.DataFrame, edges: dict[str, pl.Series]) -> pl.DataFrame:
+    """Each bin's number becomes the range of scores that it holds. Its middle stands for them."""
+    parts = []
+    for role, own in edges.items():
+        lowest = np.concatenate([[-np.inf], own.to_numpy()])
+        highest = np.concatenate([np.nextafter(own.to_numpy(), -np.inf), [np.inf]])
+        with np.errstate(invalid="ignore"):
+            middle = np.where(lowest == highest, lowest, lowest / 2 + highest / 2)
+        middle[0], middle[-1] = (highest[0], lowest[-1]) if len(own) else (0, 0)
+        ranges = pl.DataFrame({"score": middle, "lowest": lowest, "highest": highest})
+        rows = binned.filter(of_baseline=role != "score")
+        parts.append(rows.drop("bin").hstack(ranges[rows["bin"]]))
+    return pl.concat(parts)
+
+
+def error_bounds(scores: pl.DataFrame) -> pl.DataFrame:
+    """By `id`, the most by which either area can differ from that of the scores themselves.
+
+    Only the order inside a bin is unknown. For roc_auc that is half the share of the pairs that lie in one bin. For
+    average precision, a bin's positives at best come first and tie, and at worst come last, one by one.
+    """
+    positive, negative, tp, fp = map(pl.col, ("positive_weight", "negative_weight", "tp", "fp"))
+    best = tp / (tp + fp - negative)
+    worst = 1 - (fp / positive * (positive / (tp - positive + fp)).log1p()).fill_nan(0)
+    off = pl.max_horizontal(best - pl.col("precision"), pl.col("precision") - worst)
+    unsure = pl.col("ranged") & (positive > 0)
+    roc_auc = (positive * negative).filter(unsure).sum() / (2 * positive.sum() * negative.sum())
+    average_precision = (positive * off).filter(unsure).sum() / positive.sum()
+    bound = pl.max_horizontal(roc_auc.fill_nan(0), average_precision.fill_nan(0))
+    return curves(scores).group_by("id").agg(bound=bound)

@@ -1,0 +1,190 @@
+"""Counting with scores in bins, and a closer look at the segments that the bins do not settle."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import polars as pl
+
+from segmentgate.config.fields import Segmentation
+from segmentgate.counting import statistics
+from segmentgate.counting.bins import FINE_QUANTILES, QUANTILES, Sampler, choose_edges, error_bounds, with_ranges
+from segmentgate.counting.columns import SCORES, keys
+from segmentgate.counting.counter import Pass, RowCounter, empty_table, naming_damage
+from segmentgate.counting.counts import Counts, Tables, summed
+from segmentgate.counting.grouping import GroupBy, grouped
+from segmentgate.counting.ranks import rank
+from segmentgate.counting.rows import OUTCOME, RowExpressions
+from segmentgate.counting.scores import EXACT_ROWS, EXACT_SCORES
+from segmentgate.counting.spec import CountSpec
+from segmentgate.errors import InputError
+from segmentgate.sources.table import Chunk
+
+# The most by which an area may be off, and the most of a class that a bin may hold where a threshold is to be placed.
+TOLERANCE = 0.001
+_FIRST_BATCH_ROWS, _BATCH_ROWS = 50_000, 2_000_000
+
+Edges = dict[str, pl.Series]
+# By segmentation: the segments' values, `of_baseline` and `needed`. The others are wanted only if they have few scores.
+Wanted = Mapping[Segmentation, pl.DataFrame]
+
+
+def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Counts:
+    """A small table has each score counted by itself. `rows` is its size, where that is known."""
+    sample = None if rows is not None and rows <= EXACT_ROWS else one_pass(partial(Sampler, spec))
+    if sample is None or sum(sample.rows_by_file.values()) <= EXACT_ROWS:
+        return one_pass(partial(RowCounter, spec))
+    edges = _edges(sample.scores[()], spec)
+    counts = _binned(spec, edges, one_pass)
+    if _too_coarse(counts.scores[()], spec):  # The sample misled, as the head of a sorted file does.
+        whole: Wanted = {(): counts.scores[()].select(pl.col("of_baseline").unique(), needed=True)}
+        edges = _edges(one_pass(partial(CloserLook, spec, edges, whole)).scores[()].drop("bin"), spec)
+        counts = _binned(spec, edges, one_pass)
+    small = counts.cells[()]["rows"].sum() <= EXACT_ROWS
+    unsettled = {columns: _unsettled(table, columns, small) for columns, table in counts.scores.items()}
+    if not (wanted := {columns: segments for columns, segments in unsettled.items() if segments.height}):
+        return counts
+    closer = one_pass(partial(CloserLook, spec, edges, wanted)).scores
+    refined = {
+        columns: _refined(counts.scores[columns], closer[columns], wanted[columns], columns) for columns in wanted
+    }
+    return replace(counts, tables={**counts.tables, SCORES: {**counts.scores, **refined}})
+
+
+def _edges(scores: pl.DataFrame, spec: CountSpec) -> Edges:
+    quantiles = FINE_QUANTILES if spec.places_thresholds else QUANTILES
+    return {
+        role: choose_edges(scores.filter(of_baseline=role != "score"), quantiles, spec.cuts)
+        for role in spec.score_roles
+    }
+
+
+def _binned(spec: CountSpec, edges: Edges, one_pass: Pass) -> Counts:
+    in_bins = tuple(statistics.in_bins(statistic, edges) for statistic in spec.statistics)
+    counts = one_pass(partial(RowCounter, replace(spec, statistics=in_bins)))
+    tables: dict[str, Tables] = {
+        name: {columns: with_ranges(table, edges) if "bin" in table else table for columns, table in each.items()}
+        for name, each in counts.tables.items()
+    }
+    return replace(counts, tables=tables)
+
+
+def _too_coarse(whole: pl.DataFrame, spec: CountSpec) -> bool:
+    if (error_bounds(whole.with_columns(id="of_baseline"))["bound"] > TOLERANCE).any():
+        return True
+    share = (pl.col(name) / pl.col(name).sum().over("of_baseline", "positive") for name in ("rows", "weight"))
+    # A bin that holds one row cannot be split.
+    divisible = (pl.col("lowest") < pl.col("highest")) & (pl.col("rows") > 1)
+    crowded = divisible & (pl.max_horizontal(share).fill_nan(0) > TOLERANCE)
+    return spec.places_thresholds and bool(whole.select(crowded.any()).item())
+
+
+def _unsettled(scores: pl.DataFrame, columns: Segmentation, small: bool) -> pl.DataFrame:
+    """The segments with a range of scores in some bin. It is too wide, or else their scores may be few."""
+    owners = [*keys(columns), "of_baseline"]
+    segments = scores.filter(pl.col("lowest") < pl.col("highest")).select(owners).unique().with_row_index("id")
+    bounds = error_bounds(scores.join(segments, owners, nulls_equal=True))
+    needed = (pl.col("bound") > TOLERANCE).fill_null(False) | small
+    return segments.join(bounds, "id", "left").select(*owners, needed=needed)
+
+
+def _refined(binned: pl.DataFrame, closer: pl.DataFrame, wanted: pl.DataFrame, columns: Segmentation) -> pl.DataFrame:
+    """The closer look stands where it saw all of a segment's rows."""
+    owners = [*keys(columns), "of_baseline"]
+    before, after = (table.group_by(owners).agg(pl.sum("rows")) for table in (binned, closer))
+    whole = after.join(before, [*owners, "rows"], "semi", nulls_equal=True)
+    if wanted.filter("needed").join(whole, owners, "anti", nulls_equal=True).height:
+        raise InputError("the input gave other rows when it was read again. Check that nothing is writing to it.")
+    kept = binned.join(whole, owners, "anti", nulls_equal=True)
+    return pl.concat([kept, closer.join(whole, owners, "semi", nulls_equal=True).select(binned.columns)])
+
+
+@dataclass
+class _Look:
+    """One model's scores in some segments of one segmentation."""
+
+    statistic: statistics.Statistic
+    wanted: pl.DataFrame
+    frames: list[pl.DataFrame] = field(init=False)
+
+    def __post_init__(self) -> None:
+        (self.columns,) = self.statistic.segmentations
+        self.frames = [empty_table(self.statistic, self.columns)]
+
+    def add(self, batch: pl.DataFrame, expressions: RowExpressions) -> None:
+        names = keys(self.columns)
+        rows = batch.lazy()
+        if names:
+            values = batch.select(names).unique()
+            texts = values.select(expressions.formatters[name](pl.col(name)).alias(name) for name in names)
+            chosen = texts.with_row_index().join(self.wanted, names, "semi", nulls_equal=True)["index"]
+            rows = rows.join(values[chosen].lazy(), names, "semi", nulls_equal=True)
+        group = GroupBy((*names, *(name for name in OUTCOME if name in batch), *self.statistic.keys))
+        (frame,) = grouped(rows.with_columns(**self.statistic.keys), [group], {})
+        self.frames.append(self.statistic.finish(expressions.cells(frame)))
+        if sum(frame.height for frame in self.frames[1:]) >= self.frames[0].height:
+            self.frames = [self._without_the_many(self.table())]
+
+    def table(self) -> pl.DataFrame:
+        return summed(pl.concat(self.frames, how="diagonal"), self.columns)
+
+    def _without_the_many(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Give up each segment that has shown too many distinct scores, unless it is needed all the same."""
+        owners = [*keys(self.columns), "of_baseline"]
+        is_pooled = (pl.col("lowest") < pl.col("highest")).any()
+        lists = (
+            table.drop_nulls("positive").group_by(*owners, "positive").agg(many=(pl.len() > EXACT_SCORES) | is_pooled)
+        )
+        dropped = self.wanted.filter(~pl.col("needed")).join(lists.filter("many"), owners, "semi", nulls_equal=True)
+        self.wanted = self.wanted.join(dropped, owners, "anti", nulls_equal=True)
+        return table.join(dropped, owners, "anti", nulls_equal=True)
+
+
+class CloserLook:
+    """Counts the wanted segments' distinct scores, and stops reading once each has shown that it has too many.
+
+    A long list is pooled by rank, but never across an edge, so a threshold on an edge still gives exact counts.
+    """
+
+    def __init__(self, spec: CountSpec, edges: Edges, wanted: Wanted) -> None:
+        self.spec = spec
+        self.looks = []
+        for columns, segments in wanted.items():
+            for role in spec.score_roles:
+                each = statistics.scores(role, spec.positive, (columns,))
+                within_bins = {**each.keys, "bin": rank(each.keys["score"], edges[role])}
+                self.looks.append(_Look(replace(each, keys=within_bins), segments.filter(of_baseline=role != "score")))
+        self.seen = 0
+
+    @property
+    def done(self) -> bool:
+        return not any(look.wanted.height for look in self.looks)
+
+    def add(self, chunk: Chunk) -> None:
+        with naming_damage(chunk):
+            expressions = RowExpressions(self.spec, chunk)
+            kept, _ = expressions.selection()
+            for batch in self._batches(chunk.frame.filter(kept).select(**expressions.columns())):
+                for look in self.looks:
+                    if look.wanted.height:
+                        look.add(batch, expressions)
+                if self.done:
+                    break
+
+    def _batches(self, rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+        """They double in size, since most segments show their many scores early."""
+        waiting: list[pl.DataFrame] = []
+        for batch in rows.collect_batches(chunk_size=_FIRST_BATCH_ROWS):
+            waiting.append(batch)
+            if (size := sum(each.height for each in waiting)) >= min(self.seen, _BATCH_ROWS):
+                self.seen += size
+                yield pl.concat(waiting)
+                waiting = []
+        if waiting:
+            yield pl.concat(waiting)
+
+    def counts(self) -> Counts:
+        tables: dict[Segmentation, list[pl.DataFrame]] = {}
+        for look in self.looks:
+            tables.setdefault(look.columns, []).append(look.table())
+        return Counts({SCORES: {columns: pl.concat(frames) for columns, frames in tables.items()}})
