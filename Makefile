@@ -5,7 +5,7 @@ FLOORS ?= .venv/floors
 # The tests that lean hardest on the libraries, and the tools that they need.
 FLOOR_TESTS := tests/config tests/sources/test_parquet.py tests/sources/test_memory.py tests/sources/test_delta.py \
 	tests/gate/test_expectations.py tests/metrics/test_intervals.py tests/storage/test_folder.py \
-	tests/reports/test_schema.py tests/cli/test_mistakes.py tests/test_api.py
+	tests/reports/test_schema.py tests/reports/test_page_content.py tests/cli/test_mistakes.py tests/test_api.py
 FLOOR_TOOLS := duckdb hypothesis jsonschema markdown-it-py pytest pytest-xdist scikit-learn statsmodels
 
 .PHONY: run test floors lint bench docs spark

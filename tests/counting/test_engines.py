@@ -203,6 +203,7 @@ class TestConnect(OwnConnectors):
             from pyspark.sql import SparkSession
 
             patch.setenv("SPARK_REMOTE", address)
+            patch.setenv("SPARK_CONNECT_MODE_ENABLED", "1")  # PySpark would set it, and leave it to later tests.
             started = SparkSession.Builder().getOrCreate()  # The shared builder remembers an earlier master.
             assert type(started).__module__ == "pyspark.sql.connect.session"
             yield started
