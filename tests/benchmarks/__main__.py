@@ -7,7 +7,7 @@ import platform
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from tests.benchmarks import coverage, discovery, false_alarms, history, speed
+from tests.benchmarks import coverage, discovery, doubts, false_alarms, history, speed, worst_cases
 from tests.benchmarks.tables import FOLDER
 from tests.support import ROOT
 
@@ -16,6 +16,10 @@ def statistics():
     print("\n| interval | support 30 | 100 | 1,000 |\n|---|--:|--:|--:|")
     for title, shares in coverage.table():
         print(f"| {title} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
+    worst_cases.report()
+    print("\n| healthy tables | runs that raise a doubt |\n|---|--:|")
+    for case in doubts.CASES:
+        print(f"| {case} | {doubts.runs_in_doubt(case, doubts.RUNS):.1%} |", flush=True)
     print("\n| every segment has | runs that fail | drops caught |\n|---|--:|--:|")
     for case in false_alarms.CASES:
         print(f"| {case} | {false_alarms.failed_runs(case, 1000):.1%} | {false_alarms.caught_drops(case, 1000):.1%} |")

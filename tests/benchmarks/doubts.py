@@ -13,6 +13,7 @@ from segmentgate.gate.doubts import finding_doubts, table_doubts
 from segmentgate.gate.drafts import draft
 from segmentgate.metrics.measurements import Measurements
 
+RUNS = 500
 SEGMENTS = 200
 UNLABELED = 0.01
 # The recall of every segment and `max_unlabeled`. The floor is 0.8, and 1% of the labels are missing.

@@ -1,9 +1,11 @@
 """A year of daily runs: pooling them, running behind them, and the size of an entry."""
 
+import json
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import date, timedelta
 from functools import partial
+from io import BytesIO
 
 import numpy as np
 import polars as pl
@@ -11,7 +13,7 @@ import polars as pl
 from segmentgate.config.load import Settings
 from segmentgate.gate.origin import Origin
 from segmentgate.reports.document import encode, report
-from segmentgate.reports.tables import write_counts, write_metrics
+from segmentgate.reports.tables import METADATA_KEY, write_counts, write_metrics
 from segmentgate.runs import Run
 from segmentgate.sources.table import SKIPPED, InputFile
 from segmentgate.stages import assess_rows
@@ -42,32 +44,43 @@ def table(days):
 def entries(path, count):
     """One real result, stored as each day's run would store it over a table that keeps a year of 28 files a day.
 
-    Counting every day anew would take longer than all the rest of the benchmark.
+    Counting and wording every day anew would take longer than all the rest, so the first entry is copied and patched.
     """
     config = Settings.from_mapping({"input": str(path), "checks": CHECKS} | DAILY).validated()
-    result = assess_rows(config, Run.start(as_of=FIRST))
-    older, folders = [], []
+    result = assess_rows(config, Run.start(str(FIRST), FIRST))
+    document, stored = encode(report(result)), {}
+    for name, write in (("counts.parquet", write_counts), ("metrics.parquet", write_metrics)):
+        write(result, file := BytesIO())
+        stored[name] = pl.read_parquet(file.getvalue()), pl.read_parquet_metadata(file.getvalue())
     for offset in range(count):
         day = FIRST + timedelta(offset)
-        run = Run.start(str(day), day)
-        files = [InputFile(f"/data/day={day}/{n}.parquet", 1000, str(day), FILE_ROWS) for n in range(FILES_A_DAY)]
-        skipped = len(older) * FILE_ROWS
-        rows = replace(result.rows, read=result.rows.counted + skipped, filtered=skipped)
-        daily = replace(result, run=run, rows=rows, origins=[Origin.of(run, config, files + older)])
-        folders.append(PLACE / "entries" / run.id)
-        folders[-1].mkdir(parents=True)
-        for name, write in (("counts.parquet", write_counts), ("metrics.parquet", write_metrics)):
-            with (folders[-1] / name).open("wb") as file:
-                write(daily, file)
-        (folders[-1] / "report.json").write_bytes(encode(report(daily)))
-        older = [*older, *(replace(file, fingerprint=SKIPPED) for file in files)][-364 * FILES_A_DAY :]
-    return folders
+        run = replace(result.run, id=str(day), as_of=day)
+        files = files_of(day)
+        read = sum(file.rows for file in files)
+        rows = replace(result.rows, read=read, filtered=read - result.rows.counted)
+        patch = {"run": run.about(), "rows": asdict(rows), "origins": [asdict(Origin.of(run, config, files))]}
+        folder = PLACE / "entries" / run.id
+        folder.mkdir(parents=True)
+        for name, (frame, metadata) in stored.items():
+            own = {key: patch.get(key, value) for key, value in json.loads(metadata[METADATA_KEY]).items()}
+            stamped = frame.with_columns(run_id=pl.lit(run.id), as_of=pl.lit(day))
+            stamped.write_parquet(folder / name, metadata={METADATA_KEY: json.dumps(own)})
+        (folder / "report.json").write_bytes(document.replace(str(FIRST).encode(), run.id.encode()))
+        yield folder
+
+
+def files_of(day):
+    """The day's own, and one for each earlier day that stands for its skipped partition."""
+    own = [InputFile(f"/data/day={day}/{n}.parquet", 1000, str(day), FILE_ROWS) for n in range(FILES_A_DAY)]
+    earlier = (day - timedelta(age) for age in range(1, min((day - FIRST).days, 364) + 1))
+    size, rows = 1000 * FILES_A_DAY, FILE_ROWS * FILES_A_DAY
+    return own + [InputFile(f"/data/day={old}/0.parquet", size, str(old), rows, SKIPPED) for old in earlier]
 
 
 def history(rounds):
     shutil.rmtree(PLACE, ignore_errors=True)
     short, long = table(10), table(365)
-    folders = entries(short, 1000)
+    folders = list(entries(short, 1000))
     gate = partial(command, **DAILY)
 
     year, quarter = in_turn(*(gate(short, "judge", *folders[:days]) for days in (365, 91)), rounds=rounds)

@@ -63,7 +63,9 @@ def whole(rounds):
     ours, peer = in_turn(ours, peer, rounds=rounds)
     row("`run`, 100M rows / a DuckDB `GROUPING SETS` script", ours.seconds, peer.seconds, 0.5)
     row("its peak memory / 1 GB", ours.megabytes, 1000, 1, "MB")
-    (billion,) = in_turn(command(tables.linked(100 * MILLION, 10)), rounds=1)
+    (billion,) = in_turn(command(tables.repeated(100 * MILLION, 10)), rounds=1)
+    counted = json.loads((FOLDER / "output" / "report.json").read_bytes())["rows"]["counted"]
+    hold(counted == 1_000 * MILLION, "the rows written")
     row("`run`, 1B rows / 100M rows", billion.seconds, ours.seconds, 10)
     row("its peak memory / that at 100M rows", billion.megabytes, ours.megabytes, 1.3, "MB")
 
@@ -165,7 +167,7 @@ def scores(rounds):
 def spark(rounds):
     os.environ["PYSPARK_SUBMIT_ARGS"] = "--master local[2] --conf spark.ui.enabled=false pyspark-shell"
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    for title, path in (("100M", tables.usual(100 * MILLION)), ("1B", tables.linked(100 * MILLION, 10))):
+    for title, path in (("100M", tables.usual(100 * MILLION)), ("1B", tables.repeated(100 * MILLION, 10))):
         on_spark, alone = in_turn(command(path, engine="spark"), command(path), rounds=1)
         row(f"`run` on Spark `local[2]`, {title} rows / on Polars", on_spark.seconds, alone.seconds, None)
 

@@ -1,6 +1,5 @@
 """The benchmark's tables. They are made once, from seeds, and kept in .bench/."""
 
-import os
 import shutil
 from functools import wraps
 
@@ -84,11 +83,12 @@ def in_parts(path, rows, parts):
 
 
 @kept("")
-def linked(path, rows, links):
-    """Hard links: symbolic ones name one file, which counts once."""
-    path.mkdir()
-    for number in range(links):
-        os.link(usual(rows), path / f"part-{number}.parquet")
+def repeated(path, rows, times):
+    """Hard links spare the disk. Each has a partition of its own, since a file's names within one count once."""
+    for number in range(times):
+        partition = path / f"copy={number}"
+        partition.mkdir(parents=True)
+        (partition / "part.parquet").hardlink_to(usual(rows))
 
 
 @kept(".parquet")
