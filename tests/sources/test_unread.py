@@ -147,3 +147,10 @@ def test_an_azure_account_comes_from_the_url_or_the_environment(monkeypatch):
         files.store_uri("az", "scores")
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "acme")
     assert files.store_uri("az", "scores") == "abfs://scores@acme.dfs.core.windows.net"
+
+
+@pytest.mark.parametrize("folder", ["_staging", "_tmp_backfill", ".temp-late-rows"])
+def test_a_name_that_only_resembles_a_leftover_is_told(write, folder):
+    write(f"out/{folder}/b.parquet")
+    rows, (doubt,) = read("out")
+    assert (rows, folder in doubt) == (1, True)

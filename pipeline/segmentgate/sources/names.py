@@ -22,9 +22,10 @@ LIKELY_ROWS = re.compile(r"\.(csv|tsv)\.(gzip|zstd|lz4|snappy|deflate|br|\d+)$|^
 # Where Snowflake, Hive and Arrow put the rows whose partition value is null.
 NULL_PARTITION = re.compile(r"_+null_+|__HIVE_DEFAULT_PARTITION__", re.IGNORECASE)
 # Hidden names that hold no rows of the table: work that was never committed, markers, and tools' own files.
+# A writer adds a number or an id to such a name, and a person adds a word: `_tmp_backfill` may well be data.
 LEFTOVER = re.compile(
     r"""
-      [._]+(temporary|temp|tmp|task_tmp|magic|staging|checkpoints?)([-_.].*)?
+      [._]+(temporary|temp|tmp|task_tmp|magic|checkpoints?)(\..*|[-_].*[\d$].*)? | \.staging([-_].*\d.*)?
     | [._](spark|hive|trino|presto|emrfs|impala_insert)[-_]staging.* | \.distcp\.tmp.* | .*\.inprogress.*
     | _SUCCESS | _(common_)?metadata | _(committed|started)_.* | _spark_metadata | _delta_log | .*\.crc
     | \._.* | __MACOSX | \.DS_Store | \.Trash.* | \.snapshots? | \.zfs
