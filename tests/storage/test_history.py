@@ -6,7 +6,8 @@ import duckdb
 import polars as pl
 import pytest
 
-from tests.support import joined, outcomes
+from tests.docs.pages import blocks
+from tests.support import ROOT, joined, outcomes
 
 CONFIG = {"history": "history", "segments": ["region", ["region", "band"]]}
 
@@ -70,6 +71,16 @@ def test_duckdb_and_polars_query_the_entries(week):
     verdicts = "select run.id, verdict from read_json('history/*/report.json', union_by_name = true) order by run.as_of"
     assert duckdb.sql(verdicts).fetchall() == [("mon", "passed"), ("tue", "error"), ("wed", "failed")]
     assert pl.read_parquet("history/*/findings.parquet").filter(status="failed")["run_id"].unique().to_list() == ["wed"]
+
+
+@pytest.mark.parametrize("strict_day", ["mon", "tue"])
+def test_the_manual_stacks_findings_whose_columns_differ(project, strict_day):
+    for day in ("mon", "tue"):
+        project.configure(outcomes(fn=3), history="history", strict=day == strict_day)
+        project.command("run", "--run-id", day).expect(1)
+    (recipe,) = [block for block in blocks(ROOT / "docs/scheduling.md", "python") if "findings.parquet" in block]
+    exec(recipe, names := {"polars": pl})
+    assert sorted(names["findings"].collect()["run_id"]) == ["mon", "tue"]
 
 
 def test_a_retry_replaces_its_entry_and_spares_other_files(prepared):
