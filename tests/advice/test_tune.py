@@ -170,7 +170,9 @@ def test_a_segment_does_not_block_where_it_is_the_reference(tmp_path, monkeypatc
 
 @given(st.lists(st.booleans(), min_size=1, max_size=9).filter(any), st.integers(1, 4))
 def test_a_findings_clear_ends_do_not_depend_on_the_blocks(blocked, size):
-    trials = pl.DataFrame({"blocks": blocked, "trial": range(len(blocked)), "check": 0, "segment": 0, "class": 1})
+    trials = pl.DataFrame(
+        {"blocks": blocked, "trial": range(len(blocked)), "number": 0, "segment": 0, "class_number": 1}
+    )
     stretches = pl.concat(sweep._stretches(block.lazy().filter("blocks")) for block in trials.iter_slices(size))
     clear = trials.remove("blocks")["trial"]
     assert sweep._clear_ends(stretches.collect(), len(blocked))["first", "last"].row(0) == (clear.min(), clear.max())

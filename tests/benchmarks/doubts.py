@@ -58,6 +58,6 @@ def runs_in_doubt(case, runs):
     rng, raised = np.random.default_rng(8), 0
     for _ in range(runs):
         measured = Measurements.of(healthy_counts(rng, recall), config)
-        decided = decide([draft(number, measured, date(2026, 1, 1)) for number in range(2)], config, polars_judge)
+        decided = decide([draft(number, measured, date(2026, 1, 1)) for number in range(2)], polars_judge, strict=True)
         raised += bool(table_doubts(measured) or finding_doubts(decided, measured))
     return raised / runs

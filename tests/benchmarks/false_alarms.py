@@ -48,7 +48,7 @@ def _tables(rng, case, runs, drop):
 
 @np.errstate(all="ignore")
 def findings(case, runs, drop=0.0):
-    """Each run is a trial of the gate's own code."""
+    """Each run is a whole table of its own in the gate's own code."""
     check = {"metric": "recall", "segments": ["g"], **CASES[case][0]}
     settings = {"baseline": {"column": "label"}, "evidence": {"decide_by": "interval"}, "checks": [check]}
     config = Settings.from_mapping(settings).validated()
@@ -58,15 +58,15 @@ def findings(case, runs, drop=0.0):
     ids = np.arange(size)
     measured = replace(
         measured,
-        segments=measured.segments[ids % (1 + SEGMENTS)].with_columns(id=ids, trial=ids // (1 + SEGMENTS)),
+        segments=measured.segments[ids % (1 + SEGMENTS)].with_columns(id=ids, whole=ids - ids % (1 + SEGMENTS)),
         model=replace(measured.model, cells=cells, segments=size),
         baseline=replace(measured.baseline, cells=cells, segments=size),
     )
-    return decide([draft(0, measured, date.today())], config, polars_judge)
+    return decide([draft(0, measured, date.today())], polars_judge, strict=False)
 
 
 def failed_runs(case, runs):
-    return findings(case, runs).group_by("trial").agg(verdict=verdict())["verdict"].eq("failed").mean()
+    return findings(case, runs).group_by("whole").agg(verdict=verdict())["verdict"].eq("failed").mean()
 
 
 def caught_drops(case, runs):

@@ -128,7 +128,7 @@ def test_both_judges_name_every_breach_and_fail_what_is_not_a_number():
         | {"check": chance.integers(0, 3, 3000)}
     )
     # Twins that differ only in their descriptions must both be run.
-    tests = [decision.Test("a", "b", "check", n, "failed", True, f"test {at}") for at, n in enumerate((2, 0, 0))]
+    tests = [decision.Assertion("a", "b", "check", n, "failed", True, f"test {at}") for at, n in enumerate((2, 0, 0))]
     rows = list(enumerate(table.rows()))
     expected = [
         [at for at, (a, b, check) in rows if check == test.number and (None in (a, b) or a < b)] for test in tests

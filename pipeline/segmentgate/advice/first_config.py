@@ -52,7 +52,7 @@ _LAYOUT = {
 
 
 @dataclass
-class Draft:
+class FirstConfig:
     """The config's values so far, and what was guessed on the way."""
 
     values: dict[str, Any]
@@ -64,9 +64,9 @@ class Draft:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def draft_config(given: dict[str, Any]) -> Draft:
+def draft_config(given: dict[str, Any]) -> FirstConfig:
     """`given` holds the input, and what the flags have settled."""
-    draft = Draft({"columns": {}} | given)
+    draft = FirstConfig({"columns": {}} | given)
     bare = Settings.from_mapping({key: given[key] for key in ("input", "csv") if key in given}).validated()
     columns = sample(bare.source, column_names(bare.source, [*usual_names(), *draft.values["columns"].values()]))
     _guess_parts(draft, columns)
@@ -82,12 +82,12 @@ def draft_config(given: dict[str, Any]) -> Draft:
     return draft
 
 
-def _free(draft: Draft, columns: dict[str, Column]) -> list[Column]:
+def _free(draft: FirstConfig, columns: dict[str, Column]) -> list[Column]:
     taken = set(map(loose, draft.values["columns"].values()))
     return [column for column in columns.values() if loose(column.name) not in taken]
 
 
-def _guess_parts(draft: Draft, columns: dict[str, Column]) -> None:
+def _guess_parts(draft: FirstConfig, columns: dict[str, Column]) -> None:
     values, parts = draft.values, draft.values["columns"]
     sought = {
         "label": True,
@@ -138,7 +138,7 @@ def _classes(bare: Config, parts: dict[str, str]) -> dict[str, int]:
     return dict(classes.agg(pl.first("text"), pl.sum("rows")).sort("key").select("text", "rows").rows())
 
 
-def _guess_task(draft: Draft, classes: dict[str, int]) -> None:
+def _guess_task(draft: FirstConfig, classes: dict[str, int]) -> None:
     values, parts = draft.values, draft.values["columns"]
     if values.setdefault("task", "binary" if len(classes) <= 2 or "positive" in values else "multiclass") == "binary":
         if "positive" not in values:
@@ -167,7 +167,7 @@ def _guess_positive(classes: dict[str, int]) -> tuple[str, str]:
     raise InputError(f"cannot tell which of {quoted(classes)} is the class to find. Name it with --positive.")
 
 
-def _guess_threshold(draft: Draft, columns: dict[str, Column]) -> None:
+def _guess_threshold(draft: FirstConfig, columns: dict[str, Column]) -> None:
     name = draft.values["columns"]["score"]
     scores = next((column.numbers for column in columns.values() if loose(column.name) == loose(name)), None)
     if scores is None or not scores.is_between(0, 1).all():
@@ -178,7 +178,7 @@ def _guess_threshold(draft: Draft, columns: dict[str, Column]) -> None:
     draft.guesses.append("There is no prediction column, so the threshold is 0.5. Set the one that you deploy.")
 
 
-def _guess_segments(draft: Draft, columns: dict[str, Column], classes: list[str]) -> None:
+def _guess_segments(draft: FirstConfig, columns: dict[str, Column], classes: list[str]) -> None:
     free = [column for column in _free(draft, columns) if words(column.name) not in usual_names()]
     suitable = [
         column
@@ -200,7 +200,7 @@ def _guess_segments(draft: Draft, columns: dict[str, Column], classes: list[str]
         draft.guesses.append(f"Not used as segments: {quoted(left_out)}.")
 
 
-def _point_out_the_rest(draft: Draft, columns: dict[str, Column]) -> None:
+def _point_out_the_rest(draft: FirstConfig, columns: dict[str, Column]) -> None:
     """Columns that would change every number, and so are not acted on unasked."""
     free = _free(draft, columns)
     if "weight" not in draft.values["columns"] and (weight := named_like("weight", [column.name for column in free])):
@@ -210,7 +210,7 @@ def _point_out_the_rest(draft: Draft, columns: dict[str, Column]) -> None:
             draft.guesses.append(f"Column {quoted([column.name])} marks training rows. Leave them out with `filter`.")
 
 
-def _set_floors(draft: Draft) -> None:
+def _set_floors(draft: FirstConfig) -> None:
     config = draft.config(max_invalid=1, max_unlabeled=1)
     counted = count(CountSpec.of(config, date.today()))
     counts, checks = counted.counts, []
@@ -243,16 +243,16 @@ def _set_floors(draft: Draft) -> None:
     _point_out_doubts(draft, draft.config(checks=checks), counted)
 
 
-def _point_out_doubts(draft: Draft, config: Config, counted: Counted) -> None:
+def _point_out_doubts(draft: FirstConfig, config: Config, counted: Counted) -> None:
     """They are not accepted for the user: each may be a wrong guess, or a broken feed."""
     measured = Measurements.of(counted.counts, config)
     drafts = [draft_findings(number, measured, date.today()) for number in range(len(config.checks))]
-    doubts = [*finding_doubts(decide(drafts, config, polars_judge), measured), *table_doubts(measured)]
+    doubts = [*finding_doubts(decide(drafts, polars_judge, strict=config.strict), measured), *table_doubts(measured)]
     for notice in open_doubts([*doubts, *unread_notices(counted)]):
         draft.guesses.append(f"A doubt will block the first run. {printable(notice.text, 1000)}")
 
 
-def as_text(draft: Draft, paths: dict[str, Any]) -> str:
+def as_text(draft: FirstConfig, paths: dict[str, Any]) -> str:
     """`paths` holds the input and the output, as seen from the config's folder."""
     values = draft.values | paths | ({"input": paths["input"][0]} if len(paths["input"]) == 1 else {})
     lines = []

@@ -12,14 +12,13 @@ from segmentgate.counting.ranks import rank
 from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.drafts import draft
-from segmentgate.gate.findings import margin
 from segmentgate.metrics.classes import POSITIVE
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 
 _BLOCK_SEGMENTS = 300_000
-_FINDING = ["check", "segment", "class"]
+_FINDING = ["number", "segment", "class_number"]
 
 
 @dataclass(frozen=True)
@@ -52,17 +51,18 @@ def counts_at(ranked: Counts, trial: int, positive: str) -> Counts:
 def sweep(measured: Measurements, thresholds: int, as_of: date, doubts: int) -> Sweep:
     """`measured` holds cells by rank among the thresholds. `doubts` counts the open ones that no threshold mends."""
     config, segments = measured.config, measured.segments.height
-    at_stake = pl.lit(_at_stake(measured, thresholds)).gather(pl.col("check") * segments + pl.col("segment"))
+    at_stake = pl.lit(_at_stake(measured, thresholds)).gather(pl.col("number") * segments + pl.col("segment"))
     blocks = pl.col("blocking") & (pl.col("status") != "passed") & (~pl.col("allowed") | pl.col("doubted"))
-    room = pl.when(pl.col("blocking") & (blocks | pl.col("at_stake"))).then(margin())
+    margin = pl.min_horizontal(pl.col("gx_low") - pl.col("gx_min"), pl.col("gx_max") - pl.col("gx_high"))
+    room = pl.when(pl.col("blocking") & (blocks | pl.col("at_stake"))).then(margin)
     tightest = pl.when(blocks).then(room.fill_null(-1).clip(upper_bound=0) - 1).otherwise(room).arg_min()
     judged = pl.when((pl.col("status") != "inconclusive") | (pl.col("reason") == "uncertain")).then("value")
     summaries, size = [], max(_BLOCK_SEGMENTS // segments, 1)
     for start in range(0, thresholds, size):
         trial_measured = _trials(measured, start, min(size, thresholds - start))
         drafts = [draft(number, trial_measured, as_of) for number in range(len(config.checks))]
-        decided = decide(drafts, config, polars_judge, doubts)
-        decided = decided.with_columns(pl.col("trial") + start, segment=pl.col("id") % segments)
+        decided = decide(drafts, polars_judge, strict=config.strict, doubts=doubts)
+        decided = decided.with_columns(trial=pl.col("id") // segments + start, segment=pl.col("id") % segments)
         findings = decided.with_columns(at_stake=at_stake).lazy()
         by_trial = findings.group_by("trial").agg(
             pl.col(_FINDING).get(tightest),
@@ -74,10 +74,10 @@ def sweep(measured: Measurements, thresholds: int, as_of: date, doubts: int) -> 
         )
         by_finding = _stretches(findings.filter(blocks))
         whole = pl.col("value").filter(pl.col("segment") == 0).first()
-        by_check = findings.group_by("trial", "check").agg(overall=whole, lowest=judged.min(), highest=judged.max())
+        by_check = findings.group_by("trial", "number").agg(overall=whole, lowest=judged.min(), highest=judged.max())
         summaries.append(pl.collect_all([by_trial, by_finding, by_check]))
     trials, stretches, values = (pl.concat(frames) for frames in zip(*summaries, strict=True))
-    return Sweep(trials.sort("trial"), _clear_ends(stretches, thresholds), values.sort("check", "trial"))
+    return Sweep(trials.sort("trial"), _clear_ends(stretches, thresholds), values.sort("number", "trial"))
 
 
 def _at_stake(measured: Measurements, thresholds: int) -> pl.Series:
@@ -85,7 +85,7 @@ def _at_stake(measured: Measurements, thresholds: int) -> pl.Series:
     config, ids = measured.config, np.arange(measured.segments.height)
     # Support only rises or only falls with the threshold, so it is greatest at one end.
     ends = [_trials(measured, trial, 1).model for trial in (0, thresholds - 1)]
-    everyone, sound = Subjects(ids, np.full(len(ids), POSITIVE)), ~measured.segments["tainted"].to_numpy()
+    everyone, sound = Subjects(ids, np.full(len(ids), POSITIVE)), ~measured.segments["too_many_invalid"].to_numpy()
     stakes = np.zeros((len(config.checks), len(ids)), bool)
     for number, check in enumerate(config.checks):
         if (metric := METRICS[check.metric]).follows_threshold:
@@ -130,10 +130,9 @@ def _trials(measured: Measurements, start: int, count: int) -> Measurements:
 
 
 def _repeated(frame: pl.DataFrame, trials: int, segments: int) -> pl.DataFrame:
-    copies = frame[np.tile(np.arange(frame.height), trials)].with_columns(
-        trial=np.repeat(np.arange(trials), frame.height)
-    )
-    return copies.with_columns(pl.col("id") + pl.col("trial") * segments)
+    copies = frame[np.tile(np.arange(frame.height), trials)]
+    wholes = pl.Series("whole", np.repeat(np.arange(trials) * segments, frame.height))
+    return copies.with_columns(pl.col("id") + wholes, wholes)
 
 
 def _cells(ranked: pl.DataFrame, start: int, trials: int, segments: int) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
+from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.doubts import open_doubts, table_doubts, with_acceptance
 from segmentgate.gate.notices import selection_notices, unread_notices
 from segmentgate.gate.origin import Origin
@@ -27,6 +28,8 @@ EVERY_SCORE_UP_TO = 2_000
 CANDIDATES = 1_000
 MAX_SEGMENTS = 20_000
 _CLOSER_LOOKS = 2
+
+Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class Tuning:
     # The gate's own result at the recommended threshold, or else at the nearest miss.
     threshold: float
     result: Assessment
-    # threshold, check (its number), overall, lowest, highest: the values that each check judges.
+    # threshold, number (the check's), overall, lowest, highest: the values that each check judges.
     values: pl.DataFrame
 
 
@@ -96,7 +99,8 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         found = [*table_doubts(measured), *selection_notices(measured, run.as_of), *unread_notices(counted)]
         swept = sweep(measured, len(thresholds), run.as_of, len(open_doubts(with_acceptance(found, config))))
         best = _best(swept.trials)
-        if best["verdict"] == "passed" or every_score or (best["shortfall"] or 0) >= shortfall or not looks_left:
+        nearer = (best["shortfall"] or 0) < shortfall
+        if best["verdict"] == "passed" or every_score or not (nearer and looks_left):
             break
         # A narrow window may lie between two candidates, beside the nearest miss. Look while that gets nearer.
         shortfall = best["shortfall"] or 0
@@ -138,9 +142,8 @@ def _candidates(scores: pl.DataFrame, unlabeled: bool) -> tuple[list[float], boo
     for rows in (flat.filter("positive"), flat):
         through = rows["support"].cum_sum().to_numpy()
         if rows.height:
-            picks.append(
-                rows["score"].to_numpy()[np.searchsorted(through, np.linspace(0, through[-1], CANDIDATES // 2))]
-            )
+            quantiles = np.searchsorted(through, np.linspace(0, through[-1], CANDIDATES // 2))
+            picks.append(rows["score"].to_numpy()[quantiles])
     return _tidied(np.unique(np.concatenate(picks)).tolist()) + beyond, False
 
 
@@ -161,15 +164,14 @@ def _closer(thresholds: list[float], trial: int) -> list[float]:
     return sorted({*thresholds, *_tidied(np.unique(between).tolist())})
 
 
-def _best(trials: pl.DataFrame) -> dict[str, Any]:
+def _best(trials: pl.DataFrame) -> Row:
     """The pass with the most room, or else the nearest miss. Among equals, the middle one."""
     passing = trials.filter(verdict="passed")
-    ranked = passing if passing.height else trials
-    of_a_pass, of_a_miss = (
-        [-pl.col("room").round(12), pl.col("unjudged")],
-        [pl.col("shortfall").fill_null(0), pl.col("blockers")],
-    )
-    for merit in of_a_pass if passing.height else of_a_miss:
+    if passing.height:
+        ranked, merits = passing, [-pl.col("room").round(DECIMALS), pl.col("unjudged")]
+    else:
+        ranked, merits = trials, [pl.col("shortfall").fill_null(0), pl.col("blockers")]
+    for merit in merits:
         ranked = ranked.filter(merit.eq_missing(merit.min()))
     return ranked.row((ranked.height - 1) // 2, named=True)
 
@@ -184,17 +186,18 @@ def _tuning(
     thresholds: list[float],
     every_score: bool,
 ) -> Tuning:
-    def limit(row: dict[str, Any]) -> Limit | None:
-        if row["check"] is None:
+    def limit(row: Row) -> Limit | None:
+        if row["number"] is None:
             return None
-        check, segment = config.checks[row["check"]], measured.segments.row(row["segment"], named=True)
+        check, segment = config.checks[row["number"]], measured.segments.row(row["segment"], named=True)
         return Limit(check.title, check.subject, segment["segment"], segment["name"])
 
     trials, best = swept.trials.to_dicts(), _best(swept.trials)
     passing = []
     for passed, members in groupby(trials, lambda trial: trial["verdict"] == "passed"):
-        first, *_, last = [trial["trial"] for trial in members] * 2
         if passed:
+            numbers = [trial["trial"] for trial in members]
+            first, last = numbers[0], numbers[-1]
             beyond = (limit(trials[at]) if 0 <= at < len(trials) else None for at in (first - 1, last + 1))
             passing.append(Range(thresholds[first], thresholds[last], *beyond))
     threshold = thresholds[best["trial"]]
@@ -203,15 +206,8 @@ def _tuning(
     result = assess(counts, _with_threshold(config, threshold), run, origins, earlier, unread_notices(counted))
     if result.verdict != best["verdict"]:
         raise RuntimeError(f"at {threshold} the sweep found {best['verdict']} and Great Expectations {result.verdict}")
-    conflict = (
-        []
-        if passing
-        else [
-            Need(found, *(None if at is None else thresholds[at] for at in ends))
-            for row, *ends in _conflict(swept.findings)
-            if (found := limit(row))
-        ]
-    )
+    needs = [] if passing else _conflict(swept.findings, thresholds)
+    conflict = [Need(found, at_least, at_most) for row, at_least, at_most in needs if (found := limit(row))]
     values = swept.values.select(pl.lit(pl.Series(thresholds)).gather("trial").alias("threshold"), pl.exclude("trial"))
     return Tuning(
         thresholds=thresholds,
@@ -228,8 +224,8 @@ def _tuning(
     )
 
 
-def _conflict(findings: pl.DataFrame) -> list[tuple[dict[str, Any], int | None, int | None]]:
-    """Findings that never pass, or else two whose ranges do not meet: each with its first or its last trial."""
+def _conflict(findings: pl.DataFrame, thresholds: list[float]) -> list[tuple[Row, float | None, float | None]]:
+    """Findings that never pass, or else two whose ranges do not meet: each with its lowest or highest threshold."""
     if not findings.height:
         return []
     if (never := findings.filter(pl.col("first").is_null())).height:
@@ -237,6 +233,6 @@ def _conflict(findings: pl.DataFrame) -> list[tuple[dict[str, Any], int | None, 
     # On a tie, a segment says more than the whole table, which is number 0.
     capped = findings.sort("last", -pl.col("segment")).row(0, named=True)
     floored = findings.sort("first", "segment").row(-1, named=True)
-    return (
-        [(capped, None, capped["last"]), (floored, floored["first"], None)] if capped["last"] < floored["first"] else []
-    )
+    if capped["last"] >= floored["first"]:
+        return []
+    return [(capped, None, thresholds[capped["last"]]), (floored, thresholds[floored["first"]], None)]

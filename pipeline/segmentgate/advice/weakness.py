@@ -80,7 +80,7 @@ class Search:
         distinct = self._beyond_their_parents(segments, numbers)
         ranked = [distinct[at] for at in np.argsort(-self.added_errors(distinct), kind="stable")][:_MAX_UNTANGLED]
         kept = [number for number in ranked if not self._only_through_crossings(number, ranked, segments)]
-        return self._without_echoes(kept, segments, numbers)
+        return self._drop_overlapping(kept, segments, numbers)
 
     def _beyond_their_parents(self, segments: dict[int, Segment], numbers: dict[Segment, int]) -> list[int]:
         """A crossing of a weak parent must be worse than the rest of that parent."""
@@ -104,7 +104,7 @@ class Search:
                 remainders[columns] = remainders.get(columns, self.tally([parent])).minus(self.tally([child]))
         return any(not self.worse(remainder, self.rest([parent]))[0] for remainder in remainders.values())
 
-    def _without_echoes(
+    def _drop_overlapping(
         self, ranked: list[int], segments: dict[int, Segment], numbers: dict[Segment, int]
     ) -> list[int]:
         """Drop a segment that is weak only where it overlaps a worse one, as a country does with its currency."""

@@ -9,7 +9,7 @@ from contextlib import suppress
 from importlib import import_module, util
 
 
-def spare_unused(*, spark: bool) -> None:
+def skip_optional_imports(*, spark: bool) -> None:
     """GX imports PySpark and SciPy's statistics for expectations that we never use."""
     if not spark:
         sys.modules.setdefault("pyspark", None)  # type: ignore[arg-type]

@@ -113,7 +113,7 @@ def _refuse_to_lose_runs(
 @contextmanager
 def counting(config: Config, *, quiet: bool, judges: bool = True) -> Iterator[Callable[[int, int | None], None]]:
     """Shows progress, and hides the seconds that Great Expectations takes to import behind a long count."""
-    imports.spare_unused(spark=config.engine == "spark")
+    imports.skip_optional_imports(spark=config.engine == "spark")
     may_load = judges and config.engine != "spark"
     with screen.progress_bar(quiet) as advance:
 

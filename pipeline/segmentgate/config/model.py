@@ -288,7 +288,7 @@ class Config(Section):
     def _misfit_of_point(self, check: Check) -> tuple[str, str] | None:
         if not self.binary:
             return "at", "a threshold is for a binary task only. Remove `at`, or set `task: binary`."
-        if not check.has_threshold:
+        if not METRICS[check.metric].follows_threshold:
             return "at", f"{check.metric} does not depend on a threshold. Remove `at`, or choose another metric."
         if not self.columns.score:
             return "at", "`at` needs scores to choose a threshold from. Name their column in `columns.score`."

@@ -13,11 +13,12 @@ from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
+from segmentgate.gate.columns import FINDINGS
 from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, with_acceptance
 from segmentgate.gate.drafts import Draft, draft
 from segmentgate.gate.expectations import GxJudge
-from segmentgate.gate.findings import described, no_findings, worst_standings
+from segmentgate.gate.findings import described, worst_standings
 from segmentgate.gate.notices import Notice, notices
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.changes import Changes, changes
@@ -122,13 +123,13 @@ def assess(
     metrics, judge = measured.table(), GxJudge()
     found = with_acceptance([*table_doubts(measured), *notices(measured, drafts, run.as_of), *remarks], config)
     if drafts:
-        decided = decide(drafts, config, judge, len(open_doubts(found)))
+        decided = decide(drafts, judge, strict=config.strict, doubts=len(open_doubts(found)))
         found = finding_doubts(decided, measured) + found
         findings, outcome = described(decided, measured, drafts), decided.select(verdict()).item()
         if config.strict:
             findings = findings.with_columns(decided["gx_doubts"])
     else:
-        findings, outcome = no_findings(), "not_gated"
+        findings, outcome = pl.DataFrame(schema=FINDINGS), "not_gated"
         judge(findings.select(pl.col("^gx_.*$")), [])
     return Assessment(
         run=run,

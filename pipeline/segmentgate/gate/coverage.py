@@ -6,6 +6,7 @@ from segmentgate.config.checks import Check
 from segmentgate.config.model import Config
 from segmentgate.counting.columns import key
 from segmentgate.errors import InputError
+from segmentgate.gate.columns import DECIMALS
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Candidates
 from segmentgate.metrics.measurements import Measurements, defined, refuse_many_pairs, subjects_of
@@ -13,7 +14,7 @@ from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import Values, having, stored
 from segmentgate.phrases import printable, segment_name, suggestion
 
-_GROUP = ["trial", "segmentation", "class"]
+_GROUP = ["whole", "segmentation", "class"]
 
 
 def covered(check: Check, measured: Measurements) -> pl.DataFrame:
@@ -37,23 +38,21 @@ def _required_of(check: Check, config: Config) -> list[str]:
     # A check that allows `missing` for its own segments must not excuse segments that are not its own.
     strict = (other for other in blocking if "missing" not in config.evidence_for(other).allow)
     takes_the_rest = check is next(strict, blocking[0])
-    return [
-        column
-        for column in config.require
-        if config.covers(check, column)
-        or (takes_the_rest and not any(config.covers(other, column) for other in blocking))
-    ]
+    own = [column for column in config.require if config.covers(check, column)]
+    uncovered = [column for column in config.require if not any(config.covers(other, column) for other in blocking)]
+    return own + uncovered if takes_the_rest else own
 
 
 def _with_classes(check: Check, measured: Measurements, segments: pl.DataFrame) -> pl.DataFrame:
     metric = METRICS[check.metric]
     if measured.config.binary or not metric.per_class:
         return segments.with_columns(measured.whole_class())
+    present = segments.filter("present").select("id")
     if check.classes:
-        pairs = _every_pair(segments.filter("present").select("id"), measured.classes.numbers(check.classes))
+        pairs = _every_pair(present, measured.classes.numbers(check.classes))
     elif measured.config.strict and metric.uses_unlabeled:
         # A class that a segment is never given is the worst breach of a floor on selections.
-        pairs = _every_pair(segments.filter("present").select("id"), measured.classes.numbers(measured.classes.found))
+        pairs = _every_pair(present, measured.classes.numbers(measured.classes.found))
     else:
         pairs = measured.occurring(unlabeled=metric.uses_unlabeled).join(segments, "id", "semi")
         value = defined(measured.model.estimate(metric, subjects_of(pairs)).value)
@@ -67,11 +66,6 @@ def _every_pair(segments: pl.DataFrame, classes: list[int]) -> pl.DataFrame:
     return segments.join(pl.DataFrame({"class": pl.Series(classes, dtype=pl.Int32)}), how="cross")
 
 
-def with_whole_table(subjects: pl.DataFrame, measured: Measurements) -> pl.DataFrame:
-    wholes = measured.segments.filter(segmentation=0).select("trial", reference="id")
-    return subjects.join(wholes, "trial", maintain_order="left")
-
-
 def with_named_reference(subjects: pl.DataFrame, check: Check, measured: Measurements) -> pl.DataFrame:
     assert isinstance(check.against, dict)
     config, present = measured.config, measured.segments.filter("present")
@@ -82,7 +76,7 @@ def with_named_reference(subjects: pl.DataFrame, check: Check, measured: Measure
         raise InputError(
             f"{place}: the reference segment {printable(segment_name(check.against))} has no rows. {advice}"
         )
-    joined = subjects.join(named.select("trial", reference="id"), "trial", maintain_order="left")
+    joined = subjects.join(named.select("whole", reference="id"), "whole", maintain_order="left")
     return _without_references(joined, pl.col("id") == pl.col("reference"))
 
 
@@ -100,28 +94,13 @@ def _without_references(subjects: pl.DataFrame, is_reference: pl.Expr) -> pl.Dat
     Where that would leave nothing of a segmentation to compare, it stays, with no reference, and is `missing`.
     """
     itself = is_reference.fill_null(False)
-    compared = (pl.col("present") & ~itself).any().over("trial", "segmentation")
+    compared = (pl.col("present") & ~itself).any().over("whole", "segmentation")
     return subjects.filter(~(itself & compared)).with_columns(reference=pl.when(~itself).then("reference"))
 
 
 def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Candidates]:
     """Pick the highest or lowest of each segmentation and class, and return those that it was picked from."""
-    config = measured.config
-    candidates = measured.segments.filter(
-        "present", pl.col("segmentation").is_in(measured.numbers(config.covered_by(check)))
-    )
-    classes = subjects["class"].unique().to_list()
-    per_class = not config.binary and METRICS[check.metric].per_class
-    classes = [number for number in classes if number != NO_CLASS or not per_class]
-    candidates = _every_pair(candidates.select("id", "trial", "segmentation", "has_null", "tainted"), classes)
-    estimate = measured.model.estimate(METRICS[check.metric], subjects_of(candidates))
-    usable = pl.col("value").is_not_null() & ~pl.col("tainted")
-    candidates = candidates.with_columns(
-        value=defined(estimate.value).round(12), support=estimate.support
-    ).with_columns(
-        eligible=usable & (pl.col("support") >= config.evidence_for(check).min_support) & ~pl.col("has_null"),
-        alone=pl.len().over(_GROUP) == 1,
-    )
+    candidates = _candidates(check, measured, subjects["class"].unique().to_list())
     # Where none is eligible, the best supported stands in, and its own reason makes the findings inconclusive.
     merit = pl.when("eligible").then(pl.col("value") * (1 if check.against == "highest" else -1))
     ranked = candidates.filter(~pl.col("has_null"), ~pl.col("alone"))
@@ -136,3 +115,18 @@ def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -
     if not check.only:
         joined = _without_references(joined, pl.col("eligible") & (pl.col("id") == pl.col("reference")))
     return joined, Candidates(subjects_of(eligible), eligible["group"].to_numpy())
+
+
+def _candidates(check: Check, measured: Measurements, classes: list[int]) -> pl.DataFrame:
+    """Each covered segment's value for these classes, and whether it may be picked as the extreme."""
+    config, metric = measured.config, METRICS[check.metric]
+    in_scope = pl.col("segmentation").is_in(measured.numbers(config.covered_by(check)))
+    segments = measured.segments.filter("present", in_scope)
+    if metric.per_class and not config.binary:
+        classes = [number for number in classes if number != NO_CLASS]
+    pairs = _every_pair(segments.select("id", "whole", "segmentation", "has_null", "too_many_invalid"), classes)
+    estimate = measured.model.estimate(metric, subjects_of(pairs))
+    pairs = pairs.with_columns(value=defined(estimate.value).round(DECIMALS), support=estimate.support)
+    supported = pl.col("value").is_not_null() & (pl.col("support") >= config.evidence_for(check).min_support)
+    sound = ~pl.col("too_many_invalid") & ~pl.col("has_null")
+    return pairs.with_columns(eligible=supported & sound, alone=pl.len().over(_GROUP) == 1)

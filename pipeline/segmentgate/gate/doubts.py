@@ -44,12 +44,12 @@ def table_doubts(measured: Measurements) -> list[Notice]:
 
 def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> list[Notice]:
     """Of the findings that `evidence.allow` lets through, those that it should not."""
-    doubted = decided.drop_nulls("doubt").with_columns(class_name=measured.classes.name(pl.col("class")))
+    doubted = decided.drop_nulls("doubt").with_columns(class_name=measured.classes.name(pl.col("class_number")))
     breaches = doubted.filter(doubt="proven_breach").sort("support", descending=True, maintain_order=True)
     silent = doubted.filter(doubt="unexpected_undefined").sort("expected", descending=True, maintain_order=True)
 
     def subject(finding: dict[str, Any]) -> str:
-        check = measured.config.checks[finding["check"]]
+        check = measured.config.checks[finding["number"]]
         return str(check.subject) + (f" of class {quoted([finding['class_name']])}" if finding["class_name"] else "")
 
     return [

@@ -6,8 +6,9 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from segmentgate.config.checks import EXTREMES, Check, Override
-from segmentgate.gate.coverage import covered, with_extreme, with_named_reference, with_whole_table
+from segmentgate.config.checks import EXTREMES, Check, Evidence, Override
+from segmentgate.gate.columns import DRAFT, REASON, declared
+from segmentgate.gate.coverage import covered, with_extreme, with_named_reference
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Candidates, Comparison, against_extreme, against_whole, independent
 from segmentgate.metrics.confusion import Subjects
@@ -21,6 +22,7 @@ from segmentgate.metrics.segments import having
 @dataclass(frozen=True)
 class Draft:
     check: Check
+    evidence: Evidence
     findings: pl.DataFrame
     measure: Estimate | Comparison
     unused_overrides: list[Override]
@@ -58,33 +60,20 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
     )
     missing = _missing(check, measured)
     unmeasured = ("value", "low", "high", "reference_value")
-    findings = findings.select(
-        "id",
-        "trial",
-        "class",
-        "reference",
-        "own_value",
-        "reference_support",
-        "min",
-        "max",
-        "override",
-        "expected",
-        "breach_accepted",
-        "undefined_accepted",
-        *counted,
+    reasons = {
+        "missing": missing,
+        "invalid_rows": _too_many_invalid(check, measured),
+        "undefined": pl.col("value").is_null(),
+        "low_support": pl.min_horizontal("support", "reference_support") < evidence.min_support,
+    }
+    findings = findings.with_columns(
         *(pl.when(~missing).then(name) for name in unmeasured),
-        check=pl.lit(number, pl.Int32),
-        blocking=pl.lit(check.severity == "error"),
-        reason=pl.coalesce(
-            pl.when(missing).then(pl.lit("missing")),
-            pl.when(_tainted(check, measured)).then(pl.lit("invalid_rows")),
-            pl.when(pl.col("value").is_null()).then(pl.lit("undefined")),
-            pl.when(pl.min_horizontal("support", "reference_support") < evidence.min_support).then(
-                pl.lit("low_support")
-            ),
-        ),
+        number=number,
+        class_number="class",
+        blocking=check.severity == "error",
+        reason=pl.coalesce(pl.when(applies).then(pl.lit(reason, REASON)) for reason, applies in reasons.items()),
     )
-    return Draft(check, findings, measure, unused)
+    return Draft(check, evidence, findings.select(declared(DRAFT)), measure, unused)
 
 
 def _measured(
@@ -102,7 +91,7 @@ def _measured(
             return subjects, model.estimate(metric, who(subjects))
         return subjects, measured.against_baseline(check.kind, metric, who(subjects))
     if check.against == "overall":
-        subjects = with_whole_table(subjects, measured)
+        subjects = subjects.with_columns(reference="whole")
         return subjects, against_whole(check.kind, metric, model, who(subjects), who(subjects, "reference"))
     if check.against in EXTREMES:
         subjects, candidates = with_extreme(subjects, check, measured)
@@ -119,7 +108,7 @@ def _expected_support(subjects: pl.DataFrame, check: Check, measured: Measuremen
     if "undefined" not in measured.config.evidence_for(check).allow:
         return pl.lit(None, pl.Float64)
     metric, rows = METRICS[check.metric], pl.sum_horizontal("rows", "unlabeled")
-    wholes = measured.segments.filter(segmentation=0).select("id", total=rows)[subjects["trial"]]
+    wholes = measured.segments.select("id", total=rows)[subjects["whole"]]
     classes = subjects["class"].clip(0) if metric.per_class else subjects["class"]
     support = measured.model.estimate(metric, Subjects(wholes["id"].to_numpy(), classes.to_numpy())).support
     return rows * pl.Series(support / wholes["total"].to_numpy()).fill_nan(0)
@@ -146,11 +135,11 @@ def _missing(check: Check, measured: Measurements) -> pl.Expr:
     return missing | (pl.col("reference").is_null() & has_class) if check.against else missing
 
 
-def _tainted(check: Check, measured: Measurements) -> pl.Expr:
+def _too_many_invalid(check: Check, measured: Measurements) -> pl.Expr:
     if check.against == "baseline" and measured.config.baseline_run:
-        return pl.col("tainted") | pl.col("baseline_tainted")
-    tainted = measured.segments.filter("tainted")["id"].implode()
-    return pl.col("tainted") | pl.col("reference").is_in(tainted).fill_null(False)
+        return pl.col("too_many_invalid") | pl.col("baseline_too_many_invalid")
+    unsound = measured.segments.filter("too_many_invalid")["id"].implode()
+    return pl.col("too_many_invalid") | pl.col("reference").is_in(unsound).fill_null(False)
 
 
 def _matches(override: Override, measured: Measurements) -> pl.Expr:
@@ -169,4 +158,4 @@ def _bounds(check: Check, measured: Measurements, as_of: date) -> dict[str, pl.E
         first.replace_strict({index: pair[end] for index, pair in pairs.items()}, return_dtype=pl.Float64)
         for end in (0, 1)
     )
-    return {"min": lower, "max": upper, "override": pl.when(first >= 0).then(first)}
+    return {"min": lower, "max": upper, "override_number": pl.when(first >= 0).then(first)}

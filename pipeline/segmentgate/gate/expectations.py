@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from segmentgate.gate.decision import Test
+from segmentgate.gate.decision import Assertion
 
 SUITE_NAME = "segmentgate"
 # Other formats cap the list of rows, or are far slower.
@@ -49,14 +49,14 @@ class GxJudge:
     suite: dict[str, Any] = field(default_factory=dict)
     validation: dict[str, Any] = field(default_factory=dict)
 
-    def __call__(self, table: pl.DataFrame, tests: Sequence[Test]) -> list[list[int]]:
+    def __call__(self, table: pl.DataFrame, assertions: Sequence[Assertion]) -> list[list[int]]:
         with _alone_in_gx() as gx:
             batch = _batch(gx, table)
-            suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *numbered) for numbered in enumerate(tests)])
+            suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *numbered) for numbered in enumerate(assertions)])
             result = batch.validate(suite, result_format=_RESULT_FORMAT)
         # Results come back reordered.
         by_number = {item.expectation_config.meta["test"]: item for item in result.results}
-        breaches = [_breaches(by_number.get(number), test, table) for number, test in enumerate(tests)]
+        breaches = [_breaches(by_number.get(number), assertion, table) for number, assertion in enumerate(assertions)]
         self.suite, self.validation = suite.to_json_dict(), _exported(result)
         return breaches
 
@@ -94,18 +94,18 @@ def _batch(gx: Any, table: pl.DataFrame) -> Any:
     return asset.add_batch_definition_whole_dataframe("findings").get_batch({"dataframe": frame})
 
 
-def _expectation(gx: Any, number: int, test: Test) -> Any:
+def _expectation(gx: Any, number: int, assertion: Assertion) -> Any:
     from great_expectations.expectations.row_conditions import Column
 
     # This expectation fails NaN and takes a bound for each row. ExpectColumnValuesToBeBetween passes NaN.
     return gx.expectations.ExpectColumnPairValuesAToBeGreaterThanB(
-        column_A=test.larger,
-        column_B=test.smaller,
+        column_A=assertion.larger,
+        column_B=assertion.smaller,
         or_equal=True,
         ignore_row_if="neither",
-        row_condition=Column(test.selector) == test.number,
-        severity="critical" if test.blocking else "warning",
-        description=test.description,
+        row_condition=Column(assertion.selector) == assertion.number,
+        severity="critical" if assertion.blocking else "warning",
+        description=assertion.description,
         meta={"test": number},
     )
 
@@ -119,13 +119,13 @@ def _exported(result: Any) -> dict[str, Any]:
     return document
 
 
-def _breaches(item: Any, test: Test, table: pl.DataFrame) -> list[int]:
+def _breaches(item: Any, assertion: Assertion, table: pl.DataFrame) -> list[int]:
     """GX passes a condition that matches nothing, and reports its own exceptions as failures. Trust neither."""
     result = item.result if item else {}
     rows: list[int] = result.get(_ROWS) or []
-    complete = result.get("element_count") == (table[test.selector] == test.number).sum()
+    complete = result.get("element_count") == (table[assertion.selector] == assertion.number).sum()
     if not complete or result["unexpected_count"] != len(rows) or item.success == bool(rows):
-        raise RuntimeError(f'Great Expectations did not judge every row of "{test.description}": {_cause(item)}')
+        raise RuntimeError(f'Great Expectations did not judge every row of "{assertion.description}": {_cause(item)}')
     return rows
 
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from segmentgate.config.checks import EXTREMES, Check
 from segmentgate.config.model import Config
+from segmentgate.gate.columns import DECIMALS
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.registry import METRICS, WEIGHTLESS
 
@@ -24,8 +25,8 @@ def more_cases(check: Check, config: Config) -> pl.Expr:
 
 def _on_a_bound() -> pl.Expr:
     """An interval that straddles the value then straddles the bound, however narrow it gets."""
-    value, lower, upper = pl.col("value").round(12), pl.col("gx_min"), pl.col("gx_max")
-    on_lower, on_upper = (value == lower) & (pl.col("gx_low") < lower), (value == upper) & (pl.col("gx_high") > upper)
+    value, low, high, lower, upper = (pl.col(name).round(DECIMALS) for name in ("value", "low", "high", "min", "max"))
+    on_lower, on_upper = (value == lower) & (low < lower), (value == upper) & (high > upper)
     return (on_lower | on_upper).fill_null(False)
 
 
@@ -73,7 +74,7 @@ def _comparison(check: Check) -> pl.Expr:
     if check.kind == "ratio":
         result = pl.when(value.is_finite()).then("a ratio of " + _number(value)).otherwise(pl.lit("an infinite ratio"))
     else:
-        result = "a difference of " + _either(value.round(12) > 0, "+", "") + _number(value)
+        result = "a difference of " + _either(value.round(DECIMALS) > 0, "+", "") + _number(value)
     return pl.format(" against {} for {}, {}", _number(pl.col("reference_value")), reference, result)
 
 
@@ -90,7 +91,7 @@ def _bounds(check: Check) -> pl.Expr:
         f"the minimum{kind} is " + lower,
         f"the maximum{kind} is " + upper,
     )
-    return pl.when(pl.col("override").is_null()).then(bounds).otherwise(bounds + " by an override")
+    return pl.when(pl.col("override_number").is_null()).then(bounds).otherwise(bounds + " by an override")
 
 
 def _more() -> pl.Expr:
@@ -147,7 +148,7 @@ def _why_invalid(check: Check) -> pl.Expr:
     own = pl.when(total == 1).then(pl.lit("its only row is invalid")).otherwise(some)
     if check.against is None:
         return own
-    return pl.when("tainted").then(own).otherwise("too many rows of " + _reference(check) + " are invalid")
+    return pl.when("too_many_invalid").then(own).otherwise("too many rows of " + _reference(check) + " are invalid")
 
 
 def _undefined(check: Check, config: Config) -> pl.Expr:
@@ -167,7 +168,7 @@ def _why_undefined(check: Check, config: Config) -> pl.Expr:
         .then(pl.lit("it has no valid rows"))
         .when((labelled == 0) & pl.lit(not metric.uses_unlabeled))
         .then(pl.lit("it has no labelled rows"))
-        .when(pl.lit(metric.per_class) & (pl.col("class") == NO_CLASS))
+        .when(pl.lit(metric.per_class) & (pl.col("class_number") == NO_CLASS))
         .then(pl.lit(WEIGHTLESS))
         .otherwise(pl.lit(metric.lack(config.task, bool(config.columns.weight))))
     )
@@ -179,13 +180,15 @@ def _either(condition: pl.Expr, then: str, otherwise: str) -> pl.Expr:
 
 def _number(value: pl.Expr) -> pl.Expr:
     """Two decimals, or as many as it takes to tell the value from a bound, 0 or 1."""
-    marks = (pl.col("gx_min"), pl.col("gx_max"), 0, 1)
+    marks = (pl.col("min").round(DECIMALS), pl.col("max").round(DECIMALS), 0, 1)
 
     def clear_at(places: int) -> pl.Expr:
-        rounded, exact = value.round(places), value.round(12)
+        rounded, exact = value.round(places), value.round(DECIMALS)
         return pl.all_horizontal(((rounded - mark).sign() == (exact - mark).sign()).fill_null(True) for mark in marks)
 
-    return _padded(pl.coalesce(*(pl.when(clear_at(n)).then(value.round(n)) for n in (2, 3, 4, 6)), value.round(12)))
+    return _padded(
+        pl.coalesce(*(pl.when(clear_at(n)).then(value.round(n)) for n in (2, 3, 4, 6)), value.round(DECIMALS))
+    )
 
 
 def _padded(value: pl.Expr) -> pl.Expr:

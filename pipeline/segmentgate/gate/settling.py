@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import polars as pl
 
-from segmentgate.config.model import Config
 from segmentgate.gate.drafts import Draft
 from segmentgate.metrics.confusion import Floats, Integers
 from segmentgate.metrics.intervals import Level, Outlook
@@ -19,15 +18,15 @@ _Overreach = Callable[[Integers, Floats], Floats]
 
 
 @np.errstate(all="ignore")
-def cases_to_settle(decided: pl.DataFrame, drafts: Sequence[Draft], config: Config) -> pl.Series:
+def cases_to_settle(decided: pl.DataFrame, drafts: Sequence[Draft]) -> pl.Series:
     """An entry for each finding; null unless it is uncertain and more cases of the same kind would settle it."""
     cases = np.full(decided.height, np.nan)
     uncertain = decided["reason"].eq_missing("uncertain").to_numpy()
-    for number in decided["check"].filter(uncertain).unique():
-        places = np.flatnonzero(decided["check"].to_numpy() == number)
+    for number in decided["number"].filter(uncertain).unique():
+        places = np.flatnonzero(decided["number"].to_numpy() == number)
         draft = drafts[number]
-        level = Level.of(config.evidence_for(draft.check).confidence)
-        proof = Level(level.tail / _sharing(decided, draft.check.severity), exact=True)
+        level = Level.of(draft.evidence.confidence)
+        proof = Level(level.tail / decided["sharing"][int(places[0])], exact=True)
         support = pl.min_horizontal("support", "reference_support")
         findings = decided[places].select("value", "min", "max", support).cast(pl.Float64)
         value, lower, upper, rows = findings.to_numpy().T
@@ -42,12 +41,6 @@ def cases_to_settle(decided: pl.DataFrame, drafts: Sequence[Draft], config: Conf
                 overreach = _overreach(draft.measure.outlook(asked), value, floor, ceiling)
                 cases[places[chosen]] = _fewest(overreach, chosen, rows[chosen])
     return pl.Series(cases, nan_to_null=True).cast(pl.Int64)
-
-
-def _sharing(decided: pl.DataFrame, severity: str) -> int:
-    """How many findings divide the allowance for false alarms with one of this severity."""
-    judged = decided.filter(pl.col("reason").fill_null("uncertain") == "uncertain", pl.col("doubt").is_null())
-    return judged.filter("blocking").height if severity == "error" else judged.height
 
 
 def _overreach(outlook: Outlook, value: Floats, floor: Floats, ceiling: Floats) -> _Overreach:

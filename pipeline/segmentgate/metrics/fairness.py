@@ -50,7 +50,7 @@ def fairness(measured: Measurements) -> list[Fairness]:
     numbers = [POSITIVE] if classes.binary else [n for n, key in enumerate(classes.keys) if key in classes.found]
     summaries = []
     for number, columns in enumerate(measured.config.segmentations):
-        segments = measured.segments.filter("present", segmentation=number).select("id", "tainted")
+        segments = measured.segments.filter("present", segmentation=number).select("id", "too_many_invalid")
         if columns and segments.height * len(numbers) <= _MAX_PAIRS:
             pairs = pl.DataFrame({"class": numbers}).join(segments, how="cross", maintain_order="left_right")
             gaps = {name: _gaps(measured, name, pairs, len(numbers)) for name in set().union(*CRITERIA.values())}
@@ -62,7 +62,7 @@ def fairness(measured: Measurements) -> list[Fairness]:
 
 def _gaps(measured: Measurements, metric: str, pairs: pl.DataFrame, classes: int) -> list[Gap]:
     estimate = measured.model.estimate(METRICS[metric], subjects_of(pairs))
-    usable = (estimate.support >= max(measured.config.evidence.min_support, 1)) & ~pairs["tainted"].to_numpy()
+    usable = (estimate.support >= max(measured.config.evidence.min_support, 1)) & ~pairs["too_many_invalid"].to_numpy()
     by_class = (
         np.split(array, classes) for array in (pairs["id"].to_numpy(), estimate.value, estimate.support, usable)
     )

@@ -37,7 +37,8 @@ def having(segment: Values, config: Config, counts: Counts, *, exactly: bool) ->
 def list_segments(config: Config, counts: Counts, baseline: Counts | None) -> pl.DataFrame:
     """Every segment in this run or the baseline run, or that the config insists on, in natural order.
 
-    `present` ones have rows in this run. `tainted` ones are past `max_invalid` by themselves.
+    `present` ones have rows in this run. `too_many_invalid` ones are past `max_invalid` by themselves.
+    `whole` is the id of a segment's whole table, so that several tables can be stacked and judged at once.
     """
     required = [{column: value} for column, values in config.require.items() for value in values]
     insisted = [stored(segment, counts) for segment in (*required, *(check.only for check in config.checks)) if segment]
@@ -58,7 +59,7 @@ def list_segments(config: Config, counts: Counts, baseline: Counts | None) -> pl
     is_required = pl.any_horizontal(False, *(_is_required(column, config, counts) for column in config.require))
     flags = _flags(config, "") | (_flags(config, "baseline_") if baseline else {})
     return segments.with_columns(
-        id=pl.int_range(pl.len(), dtype=pl.Int64), trial=pl.lit(0, pl.Int64), required=is_required, **flags
+        id=pl.int_range(pl.len(), dtype=pl.Int64), whole=pl.lit(0, pl.Int64), required=is_required, **flags
     )
 
 
@@ -78,7 +79,10 @@ def _account(cells: pl.DataFrame, columns: Segmentation, prefix: str) -> pl.Lazy
 def _flags(config: Config, prefix: str) -> dict[str, pl.Expr]:
     total = pl.sum_horizontal(prefix + name for name in ("rows", "invalid", "unlabeled"))
     invalid = pl.col(prefix + "invalid").fill_null(0)
-    return {prefix + "present": total > 0, prefix + "tainted": (invalid > 0) & (invalid / total > config.max_invalid)}
+    return {
+        prefix + "present": total > 0,
+        prefix + "too_many_invalid": (invalid > 0) & (invalid / total > config.max_invalid),
+    }
 
 
 def _natural_order(columns: Segmentation, config: Config) -> list[pl.Expr]:

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from segmentgate.config.model import sha256
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.findings import PUBLIC_COLUMNS
+from segmentgate.gate.columns import PUBLIC_COLUMNS
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.fairness import Gap

@@ -9,7 +9,7 @@ import polars as pl
 from segmentgate.config.doubts import READING_DOUBTS
 from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE, SCORES, STORED, SUMS
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.findings import GX_COLUMNS, PUBLIC_COLUMNS
+from segmentgate.gate.columns import PUBLIC_COLUMNS
 from segmentgate.metrics.segments import with_ids
 from segmentgate.phrases import printable
 from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
@@ -26,7 +26,7 @@ def metrics_table(result: Assessment) -> pl.DataFrame:
 
 
 def findings_table(result: Assessment) -> pl.DataFrame:
-    return result.findings.select(*PUBLIC_COLUMNS)
+    return result.findings.select(*PUBLIC_COLUMNS).cast({pl.selectors.enum(): pl.String})
 
 
 def _write(table: pl.DataFrame, result: Assessment, file: BinaryIO, **more: Any) -> None:
@@ -53,7 +53,7 @@ def write_metrics(result: Assessment, file: BinaryIO) -> None:
 
 def write_findings(result: Assessment, file: BinaryIO) -> None:
     """With the columns that the exported suite tests."""
-    _write(result.findings.select(*PUBLIC_COLUMNS, *GX_COLUMNS), result, file)
+    _write(findings_table(result).hstack(result.findings.select(pl.col("^gx_.*$"))), result, file)
 
 
 def write_counts(result: Assessment, file: BinaryIO) -> None:

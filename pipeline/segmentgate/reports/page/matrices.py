@@ -13,7 +13,7 @@ _ROOMY_CLASSES = 6
 
 
 @dataclass(frozen=True)
-class Matrix:
+class MatrixPicture:
     """A row of weights for each true class. Its total includes any classes that are left out."""
 
     name: str
@@ -28,7 +28,7 @@ class Matrix:
         return len(self.classes) > _ROOMY_CLASSES
 
 
-def matrices(result: Assessment, ranked: pl.DataFrame) -> list[Matrix]:
+def matrices(result: Assessment, ranked: pl.DataFrame) -> list[MatrixPicture]:
     """The whole table's, then the worst segments'. Rows that all weigh 0 make none."""
     classes = len(result.measured.classes.names)
     most = 12 if classes == 2 else 6 if classes <= _ROOMY_CLASSES else 1
@@ -37,12 +37,12 @@ def matrices(result: Assessment, ranked: pl.DataFrame) -> list[Matrix]:
     return [matrix for matrix in drawn if any(matrix.totals)]
 
 
-def _matrix(result: Assessment, segment: int, name: str, standing: str | None) -> Matrix:
+def _matrix(result: Assessment, segment: int, name: str, standing: str | None) -> MatrixPicture:
     cells = matrix_cells(result, segment)
     by_mistakes = [0, 1] if result.config.binary else _most_confused_first(cells)
     shown = sorted(by_mistakes[:_MOST_CLASSES])
     totals = dict(cells.group_by("label").agg(pl.col("weight").sum()).rows())
-    return Matrix(
+    return MatrixPicture(
         name=name,
         standing=standing,
         classes=[result.measured.classes.names[number] for number in shown],

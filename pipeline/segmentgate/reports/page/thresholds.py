@@ -14,7 +14,7 @@ _CROWDED = 0.08
 
 def threshold_axis(tuning: Tuning) -> Scale:
     # A closer look tries many thresholds between the same two scores. They would take up most of an axis by rank.
-    changed = pl.struct("overall", "lowest", "highest").rle_id().is_last_distinct().over("check")
+    changed = pl.struct("overall", "lowest", "highest").rle_id().is_last_distinct().over("number")
     tried = sorted({tuning.thresholds[0], *tuning.values.filter(changed)["threshold"].unique()})
     last = len(tried) - 1
     if last < 8 or tried[3 * last // 4] - tried[last // 4] >= _CROWDED * (tried[-1] - tried[0]):
@@ -25,7 +25,7 @@ def threshold_axis(tuning: Tuning) -> Scale:
 def threshold_charts(tuning: Tuning, x: Scale) -> list[Chart]:
     checks = list(enumerate(tuning.result.config.checks))
     checks.sort(key=lambda item: item[1].severity != "error")
-    return [_chart(tuning, check, tuning.values.filter(check=number), x) for number, check in checks[:_MOST_CHARTS]]
+    return [_chart(tuning, check, tuning.values.filter(number=number), x) for number, check in checks[:_MOST_CHARTS]]
 
 
 def _chart(tuning: Tuning, check: Check, values: pl.DataFrame, x: Scale) -> Chart:

@@ -1,0 +1,60 @@
+"""The columns of the frames that the gate hands on: drafts, decided findings, and findings as readers get them."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from segmentgate.config.checks import REASONS
+
+# Values and bounds are compared at so many decimal places.
+DECIMALS = 12
+STATUS, REASON = pl.Enum(["passed", "failed", "inconclusive"]), pl.Enum(REASONS)
+_TEXT, _NUMBER, _COUNT, _INDEX, _FLAG = pl.String(), pl.Float64(), pl.Int64(), pl.Int32(), pl.Boolean()
+
+# `id`, `reference` and `whole` number segments, and `number` the check. `reason` is null where it can be judged.
+DRAFT = {
+    **dict.fromkeys(("id", "reference", "whole", "support", "reference_support", "tp", "fp", "fn", "part"), _COUNT),
+    **dict.fromkeys(("number", "class_number", "override_number"), _INDEX),
+    **dict.fromkeys(("value", "low", "high", "own_value", "reference_value", "min", "max", "expected"), _NUMBER),
+    **dict.fromkeys(("blocking", "breach_accepted", "undefined_accepted"), _FLAG),
+    "reason": REASON,
+}
+# What the judge sees. Under `strict` there is also `gx_doubts`.
+GX_COLUMNS = {
+    **{f"gx_{name}": _NUMBER for name in ("low", "high", "proof_low", "proof_high", "min", "max", "unjudged", "zero")},
+    **dict.fromkeys(("gx_min_check", "gx_max_check"), _COUNT),
+}
+# `sharing` findings divide the allowance for false alarms. A `doubted` one's own `doubt` blocks; any does `in_doubt`.
+DECIDED = DRAFT | GX_COLUMNS | dict.fromkeys(("allowed", "doubted", "in_doubt"), _FLAG)
+DECIDED |= {"status": STATUS, "sharing": _COUNT, "doubt": _TEXT}
+
+OVERRIDE = pl.Struct(dict.fromkeys(("where", "reason", "until"), _TEXT))
+COMPARISON = pl.Struct(
+    dict.fromkeys(("kind", "against", "reference"), _TEXT)
+    | {"segment_value": _NUMBER, "reference_value": _NUMBER, "reference_support": _COUNT}
+)
+PUBLIC_COLUMNS = {
+    **dict.fromkeys(("check", "metric", "segmentation", "segment", "class"), _TEXT),
+    "status": STATUS,
+    "reason": REASON,
+    "allowed": _FLAG,
+    "severity": _TEXT,
+    "value": _NUMBER,
+    "low": _NUMBER,
+    "high": _NUMBER,
+    "support": _COUNT,
+    "min": _NUMBER,
+    "max": _NUMBER,
+    "override": OVERRIDE,
+    "comparison": COMPARISON,
+    "more_cases": _COUNT,
+    "message": _TEXT,
+}
+# `name` is the segment's, and `rank` counts from the worst finding.
+FINDINGS = PUBLIC_COLUMNS | GX_COLUMNS | {"id": _COUNT, "number": _INDEX, "name": _TEXT, "blocking": _FLAG}
+FINDINGS |= {"rank": _COUNT}
+
+
+def declared(columns: Mapping[str, pl.DataType]) -> list[pl.Expr]:
+    """Selects just these columns, and fails on a value that does not fit."""
+    return [pl.col(name).cast(dtype) for name, dtype in columns.items()]
