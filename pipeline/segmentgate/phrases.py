@@ -1,6 +1,7 @@
 """Small pieces of the sentences that users read."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
@@ -56,6 +57,8 @@ def decimal(value: float | None, places: int = 3) -> str:
     """A metric for the screen. A value that is not quite 0 or 1 never looks like one."""
     if value is None:
         return "undefined"
+    if math.isinf(value):
+        return "infinite" if value > 0 else "-infinite"
     while places < 9 and round(value, places) in (0, 1) and round(value, 12) not in (0, 1):
         places += 1
     return f"{value:.{places}f}"

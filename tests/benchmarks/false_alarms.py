@@ -56,11 +56,12 @@ def findings(case, runs, drop=0.0):
     measured = Measurements.of(count(CountSpec.of(config, date.today()), rows).counts, config)
     cells, size = cells_of(_tables(np.random.default_rng(0), case, runs, drop)), runs * (1 + SEGMENTS)
     ids = np.arange(size)
+    wholes = ids - ids % (1 + SEGMENTS)
     measured = replace(
         measured,
-        segments=measured.segments[ids % (1 + SEGMENTS)].with_columns(id=ids, whole=ids - ids % (1 + SEGMENTS)),
-        model=replace(measured.model, cells=cells, segments=size),
-        baseline=replace(measured.baseline, cells=cells, segments=size),
+        segments=measured.segments[ids % (1 + SEGMENTS)].with_columns(id=ids, whole=wholes),
+        model=replace(measured.model, cells=cells, wholes=wholes),
+        baseline=replace(measured.baseline, cells=cells, wholes=wholes),
     )
     return decide([draft(0, measured, date.today())], polars_judge, strict=False)
 

@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 import polars as pl
+from scipy.special import expit, logit
 from scipy.stats import binom, norm
 from sklearn.metrics import average_precision_score
 
@@ -13,7 +14,8 @@ from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.classes import Classes
 from segmentgate.metrics.comparisons import against_paired
 from segmentgate.metrics.estimator import Estimator
-from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.losses import Losses
+from segmentgate.metrics.registry import METRICS, Cost
 from tests.benchmarks.coverage import LEVEL, binary, everyone, multiclass
 
 # Which rows were sampled thinly, by label and prediction.
@@ -33,6 +35,8 @@ FAMILIES = {
     "proportions": ("precision", "fpr", "accuracy"),
     "F-scores": ("f1", "f2", "f0_5"),
     "balanced_accuracy, mcc": ("balanced_accuracy", "mcc"),
+    "likelihood ratios": ("lr_positive", "lr_negative"),
+    "cost": ("cost",),
 }
 PAIRS = [
     ("recall", "difference"),
@@ -41,6 +45,9 @@ PAIRS = [
     ("f1", "ratio"),
     ("mcc", "difference"),
 ]
+
+
+UNBOUNDED_PAIRS = list(product(("lr_positive", "lr_negative", "cost"), ("difference", "ratio")))
 
 
 def weightings(design, ratios):
@@ -55,7 +62,7 @@ def tables_of(rows, weights, answer="prediction"):
     cells = cells.with_columns(support=count, weight=count * weight, squared=count * weight**2)
     names = [str(number) for number in range(rows.shape[1])]
     classes = Classes(names, names, frozenset(names), len(names) == 2)
-    return Estimator(cells, answer, classes, np.arange(len(rows)))
+    return Estimator(cells, answer, classes, np.arange(len(rows)), costs=Cost(fn=20, fp=1))
 
 
 def _truth(metric, chances, answer="prediction"):
@@ -97,7 +104,7 @@ def of_metric(name, chances, weights, rng, supports, runs):
     metric = METRICS[name]
     bound = _truth(metric, chances)
     is_floor = metric.higher_is_better
-    if bound < 0.5 if is_floor else bound > 0.5:
+    if metric.highest == 1 and (bound < 0.5 if is_floor else bound > 0.5):
         return np.zeros(len(supports))
     rows, shown = _samples(rng, metric, chances, weights, supports, runs)
     estimate = tables_of(rows, weights).estimate(metric, everyone(rows))
@@ -123,6 +130,68 @@ def of_area(name, shift, weights, rng, supports, runs):
     model = replace(tables_of(rows, weights), wholes=np.zeros(len(rows), int), ranking=Ranking(scores, len(rows)))
     low = model.estimate(metric, everyone(rows)).interval(LEVEL)[0]
     return _passes(low >= (norm.cdf(shift / 2**0.5) if name == "roc_auc" else precision), shown, runs)
+
+
+def scorer(prevalence, shift, sure=0.0, sure_and_wrong=0.0):
+    """Kinds of row: label, score, the baseline's score and chance. Scores are calibrated, but for the sure ones."""
+    label, noise = np.repeat([0, 1], 20), np.tile(norm.ppf((np.arange(20) + 0.5) / 20), 2)
+    logits = shift * (noise + shift * (label - 0.5)) + logit(prevalence)
+    chance = np.where(label, prevalence, 1 - prevalence) / 20 * (1 - sure - sure_and_wrong)
+    near = 1e-6
+    sure_rows = [(0, near, near, sure * (1 - prevalence)), (1, 1 - near, 1 - near, sure * prevalence)]
+    sure_rows += [(0, 1 - near, 0.3, sure_and_wrong / 2), (1, near, 0.7, sure_and_wrong / 2)]
+    rows = np.array([*zip(label, expit(logits), expit(0.9 * logits + 0.1), chance, strict=True), *sure_rows])
+    return rows[rows[:, 3] > 0].T
+
+
+MEANS = ("brier", "log_loss", "calibration")
+SCORERS = [scorer(0.1, 1), scorer(0.5, 0.5), scorer(0.3, 3), scorer(0.3, 2, 0.5, 0.02), scorer(0.5, 2, 0.9, 0.005)]
+
+
+def _scored(rows, kinds, weights, quantity):
+    """The model and its baseline, where each of `rows` counts one table's rows of each kind."""
+    label, weight = kinds[0].astype(int), weights[kinds[0].astype(int), (kinds[1] >= 0.5).astype(int)]
+    given = np.where(label, kinds[1:3], 1 - kinds[1:3])
+    new, old = {"score": kinds[1:3], "squared_error": (1 - given) ** 2, "log_loss": -np.log(given)}[quantity]
+    terms = {"weight": weight, "squared": weight**2, f"sum_{quantity}_paired": weight**2 * new * old}
+    for name, values in ((f"sum_{quantity}", new), (f"sum_baseline_{quantity}", old)):
+        terms |= {
+            name: weight * values,
+            f"{name}_by_squared": weight**2 * values,
+            f"{name}_squared": (weight * values) ** 2,
+        }
+    table = pl.concat(
+        pl.DataFrame({name: rows @ (term * (label == side)) for name, term in terms.items()}).with_columns(
+            id=np.arange(len(rows)), positive=side, weighted=True
+        )
+        for side in (False, True)
+    )
+    cells = rows @ np.eye(4)[2 * label + (kinds[1] >= 0.5)]
+    # Only the sure scores are so common that every table shows them.
+    surest = 1e-6 if kinds[1].min() == 1e-6 else 0.5
+    model = tables_of(cells.reshape(-1, 2, 2), weights)
+    return [replace(model, losses=Losses(table, len(rows), of_baseline, surest)) for of_baseline in (False, True)]
+
+
+@np.errstate(all="ignore")
+def of_mean(name, kinds, weights, rng, supports, runs, kind=None):
+    """A ceiling, and for calibration a floor too: the worse of the two. With a `kind`, against the baseline."""
+    metric = METRICS[name]
+
+    def measure(rows, weights):
+        new, old = _scored(rows, kinds, weights, metric.binary.quantity)
+        who = everyone(np.zeros((len(rows), 2)))
+        return against_paired(kind, metric, new, old, who) if kind else new.estimate(metric, who)
+
+    bound = measure(kinds[3][None], np.ones((2, 2))).value[0]
+    weight = weights[kinds[0].astype(int), (kinds[1] >= 0.5).astype(int)]
+    sampled = kinds[3] / weight / (kinds[3] / weight).sum()
+    per_row = sampled @ kinds[0] if metric.binary.per_positive else 1
+    rows = rng.multinomial(np.repeat(np.ceil(np.array(supports) / per_row).astype(int), runs), sampled).astype(float)
+    low, high = measure(rows, weights).interval(LEVEL)
+    shown = rows @ (weight == weights.max()) > 0
+    under_ceiling, over_floor = _passes(high <= bound, shown, runs), _passes(low >= bound, shown, runs)
+    return np.maximum(under_ceiling, over_floor) if metric.higher_is_better is None else under_ceiling
 
 
 def with_baseline(chances, lost, gained):
@@ -198,6 +267,7 @@ def grid(design, ratios=RATIOS):
     """The points of each family of intervals."""
     # A row is drawn for each score, so the areas stop at a weight of 10.
     weighted, moderate = weightings(design, ratios), weightings(design, (10,))
+    heavy = weightings(design, ratios[-2:])
     three = list(
         product([multiclass([0.5, 0.3, 0.2], recall) for recall in (0.7, 0.95)], _of_three_classes(design, ratios[-1:]))
     )
@@ -210,11 +280,17 @@ def grid(design, ratios=RATIOS):
             partial(of_metric, name, *point) for name in ("macro_f1", "macro_recall", "mcc") for point in three
         ],
         "areas": [partial(of_area, *point) for point in product(("roc_auc", "average_precision"), (0.3, 2), moderate)],
-        "paired, binary": [
-            partial(of_pair, *pair, with_baseline(chances, *change), weights)
-            for pair, chances, change, weights in product(
-                PAIRS, POPULATIONS[::2], CHANGES, weightings(design, ratios[-2:])
-            )
+        **{name: [partial(of_mean, name, *point) for point in product(SCORERS, weighted)] for name in MEANS},
+        **{
+            family: [
+                partial(of_pair, *pair, with_baseline(chances, *change), weights)
+                for pair, chances, change, weights in product(pairs, POPULATIONS[::2], CHANGES, heavy)
+            ]
+            for family, pairs in (("paired, binary", PAIRS), ("paired, likelihood ratios and cost", UNBOUNDED_PAIRS))
+        },
+        "paired, losses and calibration": [
+            partial(of_mean, *point, kind=kind)
+            for *point, kind in product(MEANS, SCORERS, heavy, ("difference", "ratio"))
         ],
         "paired, macro_f1": [
             partial(of_pair, "macro_f1", "difference", with_baseline(chances, [lost] * 3, [gained] * 3), weights)

@@ -9,19 +9,26 @@ import re
 from segmentgate.config.checks import Check, Evidence, OperatingPoint, Override
 from segmentgate.config.document import MAX_BYTES, MAX_CHARACTERS, MAX_VALUES
 from segmentgate.config.load import MAX_CHECKS
-from segmentgate.config.model import Baseline, Config
+from segmentgate.config.model import Baseline, Config, Costs
 from segmentgate.config.schema import config_schema
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
 from segmentgate.counting.counts import MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
 from segmentgate.gate.assessment import MAX_FINDINGS
 from segmentgate.metrics.measurements import MAX_PAIRS
-from segmentgate.metrics.registry import METRICS, Share
+from segmentgate.metrics.registry import METRICS, Cost, Mean, Share
 from segmentgate.phrases import number_text
 from tests.support import ROOT
 
 DOCS = ROOT / "docs"
 MARKED = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
-SECTIONS = {"columns": ColumnNames, "baseline": Baseline, "derive.NAME": Derived, "window": Window, "csv": Csv}
+SECTIONS = {
+    "columns": ColumnNames,
+    "baseline": Baseline,
+    "derive.NAME": Derived,
+    "window": Window,
+    "csv": Csv,
+    "costs": Costs,
+}
 
 
 def table(header, rows):
@@ -48,9 +55,11 @@ def support(metric):
     if isinstance(metric.binary, Share):
         cells = [*metric.binary.part, *metric.binary.rest]
         return "all rows" if len(cells) == 4 else " + ".join(cells)
-    if metric.binary is None:
+    if getattr(metric.binary, "per_positive", False):
+        return "tp + fn"
+    if metric.binary is None or isinstance(metric.binary, Cost | Mean):
         return "all rows"
-    return "the rarer label" + ("; multiclass: all rows" if metric.multiclass else "")
+    return "the rarer label" + ("; multiclass: all rows" if metric.multiclass and not metric.per_class else "")
 
 
 def tasks(metric):
@@ -58,6 +67,8 @@ def tasks(metric):
         return "binary; each class"
     if metric.needs_scores:
         return "binary, with scores"
+    if metric.needs_costs:
+        return "binary, with `costs`"
     return "either" if metric.binary else "multiclass"
 
 

@@ -26,6 +26,11 @@ def tables(draw, classes):
     return pl.DataFrame(draw(st.lists(row, min_size=1, max_size=40)), schema, orient="row")
 
 
+def as_chances(table):
+    """With scores from 0 to 1, both ends included."""
+    return table.with_columns((pl.col("score") + 3) / 6)
+
+
 def measurements(table, **settings):
     config = Settings.from_mapping(settings).validated()
     return Measurements.of(count(CountSpec.of(config, date.today()), table).counts, config)

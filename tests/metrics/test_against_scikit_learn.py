@@ -1,13 +1,15 @@
 import math
 from functools import partial
 
+import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics as sk
 
 from segmentgate.metrics.registry import METRICS
-from tests.metrics.tables import by_segment, metrics_of, tables
+from tests.metrics.tables import as_chances, by_segment, metrics_of, tables
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 NAN = float("nan")
@@ -23,6 +25,25 @@ def mean_of(position):
     )
 
 
+def ratio_of(above, below):
+    @np.errstate(all="ignore")
+    def ratio(*columns, **weights):
+        return np.float64(above(*columns, **weights)) / below(*columns, **weights)
+
+    return ratio
+
+
+def mean_cost(labels, predictions, sample_weight):
+    return np.average(
+        COSTS["fn"] * (labels > predictions) + COSTS["fp"] * (labels < predictions), weights=sample_weight
+    )
+
+
+def calibration(labels, scores, sample_weight):
+    return np.average(scores, weights=sample_weight) / np.average(labels, weights=sample_weight)
+
+
+COSTS = {"fn": 100, "fp": 5}
 RECALL, SPECIFICITY = (partial(sk.recall_score, pos_label=label, zero_division=NAN) for label in (True, False))
 PER_CLASS = {
     "precision": partial(sk.precision_score, zero_division=NAN),
@@ -35,6 +56,8 @@ PER_CLASS = {
         name: partial(sk.fbeta_score, beta=beta, zero_division=NAN)
         for name, beta in (("f1", 1), ("f2", 2), ("f0_5", 0.5))
     },
+    "lr_positive": ratio_of(RECALL, one_minus(SPECIFICITY)),
+    "lr_negative": ratio_of(one_minus(RECALL), SPECIFICITY),
     "prevalence": mean_of(0),
     "selection_rate": mean_of(1),
 }
@@ -44,7 +67,14 @@ AVERAGED = {
     for average in ("macro", "weighted")
     for name in ("precision", "recall", "f1")
 }
-SCORED = {"roc_auc": sk.roc_auc_score, "average_precision": sk.average_precision_score}
+SCORED = {
+    "roc_auc": sk.roc_auc_score,
+    "average_precision": sk.average_precision_score,
+    "brier": partial(sk.brier_score_loss, pos_label=True),
+    "log_loss": partial(sk.log_loss, labels=[False, True]),
+    "calibration": calibration,
+}
+PRICED = {"cost": mean_cost}
 
 
 def hold(found, expected):
@@ -52,12 +82,13 @@ def hold(found, expected):
 
 
 def test_every_metric_has_an_oracle():
-    assert set(METRICS) == {*PER_CLASS, *WHOLE, *AVERAGED, *SCORED}
+    assert set(METRICS) == {*PER_CLASS, *WHOLE, *AVERAGED, *SCORED, *PRICED}
 
 
-@given(tables([0, 1]), st.booleans())
+@given(tables([0, 1]).map(as_chances), st.booleans())
 def test_binary(table, weighted):
-    found = metrics_of(table, segments=["g"], columns={"score": "score", "weight": "weight" if weighted else None})
+    columns = {"score": "score", "weight": "weight" if weighted else None}
+    found = metrics_of(table, segments=["g"], columns=columns, costs=COSTS)
     for segment, rows in by_segment(table).items():
         labels, predictions = (rows[name].to_numpy() == 1 for name in ("label", "prediction"))
         weights = rows["weight"].to_numpy() if weighted else None
@@ -67,8 +98,9 @@ def test_binary(table, weighted):
             "mcc": not both or len(set(predictions)) == 1,
             "roc_auc": not both,
             "average_precision": not labels.any(),
+            "calibration": not labels.any(),
         }
-        for name, oracle in (PER_CLASS | WHOLE | SCORED).items():
+        for name, oracle in (PER_CLASS | WHOLE | SCORED | PRICED).items():
             answers = rows["score"].to_numpy() if name in SCORED else predictions
             hold(
                 found[segment, None, name],
@@ -88,3 +120,18 @@ def test_multiclass(table, weighted):
         one = predictions[0]
         for name, oracle in PER_CLASS.items():
             hold(found[segment, str(one), name], oracle(labels == one, predictions == one, sample_weight=weights))
+
+
+def test_likelihood_ratios_equal_those_of_scikit_learn():
+    rng = np.random.default_rng(0)
+    table = {"label": rng.integers(0, 2, 200), "prediction": rng.integers(0, 2, 200), "w": rng.uniform(0.5, 2, 200)}
+    found = metrics_of(pl.DataFrame(table), columns={"weight": "w"})
+    expected = sk.class_likelihood_ratios(table["label"], table["prediction"], sample_weight=table["w"])
+    assert [found[(), None, name]["value"] for name in ("lr_positive", "lr_negative")] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_sure_mistake_costs_what_it_does_in_scikit_learn(dtype):
+    labels, scores = np.array([1, 0, 1, 0]), np.array([0, 1, 0.75, 0], dtype)
+    found = metrics_of(pl.DataFrame({"label": labels, "s": scores}), columns={"score": "s"}, score_threshold=0.5)
+    assert found[(), None, "log_loss"]["value"] == pytest.approx(sk.log_loss(labels, scores), rel=1e-6)

@@ -1,17 +1,23 @@
 """Laws that every metric of the registry obeys, in both tasks."""
 
+import math
+from dataclasses import replace
+
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from segmentgate.metrics.intervals import EVERY, Level
+from segmentgate.metrics.measurements import subjects_of
 from segmentgate.metrics.registry import METRICS
-from tests.metrics.tables import metrics_of, tables
+from tests.metrics.tables import as_chances, measurements, metrics_of, tables
 from tests.support import outcomes
 
-BINARY = {"segments": ["g"], "columns": {"score": "score", "weight": "weight"}}
+BINARY = {"segments": ["g"], "columns": {"score": "score", "weight": "weight"}, "costs": {"fn": 20, "fp": 3}}
 MULTICLASS = {"segments": ["g"], "columns": {"weight": "weight"}, "task": "multiclass"}
-CASES = st.tuples(tables([0, 1]), st.just(BINARY)) | st.tuples(tables([0, 1, 2]), st.just(MULTICLASS))
+CASES = st.tuples(tables([0, 1]).map(as_chances), st.just(BINARY)) | st.tuples(tables([0, 1, 2]), st.just(MULTICLASS))
 
 
 def figures(table, settings, fields=("value", "support", "low", "high")):
@@ -70,20 +76,45 @@ def test_an_interval_holds_its_value_within_the_range_and_is_never_a_point(case)
         if row["value"] is None:
             assert (row["low"], row["high"]) == (None, None)
         else:
-            assert METRICS[name].lowest <= row["low"] <= row["value"] <= row["high"] <= 1
+            assert METRICS[name].lowest <= row["low"] <= row["value"] <= row["high"] <= METRICS[name].highest
             assert row["high"] - row["low"] > 0.01, name
+
+
+@given(CASES)
+@np.errstate(all="ignore")
+def test_a_value_is_in_its_range_before_any_clipping(case):
+    measured = measurements(case[0], **case[1])
+    for (name,), rows in measured.table().drop_nulls("value").group_by("metric"):
+        metric = METRICS[name]
+        values = measured.model.estimate(replace(metric, range=(-math.inf, math.inf)), subjects_of(rows)).value
+        assert metric.lowest - 1e-9 <= values.min() <= values.max() <= metric.highest + 1e-9, name
+
+
+@given(CASES)
+@np.errstate(all="ignore")
+def test_more_rows_or_less_confidence_narrow_an_interval(case):
+    measured, level = measurements(case[0], **case[1]), Level.of(0.95)
+    for (name,), rows in measured.table().drop_nulls("value").group_by("metric"):
+        estimate = measured.model.estimate(METRICS[name], subjects_of(rows))
+        low, high = estimate.interval(level)
+        for narrower in (estimate.outlook(level)(EVERY, 100.0), estimate.interval(Level.of(0.5))):
+            assert (narrower[0] >= low - 1e-9).all(), name
+            assert (narrower[1] <= high + 1e-9).all(), name
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 def test_a_small_perfect_sample_is_not_sure(task):
     table = outcomes(tp=5, tn=5).with_columns(score="label")
     found = metrics_of(table, task=task, columns={"score": "score"} if task == "binary" else {})
-    assert max(row["low"] for row in found.values()) < 0.8
+    assert max(row["low"] for (_, _, name), row in found.items() if name != "lr_positive") < 0.8
+    assert all(1 < row["low"] < 3 for (_, _, name), row in found.items() if name == "lr_positive")
 
 
 def test_support():
-    found = metrics_of(outcomes(tp=1, fp=2, fn=4, tn=8, score=0.5), columns={"score": "score"})
-    assert {name: row["support"] for (_, _, name), row in found.items()} == {
+    found = metrics_of(outcomes(tp=1, fp=2, fn=4, tn=8, score=0.5), columns={"score": "score"}, costs=BINARY["costs"])
+    expected = {
+        **dict.fromkeys(("lr_positive", "lr_negative", "calibration"), 5),
+        **dict.fromkeys(("cost", "brier", "log_loss"), 15),
         **dict.fromkeys(("recall", "fnr", "balanced_accuracy", "mcc", "roc_auc", "average_precision"), 5),
         **dict.fromkeys(("f1", "f2", "f0_5"), 7),
         **dict.fromkeys(("selection_rate", "prevalence", "accuracy"), 15),
@@ -92,3 +123,4 @@ def test_support():
         "precision": 3,
         "npv": 12,
     }
+    assert {name: found[(), None, name]["support"] for name in expected} == expected

@@ -9,7 +9,7 @@ import polars as pl
 
 from segmentgate.advice.sweep import Sweep, by_rank, counts_at, sweep
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import SCORES
+from segmentgate.counting.columns import LOSSES, SCORES
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted, Progress, count
 from segmentgate.counting.spec import CountSpec
@@ -115,7 +115,7 @@ def _with_threshold(config: Config, threshold: float) -> Config:
 
 def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
     """A first pass, for where the scores lie and for the score metrics that checks ask about."""
-    asked = tuple(sorted({(), *config.needing(SCORES)}))
+    asked = tuple(sorted({(), *config.needing(SCORES), *config.needing(LOSSES)}))
     # Without these checks, the counter would give up a large segmentation's scores as unasked for.
     checks = tuple(check for check in config.checks if METRICS[check.metric].needs_scores)
     light = config.model_copy(update={"segments": asked, "require": {}, "checks": checks})

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -21,6 +22,7 @@ from segmentgate.config.fields import (
     SegmentValue,
     Some,
     Text,
+    between,
     loose,
     one_of,
     optional,
@@ -51,6 +53,19 @@ class Baseline(Section):
         given = {key for key, value in self if value is not None}
         if given not in ({"column"}, {"score", "score_threshold"}, {"run"}):
             raise ValueError("a baseline is `column`, or `score` with `score_threshold`, or `run`. Give one of them.")
+        return self
+
+
+class Costs(Section):
+    fn: Annotated[Number, between(0, math.inf, "a cost")]
+    """What a missed positive costs."""
+    fp: Annotated[Number, between(0, math.inf, "a cost")]
+    """What a falsely flagged negative costs."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not (self.fn or self.fp):
+            raise ValueError("no error costs anything, so every model would cost 0. Make `fn` or `fp` more than 0.")
         return self
 
 
@@ -93,6 +108,8 @@ class Config(Section):
     """Check Parquet's page checksums, even where that takes a second pass."""
     baseline: Baseline | None = None
     """The model to compare with."""
+    costs: Costs | None = None
+    """What each kind of error costs, for the metric `cost`; binary only."""
     evidence: Evidence = Field(default_factory=Evidence)
     """What it takes to judge a finding."""
     strict: bool = optional(False)
@@ -235,6 +252,7 @@ class Config(Section):
             ("positive",): "positive" in self.model_fields_set,
             ("score_threshold",): self.score_threshold is not None,
             ("columns", "score"): self.columns.score,
+            ("costs",): self.costs,
             ("baseline", "score"): self.baseline and self.baseline.score,
         }
         for keys, given in binary_only.items():
@@ -273,6 +291,8 @@ class Config(Section):
             return "metric", f"{metric.name} is for a {other} task. Choose another metric, or set `task: {other}`."
         if metric.needs_scores and not self.columns.score:
             return "metric", f"{metric.name} needs scores. Name their column in `columns.score`."
+        if metric.needs_costs and not self.costs:
+            return "metric", f"{metric.name} needs the cost of each error. Add them, as in `costs: {{fn: 100, fp: 5}}`."
         if check.classes and (self.binary or not metric.per_class):
             return "classes", "this is for a per-class metric, such as recall, of a multiclass task. Remove it."
         if check.against == "baseline" and self.baseline is None:

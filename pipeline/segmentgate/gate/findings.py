@@ -10,7 +10,7 @@ from segmentgate.gate.columns import COMPARISON, DECIMALS, FINDINGS, OVERRIDE, d
 from segmentgate.gate.drafts import Draft
 from segmentgate.gate.sentences import message, more_cases
 from segmentgate.gate.settling import cases_to_settle
-from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.measurements import Measurements, finite
 
 # What `standing` gives, from the worst.
 STANDINGS = ["failed", "inconclusive", "warning", "not judged", "passed"]
@@ -85,12 +85,12 @@ def _public(findings: pl.LazyFrame, check: Check, sentence: pl.Expr) -> pl.LazyF
         kind=pl.lit(check.kind),
         against=pl.lit("segment" if isinstance(check.against, dict) else check.against, pl.String),
         reference="reference_segment",
-        segment_value="own_value",
-        reference_value="reference_value",
+        segment_value=finite("own_value"),
+        reference_value=finite("reference_value"),
         reference_support="reference_support",
     )
     return findings.with_columns(
-        *(pl.when(pl.col(name).is_finite()).then(name) for name in ("value", "low", "high")),
+        *map(finite, ("value", "low", "high")),
         pl.col("class_name").alias("class"),
         check=pl.lit(check.title),
         metric=pl.lit(check.metric),

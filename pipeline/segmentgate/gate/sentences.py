@@ -79,8 +79,8 @@ def _comparison(check: Check) -> pl.Expr:
 
 
 def _interval(confidence: float) -> pl.Expr:
-    high = pl.when(pl.col("high").is_finite()).then(_number(pl.col("high"))).otherwise(pl.lit("infinity"))
-    return pl.format(", {} interval {} to {}", pl.lit(f"{confidence * 100:g}%"), _number(pl.col("low")), high)
+    low, high = _number(pl.col("low")), _number(pl.col("high"))
+    return pl.format(", {} interval {} to {}", pl.lit(f"{confidence * 100:g}%"), low, high)
 
 
 def _bounds(check: Check) -> pl.Expr:
@@ -155,9 +155,10 @@ def _undefined(check: Check, config: Config) -> pl.Expr:
     own = f"{check.metric} is undefined, because " + _why_undefined(check, config)
     if check.against is None:
         return own
-    both_zero = pl.format("it is 0 for {} too, so the ratio is undefined", _reference(check))
+    shared = _either(pl.col("own_value") == 0, "0", "infinity")
+    alike = pl.format(f"it is {{}} for {{}} too, so the {check.kind} is undefined", shared, _reference(check))
     cause = pl.when(pl.col("reference_value").is_null()).then("it is undefined for " + _reference(check))
-    compared = pl.format("{}, but {}", _statement(check, config), cause.otherwise(both_zero))
+    compared = pl.format("{}, but {}", _statement(check, config), cause.otherwise(alike))
     return pl.when(pl.col("own_value").is_null()).then(own).otherwise(compared)
 
 
@@ -186,9 +187,8 @@ def _number(value: pl.Expr) -> pl.Expr:
         rounded, exact = value.round(places), value.round(DECIMALS)
         return pl.all_horizontal(((rounded - mark).sign() == (exact - mark).sign()).fill_null(True) for mark in marks)
 
-    return _padded(
-        pl.coalesce(*(pl.when(clear_at(n)).then(value.round(n)) for n in (2, 3, 4, 6)), value.round(DECIMALS))
-    )
+    rounded = pl.coalesce(*(pl.when(clear_at(n)).then(value.round(n)) for n in (2, 3, 4, 6)), value.round(DECIMALS))
+    return pl.when(value.is_infinite()).then(_either(value > 0, "infinity", "-infinity")).otherwise(_padded(rounded))
 
 
 def _padded(value: pl.Expr) -> pl.Expr:

@@ -46,7 +46,9 @@ def cases_to_settle(decided: pl.DataFrame, drafts: Sequence[Draft]) -> pl.Series
 def _overreach(outlook: Outlook, value: Floats, floor: Floats, ceiling: Floats) -> _Overreach:
     def overreach(chosen: Integers, growth: Floats) -> Floats:
         (low, high), centre = outlook(chosen, growth), value[chosen]
-        return np.fmax((centre - low) / (centre - floor[chosen]), (high - centre) / (ceiling[chosen] - centre))
+        in_room = np.fmax((centre - low) / (centre - floor[chosen]), (high - centre) / (ceiling[chosen] - centre))
+        # An infinite value has room without end, so only how far the interval overshoots can tell.
+        return np.where(np.isinf(centre), np.exp(np.fmax(floor[chosen] - low, high - ceiling[chosen])), in_room)
 
     return overreach
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from segmentgate.metrics.combining import Side, combined
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, Subjects
 from segmentgate.metrics.estimator import Estimate, Estimator, share_estimate
 from segmentgate.metrics.intervals import EVERY, Interval, Level, Outlook, OutlookAt, around
@@ -18,12 +19,6 @@ from segmentgate.metrics.pairing import paired_outlook
 from segmentgate.metrics.registry import Metric, Share
 
 _MAX_OVERLAP = 0.9
-
-
-class Side(NamedTuple):
-    value: Floats
-    below: Floats
-    above: Floats
 
 
 @dataclass(frozen=True)
@@ -50,29 +45,12 @@ class Comparison:
 
 
 def _side(estimate: Estimate, level: Level, chosen: Chosen, growth: Floats | float) -> Side:
-    low, high = estimate.outlook(level)(chosen, growth)
-    value = estimate.value[chosen]
-    return Side(value, value - low, high - value)
-
-
-def _combined(kind: str, a: Side, b: Side, correlation: Floats | float = 0.0) -> Interval:
-    if kind == "difference":
-        below = np.sqrt(np.maximum(a.below**2 + b.above**2 - 2 * correlation * a.below * b.above, 0))
-        above = np.sqrt(np.maximum(a.above**2 + b.below**2 - 2 * correlation * a.above * b.below, 0))
-        return a.value - b.value - below, a.value - b.value + above
-    return _ratio_low(a, b, correlation), 1 / _ratio_low(b, a, correlation)
-
-
-def _ratio_low(a: Side, b: Side, correlation: Floats | float) -> Floats:
-    """The smallest t for which the interval of a - t * b reaches 0."""
-    square, constant = b.value**2 - b.above**2, a.value**2 - a.below**2
-    middle = a.value * b.value - correlation * a.below * b.above
-    return np.where(constant > 0, constant / (middle + np.sqrt(np.maximum(middle**2 - square * constant, 0))), 0.0)
+    return Side(estimate.value[chosen], *estimate.outlook(level)(chosen, growth))
 
 
 def independent(kind: str, segment: Estimate, reference: Estimate) -> Comparison:
     def outlook(level: Level) -> Outlook:
-        return lambda *at: _combined(kind, _side(segment, level, *at), _side(reference, level, *at))
+        return lambda *at: combined(kind, _side(segment, level, *at), _side(reference, level, *at))
 
     return Comparison(kind, segment, reference, outlook)
 
@@ -85,7 +63,7 @@ def against_whole(kind: str, metric: Metric, model: Estimator, subjects: Subject
         inside, everything = segment.tally.grown(chosen, 1), whole.tally.grown(chosen, 1)
         rest = share_estimate(metric, method, everything.minus(inside))
         own = method.denominator(inside.weight) / method.denominator(everything.weight)
-        ends = _combined(kind, _side(segment, level, chosen, growth), _side(rest, level.at(chosen), EVERY, growth))
+        ends = combined(kind, _side(segment, level, chosen, growth), _side(rest, level.at(chosen), EVERY, growth))
         scaled = [1 / (own + (1 - own) / end) if kind == "ratio" else (1 - own) * end for end in ends]
         low, high = (np.where(rest.support > 0, end, float(kind == "ratio")) for end in scaled)
         return low, high
@@ -93,8 +71,8 @@ def against_whole(kind: str, metric: Metric, model: Estimator, subjects: Subject
     def through_overlap(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
         a, b = _side(segment, level, chosen, growth), _side(whole, level, chosen, growth)
         part = segment.support[chosen] / whole.support[chosen]
-        overlap = part * (a.below + a.above) / (b.below + b.above)
-        return _combined(kind, a, b, np.clip(overlap, 0, np.minimum(np.sqrt(part), _MAX_OVERLAP)))
+        overlap = np.nan_to_num(part * (a.high - a.low) / (b.high - b.low))
+        return combined(kind, a, b, np.clip(overlap, 0, np.minimum(np.sqrt(part), _MAX_OVERLAP)))
 
     interval = partial(through_rest, share) if (share := metric.share(model.task)) else through_overlap
     return Comparison(kind, segment, whole, lambda level: partial(interval, level))
@@ -155,11 +133,11 @@ def against_extreme(
                 is_other = picked.ids[at] != chosen.subjects.ids[at]
                 picked_reach = np.where(is_other, reference.outlook(level)(at, growth)[highest], np.nan)
                 reach = sign * np.fmax(sign * reach, sign * picked_reach)
-            outward = np.fmax(sign * (reach - picked_value), 0)
-            lenient = _combined(kind, _side(segment, level, at, growth), Side(picked_value, outward, outward))
+            outward = sign * np.fmax(sign * reach, sign * picked_value)
+            lenient = combined(kind, _side(segment, level, at, growth), Side(picked_value, outward, outward))
             value, end = surest(at, growth)
             own = _side(segment, Level(shared[chosen.groups], level.exact), at, growth)
-            strict = _combined(kind, own, Side(value, abs(value - end), abs(value - end)))
+            strict = combined(kind, own, Side(value, end, end))
             return (lenient[0], strict[1]) if highest else (strict[0], lenient[1])
 
         return interval
@@ -180,6 +158,14 @@ def _best_of_others(merit: Floats, candidates: Candidates, chosen: Candidates, g
 def against_paired(kind: str, metric: Metric, new: Estimator, old: Estimator, subjects: Subjects) -> Comparison:
     """Only the rows on which the two models disagree carry doubt."""
     segment, reference = new.estimate(metric, subjects), old.estimate(metric, subjects)
-    outlook = paired_outlook(kind, new, old, subjects, segment, reference)
     # Taking the two sides as independent errs on the wide side.
-    return Comparison(kind, segment, reference, outlook) if outlook else independent(kind, segment, reference)
+    apart = independent(kind, segment, reference)
+    if not (paired := paired_outlook(kind, new, old, subjects, segment, reference)):
+        return apart
+    infinite = np.isinf(segment.value) | np.isinf(reference.value)
+
+    def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+        low, high = np.where(infinite[chosen], apart.outlook(level)(chosen, growth), paired(level)(chosen, growth))
+        return low, high
+
+    return Comparison(kind, segment, reference, (lambda level: partial(interval, level)) if infinite.any() else paired)

@@ -10,6 +10,7 @@ import polars as pl
 from segmentgate.metrics.areas import Ranking, heavy_step
 from segmentgate.metrics.averages import Averaged, averaged
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
+from segmentgate.metrics.combining import cost_interval, ratio_interval
 from segmentgate.metrics.confusion import Chosen, Confusion, Floats, Integers, Subjects, Sums, Tally
 from segmentgate.metrics.intervals import (
     EVERY,
@@ -22,7 +23,8 @@ from segmentgate.metrics.intervals import (
     share_interval,
     spread_interval,
 )
-from segmentgate.metrics.registry import Area, Average, Formula, Metric, OfCells, Share
+from segmentgate.metrics.losses import Losses, mean_interval
+from segmentgate.metrics.registry import Area, Average, Cost, Formula, Mean, Method, Metric, OfCells, Ratio, Share
 
 # One misranked row moves an area by about this much of a whole step.
 _AREA_STEP = 0.5
@@ -59,6 +61,8 @@ class Estimator:
     # For each segment, the one that is its whole table.
     wholes: Integers
     ranking: Ranking | None = None
+    losses: Losses | None = None
+    costs: Cost | None = None
     _averages: dict[str, Averaged] = field(default_factory=dict, init=False)
 
     @property
@@ -88,6 +92,10 @@ class Estimator:
     def tally(self, metric: Metric, subjects: Subjects) -> Tally:
         return (self.with_unlabeled if metric.uses_unlabeled else self.labelled).tally(subjects)
 
+    def method(self, metric: Metric) -> Method | None:
+        """None where the metric does not suit the task, or lacks its costs."""
+        return self.costs if metric.needs_costs else metric.method(self.task)
+
     def average(self, metric: Metric, method: Average) -> Averaged:
         if metric.name not in self._averages:
             self._averages[metric.name] = averaged(method, self.labelled)
@@ -98,17 +106,32 @@ class Estimator:
         tally = self.tally(metric, subjects)
         rows = tally.support
         rarer_class = np.minimum(rows.tp + rows.fn, rows.fp + rows.tn)
-        match method := metric.method(self.task):
+        match method := self.method(metric):
             case Share():
                 return share_estimate(metric, method, tally)
             case Formula():
                 return _of_tally(metric, method, rarer_class, tally, formula_interval)
+            case Ratio():
+                return _of_tally(metric, method, rarer_class, tally, ratio_interval)
+            case Cost():
+                return _of_tally(metric, method, np.sum(rows, 0), tally, cost_interval)
+            case Mean():
+                return self._mean(metric, method, subjects.ids, tally)
             case Average():
                 found = self.average(metric, method)
                 return _of_spread(metric, found.value, found.spread, subjects.ids, rows.tp + rows.fn, tally)
             case Area():
                 return _of_spread(metric, *self._area(metric), subjects.ids, rarer_class, tally)
-        raise ValueError(f"{metric.name} is not for a {self.task} task")
+        raise ValueError(f"{metric.name} does not suit this run")
+
+    def _mean(self, metric: Metric, mean: Mean, ids: Integers, tally: Tally) -> Estimate:
+        assert self.losses
+        moments, rows = self.losses.moments(mean, ids, tally), tally.support
+        support = rows.tp + rows.fn if mean.per_positive else np.sum(rows, 0)
+        value = np.clip(moments.value, *metric.range)
+        return Estimate(
+            metric, value, support, tally, lambda level, *at: mean_interval(mean, moments.grown(*at), level)
+        )
 
     def _area(self, metric: Metric) -> tuple[Floats, Spread]:
         assert self.ranking

@@ -1,13 +1,13 @@
 """Counts made ready for any question: the segments, the classes, the model and its baseline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import SCORE_KEYS, SUM_TYPES
+from segmentgate.counting.columns import LOSSES, SCORE_KEYS, SUM_TYPES
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.areas import Ranking
@@ -16,11 +16,14 @@ from segmentgate.metrics.comparisons import Comparison, against_paired, independ
 from segmentgate.metrics.confusion import Floats, Subjects
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Level
-from segmentgate.metrics.registry import METRICS, Metric
+from segmentgate.metrics.losses import Losses, surest
+from segmentgate.metrics.registry import METRICS, Cost, Metric
 from segmentgate.metrics.segments import list_segments, valid_cells, with_ids
+from segmentgate.phrases import plural, quoted
 
 MAX_PAIRS = 3_000_000
 _NO_SCORES = pl.DataFrame(schema={"id": pl.Int64()} | SCORE_KEYS | SUM_TYPES)
+_NO_LOSSES = pl.DataFrame(schema={"id": pl.Int64(), "positive": pl.Boolean(), "weighted": pl.Boolean()} | SUM_TYPES)
 
 
 @dataclass(frozen=True)
@@ -37,17 +40,47 @@ class Measurements:
         """`earlier` holds the counts of a baseline run."""
         classes = find_classes(counts, config, earlier)
         segments = list_segments(config, counts, earlier)
+        costs = Cost(config.costs.fn, config.costs.fp) if config.costs else None
 
         def model(source: Counts, cells: pl.DataFrame, answer: str) -> Estimator:
             scores = with_ids(source.scores, segments, config).collect() if source.scores else _NO_SCORES
             ranking = Ranking(scores.filter(of_baseline=answer == "baseline"), segments.height)
-            return Estimator(cells, answer, classes, np.zeros(segments.height, np.int64), ranking)
+            tables = source.tables.get(LOSSES)
+            sums = with_ids(tables, segments, config).collect() if tables else _NO_LOSSES
+            losses = Losses(sums, segments.height, answer == "baseline", surest(ranking.scores))
+            return Estimator(cells, answer, classes, np.zeros(segments.height, np.int64), ranking, losses, costs)
 
         cells = valid_cells(counts, segments, classes, config)
         baseline = model(counts, cells, "baseline") if config.paired else None
         if earlier:
             baseline = model(earlier, valid_cells(earlier, segments, classes, config), "prediction")
-        return cls(config, counts, classes, segments, model(counts, cells, "prediction"), baseline)
+        measured = cls(config, counts, classes, segments, model(counts, cells, "prediction"), baseline)
+        measured._refuse_other_scores()
+        return measured
+
+    def _refuse_other_scores(self) -> None:
+        """A check on a loss needs probabilities, and the baseline's too where it compares with them."""
+        config = self.config
+        own = f"column {quoted([config.columns.score or ''])}"
+        earlier = f"the baseline run {config.baseline_run}"
+        if column := config.roles.get("baseline_score"):
+            earlier = f"the baseline's column {quoted([column])}"
+        for number, check in enumerate(config.checks):
+            if METRICS[check.metric].statistic(config.task) != LOSSES:
+                continue
+            for model, holder in ((self.model, own), (self.baseline if check.against == "baseline" else None, earlier)):
+                if model and model.losses and (outside := replace(model.losses, weighted=check.weighted).outside):
+                    raise InputError(
+                        f"{config.place('checks', number)}: {check.metric} needs scores from 0 to 1, but {holder} has "
+                        f"{plural(outside, 'score')} outside that range. Give probabilities, or drop the check."
+                    )
+
+    def _counted_for(self, metric: Metric) -> list[int]:
+        """The segmentations that have the metric's statistic."""
+        statistic = metric.statistic(self.config.task)
+        if statistic == LOSSES and self.model.losses and self.model.losses.outside:
+            return []
+        return self.numbers(list(self.counts.tables.get(statistic, ())))
 
     def numbers(self, segmentations: list[Segmentation]) -> list[int]:
         return [number for number, columns in enumerate(self.config.segmentations) if columns in segmentations]
@@ -77,12 +110,13 @@ class Measurements:
         present = self.segments.filter("present")
         wholes = present.select("id", self.whole_class())
         by_class = wholes if self.config.binary else self.occurring(unlabeled=True)
-        scored = wholes.filter(present["segmentation"].is_in(self.numbers(list(self.counts.scores))))
         level = Level.of(self.config.evidence.confidence)
         frames = []
         for metric in METRICS.values():
-            who = scored if metric.needs_scores else by_class if metric.per_class else wholes
-            if metric.method(self.config.task) and who.height:
+            who = by_class if metric.per_class else wholes
+            if metric.needs_scores:
+                who = who.filter(present["segmentation"].is_in(self._counted_for(metric)))
+            if self.model.method(metric) and who.height:
                 estimate = self.model.estimate(metric, subjects_of(who))
                 low, high = estimate.interval(level)
                 earlier = self.baseline.estimate(metric, subjects_of(who)).value if self.baseline else None
@@ -109,6 +143,11 @@ def subjects_of(frame: pl.DataFrame, ids: str = "id") -> Subjects:
 
 def defined(values: Floats) -> pl.Series:
     return pl.Series(np.asarray(values, float), nan_to_null=True)
+
+
+def finite(column: str) -> pl.Expr:
+    """As reports give a number: null where it is infinite."""
+    return pl.when(pl.col(column).is_finite()).then(column)
 
 
 def refuse_many_pairs(pairs: int) -> None:

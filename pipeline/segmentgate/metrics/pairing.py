@@ -15,7 +15,8 @@ from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.confusion import Chosen, Floats, Subjects, Tally
 from segmentgate.metrics.estimator import Estimate, Estimator
 from segmentgate.metrics.intervals import RARE_CORRECTION, Interval, Level, OutlookAt
-from segmentgate.metrics.registry import Average, Formula, Matrix, OfCells, Share
+from segmentgate.metrics.losses import reach
+from segmentgate.metrics.registry import Average, Cost, Formula, Matrix, Mean, OfCells, Ratio, Share
 
 # The cell that a row has under the new model, and under the old.
 _JOINT = [(new, old) for cells in (("tp", "fn"), ("fp", "tn")) for new in cells for old in cells]
@@ -47,13 +48,15 @@ def paired_outlook(
     kind: str, new: Estimator, old: Estimator, subjects: Subjects, segment: Estimate, reference: Estimate
 ) -> OutlookAt | None:
     """None for a method whose statistic is not counted in pairs."""
-    match method := segment.metric.method(new.task):
+    match method := new.method(segment.metric):
         case Average():
             pushes, unseen = _of_average(kind, method, new, old, subjects, segment)
-        case Share() | Formula():
+        case Share() | Formula() | Ratio() | Cost():
             joint = _joint_sums(new, old, subjects, segment, reference)
             pushes = _of_matrices(kind, method, segment, reference, joint)
             unseen = partial(_unseen_steps, kind, method, segment.tally, reference.tally, joint)
+        case Mean():
+            return _of_means(kind, method, new, old, subjects, segment, reference)
         case _:
             return None
     centre = _contrast(kind, segment.value, reference.value)
@@ -64,9 +67,7 @@ def paired_outlook(
         loss, gain = unseen(level.z**2, chosen, growth)
         low = centre[chosen] - _reach(down, up, loss, level)
         high = centre[chosen] + _reach(up, down, gain, level)
-        if kind == "ratio":
-            return low / (1 - low), np.where(high < 1, high / (1 - high), np.inf)
-        return low, high
+        return _from_contrast(kind, low, high)
 
     return lambda level: partial(interval, level)
 
@@ -74,6 +75,10 @@ def paired_outlook(
 def _contrast(kind: str, a: Floats, b: Floats) -> Floats:
     """A ratio is handled as the new model's share of the two values, which is bounded and treats both alike."""
     return np.where((a >= 0) & (b >= 0), a / (a + b), np.nan) if kind == "ratio" else a - b
+
+
+def _from_contrast(kind: str, low: Floats, high: Floats) -> Interval:
+    return (low / (1 - low), np.where(high < 1, high / (1 - high), np.inf)) if kind == "ratio" else (low, high)
 
 
 def _contrast_slopes(kind: str, a: Floats, b: Floats) -> tuple[Floats, Floats]:
@@ -93,9 +98,9 @@ def _reach(towards: _Push, away: _Push, unseen: Floats, level: Level) -> Floats:
         beyond += span * (distance < allowed)
     # A few heavy rows that push away are trusted too much, as few successes are by Wilson's interval.
     correction = np.maximum(away.step - unseen, 0) * RARE_CORRECTION
-    reach = np.maximum(least + beyond + span, z2 * unseen) + correction
+    distance = np.maximum(least + beyond + span, z2 * unseen) + correction
     # Far out, the score interval is too narrow to convict by.
-    return np.asarray(np.maximum(reach, np.sqrt(z2 * variance + (z2 * unseen) ** 2)) if level.exact else reach)
+    return np.asarray(np.maximum(distance, np.sqrt(z2 * variance + (z2 * unseen) ** 2)) if level.exact else distance)
 
 
 def _pushes(slopes: Floats, weight: Floats, squared: Floats, total: Callable[[Floats], Floats]) -> list[_Push]:
@@ -121,6 +126,29 @@ def _of_average(
         return step, step
 
     return pushes, unseen
+
+
+def _of_means(
+    kind: str, mean: Mean, new: Estimator, old: Estimator, subjects: Subjects, segment: Estimate, reference: Estimate
+) -> OutlookAt:
+    """The variance is that of the rows' own differences. An unseen row may give either model its largest quantity."""
+    assert new.losses
+    assert old.losses
+    first = new.losses.moments(mean, subjects.ids, segment.tally)
+    second = old.losses.moments(mean, subjects.ids, reference.tally)
+    by_new, by_old = _contrast_slopes(kind, first.value, second.value)
+    crossed = 2 * by_new * by_old * new.losses.covariance(old.losses, mean, subjects.ids)
+    variance = np.maximum(by_new**2 * first.variance + by_old**2 * second.variance + crossed, 0)
+    centre = _contrast(kind, first.value, second.value)
+    # A row also joins the denominator, which scales a difference and leaves a ratio as it is.
+    diluted = np.maximum(first.row, second.row) * abs(centre) * (kind == "difference")
+    steps = diluted - by_old * second.rise, diluted + by_new * first.rise
+
+    def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+        below, above = (reach(variance[chosen] / growth, step[chosen] / growth, level.at(chosen)) for step in steps)
+        return _from_contrast(kind, centre[chosen] - below, centre[chosen] + above)
+
+    return lambda level: partial(interval, level)
 
 
 def _of_matrices(kind: str, method: OfCells, new: Estimate, old: Estimate, joint: _Joint) -> list[_Push]:

@@ -1,9 +1,10 @@
 """Every metric, once. The config's validation, the reports, the docs and the law tests read this table.
 
 Formulas use plain arithmetic on arrays, so that validating a config imports no array library.
-0/0 gives NaN here, and becomes null in every table.
+0/0 gives NaN here, and more than 0 over 0 infinity. Both become null in the reports.
 """
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -46,6 +47,32 @@ class Formula:
 
 
 @dataclass(frozen=True)
+class Ratio:
+    """A share of the positives over a share of the negatives."""
+
+    above: Share
+    below: Share
+
+    def value(self, matrix: Matrix) -> Any:
+        return self.above.value(matrix) / self.below.value(matrix)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The mean cost of a row. The config says what each error costs."""
+
+    fn: float = math.nan
+    fp: float = math.nan
+
+    @property
+    def errors(self) -> list[tuple[float, Share]]:
+        return [(self.fn, _share("fn", "tp fp tn")), (self.fp, _share("fp", "tp fn tn"))]
+
+    def value(self, matrix: Matrix) -> Any:
+        return (self.fn * matrix.fn + self.fp * matrix.fp) / sum(matrix)
+
+
+@dataclass(frozen=True)
 class Average:
     """A multiclass metric: `terms` of each class are summed over the segment, and `combine` takes the sums."""
 
@@ -60,8 +87,21 @@ class Area:
     statistic = "scores"
 
 
-OfCells = Share | Formula
-Method = OfCells | Average | Area
+@dataclass(frozen=True)
+class Mean:
+    """The sum of a quantity that counting takes from each score, over all rows or over the positives.
+
+    `largest` gives the quantity at its largest, from the least chance that a score gives the true class.
+    """
+
+    quantity: str
+    per_positive: bool = False
+    largest: Callable[[float], float] = lambda _: 1.0
+    statistic = "losses"
+
+
+OfCells = Share | Formula | Ratio | Cost
+Method = OfCells | Average | Area | Mean
 WEIGHTLESS = "the rows that would count all have weight 0"
 # By the cells of a denominator: what no row is, in a binary task and for one class against the rest.
 _LACKS = {
@@ -119,6 +159,10 @@ class Metric:
         return self.statistic("binary") != "confusion"
 
     @property
+    def needs_costs(self) -> bool:
+        return isinstance(self.binary, Cost)
+
+    @property
     def follows_threshold(self) -> bool:
         return self.uses_prediction and not self.needs_scores
 
@@ -148,6 +192,15 @@ def _f_score(beta: float) -> Share:
 def _f_metric(name: str, meaning: str, beta: float, formula: str) -> Metric:
     phrase = "{tp} found, {fn} missed, {fp} falsely flagged"
     return _per_class(name, meaning, _f_score(beta), phrase, formula, flattered_by_one_class=True)
+
+
+def _likelihood_ratio(name: str, meaning: str, ratio: Ratio, formula: str, answer: str, **more: Any) -> Metric:
+    lack = f"its rows{{}} lack a positive label, a negative label or a {answer} prediction"
+    return _per_class(name, meaning, ratio, _RARER, formula, range=_FROM_0, undefined_when=lack, **more)
+
+
+def _loss(name: str, meaning: str, method: Cost | Mean, phrase: str = "{support} rows", **more: Any) -> Metric:
+    return Metric(name, meaning, method, None, phrase, higher_is_better=False, undefined_when=WEIGHTLESS, **more)
 
 
 def _or_zero(share: Share, matrix: Matrix) -> Any:
@@ -184,6 +237,8 @@ _PRECISION, _RECALL, _F1 = _share("tp", "fp"), _share("tp", "fn"), _f_score(1)
 _SPECIFICITY, _ACCURACY = _share("tn", "fp"), _share("tp tn", "fp fn")
 _RIGHT = "{part} of {support} rows right"
 _RARER = "{support} rows in the rarer class"
+_FPR, _FNR = _share("fp", "tn"), _share("fn", "tp")
+_FROM_0 = (0, math.inf)
 
 _METRICS = [
     _per_class(
@@ -222,7 +277,7 @@ _METRICS = [
     _per_class(
         "fpr",
         "the share of actual negatives that the model wrongly flags",
-        _share("fp", "tn"),
+        _FPR,
         "{part} of {support} negatives flagged",
         "fp / (fp + tn)",
         higher_is_better=False,
@@ -230,7 +285,7 @@ _METRICS = [
     _per_class(
         "fnr",
         "the share of actual positives that the model misses",
-        _share("fn", "tp"),
+        _FNR,
         "{part} of {support} positives missed",
         "fn / (fn + tp)",
         higher_is_better=False,
@@ -286,5 +341,44 @@ _METRICS = [
     ),
     Metric("roc_auc", "the chance that a positive outscores a negative, a tie counting half", Area(), None, _RARER),
     Metric("average_precision", "the mean precision at each positive's score", Area(), None, _RARER),
+    _likelihood_ratio(
+        "lr_positive",
+        "how many times likelier a positive is to be flagged than a negative",
+        Ratio(_RECALL, _FPR),
+        "recall / fpr",
+        "positive",
+    ),
+    _likelihood_ratio(
+        "lr_negative",
+        "how many times likelier a positive is to be cleared than a negative",
+        Ratio(_FNR, _SPECIFICITY),
+        "fnr / specificity",
+        "negative",
+        higher_is_better=False,
+    ),
+    _loss(
+        "cost",
+        "the mean cost of a row",
+        Cost(),
+        "{fn} missed and {fp} falsely flagged in {support} rows",
+        range=_FROM_0,
+    ),
+    _loss("brier", "the mean squared gap between score and label", Mean("squared_error")),
+    _loss(
+        "log_loss",
+        "the mean of minus the log of the chance given to the true class",
+        Mean("log_loss", largest=lambda least: -math.log(least)),
+        range=_FROM_0,
+    ),
+    Metric(
+        "calibration",
+        "the sum of the scores over the number of positives, where 1 is right",
+        Mean("score", per_positive=True),
+        None,
+        "{support} positives",
+        higher_is_better=None,
+        range=_FROM_0,
+        undefined_when="no row{} is labelled positive",
+    ),
 ]
 METRICS = {metric.name: metric for metric in _METRICS}

@@ -10,6 +10,7 @@ from segmentgate.config.doubts import READING_DOUBTS
 from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE, SCORES, STORED, SUMS
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.columns import PUBLIC_COLUMNS
+from segmentgate.metrics.measurements import finite
 from segmentgate.metrics.segments import with_ids
 from segmentgate.phrases import printable
 from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
@@ -22,7 +23,7 @@ def _named(table: pl.DataFrame, result: Assessment) -> pl.DataFrame:
 
 def metrics_table(result: Assessment) -> pl.DataFrame:
     readable = result.measured.classes.name(pl.col("class")), pl.col("metric").cast(pl.String)
-    return _named(result.metrics.with_columns(readable), result)
+    return _named(result.metrics.with_columns(*readable, *map(finite, ("value", "low", "high", "baseline"))), result)
 
 
 def findings_table(result: Assessment) -> pl.DataFrame:

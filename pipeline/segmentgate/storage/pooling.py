@@ -7,7 +7,6 @@ from typing import Any
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CONFUSION, SCORES
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
@@ -53,7 +52,7 @@ def baseline_counts(config: Config) -> Counts | None:
         _refuse_difference(f"derive.{column}", ("this run", mine), (where, theirs), remedy)
     for check in config.checks:
         for columns in config.covered_by(check) if check.against == "baseline" else ():
-            saved.require(columns, SCORES if METRICS[check.metric].needs_scores else CONFUSION)
+            saved.require(columns, METRICS[check.metric].statistic(config.task))
     return saved.counts(config.segmentations)
 
 
@@ -132,5 +131,5 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
     for columns in config.segmentations:
         run.require(columns)
     for check in config.checks:
-        for columns in config.covered_by(check) if METRICS[check.metric].needs_scores else ():
-            run.require(columns, SCORES)
+        for columns in config.covered_by(check):
+            run.require(columns, METRICS[check.metric].statistic(config.task))
