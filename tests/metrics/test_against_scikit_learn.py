@@ -61,7 +61,12 @@ PER_CLASS = {
     "prevalence": mean_of(0),
     "selection_rate": mean_of(1),
 }
-WHOLE = {"accuracy": sk.accuracy_score, "balanced_accuracy": sk.balanced_accuracy_score, "mcc": sk.matthews_corrcoef}
+WHOLE = {
+    "accuracy": sk.accuracy_score,
+    "balanced_accuracy": sk.balanced_accuracy_score,
+    "mcc": sk.matthews_corrcoef,
+    "kappa": sk.cohen_kappa_score,
+}
 AVERAGED = {
     f"{average}_{name}": partial(getattr(sk, f"{name}_score"), average=average)
     for average in ("macro", "weighted")

@@ -233,6 +233,21 @@ def _multiclass_mcc(right: Any, total: Any, chance: Any, actual: Any, predicted:
     return (right * total - chance) * varied / (spread * varied)
 
 
+def _binary_kappa(m: Matrix) -> Any:
+    return 2 * (m.tp * m.tn - m.fp * m.fn) / ((m.tp + m.fp) * (m.fp + m.tn) + (m.tp + m.fn) * (m.fn + m.tn))
+
+
+def _kappa_terms(m: Matrix) -> tuple[Any, ...]:
+    actual, predicted = m.tp + m.fn, m.tp + m.fp
+    return m.tp, actual, actual * predicted, (actual + predicted > 0) * 1.0
+
+
+def _multiclass_kappa(right: Any, total: Any, chance: Any, classes: Any) -> Any:
+    """(observed agreement - chance agreement) / (1 - chance agreement), which with one class is 0/0."""
+    varied = classes > 1
+    return (right * total - chance) * varied / ((total**2 - chance) * varied)
+
+
 _PRECISION, _RECALL, _F1 = _share("tp", "fp"), _share("tp", "fn"), _f_score(1)
 _SPECIFICITY, _ACCURACY = _share("tn", "fp"), _share("tp tn", "fp fn")
 _RIGHT = "{part} of {support} rows right"
@@ -322,6 +337,15 @@ _METRICS = [
         "support {support}",
         range=(-1, 1),
         undefined_when="the labels or the predictions of its rows{} lack a second class",
+    ),
+    Metric(
+        "kappa",
+        "the agreement of label and prediction beyond chance (Cohen)",
+        Formula(_binary_kappa),
+        Average(_kappa_terms, _multiclass_kappa),
+        "support {support}",
+        range=(-1, 1),
+        undefined_when="the labels and the predictions of its rows{} are all of one class",
     ),
     Metric(
         "macro_precision", "the mean precision of the classes", None, _macro(_PRECISION), flattered_by_one_class=True
