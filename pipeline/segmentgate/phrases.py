@@ -73,6 +73,14 @@ def number_text(number: float) -> str:
     return str(int(number)) if float(number).is_integer() and abs(number) < 1e15 else repr(float(number))
 
 
+def threshold_text(threshold: float | None) -> str:
+    """Short, and marked where that makes it inexact."""
+    if threshold is None:
+        return "none"
+    short = f"{threshold:.6g}"
+    return short if float(short) == threshold else f"about {short}"
+
+
 def as_yaml(value: object) -> str:
     """On one line, quoting only the text that needs it."""
     if isinstance(value, dict):

@@ -181,3 +181,22 @@ def test_a_findings_clear_ends_do_not_depend_on_the_blocks(blocked, size):
 def test_without_a_check_the_advice_suits_tune(project):
     outcome = project.configure(random_table(0), checks=[], **SCORED).command("tune").expect(2, "--min")
     assert "--report-only" not in outcome.stderr
+
+
+@pytest.mark.parametrize("floor", [0, 0.6])
+def test_with_costs_it_recommends_the_cheapest_threshold_that_passes(project, floor):
+    rng = np.random.default_rng(3)
+    scores, weights = rng.random(300).round(2), rng.integers(1, 9, 300)
+    labels = rng.random(300) < scores
+    config = {"columns": {"score": "s", "weight": "w"}, "costs": {"fn": 10, "fp": 1}}
+    table = {"label": labels.astype(int), "s": scores, "w": weights}
+    outcome = project.configure(table, checks=[{"metric": "precision", "min": floor}], **config).command("tune")
+    costs = {
+        threshold: np.average(np.where(labels, 10 * ~selected, selected), weights=weights)
+        for threshold in np.unique(scores)
+        for selected in [scores >= threshold]
+        if np.average(labels[selected], weights=weights[selected]) >= floor
+    }
+    tuning = project.json("reports/tune.json")
+    assert [tuning["cost"], costs[tuning["recommended"]]] == pytest.approx([min(costs.values())] * 2)
+    assert "cheapest" in outcome.expect(0).stdout

@@ -1,5 +1,6 @@
 """The gate at many thresholds at once. Each threshold is a trial: a copy of the segments with its own counts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -12,9 +13,10 @@ from segmentgate.counting.ranks import rank
 from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.drafts import draft
+from segmentgate.gate.views import views
 from segmentgate.metrics.classes import POSITIVE
 from segmentgate.metrics.confusion import Subjects
-from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.metrics.registry import METRICS
 
 _BLOCK_SEGMENTS = 300_000
@@ -23,7 +25,7 @@ _FINDING = ["number", "segment", "class_number"]
 
 @dataclass(frozen=True)
 class Sweep:
-    # By trial: verdict, blockers, unjudged, room, shortfall, and the tightest finding's check, segment and class.
+    # By trial: verdict, blockers, unjudged, room, shortfall, cost, and the tightest finding (`_FINDING`).
     trials: pl.DataFrame
     # By finding that blocks somewhere: the first and last trials at which it does not, or null.
     findings: pl.DataFrame
@@ -48,10 +50,10 @@ def counts_at(ranked: Counts, trial: int, positive: str) -> Counts:
     return replace(ranked, tables={**ranked.tables, CONFUSION: cells})
 
 
-def sweep(measured: Measurements, thresholds: int, as_of: date, doubts: int) -> Sweep:
+def sweep(measured: Measurements, earlier: Counts | None, thresholds: int, as_of: date, doubts: int) -> Sweep:
     """`measured` holds cells by rank among the thresholds. `doubts` counts the open ones that no threshold mends."""
-    config, segments = measured.config, measured.segments.height
-    at_stake = pl.lit(_at_stake(measured, thresholds)).gather(pl.col("number") * segments + pl.col("segment"))
+    config, segments, by_check = measured.config, measured.segments.height, views(measured, earlier)
+    at_stake = pl.lit(_at_stake(by_check, thresholds)).gather(pl.col("number") * segments + pl.col("segment"))
     blocks = pl.col("blocking") & (pl.col("status") != "passed") & (~pl.col("allowed") | pl.col("doubted"))
     margin = pl.min_horizontal(pl.col("gx_low") - pl.col("gx_min"), pl.col("gx_max") - pl.col("gx_high"))
     room = pl.when(pl.col("blocking") & (blocks | pl.col("at_stake"))).then(margin)
@@ -59,8 +61,8 @@ def sweep(measured: Measurements, thresholds: int, as_of: date, doubts: int) -> 
     judged = pl.when((pl.col("status") != "inconclusive") | (pl.col("reason") == "uncertain")).then("value")
     summaries, size = [], max(_BLOCK_SEGMENTS // segments, 1)
     for start in range(0, thresholds, size):
-        trial_measured = _trials(measured, start, min(size, thresholds - start))
-        drafts = [draft(number, trial_measured, as_of) for number in range(len(config.checks))]
+        in_trials = _each_in_trials(by_check, start, min(size, thresholds - start))
+        drafts = [draft(number, view, as_of) for number, view in enumerate(in_trials)]
         decided = decide(drafts, polars_judge, strict=config.strict, doubts=doubts)
         decided = decided.with_columns(trial=pl.col("id") // segments + start, segment=pl.col("id") % segments)
         findings = decided.with_columns(at_stake=at_stake).lazy()
@@ -74,22 +76,34 @@ def sweep(measured: Measurements, thresholds: int, as_of: date, doubts: int) -> 
         )
         by_finding = _stretches(findings.filter(blocks))
         whole = pl.col("value").filter(pl.col("segment") == 0).first()
-        by_check = findings.group_by("trial", "number").agg(overall=whole, lowest=judged.min(), highest=judged.max())
-        summaries.append(pl.collect_all([by_trial, by_finding, by_check]))
+        by_number = findings.group_by("trial", "number").agg(overall=whole, lowest=judged.min(), highest=judged.max())
+        summaries.append(pl.collect_all([by_trial, by_finding, by_number]))
     trials, stretches, values = (pl.concat(frames) for frames in zip(*summaries, strict=True))
-    return Sweep(trials.sort("trial"), _clear_ends(stretches, thresholds), values.sort("number", "trial"))
+    trials = trials.sort("trial").with_columns(cost=_costs(measured, thresholds))
+    return Sweep(trials, _clear_ends(stretches, thresholds), values.sort("number", "trial"))
 
 
-def _at_stake(measured: Measurements, thresholds: int) -> pl.Series:
+def _costs(measured: Measurements, thresholds: int) -> pl.Series:
+    """The whole table's cost in each trial; null without `costs`."""
+    trials = np.arange(thresholds)
+    if not measured.config.costs:
+        return defined(np.full(thresholds, np.nan))
+    cells = _cells(measured.model.cells.filter(id=0), 0, thresholds, 1)
+    model = replace(measured.model, cells=cells, wholes=trials)
+    return defined(model.estimate(METRICS["cost"], Subjects(trials, np.full(thresholds, POSITIVE))).value)
+
+
+def _at_stake(by_check: Sequence[Measurements], thresholds: int) -> pl.Series:
     """By check and then segment: whether the threshold moves a finding that some threshold gets judged."""
+    measured = by_check[0]
     config, ids = measured.config, np.arange(measured.segments.height)
     # Support only rises or only falls with the threshold, so it is greatest at one end.
-    ends = [_trials(measured, trial, 1).model for trial in (0, thresholds - 1)]
+    ends = [_each_in_trials(by_check, trial, 1) for trial in (0, thresholds - 1)]
     everyone, sound = Subjects(ids, np.full(len(ids), POSITIVE)), ~measured.segments["too_many_invalid"].to_numpy()
     stakes = np.zeros((len(config.checks), len(ids)), bool)
     for number, check in enumerate(config.checks):
-        if (metric := METRICS[check.metric]).follows_threshold:
-            support = np.maximum(*(model.estimate(metric, everyone).support for model in ends))
+        if (metric := METRICS[check.metric]).follows_threshold and not check.at:
+            support = np.maximum(*(end[number].model.estimate(metric, everyone).support for end in ends))
             stakes[number] = sound & (support >= config.evidence_for(check).min_support)
     return pl.Series(stakes.ravel())
 
@@ -114,6 +128,13 @@ def _clear_ends(stretches: pl.DataFrame, thresholds: int) -> pl.DataFrame:
     return clear.sort(_FINDING)
 
 
+def _each_in_trials(by_check: Sequence[Measurements], start: int, count: int) -> list[Measurements]:
+    """Checks that share a view share its trials."""
+    distinct = {id(view): view for view in by_check}
+    made = {key: _trials(view, start, count) for key, view in distinct.items()}
+    return [made[id(view)] for view in by_check]
+
+
 def _trials(measured: Measurements, start: int, count: int) -> Measurements:
     segments = measured.segments.select(pl.exclude("name", "segment", "segmentation_name"))
     cells = _cells(measured.model.cells, start, count, segments.height)
@@ -122,7 +143,7 @@ def _trials(measured: Measurements, start: int, count: int) -> Measurements:
     model = replace(measured.model, cells=cells, wholes=wholes, ranking=ranking)
     baseline = measured.baseline
     if baseline:
-        earlier = cells if measured.config.paired else _repeated(baseline.cells, count, segments.height)
+        earlier = cells if baseline.answer == "baseline" else _repeated(baseline.cells, count, segments.height)
         baseline = replace(
             baseline, cells=earlier, wholes=wholes, ranking=baseline.ranking and baseline.ranking.repeated(count)
         )
@@ -137,6 +158,8 @@ def _repeated(frame: pl.DataFrame, trials: int, segments: int) -> pl.DataFrame:
 
 def _cells(ranked: pl.DataFrame, start: int, trials: int, segments: int) -> pl.DataFrame:
     """A row is predicted positive in the trials whose thresholds it meets, so the cells are running sums of ranks."""
+    if "rank" not in ranked:  # An operating point has a threshold of its own.
+        return _repeated(ranked, trials, segments)
     owners = ["id", "label", "baseline"]
     group = ranked.select(pl.struct(owners).rle_id()).to_series().to_numpy().astype(np.int64)
     groups = ranked.select(owners)[np.flatnonzero(np.diff(group, prepend=-1))]

@@ -69,6 +69,8 @@ class Tuning:
     passing: list[Range]
     recommended: float | None
     room: float | None
+    # The mean cost of a row there, with `costs`.
+    cost: float | None
     tightest: Limit | None
     conflict: list[Need]
     # The gate's own result at the recommended threshold, or else at the nearest miss.
@@ -86,7 +88,7 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         )
     scored = _with_threshold(config, 0.0)
     surveyed = _survey(scored, run, progress)
-    unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks)
+    unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks if not check.at)
     thresholds, every_score = _candidates(surveyed.scores[()], unlabeled)
     shortfall = float("inf")
     for looks_left in reversed(range(1 + _CLOSER_LOOKS)):
@@ -97,7 +99,8 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         if measured.segments.height > MAX_SEGMENTS:
             raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
         found = [*table_doubts(measured), *selection_notices(measured, run.as_of), *unread_notices(counted)]
-        swept = sweep(measured, len(thresholds), run.as_of, len(open_doubts(with_acceptance(found, config))))
+        doubts = len(open_doubts(with_acceptance(found, config)))
+        swept = sweep(measured, earlier, len(thresholds), run.as_of, doubts)
         best = _best(swept.trials)
         nearer = (best["shortfall"] or 0) < shortfall
         if best["verdict"] == "passed" or every_score or not (nearer and looks_left):
@@ -117,7 +120,7 @@ def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
     """A first pass, for where the scores lie and for the score metrics that checks ask about."""
     asked = tuple(sorted({(), *config.needing(SCORES), *config.needing(LOSSES)}))
     # Without these checks, the counter would give up a large segmentation's scores as unasked for.
-    checks = tuple(check for check in config.checks if METRICS[check.metric].needs_scores)
+    checks = tuple(check for check in config.checks if check.at or METRICS[check.metric].needs_scores)
     light = config.model_copy(update={"segments": asked, "require": {}, "checks": checks})
     counts = count(CountSpec.of(light, run.as_of), progress=progress).counts
     account(counts, config, run.as_of)
@@ -165,10 +168,13 @@ def _closer(thresholds: list[float], trial: int) -> list[float]:
 
 
 def _best(trials: pl.DataFrame) -> Row:
-    """The pass with the most room, or else the nearest miss. Among equals, the middle one."""
+    """The cheapest pass, then that with the most room; or else the nearest miss. Among equals, the middle one."""
     passing = trials.filter(verdict="passed")
     if passing.height:
-        ranked, merits = passing, [-pl.col("room").round(DECIMALS), pl.col("unjudged")]
+        ranked, merits = (
+            passing,
+            [pl.col("cost").round_sig_figs(DECIMALS), -pl.col("room").round(DECIMALS), pl.col("unjudged")],
+        )
     else:
         ranked, merits = trials, [pl.col("shortfall").fill_null(0), pl.col("blockers")]
     for merit in merits:
@@ -216,6 +222,7 @@ def _tuning(
         passing=passing,
         recommended=threshold if passing else None,
         room=best["room"] if passing else None,
+        cost=best["cost"] if passing else None,
         tightest=limit(best),
         conflict=conflict,
         threshold=threshold,

@@ -103,6 +103,7 @@ class RowCounter:
         self.filtered = 0
         self.rows_by_file = Counter[str | None]()
         self.typed_columns: set[str] = set()
+        self.score_types: set[tuple[str, str]] = set()
         self.kept_values: set[tuple[str | None, str | None]] = set()
 
     def add(self, chunk: Chunk) -> None:
@@ -123,7 +124,7 @@ class RowCounter:
                 columns: pl.concat([earlier[columns], table]) if earlier else table
                 for columns, table in totals.tables.items()
             }
-        seen = frozenset(self.typed_columns), frozenset(self.kept_values)
+        seen = frozenset(self.typed_columns), frozenset(self.kept_values), frozenset(self.score_types)
         return Counts(tables, self.filtered, self.rows_by_file, *seen)
 
     def _add(self, chunk: Chunk) -> int:
@@ -134,6 +135,7 @@ class RowCounter:
             return found
         columns = expressions.columns()
         self.typed_columns |= expressions.typed_columns
+        self.score_types |= expressions.score_types()
         outcome = [name for name in OUTCOME if name in columns]
 
         def in_roles(frame: pl.LazyFrame) -> pl.LazyFrame:

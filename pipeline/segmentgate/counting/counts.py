@@ -30,6 +30,8 @@ class Counts:
     # Segment columns that hold numbers or Booleans, and the values seen in the filter's and the window's columns.
     typed_columns: frozenset[str] = frozenset()
     kept_values: frozenset[tuple[str | None, str | None]] = frozenset()
+    # Each score's role with the float types that held it. The type is blank where an earlier release did not say.
+    score_types: frozenset[tuple[str, str]] = frozenset()
 
     @property
     def cells(self) -> Tables:
@@ -68,6 +70,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
         sum((Counter(part.rows_by_file) for part in parts), Counter()),
         frozenset().union(*(part.typed_columns for part in parts)),
         frozenset().union(*(part.kept_values for part in parts)),
+        frozenset().union(*(part.score_types for part in parts)),
     )
 
 

@@ -170,6 +170,10 @@ class RowExpressions:
         self.formatters[key(name)] = lambda grouped: day_as_text(grouped, pattern)
         return period_start(self._days(derived.column), length)
 
+    def score_types(self) -> set[tuple[str, str]]:
+        roles = self.spec.roles
+        return {(role, str(self._numbers(roles[role])[1])) for role in SCORE_OF.values() if role in roles}
+
     def _numbers(self, name: str) -> tuple[pl.Expr, pl.DataType]:
         """A float stays in its own precision: widened, a Float32 0.7 would fall short of 0.7."""
         column, dtype = self._column(name)

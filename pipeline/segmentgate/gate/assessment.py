@@ -13,7 +13,7 @@ from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
-from segmentgate.gate.columns import FINDINGS
+from segmentgate.gate.columns import FINDINGS, PUBLIC_COLUMNS
 from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, with_acceptance
 from segmentgate.gate.drafts import Draft, draft
@@ -21,6 +21,7 @@ from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, worst_standings
 from segmentgate.gate.notices import Notice, notices
 from segmentgate.gate.origin import Origin
+from segmentgate.gate.views import views
 from segmentgate.metrics.changes import Changes, changes
 from segmentgate.metrics.fairness import Fairness, fairness
 from segmentgate.metrics.measurements import Measurements
@@ -62,6 +63,11 @@ class Assessment:
         ranked = self.segments.join(worst_standings(self.findings, "id"), "id", "left")
         ranked = ranked.sort(pl.col("id") != 0, "standing", "rank", "id", nulls_last=True)
         return ranked.cast({"standing": pl.String})
+
+    @property
+    def public_columns(self) -> list[str]:
+        """Those of `findings` that readers get."""
+        return [*PUBLIC_COLUMNS, *(["threshold"] if any(check.at for check in self.config.checks) else [])]
 
     def count(self, status: str, *, blocking: bool = True, allowed: bool = False) -> int:
         return self.findings.filter(status=status, blocking=blocking, allowed=allowed).height
@@ -119,7 +125,7 @@ def assess(
     """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading."""
     rows = account(counts, config, run.as_of)
     measured = Measurements.of(counts, config, earlier)
-    drafts = _drafts(measured, run.as_of)
+    drafts = _drafts(views(measured, earlier), run.as_of)
     metrics, judge = measured.table(), GxJudge()
     found = with_acceptance([*table_doubts(measured), *notices(measured, drafts, run.as_of), *remarks], config)
     if drafts:
@@ -147,9 +153,9 @@ def assess(
     )
 
 
-def _drafts(measured: Measurements, as_of: date) -> list[Draft]:
+def _drafts(by_check: Sequence[Measurements], as_of: date) -> list[Draft]:
     drafts, findings = [], 0
-    for number in range(len(measured.config.checks)):
+    for number, measured in enumerate(by_check):
         drafts.append(draft(number, measured, as_of))
         findings += drafts[-1].findings.height
         if findings > MAX_FINDINGS:

@@ -50,9 +50,9 @@ PUBLIC_COLUMNS = {
     "more_cases": _COUNT,
     "message": _TEXT,
 }
-# `name` is the segment's, and `rank` counts from the worst finding.
+# `name` is the segment's, and `rank` counts from the worst finding. `threshold` is that of a check with `at`.
 FINDINGS = PUBLIC_COLUMNS | GX_COLUMNS | {"id": _COUNT, "number": _INDEX, "name": _TEXT, "blocking": _FLAG}
-FINDINGS |= {"rank": _COUNT}
+FINDINGS |= {"rank": _COUNT, "threshold": _NUMBER}
 
 
 def declared(columns: Mapping[str, pl.DataType]) -> list[pl.Expr]:

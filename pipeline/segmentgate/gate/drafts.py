@@ -9,6 +9,7 @@ import polars as pl
 from segmentgate.config.checks import EXTREMES, Check, Evidence, Override
 from segmentgate.gate.columns import DRAFT, REASON, declared
 from segmentgate.gate.coverage import covered, with_extreme, with_named_reference
+from segmentgate.gate.views import AtThreshold, Thresholds
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Candidates, Comparison, against_extreme, against_whole, independent
 from segmentgate.metrics.confusion import Subjects
@@ -26,9 +27,12 @@ class Draft:
     findings: pl.DataFrame
     measure: Estimate | Comparison
     unused_overrides: list[Override]
+    # For a check with `at`.
+    thresholds: Thresholds | None
 
 
 def draft(number: int, measured: Measurements, as_of: date) -> Draft:
+    """`measured` is the check's own view of the counts."""
     config = measured.config
     check = config.checks[number]
     evidence, metric = config.evidence_for(check), METRICS[check.metric]
@@ -73,7 +77,8 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
         blocking=check.severity == "error",
         reason=pl.coalesce(pl.when(applies).then(pl.lit(reason, REASON)) for reason, applies in reasons.items()),
     )
-    return Draft(check, evidence, findings.select(declared(DRAFT)), measure, unused)
+    thresholds = measured.thresholds if isinstance(measured, AtThreshold) else None
+    return Draft(check, evidence, findings.select(declared(DRAFT)), measure, unused, thresholds)
 
 
 def _measured(

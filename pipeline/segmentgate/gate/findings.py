@@ -48,11 +48,12 @@ def described(decided: pl.DataFrame, measured: Measurements, drafts: Sequence[Dr
         position=pl.int_range(pl.len()),
         rank=_worst_first().arg_sort(),
     )
-    parts = [
-        _public(part.lazy().with_columns(more_cases=more_cases(check, config)), check, message(check, config, reason))
-        for (number, reason), part in named.partition_by("number", "reason", as_dict=True).items()
-        for check in [config.checks[number]]
-    ]
+    parts = []
+    for (number, reason), part in named.partition_by("number", "reason", as_dict=True).items():
+        check, thresholds = drafts[number].check, drafts[number].thresholds
+        threshold = pl.lit(thresholds.model if thresholds else None, pl.Float64)
+        own = part.lazy().with_columns(more_cases=more_cases(check, config), threshold=threshold)
+        parts.append(_public(own, check, message(check, config, reason, thresholds)))
     return pl.concat(pl.collect_all(parts)).sort("position").select(*FINDINGS)
 
 

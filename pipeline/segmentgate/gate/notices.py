@@ -103,7 +103,10 @@ def _unchecked_requirements(config: Config) -> Iterator[Notice]:
 def _own_baseline(config: Config) -> Iterator[Notice]:
     roles, thresholds = config.roles, config.thresholds
     old = roles.get("baseline") or roles.get("baseline_score"), thresholds.get("baseline_score")
-    if old == (roles.get("prediction") or roles.get("score"), thresholds.get("score")):
+    same_answers = old == (roles.get("prediction") or roles.get("score"), thresholds.get("score"))
+    # At an operating point the thresholds in the config play no part.
+    by_scores = any(check.at and check.against == "baseline" for check in config.checks)
+    if same_answers or (by_scores and roles.get("baseline_score") == roles["score"]):
         yield Notice(
             "own_baseline",
             f"The model and its baseline are both column {quoted([old[0]])}, so comparing them shows nothing. "

@@ -8,8 +8,10 @@ import polars as pl
 from segmentgate.config.checks import EXTREMES, Check
 from segmentgate.config.model import Config
 from segmentgate.gate.columns import DECIMALS
+from segmentgate.gate.views import Thresholds
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.registry import METRICS, WEIGHTLESS
+from segmentgate.phrases import threshold_text
 
 
 def more_cases(check: Check, config: Config) -> pl.Expr:
@@ -30,12 +32,16 @@ def _on_a_bound() -> pl.Expr:
     return (on_lower | on_upper).fill_null(False)
 
 
-def message(check: Check, config: Config, reason: str | None) -> pl.Expr:
+def message(check: Check, config: Config, reason: str | None, thresholds: Thresholds | None) -> pl.Expr:
     """For findings of one check that share a reason."""
     who = pl.col("name") + (", class " + pl.col("class_name")).fill_null("")
     if reason in ("missing", "invalid_rows"):
         cause = _why_missing(check, config) if reason == "missing" else _why_invalid(check)
         return pl.format("{}: {}, because {}.", who, pl.lit(_cannot_be_judged(check)), cause)
+    if thresholds and thresholds.model is None:
+        return who + f": {check.measure} is undefined, because no score meets that condition on the whole table."
+    if thresholds:
+        who += _at(check, thresholds)
     if reason == "undefined":
         return pl.format("{}: {}.", who, _undefined(check, config))
     statement = _statement(check, config)
@@ -50,15 +56,25 @@ def message(check: Check, config: Config, reason: str | None) -> pl.Expr:
     return sentence + _what_would_settle_it() if reason == "uncertain" else sentence
 
 
+def _at(check: Check, thresholds: Thresholds) -> str:
+    """The thresholds that were chosen. A fixed one is in the name of the measure."""
+    if check.at and check.at.threshold is not None:
+        return ""
+    chosen = f", at threshold {threshold_text(thresholds.model)}"
+    if check.against == "baseline":
+        chosen += f" (the baseline's: {threshold_text(thresholds.baseline)})"
+    return chosen
+
+
 def _statement(check: Check, config: Config) -> pl.Expr:
     metric = METRICS[check.metric]
-    phrase = metric.counts_phrase + (", before weighting" if config.columns.weight else "")
+    phrase = metric.counts_phrase + (", before weighting" if config.columns.weight and check.weighted else "")
     pieces = []
     for text, name, _, _ in Formatter().parse(phrase):
         singular = re.sub(r"\b(row|positive|negative)s\b", r"\1", text)
         pieces.append(pl.lit(text) if singular == text else _either(pl.col("support") == 1, singular, text))
         pieces += [_count(pl.col(name))] if name else []
-    return pl.format("{} is {} ({})", pl.lit(metric.name), _number(pl.col("own_value")), pl.concat_str(pieces))
+    return pl.format("{} is {} ({})", pl.lit(check.measure), _number(pl.col("own_value")), pl.concat_str(pieces))
 
 
 def _reference(check: Check) -> pl.Expr:
@@ -115,11 +131,11 @@ def _what_would_settle_it() -> pl.Expr:
 
 def _cannot_be_judged(check: Check) -> str:
     if check.against is None:
-        return f"{check.metric} cannot be judged"
+        return f"{check.measure} cannot be judged"
     if isinstance(check.against, dict):
-        return f"{check.metric} cannot be compared with {check.reference_name}"
+        return f"{check.measure} cannot be compared with {check.reference_name}"
     return (
-        f"{check.metric} cannot be compared with the {'whole table' if check.against == 'overall' else check.against}"
+        f"{check.measure} cannot be compared with the {'whole table' if check.against == 'overall' else check.against}"
     )
 
 
@@ -152,7 +168,7 @@ def _why_invalid(check: Check) -> pl.Expr:
 
 
 def _undefined(check: Check, config: Config) -> pl.Expr:
-    own = f"{check.metric} is undefined, because " + _why_undefined(check, config)
+    own = f"{check.measure} is undefined, because " + _why_undefined(check, config)
     if check.against is None:
         return own
     shared = _either(pl.col("own_value") == 0, "0", "infinity")
@@ -171,7 +187,7 @@ def _why_undefined(check: Check, config: Config) -> pl.Expr:
         .then(pl.lit("it has no labelled rows"))
         .when(pl.lit(metric.per_class) & (pl.col("class_number") == NO_CLASS))
         .then(pl.lit(WEIGHTLESS))
-        .otherwise(pl.lit(metric.lack(config.task, bool(config.columns.weight))))
+        .otherwise(pl.lit(metric.lack(config.task, bool(config.columns.weight) and check.weighted)))
     )
 
 

@@ -57,6 +57,8 @@ def tune_passages(tuning: Tuning) -> list[Passage]:
         ranges.append(f"At {start}.{limits}" if start == end else f"From {start} to {end}.{limits}")
     shown = sorted(range(len(ranges)), key=lambda at: abs(_distance(tuning, at)))[:5]
     there = [f"Great Expectations confirms it: {tuning.result.summary}"]
+    if tuning.cost is not None:
+        there.append(f"It is the cheapest threshold tried that passes: a row costs {tuning.cost:.4g} on average.")
     if tuning.tightest and tuning.room is not None and 0 <= tuning.room < float("inf"):
         there.append(f"The tightest finding, {_where(tuning.tightest)}, has {decimal(tuning.room)} to spare.")
     return [
@@ -86,6 +88,7 @@ def tune_document(tuning: Tuning) -> Json:
         ],
         "recommended": tuning.recommended,
         "room": tuning.room,
+        **({"cost": tuning.cost} if tuning.result.config.costs else {}),
         "current": tuning.current,
         "conflict": [
             {**(_limit(need.limit) or {}), "at_least": need.at_least, "at_most": need.at_most, "message": _need(need)}

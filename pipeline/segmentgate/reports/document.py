@@ -10,7 +10,6 @@ from pydantic_core import to_json
 
 from segmentgate.config.model import sha256
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.columns import PUBLIC_COLUMNS
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.fairness import Gap
@@ -60,7 +59,7 @@ def report(result: Assessment) -> Json:
         "run": about_run(result),
         "rows": asdict(result.rows),
         "segments": _segments(result, listed if listed.height < present.height else listed.sort("id")),
-        "findings": list(_findings(findings if truncated else result.findings)),
+        "findings": list(_findings((findings if truncated else result.findings).select(result.public_columns))),
         "fairness": _fairness(result),
         "baseline": _baseline(result),
         "notices": notice_entries(result),
@@ -77,7 +76,7 @@ def notice_entries(result: Assessment) -> list[Json]:
 
 
 def _findings(findings: pl.DataFrame) -> Iterator[Json]:
-    for finding in findings.select(*PUBLIC_COLUMNS).drop("segmentation").iter_rows(named=True):
+    for finding in findings.drop("segmentation").iter_rows(named=True):
         finding["segment"] = json.loads(finding["segment"])
         if override := finding["override"]:
             override["where"] = json.loads(override["where"])

@@ -9,7 +9,6 @@ import polars as pl
 from segmentgate.config.doubts import READING_DOUBTS
 from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE, SCORES, STORED, SUMS
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.columns import PUBLIC_COLUMNS
 from segmentgate.metrics.measurements import finite
 from segmentgate.metrics.segments import with_ids
 from segmentgate.phrases import printable
@@ -27,7 +26,7 @@ def metrics_table(result: Assessment) -> pl.DataFrame:
 
 
 def findings_table(result: Assessment) -> pl.DataFrame:
-    return result.findings.select(*PUBLIC_COLUMNS).cast({pl.selectors.enum(): pl.String})
+    return result.findings.select(result.public_columns).cast({pl.selectors.enum(): pl.String})
 
 
 def _write(table: pl.DataFrame, result: Assessment, file: BinaryIO, **more: Any) -> None:
@@ -68,6 +67,7 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
         config=result.config.resolved(),
         **{stored.listed_in: list(counts.tables.get(name, ())) for name, stored in STORED.items()},
         typed_columns=sorted(counts.typed_columns),
+        score_types=sorted(counts.score_types),
         origins=[asdict(origin) for origin in result.origins],
         notices=[
             {"code": each.code, "message": each.message} for each in result.notices if each.code in READING_DOUBTS
@@ -78,8 +78,8 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
 def write_statistic(name: str, result: Assessment, file: BinaryIO) -> None:
     table = with_ids(result.measured.counts.tables[name], result.segments, result.config)
     if name == SCORES:
-        # Only a threshold chosen by the share of rows that it selects needs the unlabeled rows' scores.
-        table = table if result.config.places_thresholds else table.drop_nulls("positive")
+        # Only a check at an operating point may need the unlabeled rows' scores.
+        table = table if any(check.at for check in result.config.checks) else table.drop_nulls("positive")
         table = table.select("id", "of_baseline", "positive", "score", *SUMS[1:], "rows", "lowest", "highest")
     order = [
         column for column in ("id", "of_baseline", "weighted", "positive", "score") if column in table.collect_schema()

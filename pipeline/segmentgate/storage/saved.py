@@ -155,7 +155,11 @@ class SavedRun:
             }
         typed = set(map(loose, self.metadata["typed_columns"]))
         typed_columns = frozenset(name for columns in tables[CONFUSION] for name in columns if loose(name) in typed)
-        counts = Counts(tables, self.metadata["rows"]["filtered"], typed_columns=typed_columns)
+        score_types = frozenset(
+            map(tuple, self.metadata.get("score_types", [(role, "") for role in SCORE_OF.values()]))
+        )
+        filtered = self.metadata["rows"]["filtered"]
+        counts = Counts(tables, filtered, typed_columns=typed_columns, score_types=score_types)
         if counts.rows != self.metadata["rows"]["read"]:
             raise InputError(f"the counts in {self.folder} do not add up to the rows that it read. Run it again.")
         return counts

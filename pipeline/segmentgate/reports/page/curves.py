@@ -1,4 +1,4 @@
-"""Precision-recall and ROC curves, with the model's operating point marked."""
+"""Precision-recall and ROC curves, with the model's operating point marked, and calibration."""
 
 from dataclasses import dataclass
 
@@ -7,12 +7,14 @@ import polars as pl
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.areas import Ranking
 from segmentgate.reports.page.charts import Chart, Line, line_path, stepped
-from segmentgate.reports.page.scales import UNIT
+from segmentgate.reports.page.scales import UNIT, Scale
 
 _SEGMENTATIONS = 4
 _SEGMENTS = 5
 # A curve keeps a point each time it has moved this far.
 _RESOLUTION = 0.008
+# A calibration plot has at most so many points, and about so many rows behind each at least.
+_GROUPS, _GROUP_ROWS = 10, 20
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Curve:
     points: pl.DataFrame
     # The metrics at the operating point, and the two areas.
     measured: dict[str, float | None]
+    # The mean score and the share of positives of each group of rows. There are none unless scores are from 0 to 1.
+    calibration: list[tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,22 @@ class CurveSet:
                 UNIT,
                 [Line("chance", "chance", "M0,100 100,0"), *self._lines("fpr", "recall")],
             ),
+            *([self._calibration()] if self.calibrated else []),
         ]
+
+    @property
+    def calibrated(self) -> bool:
+        return any(curve.calibration for curve in self.curves)
+
+    def _calibration(self) -> Chart:
+        curves = [curve for curve in reversed(self.curves) if curve.calibration]
+        # Where positives are rare, the points would crowd into a corner of the unit square.
+        scale = Scale.around([0, *(max(point) for curve in curves for point in curve.calibration)])
+        lines = [Line("calibrated", "chance", "M0,100 100,0")]
+        for curve in curves:
+            path = line_path(scale, scale, *zip(*curve.calibration, strict=True))
+            lines.append(Line(curve.name, f"{curve.style} grouped", path, curve.calibration))
+        return Chart("Calibration: positives against score", "mean score", scale, scale, lines)
 
     def _lines(self, across: str, up: str) -> list[Line]:
         lines = []
@@ -75,7 +94,28 @@ def curve_sets(result: Assessment, ranked: pl.DataFrame) -> list[CurveSet]:
 
 def _curve(result: Assessment, ranking: Ranking, segment: int, name: str, style: str, column: str = "value") -> Curve:
     measured = dict(result.metrics.filter(id=segment).select("metric", column).rows())
-    return Curve(name, style, _points(ranking.curves([segment])), measured)
+    # The losses are undefined where any score is outside 0 to 1, even one that its bin hides.
+    probabilities = result.metrics.filter(id=0, metric="brier")[column].is_not_null().any()
+    return Curve(
+        name,
+        style,
+        _points(ranking.curves([segment])),
+        measured,
+        _calibration(ranking, segment) if probabilities else [],
+    )
+
+
+def _calibration(ranking: Ranking, segment: int) -> list[tuple[float, float]]:
+    """A reliability diagram: the labelled rows in groups of about equal weight, by score. Ties stay together."""
+    weight = pl.col("weight")
+    scores = ranking.scores.filter(pl.col("positive").is_not_null(), weight > 0, id=segment)
+    groups = min(max(int(scores["support"].sum()) // _GROUP_ROWS, 1), _GROUPS)
+    by_score = scores.group_by("score").agg(weight.sum(), positives=(weight * pl.col("positive")).sum()).sort("score")
+    group = (groups * (weight.cum_sum() - weight / 2) / weight.sum()).floor().alias("group")
+    points = by_score.group_by(group, maintain_order=True).agg(
+        score=(pl.col("score").clip(0, 1) * weight).sum() / weight.sum(), share=pl.sum("positives") / weight.sum()
+    )
+    return points.select("score", "share").rows()
 
 
 def _points(counts: pl.DataFrame) -> pl.DataFrame:

@@ -45,7 +45,9 @@ def _grid(result: Assessment, segments: pl.DataFrame, columns: tuple[str, ...], 
     kept = segments.select("id", down=key(down), across=key(across))
     for side, most in (("down", _DOWN), ("across", _ACROSS)):
         kept = kept.join(kept.select(side).unique(maintain_order=True).head(most), side, "semi", nulls_equal=True)
-    own = result.findings.filter(pl.col("id").is_in(kept["id"].implode()), metric=metric)
+    # A check by rows or at an operating point judges another number than the cell shows.
+    shown = [number for number, check in enumerate(result.config.checks) if check.measure == metric]
+    own = result.findings.filter(pl.col("id").is_in(kept["id"].implode()), pl.col("number").is_in(shown))
     filled = kept.join(result.metrics.filter(metric=metric), "id").join(worst_standings(own, "id"), "id", "left")
     cells = {(cell["down"], cell["across"]): cell for cell in filled.to_dicts()}
     downs, acrosses = _in_order(result, down, kept["down"]), _in_order(result, across, kept["across"])

@@ -9,7 +9,7 @@ from segmentgate.config.checks import Check
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import STANDINGS, standing
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import number_text, plural
+from segmentgate.phrases import number_text, plural, threshold_text
 from segmentgate.reports.page.scales import Scale
 
 _MOST_PANELS = 100
@@ -50,7 +50,7 @@ class Panel:
 def check_panels(result: Assessment) -> list[Panel]:
     """In the config's order. Of very many checks, those with the worst findings."""
     findings = result.findings.select(
-        *("number", "segmentation", "id", "name", "class", "rank", "support", "reason", *_PLOTTED),
+        *("number", "segmentation", "id", "name", "class", "rank", "support", "reason", "threshold", *_PLOTTED),
         standing=standing(),
         overridden=pl.col("override").is_not_null(),
     )
@@ -61,13 +61,23 @@ def check_panels(result: Assessment) -> list[Panel]:
         counts = dict(own["standing"].value_counts().rows())
         tally = [(word, counts[word]) for word in STANDINGS if word in counts]
         rows = _shown(own, _ROWS_IN_ALL // len(worst))
-        panels.append(_panel(check.title, _rule(check, result), check.metric, check.kind, tally, rows, own.height))
+        panels.append(
+            _panel(
+                check.title,
+                _rule(check, result, own["threshold"][0]),
+                check.metric,
+                check.kind,
+                tally,
+                rows,
+                own.height,
+            )
+        )
     return panels
 
 
 def unchecked_panels(result: Assessment) -> list[Panel]:
-    bounded = {check.metric for check in result.config.checks if check.against is None}
-    compared = {check.metric for check in result.config.checks}
+    bounded = {check.metric for check in result.config.checks if check.subject == check.metric}
+    compared = {check.metric for check in result.config.checks if check.against}
     names = result.segments.select("id", "name", segmentation="segmentation_name")
     blanks = dict.fromkeys(("class", "min", "max", "reason", "standing", "overridden"), pl.lit(None, pl.Float64))
     panels = []
@@ -75,6 +85,8 @@ def unchecked_panels(result: Assessment) -> list[Panel]:
         worst_first = pl.col("value").arg_sort(descending=METRICS[metric].higher_is_better is False, nulls_last=True)
         values = result.metrics.filter(metric=metric).with_columns(rank=worst_first.arg_sort(), **blanks)
         rule = "Checks compare it, but none bounds its own value." if metric in compared else "No check bounds it."
+        if any(check.metric == metric != check.measure for check in result.config.checks):
+            rule = "These are its values for the run's own predictions and weights, which no check bounds."
         rows = _shown(values.join(names, "id"), _ROWS_IN_ALL // 10)
         panels.append(_panel(metric, rule, metric, "value", [], rows, values.height))
     return panels
@@ -117,8 +129,8 @@ def _scale(rows: pl.DataFrame, kind: str, highest: float) -> Scale:
     return Scale.around([*neutral, *beyond.row(0), *(value for name in _PLOTTED for value in capped[name])])
 
 
-def _rule(check: Check, result: Assessment) -> str:
-    subject = check.metric
+def _rule(check: Check, result: Assessment, threshold: float | None) -> str:
+    subject = check.measure
     if check.against is not None:
         reference = _REFERENCES.get(str(check.against), f"that of {check.reference_name}")
         subject += f" {'divided by' if check.kind == 'ratio' else 'minus'} {reference}"
@@ -126,6 +138,10 @@ def _rule(check: Check, result: Assessment) -> str:
     bounds = " and ".join(f"{word} {number_text(bound)}" for word, bound in ends if bound is not None)
     evidence = result.config.evidence_for(check)
     sentences = [f"{subject} {'must' if check.severity == 'error' else 'should'} be {bounds}."]
+    if check.at and threshold is None:
+        sentences.append("No score meets that condition.")
+    elif check.at and check.at.threshold is None:
+        sentences.append(f"The threshold, chosen on the whole table, is {threshold_text(threshold)}.")
     if check.severity == "warning":
         sentences.append("A breach is only a warning.")
     if evidence.decide_by == "interval":

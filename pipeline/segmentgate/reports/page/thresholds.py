@@ -46,6 +46,7 @@ def _chart(tuning: Tuning, check: Check, values: pl.DataFrame, x: Scale) -> Char
     remarks = [
         *([check.subject] if check.name else []),
         *(["only a warning, so it does not narrow the window"] if check.severity == "warning" else []),
+        *(["it has a threshold of its own, so it does not move"] if check.at else []),
         *(["overrides give some segments other bounds"] if check.overrides else []),
         *(["decided by intervals"] if tuning.result.config.evidence_for(check).decide_by == "interval" else []),
     ]

@@ -1,0 +1,98 @@
+"""Operating points: choosing a threshold from counts of scores, and the confusion cells there."""
+
+import numpy as np
+import polars as pl
+
+from segmentgate.config.checks import OperatingPoint
+from segmentgate.counting.columns import SUMS
+from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.confusion import Floats
+
+# The most of either class that may be given up because its scores share a bin.
+TOLERANCE = 0.001
+_DECIMALS = 12
+_IN_A_RANGE = "hold the scores in ranges, and the threshold falls inside one"
+
+
+class InexactError(Exception):
+    """Completes the sentence "The counts ..."."""
+
+
+def choose_threshold(scores: pl.DataFrame, point: OperatingPoint, types: set[str]) -> float | None:
+    """None where no score meets the condition.
+
+    `scores` holds the whole table (`id` 0) and each segment to be judged. `types` names the float types that held them.
+    """
+    condition, level = point.condition
+    if scores["lowest"].has_nulls() or scores["highest"].has_nulls():
+        raise InexactError("are from an earlier release, which did not record the scores that it pooled")
+    if condition == "threshold":
+        return _fixed(scores, level, types)
+    counting = scores if condition == "top" else scores.drop_nulls("positive")
+    whole = counting.filter(id=0)
+    watched = whole if condition == "top" else whole.filter(positive=condition == "recall")
+    if not watched.height:
+        return None
+    candidates = counting["lowest"].unique().sort().to_numpy()
+    candidates = candidates[_splits_no_range(scores, candidates)]
+    shares = _share_selected(watched, candidates).round(_DECIMALS)
+    level = round(level, _DECIMALS)
+    # The shares fall as the candidates rise, so the condition turns between two neighbours.
+    turn = int((shares >= level if condition == "recall" else shares > level).sum())
+    below = float(candidates[turn - 1]) if turn else None
+    above = float(candidates[turn]) if turn < len(candidates) else None
+    if _may_give_up_much(whole, below, above):
+        raise InexactError(_IN_A_RANGE)
+    threshold = below if condition == "recall" else above
+    # The lowest bin is open below. A report can hold only a finite threshold, so the least float stands for it.
+    return float(np.nan_to_num(threshold)) if threshold == -np.inf and scores["highest"].min() != -np.inf else threshold
+
+
+def _fixed(scores: pl.DataFrame, threshold: float, types: set[str]) -> float:
+    """In the scores' own precision, as `score_threshold` is: a Float32 holds 0.7 as a little less."""
+    single = float(np.float32(threshold))
+    if len(types) == 1 and "" not in types:
+        threshold = float(np.dtype(min(types).lower()).type(threshold))
+    elif single < threshold and (scores["lowest"] == single).any():
+        raise InexactError(f"do not say in what precision the score {single} is to be compared with it")
+    if not _splits_no_range(scores, np.array([threshold]))[0]:
+        raise InexactError(_IN_A_RANGE)
+    return threshold
+
+
+def _splits_no_range(scores: pl.DataFrame, thresholds: Floats) -> np.ndarray:
+    """A threshold splits the ranges that start below it and do not end below it."""
+    ranges = scores.filter(pl.col("lowest") < pl.col("highest"))
+    started, ended = (np.searchsorted(ranges[end].sort().to_numpy(), thresholds) for end in ("lowest", "highest"))
+    return np.asarray(started == ended)
+
+
+def _share_selected(scores: pl.DataFrame, thresholds: Floats) -> Floats:
+    rising = scores.sort("lowest")
+    from_there_up = np.append(rising["weight"].cum_sum(reverse=True).to_numpy(), 0)
+    return np.asarray(from_there_up[np.searchsorted(rising["lowest"].to_numpy(), thresholds)] / from_there_up[0])
+
+
+def _may_give_up_much(whole: pl.DataFrame, below: float | None, above: float | None) -> bool:
+    """The best threshold lies between these two. At most the rows between them could be on its other side."""
+    between = pl.lit(True) if below is None else pl.col("highest") > below
+    if above is not None:
+        between &= pl.col("lowest") < above
+    weight = pl.col("weight")
+    by_class = whole.drop_nulls("positive").group_by("positive")
+    at_stake = by_class.agg(
+        share=weight.filter(between).sum() / weight.sum(), rows=pl.col("support").filter(between).sum()
+    )
+    # Counting splits a bin only while it holds more than one row of a class.
+    return not at_stake.filter(pl.col("share") > TOLERANCE, pl.col("rows") > 1).is_empty()
+
+
+def cells_at(scores: pl.DataFrame, threshold: float | None) -> pl.DataFrame:
+    """The confusion cells. Without a threshold there are none, so every metric is undefined."""
+    decided = scores.clear() if threshold is None else scores
+    cells = decided.group_by(
+        "id",
+        label=pl.col("positive").cast(pl.Int32).fill_null(NO_CLASS),
+        prediction=(pl.col("highest") >= (threshold or 0)).cast(pl.Int32),
+    ).agg(pl.col(SUMS).sum())
+    return cells.with_columns(baseline=pl.lit(NO_CLASS, pl.Int32)).sort("id", "label", "prediction")

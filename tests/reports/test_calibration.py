@@ -1,0 +1,23 @@
+"""The page's calibration plot."""
+
+import numpy as np
+import pytest
+from sklearn.calibration import calibration_curve
+
+from segmentgate.reports.page.curves import curve_sets
+from tests.support import gate
+
+
+def whole_table(labels, scores):
+    result = gate({"label": labels.astype(int), "s": scores}, columns={"score": "s"}, score_threshold=0.5)._assessment
+    return curve_sets(result, result.ranked_segments)[0]
+
+
+def test_the_points_are_scikit_learns_and_need_probabilities():
+    rng = np.random.default_rng(0)
+    scores = rng.random(1000)
+    labels = rng.random(1000) < scores**2
+    shares, means = calibration_curve(labels, scores, n_bins=10, strategy="quantile")
+    *_, chart = whole_table(labels, scores).charts
+    assert np.array(chart.lines[-1].points) == pytest.approx(np.column_stack([means, shares]))
+    assert len(whole_table(labels, 2 * scores).charts) == 2
