@@ -13,7 +13,7 @@ from segmentgate.metrics.comparisons import Candidates, against_extreme, against
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Level
-from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.registry import METRICS, Cost, Mean
 
 LEVEL = Level.of(0.95)
 RATES = (0.3, 0.5, 0.7, 0.85, 0.95)
@@ -35,6 +35,7 @@ def model_of(tables, answer="prediction", ranking=None):
         Classes(names, names, frozenset(names), len(names) == 2),
         np.zeros(len(tables), int),
         ranking,
+        costs=Cost(fn=20, fp=1),
     )
 
 
@@ -166,6 +167,9 @@ COMPARISONS = [
     ("mcc", "binary", "difference", "overall"),
     ("macro_f1", "multiclass", "difference", "overall"),
     ("recall", "binary", "ratio", "highest"),
+    ("lr_positive", "binary", "ratio", "segment"),
+    ("lr_negative", "binary", "difference", "overall"),
+    ("cost", "binary", "ratio", "segment"),
     ("recall", "binary", "difference", "baseline"),
     ("recall", "binary", "ratio", "baseline"),
     ("precision", "binary", "difference", "baseline"),
@@ -177,7 +181,10 @@ METRIC_CASES = [
     (name, task)
     for name, metric in METRICS.items()
     for task in ("binary", "multiclass")
-    if metric.method(task) and not (task == "multiclass" and metric.per_class)
+    if metric.method(task)
+    and not (task == "multiclass" and metric.per_class)
+    # worst_cases.py draws the scores that these need.
+    and not isinstance(metric.binary, Mean)
 ]
 
 

@@ -34,7 +34,7 @@ CHANGES = [((0, 0.2), (0, 0)), ((0.5, 0), (0, 0)), ((0.5, 0.5), (0.02, 0.02)), (
 FAMILIES = {
     "proportions": ("precision", "fpr", "accuracy"),
     "F-scores": ("f1", "f2", "f0_5"),
-    "balanced_accuracy, mcc": ("balanced_accuracy", "mcc"),
+    "balanced_accuracy, mcc, kappa": ("balanced_accuracy", "mcc", "kappa"),
     "likelihood ratios": ("lr_positive", "lr_negative"),
     "cost": ("cost",),
 }
@@ -44,6 +44,7 @@ PAIRS = [
     ("precision", "ratio"),
     ("f1", "ratio"),
     ("mcc", "difference"),
+    ("kappa", "difference"),
 ]
 
 
@@ -277,7 +278,7 @@ def grid(design, ratios=RATIOS):
             for family, names in FAMILIES.items()
         },
         "multiclass averages": [
-            partial(of_metric, name, *point) for name in ("macro_f1", "macro_recall", "mcc") for point in three
+            partial(of_metric, name, *point) for name in ("macro_f1", "macro_recall", "mcc", "kappa") for point in three
         ],
         "areas": [partial(of_area, *point) for point in product(("roc_auc", "average_precision"), (0.3, 2), moderate)],
         **{name: [partial(of_mean, name, *point) for point in product(SCORERS, weighted)] for name in MEANS},

@@ -7,7 +7,7 @@ import pytest
 
 from tests.benchmarks import worst_cases
 from tests.benchmarks.coverage import binary, multiclass
-from tests.benchmarks.worst_cases import of_area, of_metric, of_pair, with_baseline
+from tests.benchmarks.worst_cases import SCORERS, of_area, of_mean, of_metric, of_pair, with_baseline
 
 NEGATIVES, POSITIVES = np.array([[50.0, 50], [1, 1]]), np.array([[1.0, 1], [50, 50]])
 UNFLAGGED = NEGATIVES.T
@@ -24,6 +24,17 @@ HARD_POINTS = {
     "roc_auc, few unflagged rows verified": partial(of_area, "roc_auc", 2, UNFLAGGED**0.5),
     "average precision, few negatives kept": partial(of_area, "average_precision", 2, NEGATIVES**0.5),
     "average precision, a weak model": partial(of_area, "average_precision", 0.3, np.ones((2, 2))),
+    "kappa, few unflagged rows verified": partial(of_metric, "kappa", EVEN, UNFLAGGED),
+    "lr_positive, few negatives kept": partial(of_metric, "lr_positive", binary(0.1, 0.6, 0.98), NEGATIVES),
+    "lr_negative, few unflagged rows verified": partial(of_metric, "lr_negative", EVEN, UNFLAGGED),
+    "cost, rare and dear misses": partial(of_metric, "cost", binary(0.1, 0.6, 0.98), np.ones((2, 2))),
+    "brier, few unflagged rows verified": partial(of_mean, "brier", SCORERS[2], UNFLAGGED),
+    "log loss, rare sure mistakes": partial(of_mean, "log_loss", SCORERS[4], np.ones((2, 2))),
+    "calibration, few negatives kept": partial(of_mean, "calibration", SCORERS[0], NEGATIVES),
+    "paired log loss, rare sure mistakes": partial(of_mean, "log_loss", SCORERS[3], np.ones((2, 2)), kind="difference"),
+    "paired lr_positive, right answers seldom verified": partial(
+        of_pair, "lr_positive", "difference", with_baseline(EVEN, (0.5, 0), (0, 0)), np.array([[50.0, 1], [1, 50]])
+    ),
     "paired recall, heavy losses": partial(
         of_pair, "recall", "difference", with_baseline(EVEN, (0, 0.2), (0, 0)), UNFLAGGED
     ),

@@ -5,18 +5,18 @@ on the same rows have a score interval of their own.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from segmentgate.metrics.combining import Side, combined
+from segmentgate.metrics.combining import Side, combined, ratio_interval
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, Subjects
-from segmentgate.metrics.estimator import Estimate, Estimator, share_estimate
+from segmentgate.metrics.estimator import Estimate, Estimator, of_tally, share_estimate
 from segmentgate.metrics.intervals import EVERY, Interval, Level, Outlook, OutlookAt, around
 from segmentgate.metrics.pairing import paired_outlook
-from segmentgate.metrics.registry import Metric, Share
+from segmentgate.metrics.registry import Metric, Ratio, Share
 
 _MAX_OVERLAP = 0.9
 
@@ -44,7 +44,7 @@ class Comparison:
         return lambda chosen, growth: around(value[chosen], unclipped(chosen, growth), *limits)
 
 
-def _side(estimate: Estimate, level: Level, chosen: Chosen, growth: Floats | float) -> Side:
+def _side(estimate: Estimate | Comparison, level: Level, chosen: Chosen, growth: Floats | float) -> Side:
     return Side(estimate.value[chosen], *estimate.outlook(level)(chosen, growth))
 
 
@@ -158,14 +158,36 @@ def _best_of_others(merit: Floats, candidates: Candidates, chosen: Candidates, g
 def against_paired(kind: str, metric: Metric, new: Estimator, old: Estimator, subjects: Subjects) -> Comparison:
     """Only the rows on which the two models disagree carry doubt."""
     segment, reference = new.estimate(metric, subjects), old.estimate(metric, subjects)
+    method = new.method(metric)
+    if isinstance(method, Ratio):
+        shares = (
+            replace(metric, binary=share, multiclass=share, range=(0, 1)) for share in (method.above, method.below)
+        )
+        above, below = (against_paired("ratio", share, new, old, subjects) for share in shares)
+        tally = reference.tally.beside(segment.tally)
+        reference = of_tally(metric, method, reference.support, tally, ratio_interval)
+        return _of_paired_shares(independent(kind, segment, reference), above, below)
+    outlook = paired_outlook(kind, new, old, subjects, segment, reference)
     # Taking the two sides as independent errs on the wide side.
-    apart = independent(kind, segment, reference)
-    if not (paired := paired_outlook(kind, new, old, subjects, segment, reference)):
-        return apart
-    infinite = np.isinf(segment.value) | np.isinf(reference.value)
+    return Comparison(kind, segment, reference, outlook) if outlook else independent(kind, segment, reference)
+
+
+def _of_paired_shares(apart: Comparison, above: Comparison, below: Comparison) -> Comparison:
+    """The ratio r of two likelihood ratios is the ratio of their shares' ratios, which are combined as logarithms.
+
+    Their difference is r - 1 times the baseline's value, each at its worse end. A side of 0 or infinity stays `apart`.
+    """
+    regular = np.isfinite(np.log(apart.segment.value) - np.log(apart.reference.value))
 
     def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
-        low, high = np.where(infinite[chosen], apart.outlook(level)(chosen, growth), paired(level)(chosen, growth))
+        first, second = (Side(*np.log(_side(part, level, chosen, growth))) for part in (above, below))
+        low, high = np.exp(combined("difference", first, second))
+        if apart.kind == "difference":
+            # Wilson's interval would trust a lucky row or two in the denominator.
+            earlier = _side(apart.reference, level._replace(exact=True), chosen, growth)
+            low = (low - 1) * np.where(low < 1, earlier.high, earlier.low)
+            high = (high - 1) * np.where(high > 1, earlier.high, earlier.low)
+        low, high = np.where(regular[chosen], (low, high), apart.outlook(level)(chosen, growth))
         return low, high
 
-    return Comparison(kind, segment, reference, (lambda level: partial(interval, level)) if infinite.any() else paired)
+    return replace(apart, _outlook=lambda level: partial(interval, level))

@@ -47,6 +47,12 @@ class Tally(NamedTuple):
         )
         return Tally(support, weight, squared, self.heaviest)
 
+    def beside(self, other: "Tally") -> "Tally":
+        """Where weights follow another model's answers, an unseen row may be as heavy as any of its label there."""
+        theirs = other.heaviest
+        positive, negative = np.maximum(theirs.tp, theirs.fn), np.maximum(theirs.fp, theirs.tn)
+        return self._replace(heaviest=Matrix(*np.maximum(self.heaviest, [positive, negative, positive, negative])))
+
     def grown(self, chosen: Chosen, growth: Floats | float) -> "Tally":
         """The chosen entries, with `growth` times the rows."""
         support, weight, squared = (Matrix(*(cell[chosen] * growth for cell in matrix)) for matrix in self[:3])

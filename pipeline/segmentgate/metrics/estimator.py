@@ -110,11 +110,11 @@ class Estimator:
             case Share():
                 return share_estimate(metric, method, tally)
             case Formula():
-                return _of_tally(metric, method, rarer_class, tally, formula_interval)
+                return of_tally(metric, method, rarer_class, tally, formula_interval)
             case Ratio():
-                return _of_tally(metric, method, rarer_class, tally, ratio_interval)
+                return of_tally(metric, method, rarer_class, tally, ratio_interval)
             case Cost():
-                return _of_tally(metric, method, np.sum(rows, 0), tally, cost_interval)
+                return of_tally(metric, method, np.sum(rows, 0), tally, cost_interval)
             case Mean():
                 return self._mean(metric, method, subjects.ids, tally)
             case Average():
@@ -145,12 +145,10 @@ class Estimator:
 
 
 def share_estimate(metric: Metric, share: Share, tally: Tally) -> Estimate:
-    return _of_tally(metric, share, share.total(tally.support), tally, share_interval)
+    return of_tally(metric, share, share.total(tally.support), tally, share_interval)
 
 
-def _of_tally(
-    metric: Metric, method: OfCells, support: Floats, tally: Tally, ends: Callable[..., Interval]
-) -> Estimate:
+def of_tally(metric: Metric, method: OfCells, support: Floats, tally: Tally, ends: Callable[..., Interval]) -> Estimate:
     value = np.clip(method.value(tally.weight), *metric.range)
     return Estimate(metric, value, support, tally, lambda level, *at: ends(method, tally.grown(*at), level))
 

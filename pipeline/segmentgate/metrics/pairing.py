@@ -16,7 +16,7 @@ from segmentgate.metrics.confusion import Chosen, Floats, Subjects, Tally
 from segmentgate.metrics.estimator import Estimate, Estimator
 from segmentgate.metrics.intervals import RARE_CORRECTION, Interval, Level, OutlookAt
 from segmentgate.metrics.losses import reach
-from segmentgate.metrics.registry import Average, Cost, Formula, Matrix, Mean, OfCells, Ratio, Share
+from segmentgate.metrics.registry import Average, Cost, Formula, Matrix, Mean, OfCells, Share
 
 # The cell that a row has under the new model, and under the old.
 _JOINT = [(new, old) for cells in (("tp", "fn"), ("fp", "tn")) for new in cells for old in cells]
@@ -51,7 +51,7 @@ def paired_outlook(
     match method := new.method(segment.metric):
         case Average():
             pushes, unseen = _of_average(kind, method, new, old, subjects, segment)
-        case Share() | Formula() | Ratio() | Cost():
+        case Share() | Formula() | Cost():
             joint = _joint_sums(new, old, subjects, segment, reference)
             pushes = _of_matrices(kind, method, segment, reference, joint)
             unseen = partial(_unseen_steps, kind, method, segment.tally, reference.tally, joint)
