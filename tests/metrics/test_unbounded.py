@@ -10,7 +10,7 @@ import pytest
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 from segmentgate import InputError
-from tests.support import finding, gate, joined, measured, outcomes, rows_of, value
+from tests.support import ROOT, finding, gate, joined, measured, outcomes, rows_of, value
 
 INTERVAL = {"decide_by": "interval"}
 SCORED = {"columns": {"score": "s"}, "score_threshold": 0.5}
@@ -82,7 +82,8 @@ def test_no_report_holds_an_infinity(project):
         project.json(path)
     assert not pl.read_parquet(reports / "metrics.parquet")["value"].is_infinite().any()
     assert not {"inf", "NaN"} & {cell for row in csv.reader((reports / "metrics.csv").open()) for cell in row}
-    assert not re.search(r"\b(inf|nan)\b", (reports / "report.html").read_text(encoding="utf-8"))
+    for path in (reports / "report.html", *reports.glob("*.md")):
+        assert not re.search(r"\b(inf|nan)\b", path.read_text(encoding="utf-8"))
 
 
 @pytest.mark.parametrize(
@@ -167,3 +168,22 @@ def test_tune_judges_a_loss_in_every_segment(project):
     project.configure(calibrated(300), segments=["g"], checks=checks, **SCORED).command("tune").expect(0)
     checks[0]["max"] = 0.1
     project.configure(segments=["g"], checks=checks, **SCORED).command("tune").expect(1)
+
+
+def test_a_loss_by_rows_leaves_the_weights_out():
+    table = calibrated(200).with_columns(w=pl.col("s") * 10)
+    checks = [{"metric": "brier", "max": 1, "weighted": False}]
+    found = finding(gate(table, checks=checks, columns={"score": "s", "weight": "w"}, score_threshold=0.5))
+    plain = measured(gate(table, **SCORED), "brier")
+    assert [found[end] for end in ("value", "low", "high")] == pytest.approx(
+        [plain["value"], plain["low"], plain["high"]]
+    )
+
+
+def test_a_run_stored_without_losses_is_refused_only_where_a_check_needs_them(project):
+    stored = ROOT / "tests/storage/format_1/reports"
+    project.write("config.yaml", "checks: [{metric: lr_positive, min: 0}]\nevidence: {allow: [undefined, low_support]}")
+    project.command("judge", stored, "--config", "config.yaml").expect(0)
+    assert "brier" not in project.json()["segments"][0]["metrics"]
+    project.write("config.yaml", "checks: [{metric: brier, max: 1}]")
+    project.command("judge", stored, "--config", "config.yaml").expect(2, "did not count losses")

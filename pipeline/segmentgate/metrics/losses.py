@@ -39,12 +39,6 @@ class Losses:
     of_baseline: bool = False
     # How near to 0 or 1 the surest score of the whole table is.
     surest: float = 0.0
-    weighted: bool = True
-
-    @cached_property
-    def _rows(self) -> pl.DataFrame:
-        # Where rows have no weights, the weighted sums are the only ones.
-        return self.table.filter(weighted=self.weighted or self.table["weighted"].all())
 
     def _column(self, name: str) -> str:
         return f"sum_baseline_{name}" if self.of_baseline else f"sum_{name}"
@@ -53,12 +47,12 @@ class Losses:
     def outside(self) -> int:
         """How many scores of the whole table are not from 0 to 1."""
         column = self._column("outside")
-        return int(self._rows.filter(id=0)[column].sum()) if column in self.table else 0
+        return int(self.table.filter(id=0)[column].sum()) if column in self.table else 0
 
     def _sum(self, column: str, ids: Integers, *, of_positives: bool = False) -> Floats:
         if column not in self.table or self.outside:
             return np.full(len(ids), np.nan)
-        rows = self._rows.filter("positive") if of_positives else self._rows
+        rows = self.table.filter("positive") if of_positives else self.table
         sums = np.bincount(rows["id"].to_numpy(), rows[column].to_numpy(), self.segments).astype(float)
         # When thresholds are swept, the segments repeat for each.
         return sums[ids % self.segments]

@@ -1,6 +1,6 @@
 """Counts made ready for any question: the segments, the classes, the model and its baseline."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from segmentgate.phrases import plural, quoted
 
 MAX_PAIRS = 3_000_000
 _NO_SCORES = pl.DataFrame(schema={"id": pl.Int64()} | SCORE_KEYS | SUM_TYPES)
-_NO_LOSSES = pl.DataFrame(schema={"id": pl.Int64(), "positive": pl.Boolean(), "weighted": pl.Boolean()} | SUM_TYPES)
+_NO_LOSSES = pl.DataFrame(schema={"id": pl.Int64(), "positive": pl.Boolean()} | SUM_TYPES)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Measurements:
             scores = with_ids(source.scores, segments, config).collect() if source.scores else _NO_SCORES
             ranking = Ranking(scores.filter(of_baseline=answer == "baseline"), segments.height)
             tables = source.tables.get(LOSSES)
-            sums = with_ids(tables, segments, config).collect() if tables else _NO_LOSSES
+            sums = with_ids(tables, segments, config).filter("weighted").collect() if tables else _NO_LOSSES
             losses = Losses(sums, segments.height, answer == "baseline", surest(ranking.scores))
             return Estimator(cells, answer, classes, np.zeros(segments.height, np.int64), ranking, losses, costs)
 
@@ -69,7 +69,7 @@ class Measurements:
             if METRICS[check.metric].statistic(config.task) != LOSSES:
                 continue
             for model, holder in ((self.model, own), (self.baseline if check.against == "baseline" else None, earlier)):
-                if model and model.losses and (outside := replace(model.losses, weighted=check.weighted).outside):
+                if model and model.losses and (outside := model.losses.outside):
                     raise InputError(
                         f"{config.place('checks', number)}: {check.metric} needs scores from 0 to 1, but {holder} has "
                         f"{plural(outside, 'score')} outside that range. Give probabilities, or drop the check."
