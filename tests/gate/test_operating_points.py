@@ -113,6 +113,18 @@ def test_by_rows_gives_the_findings_of_a_run_without_weights(metric):
     assert by_rows["message"].str.replace(" by rows", "").equals(plain["message"])
 
 
+def test_an_area_by_rows_is_close_where_the_weights_hide_a_crowded_bin():
+    rng = np.random.default_rng(9)
+    rows = table(9, 900_000, 12).select("label", "s", g=pl.lit("a"), w=1.0)
+    # Each class has too many scores to be counted exactly, and a positive outranks its close neighbours.
+    label, apart = np.arange(10_000) % 2, np.arange(10_000) < 200
+    s = np.where(apart, 0.9 * label, 0.5 + 1e-3 * rng.integers(0, 50, 10_000) + 1e-10 * (label + rng.random(10_000)))
+    hidden = pl.DataFrame({"label": label, "s": s, "g": "b", "w": apart * 1.0})
+    check = {"metric": "roc_auc", "weighted": False, "min": 0}
+    found = finding(gate(pl.concat([rows, hidden]), checks=[check], **WEIGHED), g="b")
+    assert found["value"] == pytest.approx(metrics.roc_auc_score(label, s), abs=1e-3)
+
+
 def test_a_baseline_gets_its_own_threshold():
     rows, point = table(5), {"fpr": 0.1}
     check = {"metric": "recall", "at": point, "against": "baseline", "min_difference": 0}

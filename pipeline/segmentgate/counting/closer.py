@@ -11,7 +11,7 @@ from segmentgate.counting import statistics
 from segmentgate.counting.bins import FINE_QUANTILES, QUANTILES, Sampler, choose_edges, error_bounds, with_ranges
 from segmentgate.counting.columns import SCORES, keys
 from segmentgate.counting.counter import Pass, RowCounter, empty_table, naming_damage
-from segmentgate.counting.counts import Counts, Tables, summed
+from segmentgate.counting.counts import Counts, Tables, summed, unweighted
 from segmentgate.counting.grouping import GroupBy, grouped
 from segmentgate.counting.ranks import rank
 from segmentgate.counting.rows import OUTCOME, RowExpressions
@@ -41,7 +41,9 @@ def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Coun
         edges = _edges(one_pass(partial(CloserLook, spec, edges, whole)).scores[()].drop("bin"), spec)
         counts = _binned(spec, edges, one_pass)
     small = counts.cells[()]["rows"].sum() <= EXACT_ROWS
-    unsettled = {columns: _unsettled(table, columns, small) for columns, table in counts.scores.items()}
+    unsettled = {
+        columns: _unsettled(table, columns, small, spec.areas_by_rows) for columns, table in counts.scores.items()
+    }
     if not (wanted := {columns: segments for columns, segments in unsettled.items() if segments.height}):
         return counts
     closer = one_pass(partial(CloserLook, spec, edges, wanted)).scores
@@ -79,11 +81,14 @@ def _too_coarse(whole: pl.DataFrame, spec: CountSpec) -> bool:
     return spec.places_thresholds and bool(whole.select(crowded.any()).item())
 
 
-def _unsettled(scores: pl.DataFrame, columns: Segmentation, small: bool) -> pl.DataFrame:
+def _unsettled(scores: pl.DataFrame, columns: Segmentation, small: bool, by_rows: bool) -> pl.DataFrame:
     """The segments with a range of scores in some bin. It is too wide, or else their scores may be few."""
     owners = [*keys(columns), "of_baseline"]
     segments = scores.filter(pl.col("lowest") < pl.col("highest")).select(owners).unique().with_row_index("id")
-    bounds = error_bounds(scores.join(segments, owners, nulls_equal=True))
+    numbered = scores.join(segments, owners, nulls_equal=True)
+    bounds = error_bounds(numbered)
+    if by_rows:
+        bounds = pl.concat([bounds, error_bounds(unweighted(numbered))]).group_by("id").max()
     needed = (pl.col("bound") > TOLERANCE).fill_null(False) | small
     return segments.join(bounds, "id", "left").select(*owners, needed=needed)
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -44,6 +44,21 @@ class Counts:
     @property
     def rows(self) -> int:
         return self.filtered + int(self.cells[()]["rows"].sum())
+
+    def by_rows(self) -> "Counts":
+        """The counts of the same rows without their weights."""
+        tables = {
+            name: {columns: unweighted(table) for columns, table in each.items()} for name, each in self.tables.items()
+        }
+        return replace(self, tables=tables)
+
+
+def unweighted(table: pl.DataFrame) -> pl.DataFrame:
+    """As if each row weighed 1. A statistic with sums of its own is counted both ways."""
+    if "weighted" in table:
+        return table.filter(weighted=False).with_columns(weighted=True)
+    rows = pl.col("rows").cast(pl.Float64)
+    return table.with_columns(support="rows", weight=rows, squared=rows)
 
 
 def summed(table: pl.DataFrame, segmentation: Segmentation) -> pl.DataFrame:

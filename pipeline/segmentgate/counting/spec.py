@@ -9,6 +9,7 @@ from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.counting import statistics
 from segmentgate.counting.columns import LOSSES, SCORE_OF, SCORES
 from segmentgate.counting.statistics import Statistic
+from segmentgate.metrics.registry import METRICS
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class CountSpec:
     # The scores that must lie on the edge of a bin, and whether others will be chosen from among the edges.
     cuts: tuple[float, ...]
     places_thresholds: bool
+    # Whether the areas must be as close by rows as they are by weight.
+    areas_by_rows: bool
     # For each column of text and each separator, the decimal marks and date orders that its values have excluded.
     ruled_out: dict[tuple[str, str | None], set[str]] = field(default_factory=dict, compare=False)
 
@@ -46,6 +49,9 @@ class CountSpec:
             filter=config.filter,
             window=config.window,
             as_of=as_of,
+            areas_by_rows=any(
+                not check.weighted and METRICS[check.metric].statistic(config.task) == SCORES for check in config.checks
+            ),
             cuts=config.cuts,
             places_thresholds=config.places_thresholds,
         )

@@ -49,7 +49,7 @@ def views(measured: Measurements, earlier: Counts | None = None) -> list[Measure
         if weighted or not config.columns.weight:
             return measured
         unweighted = config.model_copy(update={"columns": config.columns.model_copy(update={"weight": None})})
-        return Measurements.of(_by_rows(measured.counts), unweighted, earlier and _by_rows(earlier))
+        return Measurements.of(measured.counts.by_rows(), unweighted, earlier and earlier.by_rows())
 
     @cache
     def view(point: OperatingPoint | None, weighted: bool) -> Measurements:
@@ -63,21 +63,6 @@ def views(measured: Measurements, earlier: Counts | None = None) -> list[Measure
         return weighed(weighted)
 
     return [view(check.at, check.weighted) for check in config.checks]
-
-
-def _by_rows(counts: Counts) -> Counts:
-    """The counts of the same rows without their weights. A statistic with sums of its own is counted both ways."""
-
-    def unweighted(table: pl.DataFrame) -> pl.DataFrame:
-        if "weighted" in table:
-            return table.filter(weighted=False).with_columns(weighted=True)
-        rows = pl.col("rows").cast(pl.Float64)
-        return table.with_columns(support="rows", weight=rows, squared=rows)
-
-    tables = {
-        name: {columns: unweighted(table) for columns, table in each.items()} for name, each in counts.tables.items()
-    }
-    return replace(counts, tables=tables)
 
 
 def _at(point: OperatingPoint, checks: Sequence[Check], measured: Measurements, earlier: Counts | None) -> AtThreshold:

@@ -128,10 +128,13 @@ def _remedies(result: Assessment, kind: str, found: pl.DataFrame) -> list[str]:
         return []
     counts = dict(found["reason"].value_counts().rows())
     allowed = {reason for check in result.config.checks for reason in result.config.evidence_for(check).allow}
+    remedies = dict(_REMEDIES)
+    if any(check.at for check in result.config.checks):
+        remedies["undefined"] += " Where no score meets an `at`, choose another condition."
     unjudged = "A check that could judge no segment blocks, whatever is allowed."
     return [
         f"{reason} ({counts[reason]:,}): {remedy}" + (f" {unjudged}" if reason in allowed else "")
-        for reason, remedy in _REMEDIES.items()
+        for reason, remedy in remedies.items()
         if reason in counts
     ]
 
