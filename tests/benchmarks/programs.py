@@ -135,6 +135,23 @@ def fairlearn(path, segmentations):
     return timed(work)
 
 
+def rapidstats(path, segmentations):
+    """At its fastest: text as Categorical, and the table sorted by score once, before it is parted."""
+    import polars as pl
+    from rapidstats.metrics import roc_auc
+
+    def work():
+        columns = columns_of(segmentations)
+        table = pl.read_parquet(path).cast(dict.fromkeys(columns, pl.Categorical)).sort("score")
+        areas = {"{}": roc_auc(table["label"], table["score"])}
+        for name in columns:
+            parts = table.select(name, "label", "score").partition_by(name, as_dict=True)
+            areas |= {json.dumps({name: key}): roc_auc(rows["label"], rows["score"]) for (key,), rows in parts.items()}
+        return areas
+
+    return timed(work)
+
+
 def sliceline(path, segmentations):
     import pandas as pd
     from sliceline.slicefinder import Slicefinder

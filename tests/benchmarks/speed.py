@@ -8,7 +8,7 @@ import polars as pl
 
 from tests.benchmarks import discovery, tables
 from tests.benchmarks.tables import FOLDER, MILLION, SEGMENTATIONS, SIZES
-from tests.benchmarks.timing import bare_import, command, in_turn, program, row
+from tests.benchmarks.timing import CHECKS, bare_import, command, in_turn, program, row
 from tests.support import ROOT
 
 
@@ -146,19 +146,31 @@ def planted(path, rows):
 
 
 def scores(rounds):
-    path, settings = tables.scored(10 * MILLION), {"columns": {"score": "score"}, "score_threshold": 0.5}
-    settings["evidence"] = {"min_support": 100, "allow": ["low_support", "undefined"]}
+    path, columns = tables.scored(20 * MILLION), list(SIZES)
+    plain = {"segments": columns, "evidence": {"min_support": 100, "allow": ["low_support", "undefined"]}}
+    scored = plain | {"columns": {"score": "score"}, "score_threshold": 0.5}
+    checks = [*CHECKS, {"metric": "roc_auc", "min": 0.9}]
     never = [{"metric": "recall", "min": 0.9}, {"metric": "precision", "min": 0.9}]
-    plain, run, tune, miss = in_turn(
-        command(tables.usual(10 * MILLION)),
-        command(path, **settings),
-        command(path, "tune", codes=[0], **settings),
-        command(path, "tune", codes=[1], checks=never, **settings),
+    without, run, peer, tune, miss = in_turn(
+        command(tables.usual(20 * MILLION), **plain),
+        command(path, checks=checks, **scored),
+        program("rapidstats", path, [[name] for name in columns]),
+        command(path, "tune", codes=[0], checks=checks, **scored),
+        command(path, "tune", codes=[1], checks=never, **scored),
         rounds=rounds,
     )
-    row("`run` with score metrics, 10M rows / without scores", run.seconds, plain.seconds, None)
-    row("`tune`, 10M rows / that `run`", tune.seconds, run.seconds, 3)
+    areas = pl.read_parquet(FOLDER / "output/metrics.parquet").filter(metric="roc_auc").select("segment", "value")
+    off = (abs(peer.result[json.dumps(json.loads(segment))] - area) for segment, area in areas.rows())
+    hold(max(off) < 0.001, "rapidstats")
+    row("`run` with `roc_auc`, 20M distinct scores / without a score", run.seconds, without.seconds, 1.75)
+    row("that `run` / rapidstats, which only computes the areas", run.seconds, peer.seconds, 0.8)
+    row("its peak memory / 1 GB", run.megabytes, 1000, 1, "MB")
+    row("`tune` / that `run`", tune.seconds, run.seconds, 2)
+    row("its peak memory / 1 GB", tune.megabytes, 1000, 1, "MB")
     row("`tune` where nothing passes / that `run`", miss.seconds, run.seconds, 3)
+
+
+def search(rounds):
     ours, peer = in_turn(*(program(name, planted(MILLION)) for name in ("our_search", "sliceline")), rounds=rounds)
     hold(ours.result == peer.result == discovery.PLANTED, "sliceline")
     row("sliceline's search, 1M rows, 10 columns / `discover`'s", ours.work, peer.work, 5, at_least=True)
@@ -172,4 +184,4 @@ def spark(rounds):
         row(f"`run` on Spark `local[2]`, {title} rows / on Polars", on_spark.seconds, alone.seconds, None)
 
 
-PARTS = [counting, whole, start_up, shapes, memory, unkind, scores, fairlearn, spark]
+PARTS = [counting, whole, start_up, shapes, memory, unkind, scores, search, fairlearn, spark]

@@ -18,6 +18,9 @@ from polars.testing import assert_frame_equal
 
 import segmentgate
 from segmentgate.counting import spark as spark_engine
+from tests.counting.test_bins import SCORED as SCORED_BY_G
+from tests.counting.test_bins import TABLES, areas_off
+from tests.counting.test_counter import counts_of
 from tests.support import RECALL_FLOOR, gate, outcomes, value
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning")]
@@ -157,6 +160,13 @@ class TestLocal(OwnConnectors):
     def test_files_and_dataframes_give_what_polars_gives(self, spark, folder, name):
         hold_equal(folder / "parts", folder, CONFIGS[name], engine="spark")
         hold_equal(spark.read.parquet(str(folder / "all.parquet")).repartition(3), folder, CONFIGS[name])
+
+    def test_many_scores_are_binned_on_the_executors(self, spark, project):
+        table = TABLES["a small segment apart"]()
+        table.write_parquet("many.parquet")
+        frame = spark.read.parquet(str(project.folder / "many.parquet")).repartition(2)
+        scores = counts_of(frame, **SCORED_BY_G).scores["g",]
+        assert max(areas_off(table, scores).values()) < 0.001
 
     def test_a_float32_score_meets_its_threshold(self, spark):
         frame = spark.createDataFrame([(1, 0.7, "x")], "label int, score float, `a.b` string")

@@ -49,6 +49,11 @@ CASES = [
         GOOD.with_columns(s=pl.col("prediction"), old=-pl.col("label")),
         {"columns": {"score": "s"}, "baseline": {"score": "old", "score_threshold": 0}},
     ),
+    (
+        "score_disagrees",
+        GOOD.with_columns(s=0.5 + pl.int_range(pl.len()) % 5 / 10),
+        {"columns": {"score": "s"}},
+    ),
     ("merged_classes", classes(list("aAbB"), list("AaBb")), MULTICLASS),
     ("suspect_classes", classes(["x", "y", "NA"]), MULTICLASS),
     ("suspect_classes", classes([1, 2, -100]), MULTICLASS),

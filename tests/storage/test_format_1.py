@@ -14,6 +14,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from segmentgate.storage.folder import RUN_FILES
 from tests.support import joined, outcomes
@@ -47,6 +48,18 @@ def test_the_entries_pool(stored):
     assert (null["segment"], null["metrics"]["recall"]["value"]) == ({"region": None}, 1)
     assert europe["metrics"]["roc_auc"]["value"] == pytest.approx(0.8)
     stored.command("judge", "history/wed", "history/wed", "--min", "recall=0.6").expect(2, "same rows")
+
+
+def test_its_scores_pool_with_those_of_a_new_run(stored):
+    table = outcomes(tp=3, tn=3, region="EU", age=30).select(pl.exclude("prediction"), score=pl.col("label") * 2 - 0.5)
+    earlier = stored.json("history/mon/report.json")["run"]["config"]
+    same = {name: earlier[name] for name in ("columns", "score_threshold", "derive", "segments")} | {"checks": []}
+    stored.configure(table, **same).command("run", "--report-only").expect(0)
+    stored.command("judge", "history/mon", "reports", "-o", "both", "--min", "roc_auc=0.5").expect(3)
+    old = pl.read_parquet("history/mon/scores.parquet").filter(segment="{}")
+    labels, scores = [*old["positive"], *table["label"]], [*old["score"], *table["score"]]
+    expected = roc_auc_score(labels, scores, sample_weight=[*old["weight"], *[1] * 6])
+    assert stored.json("both/report.json")["segments"][0]["metrics"]["roc_auc"]["value"] == pytest.approx(expected)
 
 
 def test_an_entry_is_a_baseline_and_the_history_goes_on(stored):

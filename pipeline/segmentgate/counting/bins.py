@@ -1,7 +1,6 @@
 """Scores by bins: choosing the edges from a sample, and saying for certain how far off an area can be."""
 
 from dataclasses import replace
-from math import gcd
 
 import numpy as np
 import polars as pl
@@ -16,6 +15,7 @@ from segmentgate.sources.table import Chunk, raw
 Floats = NDArray[np.float64]
 # Bins for each class: enough for the areas, and enough to place a threshold.
 QUANTILES, FINE_QUANTILES = 1_024, 4_096
+_RUNS, _RUN_ROWS = 20, 6_000
 _ENOUGH_KEPT = 10_000
 # Quantiles are read off this many rows apart and filled in between, since closer ones are mostly noise.
 _ROWS_TO_AN_ANCHOR = 16
@@ -24,7 +24,7 @@ _TOP_GROWTH = 1.03
 
 
 class Sampler:
-    """The whole table's scores in evenly spaced rows of its first chunks. `rows_by_file` tells how many it saw."""
+    """The whole table's scores in a sample of its first chunks. `rows_by_file` tells how many it saw."""
 
     def __init__(self, spec: CountSpec) -> None:
         self.counter = RowCounter(spec.of_whole_table())
@@ -37,12 +37,10 @@ class Sampler:
         return self.seen > EXACT_ROWS and self.counter.rows_by_file.total() - self.counter.filtered >= _ENOUGH_KEPT
 
     def add(self, chunk: Chunk) -> None:
-        step = max(chunk.rows // EXACT_ROWS, 1)
-        while gcd(step, 2 * 3 * 5 * 7) > 1:  # Or rows that take turns would show only one kind.
-            step += 1
+        runs = (_RUNS, _RUN_ROWS) if chunk.rows > EXACT_ROWS else (1, EXACT_ROWS)
         with naming_damage(chunk):
-            rows = chunk.frame.select(self.columns).gather_every(step).collect()
-        self.counter.add(Chunk(rows.lazy(), {next(iter(chunk.rows_by_file)): rows.height}, chunk.separator))
+            sample = replace(chunk, frame=chunk.frame.select(self.columns)).spread(*runs)
+        self.counter.add(Chunk(sample.lazy(), {next(iter(chunk.rows_by_file)): sample.height}, chunk.separator))
         self.seen += chunk.rows
 
     def counts(self) -> Counts:

@@ -1,6 +1,6 @@
 """Counting with scores in bins, and a closer look at the segments that the bins do not settle."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -22,7 +22,9 @@ from segmentgate.sources.table import Chunk
 
 # The most by which an area may be off, and the most of a class that a bin may hold where a threshold is to be placed.
 TOLERANCE = 0.001
-_FIRST_BATCH_ROWS, _BATCH_ROWS = 50_000, 2_000_000
+_BATCH_ROWS = 1_500_000
+# Most segments show their many scores in the first rows of a batch, and need no more.
+_GLANCE_ROWS = (20_000, 200_000, _BATCH_ROWS)
 
 Edges = dict[str, pl.Series]
 # By segmentation: the segments' values, `of_baseline` and `needed`. The others are wanted only if they have few scores.
@@ -114,35 +116,45 @@ class _Look:
 
     def __post_init__(self) -> None:
         (self.columns,) = self.statistic.segmentations
+        self.owners = [*keys(self.columns), "of_baseline"]
         self.frames = [empty_table(self.statistic, self.columns)]
 
     def add(self, batch: pl.DataFrame, expressions: RowExpressions) -> None:
-        names = keys(self.columns)
-        rows = batch.lazy()
-        if names:
-            values = batch.select(names).unique()
-            texts = values.select(expressions.formatters[name](pl.col(name)).alias(name) for name in names)
-            chosen = texts.with_row_index().join(self.wanted, names, "semi", nulls_equal=True)["index"]
-            rows = rows.join(values[chosen].lazy(), names, "semi", nulls_equal=True)
-        group = GroupBy((*names, *(name for name in OUTCOME if name in batch), *self.statistic.keys))
-        (frame,) = grouped(rows.with_columns(**self.statistic.keys), [group], {})
+        row_keys = (*keys(self.columns), *(name for name in OUTCOME if name in batch))
+        for glance in _GLANCE_ROWS:
+            if not self.wanted["needed"].all():
+                rows = self._of_wanted(batch.head(glance), expressions).group_by(row_keys)
+                varied = rows.agg(rows=self.statistic.keys["score"].n_unique()).filter(pl.col("rows") > EXACT_SCORES)
+                self._give_up(self.statistic.finish(expressions.cells(varied.collect())).drop_nulls("positive"))
+        if not self.wanted.height:
+            return
+        rows_with_keys = self._of_wanted(batch, expressions).with_columns(**self.statistic.keys)
+        (frame,) = grouped(rows_with_keys, [GroupBy((*row_keys, *self.statistic.keys))], {})
         self.frames.append(self.statistic.finish(expressions.cells(frame)))
         if sum(frame.height for frame in self.frames[1:]) >= self.frames[0].height:
-            self.frames = [self._without_the_many(self.table())]
+            table = self.table()
+            is_pooled = (pl.col("lowest") < pl.col("highest")).any()
+            lists = table.drop_nulls("positive").group_by(*self.owners, "positive")
+            self.frames = [table]
+            self._give_up(lists.agg(many=(pl.len() > EXACT_SCORES) | is_pooled).filter("many"))
+
+    def _of_wanted(self, batch: pl.DataFrame, expressions: RowExpressions) -> pl.LazyFrame:
+        if not (names := keys(self.columns)):
+            return batch.lazy()
+        values = batch.select(names).unique()
+        texts = values.select(expressions.formatters[name](pl.col(name)).alias(name) for name in names)
+        chosen = texts.with_row_index().join(self.wanted, names, "semi", nulls_equal=True)["index"]
+        return batch.lazy().join(values[chosen].lazy(), names, "semi", nulls_equal=True)
 
     def table(self) -> pl.DataFrame:
         return summed(pl.concat(self.frames, how="diagonal"), self.columns)
 
-    def _without_the_many(self, table: pl.DataFrame) -> pl.DataFrame:
-        """Give up each segment that has shown too many distinct scores, unless it is needed all the same."""
-        owners = [*keys(self.columns), "of_baseline"]
-        is_pooled = (pl.col("lowest") < pl.col("highest")).any()
-        lists = (
-            table.drop_nulls("positive").group_by(*owners, "positive").agg(many=(pl.len() > EXACT_SCORES) | is_pooled)
+    def _give_up(self, with_many_scores: pl.DataFrame) -> None:
+        """Except for the segments that are needed all the same."""
+        dropped = self.wanted.filter(~pl.col("needed")).join(with_many_scores, self.owners, "semi", nulls_equal=True)
+        self.wanted, *self.frames = (
+            frame.join(dropped, self.owners, "anti", nulls_equal=True) for frame in (self.wanted, *self.frames)
         )
-        dropped = self.wanted.filter(~pl.col("needed")).join(lists.filter("many"), owners, "semi", nulls_equal=True)
-        self.wanted = self.wanted.join(dropped, owners, "anti", nulls_equal=True)
-        return table.join(dropped, owners, "anti", nulls_equal=True)
 
 
 class CloserLook:
@@ -152,14 +164,13 @@ class CloserLook:
     """
 
     def __init__(self, spec: CountSpec, edges: Edges, wanted: Wanted) -> None:
-        self.spec = spec
+        self.spec = replace(spec, statistics=tuple(each for each in spec.statistics if each.name == SCORES))
         self.looks = []
         for columns, segments in wanted.items():
             for role in spec.score_roles:
                 each = statistics.scores(role, spec.positive, (columns,))
                 within_bins = {**each.keys, "bin": rank(each.keys["score"], edges[role])}
                 self.looks.append(_Look(replace(each, keys=within_bins), segments.filter(of_baseline=role != "score")))
-        self.seen = 0
 
     @property
     def done(self) -> bool:
@@ -169,24 +180,14 @@ class CloserLook:
         with naming_damage(chunk):
             expressions = RowExpressions(self.spec, chunk)
             kept, _ = expressions.selection()
-            for batch in self._batches(chunk.frame.filter(kept).select(**expressions.columns())):
+            columns = expressions.columns()
+            for offset in range(0, chunk.rows, _BATCH_ROWS):
+                batch = chunk.frame.slice(offset, _BATCH_ROWS).filter(kept).select(**columns).collect()
                 for look in self.looks:
                     if look.wanted.height:
                         look.add(batch, expressions)
                 if self.done:
                     break
-
-    def _batches(self, rows: pl.LazyFrame) -> Iterator[pl.DataFrame]:
-        """They double in size, since most segments show their many scores early."""
-        waiting: list[pl.DataFrame] = []
-        for batch in rows.collect_batches(chunk_size=_FIRST_BATCH_ROWS):
-            waiting.append(batch)
-            if (size := sum(each.height for each in waiting)) >= min(self.seen, _BATCH_ROWS):
-                self.seen += size
-                yield pl.concat(waiting)
-                waiting = []
-        if waiting:
-            yield pl.concat(waiting)
 
     def counts(self) -> Counts:
         tables: dict[Segmentation, list[pl.DataFrame]] = {}

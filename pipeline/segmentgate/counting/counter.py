@@ -168,9 +168,7 @@ class RowCounter:
 
     def _probe(self, chunk: Chunk, in_roles: Callable[[pl.LazyFrame], pl.LazyFrame]) -> None:
         for probe in _PROBE_ROWS:
-            # Both ends, by offset: `tail` would decode the whole chunk.
-            starts = {0, max(chunk.rows - probe // 2, 0)}
-            self._measure(in_roles(pl.concat(chunk.frame.slice(start, probe // 2) for start in starts)))
+            self._measure(in_roles(chunk.spread(2, probe // 2).lazy()))
             # A column that fills much of a probe may be an id, or may only need a longer look.
             if max(self.distinct.values()) < probe / 5:
                 break

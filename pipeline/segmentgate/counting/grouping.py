@@ -1,18 +1,15 @@
 """Group rows and add them up: one scan, however many group-bys."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import polars as pl
 
 from segmentgate.counting.columns import SUMS
-from segmentgate.counting.dense import grouped_densely, has_codes
-
-_BATCH_ROWS = 500_000
+from segmentgate.counting.dense import grouped_densely
 
 
-@dataclass(frozen=True)
-class GroupBy:
+class GroupBy(NamedTuple):
     """Columns to group by, and columns to add up beside the rows and their weights."""
 
     keys: tuple[str, ...]
@@ -28,8 +25,8 @@ def grouped(rows: pl.LazyFrame, groups: Sequence[GroupBy], codes: Mapping[str, p
     if weighted:
         coded = coded.with_columns(support=pl.col("weight") > 0, squared=pl.col("weight") ** 2)
     of_weights = SUMS[1:] if weighted else ()
-    groups = [replace(group, sums=(*group.sums, *of_weights)) for group in groups]
-    frames = _by_arrays(coded, groups) or _by_polars(coded, groups)
+    groups = [GroupBy(group.keys, (*group.sums, *of_weights)) for group in groups]
+    frames = grouped_densely(coded, groups) or _by_polars(coded, groups)
     if weighted:
         return [frame.cast({"support": pl.Int64}) for frame in frames]
     as_weight = pl.col("rows").cast(pl.Float64)
@@ -40,13 +37,3 @@ def _by_polars(rows: pl.LazyFrame, groups: Sequence[GroupBy]) -> list[pl.DataFra
     # Polars counts in UInt32, which sums of partial counts would overflow.
     count = pl.len().cast(pl.Int64)
     return pl.collect_all(rows.group_by(group.keys).agg(*map(pl.sum, group.sums), rows=count) for group in groups)
-
-
-def _by_arrays(rows: pl.LazyFrame, groups: Sequence[GroupBy]) -> list[pl.DataFrame] | None:
-    schema = rows.collect_schema()
-    if not all(has_codes(schema[name]) for group in groups for name in group.keys):
-        return None
-    used = dict.fromkeys(name for group in groups for name in (*group.keys, *group.sums))
-    batches = rows.select(*used).collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False)
-    totals = [(group.keys, {name: name for name in group.sums} | {"rows": None}) for group in groups]
-    return grouped_densely(batches, totals)

@@ -19,8 +19,7 @@ def rank(number: pl.Expr, edges: pl.Series) -> pl.Expr:
     """How many of the rising edges a number meets, in its own precision."""
 
     def search(batch: pl.Series) -> pl.Series:
-        numbers = batch.fill_null(0).to_numpy()
-        met = pl.Series(_ranks(numbers, edges.cast(batch.dtype).to_numpy()))
+        met = pl.Series(_ranks(batch.to_numpy(), edges.cast(batch.dtype).to_numpy()))
         return met.set(batch.is_null(), None) if batch.has_nulls() else met
 
     return number.map_batches(search, pl.UInt16, is_elementwise=True)

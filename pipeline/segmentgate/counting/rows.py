@@ -107,11 +107,17 @@ class RowExpressions:
         return columns
 
     def _is_positive(self, label: pl.Expr) -> pl.Expr:
-        """The distinct labels are looked up first, so that no row's label need be written as text."""
-        labels = self.chunk.frame.select(label.unique().alias("label")).collect()
+        """The labels that may occur are looked up first, so that no row's label need be written as text."""
         (wanted,) = class_keys([self.spec.positive])
+        dtype = self._column(self.spec.roles["label"])[1]
+        if dtype == pl.Boolean:
+            labels = pl.DataFrame({"label": [False, True]})
+        elif dtype.is_integer():
+            labels = pl.DataFrame({"label": [wanted]}).cast(dtype, strict=False)
+        else:
+            labels = self.chunk.frame.select(label.unique().alias("label")).collect()
         positives = labels.filter(class_key(self.formatters["label"](pl.col("label"))) == wanted)["label"]
-        return label == pl.lit(positives).first() if len(positives) == 1 else label.is_in(positives.implode())
+        return label == positives[0] if len(positives) == 1 and dtype.is_integer() else label.is_in(positives.implode())
 
     def cells(self, grouped: pl.DataFrame) -> pl.DataFrame:
         """Grouped rows with their values as text, and the `fault` that makes them invalid. No other rule says that."""

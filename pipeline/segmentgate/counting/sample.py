@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import polars as pl
@@ -49,9 +49,8 @@ def _keep_all(partitions: pl.DataFrame) -> pl.Series:
 
 def _spread(chunk: Chunk) -> pl.DataFrame:
     flat = chunk.frame.select(name for name, dtype in chunk.frame.collect_schema().items() if _is_flat(dtype))
-    starts = [0] if chunk.rows <= _ROWS else range(0, chunk.rows, -(-chunk.rows // _SLICES))
     try:
-        return pl.concat(pl.collect_all(flat.slice(start, _ROWS // len(starts)) for start in starts)).rechunk()
+        return replace(chunk, frame=flat).spread(_SLICES, _ROWS // _SLICES).rechunk()
     except (*POLARS_ERRORS, OSError):
         chunk.raise_for_damage()
         raise

@@ -85,7 +85,7 @@ def losses(roles: Collection[str], positive: str, segmentations: tuple[Segmentat
 
 def _quantities(role: str) -> dict[str, pl.Expr]:
     score = pl.col(role).cast(pl.Float64).clip(0, 1)
-    of_true_class = pl.when("positive").then(score).otherwise(1 - score)
+    of_true_class = (score - (~pl.col("positive")).cast(pl.Float64)).abs()
     # As in scikit-learn, a sure mistake costs what the score's own precision allows.
     is_single = pl.dtype_of(role).matches(pl.selectors.by_dtype(pl.Float32))
     least = pl.when(is_single).then(2.0**-23).otherwise(2.0**-52)

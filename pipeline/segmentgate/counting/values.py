@@ -79,7 +79,7 @@ def _or_infinity(day: pl.Expr, text: pl.Expr) -> pl.Expr:
 
 
 def is_text(dtype: pl.DataType) -> bool:
-    return dtype in (pl.String, pl.Categorical, pl.Enum)
+    return dtype.base_type() in (pl.String, pl.Categorical, pl.Enum)
 
 
 def class_key(text: pl.Expr) -> pl.Expr:

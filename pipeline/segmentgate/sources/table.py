@@ -52,6 +52,14 @@ class Chunk:
     def rows(self) -> int:
         return sum(self.rows_by_file.values())
 
+    def spread(self, runs: int, rows: int) -> pl.DataFrame:
+        """So many evenly spaced runs of so many rows, from the first row to the last."""
+        if self.rows <= runs * rows:
+            return self.frame.collect()
+        # One by one: collected together, they would share a scan of all the rows.
+        starts = ((self.rows - rows) * run // (runs - 1) for run in range(runs))
+        return pl.concat(self.frame.slice(start, rows).collect() for start in starts)
+
     @property
     def place(self) -> str:
         first, *others = self.rows_by_file
