@@ -113,6 +113,13 @@ def test_by_rows_gives_the_findings_of_a_run_without_weights(metric):
     assert by_rows["message"].str.replace(" by rows", "").equals(plain["message"])
 
 
+def test_a_multiclass_check_by_rows_counts_a_class_that_has_no_weight():
+    rows = {"label": list("aabbc"), "prediction": list("abbbc"), "w": [9, 1, 1, 1, 0]}
+    checks = [{"metric": "recall", "min": 0, "weighted": False}]
+    findings = gate(rows, task="multiclass", columns={"weight": "w"}, checks=checks).findings
+    assert findings.select("class", "value").rows() == [("a", 0.5), ("b", 1), ("c", 1)]
+
+
 def test_an_area_by_rows_is_close_where_the_weights_hide_a_crowded_bin():
     rng = np.random.default_rng(9)
     rows = table(9, 900_000, 12).select("label", "s", g=pl.lit("a"), w=1.0)
@@ -220,7 +227,10 @@ def test_a_baseline_run_needs_scores(project):
 def test_tune_sweeps_a_check_by_rows_and_holds_an_operating_point_still(project):
     rows = table(8).filter(pl.col("g") != "c")
     checks = [{"metric": "recall", "weighted": False, "min": 0.8}, {"metric": "recall", "at": {"fpr": 0.2}, "min": 0.3}]
-    project.configure(rows, checks=checks, **WEIGHED).command("tune").expect(0)
+    against = {"against": "baseline", "min_difference": -1, "evidence": {"decide_by": "interval"}}
+    compared = [{"metric": "recall", "at": {"top": 0.2}} | against, {"metric": "f1", "weighted": False} | against]
+    baseline = {"score": "old", "score_threshold": 5}
+    project.configure(rows, checks=checks + compared, baseline=baseline, **WEIGHED).command("tune").expect(0)
     (passing,) = project.json("reports/tune.json")["passing"]
     limit = min(searched(rows.filter(g=g).with_columns(w=1.0), {"recall": 0.8}) for g in "ab")
     assert passing["to"] == limit

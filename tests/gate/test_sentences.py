@@ -122,6 +122,7 @@ def test_every_metric_has_a_sentence_for_every_finding(task):
     columns = {"score": "score"} if task == "binary" else {}
     table = TABLE.with_columns(score="prediction")
     config = {"task": task, "columns": columns, "segments": "g", "max_invalid": 0.01, "max_unlabeled": 0.01}
+    config |= {"costs": {"fn": 5, "fp": 1}} if task == "binary" else {}
     findings = gate(table, checks=checks, **config, **INTERVAL).findings
     assert findings["metric"].unique(maintain_order=True).to_list() == names
     assert findings["message"].str.contains(r"^g=\w+.*: .*\.$").all(ignore_nulls=False)

@@ -142,6 +142,7 @@ def _rule(check: Check, result: Assessment, threshold: float | None) -> str:
         sentences.append("No score meets that condition.")
     elif check.at and check.at.threshold is None:
         sentences.append(f"The threshold, chosen on the whole table, is {threshold_text(threshold)}.")
+        sentences.append("The intervals take it as fixed.")
     if check.severity == "warning":
         sentences.append("A breach is only a warning.")
     if evidence.decide_by == "interval":
