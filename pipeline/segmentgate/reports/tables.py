@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from segmentgate.config.doubts import READING_DOUBTS
-from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE, SCORES, STORED, SUMS
+from segmentgate.counting.columns import CLASS_COLUMNS, LOSSES, NOT_POSITIVE, SCORES, STORED, SUMS
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.measurements import finite
 from segmentgate.metrics.segments import with_ids
@@ -81,6 +81,9 @@ def write_statistic(name: str, result: Assessment, file: BinaryIO) -> None:
         # Only a check at an operating point may need the unlabeled rows' scores.
         table = table if any(check.at for check in result.config.checks) else table.drop_nulls("positive")
         table = table.select("id", "of_baseline", "positive", "score", *SUMS[1:], "rows", "lowest", "highest")
+    elif name == LOSSES:
+        own_sums = sorted(column for column in table.collect_schema() if column.startswith("sum_"))
+        table = table.select("id", "positive", "weighted", *SUMS, *own_sums)
     order = [
         column for column in ("id", "of_baseline", "weighted", "positive", "score") if column in table.collect_schema()
     ]
