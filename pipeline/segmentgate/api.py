@@ -72,6 +72,7 @@ def evaluate(
     """Count, measure and judge. Nothing is written.
 
     `data` is a path, a list of paths, or a Polars, pandas, Arrow or Spark table; None reads the config's `input`.
+    In a mapping, `labels.input` and `baseline.input` may be such tables too.
     Raises `InputError` for a bad config or bad data, and for a config with no check of severity `error`
     unless `report_only` is set.
     """
@@ -96,10 +97,21 @@ def _validated(config: object) -> Config:
     if isinstance(config, Config):
         return config
     if isinstance(config, Mapping):
-        return Settings.from_mapping(config).validated()
+        sections, frames = dict(config), {}
+        for name in ("labels", "baseline"):
+            section = {"input": config[name]} if _is_table(config.get(name)) else config.get(name)
+            if isinstance(section, Mapping) and _is_table(section.get("input")):
+                frames[name], sections[name] = section["input"], {**section, "input": []}
+        validated = Settings.from_mapping(sections).validated()
+        validated._frames = frames
+        return validated
     if isinstance(config, str | os.PathLike):
         return Settings.from_file(Path(config).expanduser()).validated()
     raise InputError(f"a {type(config).__name__} is no config. Pass a path, a mapping or a Config.")
+
+
+def _is_table(value: object) -> bool:
+    return any(hasattr(type(value), name) for name in ("collect_schema", "columns", "__arrow_c_stream__"))
 
 
 def _day(as_of: date | str | None) -> date | None:

@@ -13,7 +13,7 @@ from segmentgate.config.model import Config
 from segmentgate.counting.engines import Progress, count
 from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.assessment import Assessment, assess, headline_metrics
-from segmentgate.gate.notices import unread_notices
+from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.reports.document import encode, report
 from segmentgate.reports.formats import Writer, result_files
@@ -31,8 +31,8 @@ _TREND_SEGMENTS = 6
 def assess_rows(config: Config, run: Run, data: Any = None, progress: Progress | None = None) -> Assessment:
     earlier = baseline_counts(config)
     counted = count(CountSpec.of(config, run.as_of), data, progress)
-    origins = [Origin.of(run, config, counted.inputs)]
-    return assess(counted.counts, config, run, origins, earlier, unread_notices(counted))
+    origins = [Origin.of(run, config, counted.inputs, **counted.second_inputs)]
+    return assess(counted.counts, config, run, origins, earlier, reading_notices(counted))
 
 
 def assess_saved(saved: Sequence[SavedRun], config: Config, run: Run) -> Assessment:

@@ -58,7 +58,7 @@ def entries(path, count):
         files = files_of(day)
         read = sum(file.rows for file in files)
         rows = replace(result.rows, read=read, filtered=read - result.rows.counted)
-        patch = {"run": run.about(), "rows": asdict(rows), "origins": [asdict(Origin.of(run, config, files))]}
+        patch = {"run": run.about(), "rows": rows.as_dict(), "origins": [asdict(Origin.of(run, config, files))]}
         folder = PLACE / "entries" / run.id
         folder.mkdir(parents=True)
         for name, (frame, metadata) in stored.items():

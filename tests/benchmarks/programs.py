@@ -36,6 +36,20 @@ def duckdb_finest(path, segmentations):
     return timed(lambda: duckdb.sql(query).fetchall())
 
 
+def duckdb_join(path, segmentations):
+    import duckdb
+
+    def work():
+        model, labels = (f"'{path}/{name}/*.parquet'" for name in ("predictions", "labels"))
+        for table in (model, labels):
+            assert duckdb.sql(f"select count(*) = count(distinct id) from {table}").fetchone()[0]
+        keys = ", ".join(columns_of(segmentations))
+        query = f"select {keys}, label, prediction, count(*) from {model} left join {labels} using (id) group by all"
+        return duckdb.sql(query).fetchall()
+
+    return timed(work)
+
+
 def polars_decode(path, segmentations):
     import polars as pl
 

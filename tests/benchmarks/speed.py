@@ -170,6 +170,23 @@ def scores(rounds):
     row("`tune` where nothing passes / that `run`", miss.seconds, run.seconds, 3)
 
 
+def joining(path):
+    return command(path / "predictions", columns={"id": "id"}, labels=str(path / "labels"))
+
+
+def joins(rounds):
+    path = tables.apart(20 * MILLION, False)
+    ours, peer = in_turn(joining(path), program("duckdb_join", path), rounds=rounds)
+    hold(written_cells() == rolled_up(peer.result), "DuckDB")
+    row("`run`, 20M rows joined to 20M labels / a DuckDB script that does so", ours.seconds, peer.seconds, 1.5)
+
+
+def large_joins(rounds):
+    for kind, as_text in (("integer", False), ("36-character", True)):
+        (ours,) = in_turn(joining(tables.apart(100 * MILLION, as_text)), rounds=1)
+        row(f"peak memory, 100M rows joined to 100M on {kind} ids / 4 GB", ours.megabytes, 4000, 1, "MB")
+
+
 def search(rounds):
     ours, peer = in_turn(*(program(name, planted(MILLION)) for name in ("our_search", "sliceline")), rounds=rounds)
     hold(ours.result == peer.result == discovery.PLANTED, "sliceline")
@@ -184,4 +201,4 @@ def spark(rounds):
         row(f"`run` on Spark `local[2]`, {title} rows / on Polars", on_spark.seconds, alone.seconds, None)
 
 
-PARTS = [counting, whole, start_up, shapes, memory, unkind, scores, search, fairlearn, spark]
+PARTS = [counting, whole, start_up, shapes, memory, unkind, scores, joins, large_joins, search, fairlearn, spark]

@@ -66,6 +66,30 @@ def scored(path, rows):
     pl.concat(blocks(rows)).drop("prediction").write_parquet(path)
 
 
+def ids(numbers, as_text):
+    """Far apart, as a database's are; or of 36 characters, as UUIDs are."""
+    spread = pl.Series("id", numbers * 2_654_435_761 % 2**61)
+    return (
+        (spread.hash().cast(pl.String).str.zfill(20) + pl.Series(numbers).cast(pl.String).str.zfill(16))
+        if as_text
+        else spread
+    )
+
+
+@kept("")
+def apart(path, rows, as_text):
+    """Predictions, and their labels in another order."""
+    labels = pl.read_parquet(usual(rows), columns=["label"])["label"]
+    order, step = np.random.default_rng(0).permutation(rows), 5 * MILLION
+    for start in range(0, rows, step):
+        own = pl.scan_parquet(usual(rows)).drop("label").slice(start, step).collect()
+        own = own.with_columns(id=ids(np.arange(start, start + own.height), as_text))
+        own.write_parquet(path / f"predictions/{start}.parquet", mkdir=True)
+        chosen = order[start : start + step]
+        shuffled = pl.DataFrame({"id": ids(chosen, as_text), "label": labels.gather(chosen)})
+        shuffled.write_parquet(path / f"labels/{start}.parquet", mkdir=True)
+
+
 @kept(".parquet")
 def weighted(path, rows):
     pl.read_parquet(usual(rows)).with_columns(weight=np.random.default_rng(0).lognormal(size=rows)).write_parquet(path)

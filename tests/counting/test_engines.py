@@ -18,6 +18,7 @@ from polars.testing import assert_frame_equal
 
 import segmentgate
 from segmentgate.counting import spark as spark_engine
+from segmentgate.counting.joins import joined
 from tests.counting.test_bins import SCORED as SCORED_BY_G
 from tests.counting.test_bins import TABLES, areas_off
 from tests.counting.test_counter import counts_of
@@ -143,6 +144,18 @@ class OwnConnectors:
         outcomes(tp=2, g="a").write_delta("delta", delta_write_options={"partition_by": ["g"]})
         table = Path("delta").absolute().as_uri()
         project.configure(input=table + part, engine="spark").command("run").expect(2, "Delta", "segmentgate.evaluate")
+
+    def test_spark_joins_as_one_machine_does(self, spark, monkeypatch):
+        monkeypatch.setattr(joined, "PART_ROWS", 30)
+        table = outcomes(tp=30, fn=20, fp=10, tn=40).with_row_index("id").cast({"id": pl.Int64})
+        labels = table.select(pl.col("id").cast(pl.String), "label", g=(pl.col("id") % 3).cast(pl.String))
+        model = table.vstack(table[:5]).select("id", "prediction")
+        config = {"columns": {"id": "id"}, "segments": ["g"], "repeats": "drop", "baseline": {"input": table}}
+        expected = gate(model, labels={"input": labels}, **config)
+        there, labels_there = (spark.createDataFrame(each.to_arrow()).repartition(2) for each in (model, labels))
+        found = gate(there, labels={"input": labels_there}, **config)
+        assert_frame_equal(found.metrics, expected.metrics)
+        assert found._assessment.rows == expected._assessment.rows
 
     def test_what_is_not_there_is_bad_input(self, spark, project):
         project.configure(input=(project.folder / "absent").as_uri(), engine="spark")

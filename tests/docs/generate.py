@@ -9,9 +9,10 @@ import re
 from segmentgate.config.checks import Check, Evidence, OperatingPoint, Override
 from segmentgate.config.document import MAX_BYTES, MAX_CHARACTERS, MAX_VALUES
 from segmentgate.config.load import MAX_CHECKS
-from segmentgate.config.model import Baseline, Config, Costs
+from segmentgate.config.model import Config, Costs
 from segmentgate.config.schema import config_schema
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
+from segmentgate.config.tables import Baseline, Labels
 from segmentgate.counting.counts import MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
 from segmentgate.gate.assessment import MAX_FINDINGS
 from segmentgate.metrics.measurements import MAX_PAIRS
@@ -23,6 +24,7 @@ DOCS = ROOT / "docs"
 MARKED = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 SECTIONS = {
     "columns": ColumnNames,
+    "labels": Labels,
     "baseline": Baseline,
     "derive.NAME": Derived,
     "window": Window,

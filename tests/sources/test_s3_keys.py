@@ -52,7 +52,7 @@ def test_null_partitions_are_read_and_hidden_folders_told(store):
         store(f"export/{key}", outcomes(tp=1))
     tally = Tally("s3://scores/export")
     assert tally.kept == 2
-    places = [sentence.split()[0] for sentence in tally.counted.unread]
+    places = [sentence.split()[0] for _, sentence in tally.counted.doubts]
     assert places == ["s3://scores/export/_late", "s3://scores/export/_spark_metadata"]
 
 

@@ -138,6 +138,8 @@ def _columns(
     """The columns to search with about how many values each has, how to bin them, and those left out."""
     parts = config.roles
     names = column_names(config.source, parts.values())
+    lent = _lent_columns(config, names)
+    names += lent
     known = {loose(name): name for name in (*names, *config.derive)}
     if unknown := [name for name in named if loose(name) not in known]:
         raise InputError(
@@ -146,13 +148,15 @@ def _columns(
     segmented = {loose(name) for columns in config.segmentations for name in columns}
     declared = segmented | set(map(loose, config.filter))
     binned = {loose(item.column) for item in config.derive.values()} - segmented
-    taken = binned | set(map(loose, (*parts.values(), *config.derive)))
+    taken = binned | set(map(loose, (*parts.values(), *config.derive, *(config.columns.id or ()))))
     chosen = [name if name in names else known[loose(name)] for name in named]
     candidates = chosen or [*(name for name in names if loose(name) not in taken), *config.derive]
     label = known.get(loose(config.columns.label), config.columns.label)
+    wanted = dict.fromkeys([label, *(name for name in candidates if name not in config.derive)])
     columns = sample(
-        config.source, list(dict.fromkeys([label, *(name for name in candidates if name not in config.derive)]))
+        config.source, [name for name in wanted if name not in lent and (name in names or not config.labels)]
     )
+    columns |= sample(config.lookups[0].source, used) if (used := [name for name in wanted if name in lent]) else {}
     classes = columns[label].values if label in columns else []
     sizes, derive, left_out = {}, dict(config.derive), {}
     outputs = {loose(column) for part, column in parts.items() if part != "weight"}
@@ -184,6 +188,15 @@ def _columns(
             f"the input has no column to search ({reasons or 'it has no others'}). Name one with --column."
         )
     return sizes, derive, left_out
+
+
+def _lent_columns(config: Config, own: Sequence[str]) -> list[str]:
+    """Those of the labels' table that could be segments."""
+    if not (labels := config.labels_table) or labels.absent or not labels.input:
+        return []
+    lookup = config.lookups[0]
+    taken = set(map(loose, (*own, *lookup.id, *lookup.roles.values(), labels.latest_by or "")))
+    return [name for name in column_names(lookup.source, lookup.id) if loose(name) not in taken]
 
 
 def _new_name(name: str, taken: Sequence[str]) -> str:

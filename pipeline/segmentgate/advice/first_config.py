@@ -22,7 +22,7 @@ from segmentgate.gate.account import account
 from segmentgate.gate.decision import decide, polars_judge
 from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts
 from segmentgate.gate.drafts import draft as draft_findings
-from segmentgate.gate.notices import unread_notices
+from segmentgate.gate.notices import reading_notices
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.phrases import as_yaml, decimal, plural, printable, quoted
 from segmentgate.sources.inputs import column_names
@@ -248,7 +248,7 @@ def _point_out_doubts(draft: FirstConfig, config: Config, counted: Counted) -> N
     measured = Measurements.of(counted.counts, config)
     drafts = [draft_findings(number, measured, date.today()) for number in range(len(config.checks))]
     doubts = [*finding_doubts(decide(drafts, polars_judge, strict=config.strict), measured), *table_doubts(measured)]
-    for notice in open_doubts([*doubts, *unread_notices(counted)]):
+    for notice in open_doubts([*doubts, *reading_notices(counted)]):
         draft.guesses.append(f"A doubt will block the first run. {printable(notice.text, 1000)}")
 
 

@@ -18,7 +18,7 @@ from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.doubts import open_doubts, table_doubts, with_acceptance
-from segmentgate.gate.notices import selection_notices, unread_notices
+from segmentgate.gate.notices import reading_notices, selection_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
@@ -98,7 +98,7 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         measured = Measurements.of(counted.counts, scored, earlier)
         if measured.segments.height > MAX_SEGMENTS:
             raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
-        found = [*table_doubts(measured), *selection_notices(measured, run.as_of), *unread_notices(counted)]
+        found = [*table_doubts(measured), *selection_notices(measured, run.as_of), *reading_notices(counted)]
         doubts = len(open_doubts(with_acceptance(found, config)))
         swept = sweep(measured, earlier, len(thresholds), run.as_of, doubts)
         best = _best(swept.trials)
@@ -208,8 +208,8 @@ def _tuning(
             passing.append(Range(thresholds[first], thresholds[last], *beyond))
     threshold = thresholds[best["trial"]]
     counts = counts_at(counted.counts, best["trial"], config.positive)
-    origins = [Origin.of(run, config, counted.inputs)]
-    result = assess(counts, _with_threshold(config, threshold), run, origins, earlier, unread_notices(counted))
+    origins = [Origin.of(run, config, counted.inputs, **counted.second_inputs)]
+    result = assess(counts, _with_threshold(config, threshold), run, origins, earlier, reading_notices(counted))
     if result.verdict != best["verdict"]:
         raise RuntimeError(f"at {threshold} the sweep found {best['verdict']} and Great Expectations {result.verdict}")
     needs = [] if passing else _conflict(swept.findings, thresholds)

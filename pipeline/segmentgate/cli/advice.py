@@ -29,7 +29,10 @@ def tune(
     segments: options.Segments = None,
     minimums: options.Minimums = None,
     maximums: options.Maximums = None,
+    id_columns: options.Id = None,
+    labels: options.Labels = None,
     baseline: options.Baseline = None,
+    baseline_input: options.BaselineInput = None,
     strict: options.Strict = False,
     engine: options.Engine = None,
 ) -> None:
@@ -90,6 +93,8 @@ def discover(
     weight: options.Weight = None,
     positive: options.Positive = None,
     task: options.Task = None,
+    id_columns: options.Id = None,
+    labels: options.Labels = None,
     engine: options.Engine = None,
 ) -> None:
     """Find weak segments that nobody declared.

@@ -3,7 +3,7 @@
 import os
 import re
 
-from segmentgate.errors import InputError
+from segmentgate.errors import InputError, RowError
 
 BY_VERDICT = {"passed": 0, "not_gated": 0, "failed": 1, "inconclusive": 3}
 BAD_INPUT, FAULT, INTERRUPTED = 2, 4, 130
@@ -26,6 +26,9 @@ def shortened(text: str) -> str:
 
 
 def explain(error: BaseException) -> str:
+    """In words that may be stored."""
+    if isinstance(error, RowError):
+        return shortened(error.message)
     if isinstance(error, InputError):
         return shortened(str(error))
     if isinstance(error, KeyboardInterrupt):

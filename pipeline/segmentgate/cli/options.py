@@ -56,6 +56,9 @@ Positive = Annotated[str | None, _flag("--positive", "CLASS", "The class to find
 Task = Annotated[str | None, _flag("--task", "TASK", "binary or multiclass.")]
 Engine = Annotated[str | None, _flag("--engine", "ENGINE", "polars or spark.")]
 Baseline = Annotated[str | None, _flag("--baseline", "RUN_DIR", "An earlier run's output folder to compare with.")]
+Id = Annotated[str | None, _flag("--id", "COLUMNS", "What tells rows apart: txn, or shop,order.")]
+Labels = Annotated[str | None, _flag("--labels", "PATH", "A table that holds the labels, by id.")]
+BaselineInput = Annotated[str | None, _flag("--baseline-input", "PATH", "Another model's predictions, by id.")]
 Strict = Annotated[bool, _flag("--strict", "", "Let a doubt that is not accepted block a pass.")]
 Segments = Annotated[list[str] | None, _flag("--segment", "COLUMNS", "Add a segmentation: region, or region,sex.")]
 Minimums = Annotated[list[str] | None, _flag("--min", "METRIC=BOUND", "Add a floor, such as recall=0.8.")]
@@ -84,6 +87,9 @@ class Flags:
     task: str | None = None
     engine: str | None = None
     baseline: str | None = None
+    id_columns: str | None = None
+    labels: str | None = None
+    baseline_input: str | None = None
     strict: bool | None = None
     segments: list[str] | None = None
     minimums: list[str] | None = None
@@ -114,7 +120,16 @@ class Flags:
             "--engine": (self.engine, ("engine",)),
             "--strict": (self.strict or None, ("strict",)),
             "--baseline": (None if self.baseline is None else {"run": located(self.baseline)}, ("baseline",)),
+            "--id": (self.id_columns and [name.strip() for name in self.id_columns.split(",")], ("columns", "id")),
+            "--labels": (self.labels and located(self.labels), ("labels", "input")),
+            "--baseline-input": (self.baseline_input and located(self.baseline_input), ("baseline", "input")),
         }
+        if self.baseline is not None and self.baseline_input is not None:
+            raise InputError("--baseline and --baseline-input each name a model to compare with. Keep one.")
+        if self.labels is not None and not isinstance(settings.values.get("labels"), dict):
+            settings.values.pop("labels", None)
+        if self.baseline_input is not None and settings.path("baseline", "run"):
+            del settings.values["baseline"]
         # Either flag says what the model predicted, so it replaces the config's other way of saying so.
         if self.prediction and not self.threshold:
             settings.values.pop("score_threshold", None)

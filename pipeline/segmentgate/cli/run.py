@@ -43,7 +43,10 @@ def run(
     segments: options.Segments = None,
     minimums: options.Minimums = None,
     maximums: options.Maximums = None,
+    id_columns: options.Id = None,
+    labels: options.Labels = None,
     baseline: options.Baseline = None,
+    baseline_input: options.BaselineInput = None,
     engine: options.Engine = None,
 ) -> None:
     """Count, measure, judge and write the reports.

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 from rich.console import Console, RenderableType
 
 from segmentgate.cli.exits import DEBUG, explain
+from segmentgate.errors import RowError
 from segmentgate.phrases import printable
 from segmentgate.versions import error_document
 
@@ -63,7 +64,8 @@ def complain(error: BaseException) -> None:
     try:
         if os.getenv(DEBUG):
             traceback.print_exception(error)
-        print(f"Error: {printable(explain(error))}", file=sys.stderr, flush=True)
+        example = f" {error.example}" if isinstance(error, RowError) else ""
+        print(f"Error: {printable(explain(error) + example)}", file=sys.stderr, flush=True)
     except OSError:
         abandon(sys.stderr)
 

@@ -21,6 +21,7 @@ def validate(
         bool, typer.Option("--report-only", metavar="", help="Accept a config with no check that blocks.")
     ] = False,
     baseline: options.Baseline = None,
+    baseline_input: options.BaselineInput = None,
 ) -> None:
     """Check the config and its policy files, without reading data.
 
@@ -31,7 +32,7 @@ def validate(
 
     with screen.errors_as_json(as_json):
         settings = read_settings(config_path, optional=False)
-        options.Flags(output=output, baseline=baseline).apply(settings)
+        options.Flags(output=output, baseline=baseline, baseline_input=baseline_input).apply(settings)
         config = settings.validated()
         if not report_only:
             config.require_gate()

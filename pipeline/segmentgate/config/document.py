@@ -18,6 +18,7 @@ MAX_CHARACTERS = 10_000_000
 SECTIONS = (
     "input",
     "columns",
+    "labels",
     "segments",
     "require",
     "derive",

@@ -22,9 +22,11 @@ DOUBTS = (
     "no_shared_class",
     "positive_absent",
     "possible_overlap",
+    "unsettled_labels",
+    "unmatched_ids",
 )
 # Only the reading of rows can raise these. They are kept with the counts, so that `judge` raises them too.
-READING_DOUBTS = ("unread_files", "empty_days", "score_disagrees")
+READING_DOUBTS = ("unread_files", "empty_days", "score_disagrees", "unsettled_labels", "unmatched_ids")
 
 
 class Acceptance(Section):

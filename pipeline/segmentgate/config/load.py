@@ -132,12 +132,15 @@ class Settings:
         baseline = config.baseline
         if baseline and baseline.run:
             baseline = baseline.model_copy(update={"run": absolute(baseline.run, self.folder)})
-        paths = {
+        paths: dict[str, object] = {
             "input": tuple(absolute(location, self.folder) for location in config.input),
             "output": absolute(config.output, self.folder),
             "history": config.history and absolute(config.history, self.folder),
             "baseline": baseline,
         }
+        for lookup in config.lookups:
+            inputs = tuple(absolute(location, self.folder) for location in lookup.source.input)
+            paths[lookup.name] = getattr(config, lookup.name).model_copy(update={"input": inputs})
         return config.model_copy(update=paths)
 
 

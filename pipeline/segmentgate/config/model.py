@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PrivateAttr, model_validator
@@ -28,6 +29,7 @@ from segmentgate.config.fields import (
     optional,
 )
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
+from segmentgate.config.tables import Baseline, Labels, Lookup
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
@@ -36,24 +38,6 @@ Keys = tuple[str | int, ...]
 Places = dict[Keys, str]
 # The place of a setting that was not read from a file or a flag.
 NOWHERE = "the config"
-
-
-class Baseline(Section):
-    column: Text | None = None
-    """The production model's prediction for the same rows."""
-    score: Text | None = None
-    """Its score for the same rows."""
-    score_threshold: Number | None = None
-    """The threshold for that score."""
-    run: Location | None = None
-    """The output folder of an earlier run."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        given = {key for key, value in self if value is not None}
-        if given not in ({"column"}, {"score", "score_threshold"}, {"run"}):
-            raise ValueError("a baseline is `column`, or `score` with `score_threshold`, or `run`. Give one of them.")
-        return self
 
 
 class Costs(Section):
@@ -86,6 +70,10 @@ class Config(Section):
     """The class to find; binary only."""
     columns: ColumnNames = Field(default_factory=ColumnNames)
     """Which column plays which part."""
+    repeats: Annotated[Literal["error", "drop"], one_of("error", "drop")] = optional("error")
+    """What a repeated id is: an `error`, or with `drop` a copy to leave out if it agrees in every column used."""
+    labels: Labels | None = None
+    """A table that holds the labels, by id."""
     score_threshold: Number | None = None
     """Predict `positive` where the score is at least this, in place of a prediction column."""
     segments: Many[Columns] = ()
@@ -120,6 +108,12 @@ class Config(Section):
     """Each item is a check, or a YAML file that holds a list of checks."""
 
     _places: Places = PrivateAttr(default_factory=dict)
+    _frames: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @property
+    def frames(self) -> Mapping[str, Any]:
+        """The second tables that `evaluate` was handed, by name."""
+        return self._frames
 
     def place(self, *keys: str | int) -> str:
         """Where a setting was written, such as `config.yaml, line 4`."""
@@ -138,7 +132,7 @@ class Config(Section):
         """The column that plays each role. Nothing else decides this."""
         baseline = self.baseline or Baseline.model_construct()
         named = {
-            "label": self.columns.label,
+            "label": (self.labels_table and self.labels_table.column) or self.columns.label,
             "prediction": self.prediction_column,
             "score": self.columns.score,
             "baseline": baseline.column,
@@ -157,6 +151,25 @@ class Config(Section):
     def source(self) -> Source:
         own_folders = tuple(filter(None, (self.output, self.history, self.baseline_run)))
         return Source(self.input, self.csv, self.verify_checksums, own_folders)
+
+    @property
+    def labels_table(self) -> Labels | None:
+        return self.labels
+
+    @property
+    def lookups(self) -> list[Lookup]:
+        def lookup(name: str, table: Labels | Baseline, *roles: str) -> Lookup:
+            source = replace(self.source, input=table.input or ())
+            supplied = {role: column for role, column in self.roles.items() if role in roles}
+            return Lookup(name, source, table.id or self.columns.id or (), supplied, table.max_unmatched)
+
+        found = []
+        if labels := self.labels_table:
+            plain = lookup("labels", labels, "label")
+            found.append(replace(plain, present=labels.present, absent=labels.absent, latest_by=labels.latest_by))
+        if self.baseline and self.baseline.input is not None:
+            found.append(lookup("baseline", self.baseline, "baseline", "baseline_score"))
+        return found
 
     @property
     def baseline_run(self) -> str | None:
@@ -247,6 +260,38 @@ class Config(Section):
         return document
 
     @model_validator(mode="after")
+    def _complete_baseline(self) -> Self:
+        """Written out, so that a champion keeps its threshold while `tune` moves the model's."""
+        baseline = self.baseline
+        if baseline is None or baseline.input is None:
+            return self
+        if baseline.column is None and baseline.score_threshold is None:
+            answer = {"column": self.prediction_column, "score_threshold": self.score_threshold}
+            baseline = baseline.model_copy(update=answer)
+        compared = (check for check in self.checks if check.against == "baseline")
+        if baseline.column is None or any(check.at or METRICS[check.metric].needs_scores for check in compared):
+            baseline = baseline.model_copy(update={"score": baseline.score or self.columns.score})
+        if not (baseline.column or baseline.score):
+            message = "a threshold needs a score. Name its column in `baseline.score`."
+            raise KeyMistakeError(message, "baseline", "score_threshold")
+        object.__setattr__(self, "baseline", baseline)
+        return self
+
+    @model_validator(mode="after")
+    def _check_ids(self) -> Self:
+        ids = self.columns.id or ()
+        if self.repeats == "drop" and not ids:
+            raise KeyMistakeError("copies are known by their id. Name its column in `columns.id`.", "repeats")
+        for lookup in self.lookups:
+            if not ids:
+                message = "a second table is matched by id. Name its column in `columns.id`, or with --id."
+                raise KeyMistakeError(message, lookup.name)
+            if len(lookup.id) != len(ids):
+                message = f"this must name as many columns as `columns.id` ({len(ids)}), in the same order."
+                raise KeyMistakeError(message, lookup.name, "id")
+        return self
+
+    @model_validator(mode="after")
     def _check_task(self) -> Self:
         binary_only: dict[Keys, object] = {
             ("positive",): "positive" in self.model_fields_set,
@@ -272,7 +317,7 @@ class Config(Section):
         # Labels compared with themselves are always right, and labels as weights hide every negative.
         others = {"prediction": self.prediction_column, "score": self.columns.score, "weight": self.columns.weight}
         for part, column in others.items():
-            if column and loose(column) == loose(self.columns.label):
+            if column and not self.labels and loose(column) == loose(self.columns.label):
                 message = f"column {quoted([column])} cannot be both the label and the {part}. Name a column for each."
                 raise KeyMistakeError(message, "columns", part if part in self.columns.model_fields_set else "label")
         return self
@@ -297,7 +342,7 @@ class Config(Section):
             return "classes", "this is for a per-class metric, such as recall, of a multiclass task. Remove it."
         if check.against == "baseline" and self.baseline is None:
             return "against", "there is no baseline. Set `baseline` in the config, or pass --baseline RUN_DIR."
-        if check.against == "baseline" and metric.needs_scores and self.baseline and self.baseline.column:
+        if check.against == "baseline" and metric.needs_scores and self.paired and "baseline_score" not in self.roles:
             return "against", f"{metric.name} needs the baseline's scores. Use `baseline.score` or `baseline.run`."
         if not self.scope(check):
             return "against", f"comparing with {check.against} needs a segmentation. Add a column to `segments`."
@@ -312,7 +357,7 @@ class Config(Section):
             return "at", f"{check.metric} does not depend on a threshold. Remove `at`, or choose another metric."
         if not self.columns.score:
             return "at", "`at` needs scores to choose a threshold from. Name their column in `columns.score`."
-        if check.against == "baseline" and self.baseline and self.baseline.column:
+        if check.against == "baseline" and self.paired and "baseline_score" not in self.roles:
             return "at", "`at` needs the baseline's scores. Use `baseline.score` or `baseline.run`."
         return None
 

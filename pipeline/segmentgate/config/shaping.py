@@ -22,6 +22,8 @@ class ColumnNames(Section):
     """A number on any scale; higher means more likely `positive`."""
     weight: Text | None = None
     """How much each row counts."""
+    id: Some[Text] | None = None
+    """What tells one row from another: a column, or a list of them."""
 
 
 class Derived(Section):

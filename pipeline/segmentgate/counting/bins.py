@@ -28,8 +28,7 @@ class Sampler:
 
     def __init__(self, spec: CountSpec) -> None:
         self.counter = RowCounter(spec.of_whole_table())
-        filtered = (*map(spec.read_from, spec.filter), *([spec.window.column] if spec.window else ()))
-        self.columns = list(dict.fromkeys(map(raw, (*spec.roles.values(), *filtered))))
+        self.columns = list(dict.fromkeys(map(raw, (*spec.roles.values(), *spec.selecting))))
         self.seen = 0
 
     @property
@@ -40,7 +39,7 @@ class Sampler:
         runs = (_RUNS, _RUN_ROWS) if chunk.rows > EXACT_ROWS else (1, EXACT_ROWS)
         with naming_damage(chunk):
             sample = replace(chunk, frame=chunk.frame.select(self.columns)).spread(*runs)
-        self.counter.add(Chunk(sample.lazy(), {next(iter(chunk.rows_by_file)): sample.height}, chunk.separator))
+        self.counter.add(replace(chunk, frame=sample.lazy(), rows_by_file={chunk.place: sample.height}))
         self.seen += chunk.rows
 
     def counts(self) -> Counts:

@@ -48,6 +48,12 @@ def naming_damage(chunk: Chunk) -> Iterator[None]:
         raise
 
 
+def refuse_other_rows(chunk: Chunk, found: int) -> None:
+    if found != chunk.rows:
+        chunk.raise_for_damage()
+        raise InputError(f"{chunk.place} promises {chunk.rows:,} rows and holds {found:,}. Write it again.")
+
+
 def empty_table(statistic: Statistic, columns: Segmentation) -> pl.DataFrame:
     numbers = pl.LazyFrame(schema=dict.fromkeys(("score", "baseline_score"), pl.Float64))
     own_keys = numbers.select(**statistic.keys).collect_schema()
@@ -109,9 +115,7 @@ class RowCounter:
     def add(self, chunk: Chunk) -> None:
         with naming_damage(chunk):
             found = self._add(chunk)
-        if found != chunk.rows:
-            chunk.raise_for_damage()
-            raise InputError(f"{chunk.place} promises {chunk.rows:,} rows and holds {found:,}. Write it again.")
+        refuse_other_rows(chunk, found)
         self.rows_by_file.update(chunk.rows_by_file)
 
     def counts(self) -> Counts:
@@ -130,7 +134,9 @@ class RowCounter:
     def _add(self, chunk: Chunk) -> int:
         expressions = RowExpressions(self.spec, chunk)
         kept, values = expressions.selection()
-        found = self._account(chunk, kept, values) if values else 0
+        found, kept_values = expressions.account(values)
+        self.filtered += found
+        self.kept_values |= kept_values
         if found == chunk.rows:
             return found
         columns = expressions.columns()
@@ -154,17 +160,6 @@ class RowCounter:
                 self._measure(rows)
                 found += self._count(rows, outcome, expressions)
         return found
-
-    def _account(self, chunk: Chunk, kept: pl.Expr, values: dict[str | None, pl.Expr]) -> int:
-        """Count the filtered rows, and note which values and days the kept ones have."""
-        seen = (pl.when(kept).then(value).alias(str(index)) for index, value in enumerate(values.values()))
-        groups = chunk.frame.group_by(kept.alias("kept"), *seen).len().collect().cast({"len": pl.Int64})
-        for index, column in enumerate(values):
-            texts = groups.filter("kept")[str(index)].cast(pl.String).unique()
-            self.kept_values.update((column, text) for text in texts)
-        filtered = int(groups.filter(~pl.col("kept"))["len"].sum())
-        self.filtered += filtered
-        return filtered
 
     def _probe(self, chunk: Chunk, in_roles: Callable[[pl.LazyFrame], pl.LazyFrame]) -> None:
         for probe in _PROBE_ROWS:

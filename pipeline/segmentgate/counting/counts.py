@@ -32,6 +32,8 @@ class Counts:
     kept_values: frozenset[tuple[str | None, str | None]] = frozenset()
     # Each score's role with the float types that held it. The type is blank where an earlier release did not say.
     score_types: frozenset[tuple[str, str]] = frozenset()
+    # Where rows have ids: how many were `repeated`, and the `unmatched_labels` and `unmatched_baseline`.
+    of_ids: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def cells(self) -> Tables:
@@ -79,6 +81,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
         for name, segmentations in parts[0].tables.items()
     }
     refuse_past_limits(tables.get(CONFUSION, {}))
+    kinds = dict.fromkeys(kind for part in parts for kind in part.of_ids)
     return Counts(
         tables,
         sum(part.filtered for part in parts),
@@ -86,6 +89,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
         frozenset().union(*(part.typed_columns for part in parts)),
         frozenset().union(*(part.kept_values for part in parts)),
         frozenset().union(*(part.score_types for part in parts)),
+        {kind: sum(part.of_ids.get(kind, 0) for part in parts) for kind in kinds},
     )
 
 

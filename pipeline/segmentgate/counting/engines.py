@@ -1,20 +1,18 @@
 """Count a table with the engine that the config names, and reconcile the rows with what the files promise."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from segmentgate.counting.closer import count_with_scores
 from segmentgate.counting.conventions import settled
-from segmentgate.counting.counter import ChunkCounter, Pass, RowCounter
+from segmentgate.counting.counter import ChunkCounter, RowCounter
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.rows import prune
-from segmentgate.counting.spark import frame_pass, is_spark_frame, pieces_pass, read_with_spark
+from segmentgate.counting.feeds import Feed
+from segmentgate.counting.joins.joined import joined
+from segmentgate.counting.joins.sides import PREDICTIONS
 from segmentgate.counting.spec import CountSpec
-from segmentgate.errors import InputError
-from segmentgate.sources.inputs import open_table
-from segmentgate.sources.memory import memory_table
 from segmentgate.sources.table import InputFile, Table
 
 # Called with the rows counted so far and, where it is known, the number in all.
@@ -26,28 +24,62 @@ class Counted:
     counts: Counts
     inputs: list[InputFile]
     skipped_files: list[str]
-    unread: list[str]
+    # Each with its code.
+    doubts: list[tuple[str, str]]
+    # The files of the labels' table and of the baseline's.
+    second_inputs: dict[str, list[InputFile]] = field(default_factory=dict)
 
 
 def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -> Counted:
     """Count `data`, a table in memory or in Spark, or else the spec's source."""
     spec, progress = replace(spec, ruled_out={}), progress or (lambda done, total: None)
-    files = [InputFile(None)]
-    if data is None and spec.on_spark and (found := read_with_spark(spec.source)):
-        data, files = found
-    if is_spark_frame(data):
-        counts = _statistics(spec, frame_pass(data, spec.wanted), None)
-        return Counted(counts, [file if file.path else InputFile(None, rows=counts.rows) for file in files], [], [])
-    table = (
-        open_table(spec.source, spec.wanted, partial(prune, spec)) if data is None else memory_table(data, spec.wanted)
+    if spec.id:
+        return _count_joined(spec, data, progress)
+    feed = Feed.open(spec, data)
+    counts = _statistics(spec, feed, progress)
+    counts = replace(counts, filtered=counts.filtered + feed.table.pruned_rows)
+    return Counted(counts, feed.inputs(dict(counts.rows_by_file)), feed.table.skipped_files, _unread(feed.table))
+
+
+def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
+    with joined(spec, data, progress) as join:
+        counts = _statistics(spec.after_joins(), join.rows, progress)
+    tally, own = join.tally, join.tables[PREDICTIONS]
+    of_ids = {
+        "repeated": tally.counts[PREDICTIONS, "repeated"],
+        "unmatched_labels": tally.counts["labels", "unmatched"],
+        "unmatched_baseline": tally.counts["baseline", "unmatched"],
+    }
+    filtered = tally.counts[PREDICTIONS, "filtered"] + of_ids["repeated"]
+    read = sum(rows for (table, _), rows in tally.rows_by_file.items() if table == PREDICTIONS)
+    if counts.rows + filtered != read:
+        raise RuntimeError(f"the join was given {read:,} rows and accounts for {counts.rows + filtered:,}")
+    counts = replace(
+        counts,
+        filtered=filtered + own.pruned_rows,
+        typed_columns=counts.typed_columns | tally.typed_columns,
+        kept_values=frozenset(tally.kept_values),
+        of_ids=of_ids,
     )
+    skipped = [name for table in join.tables.values() for name in table.skipped_files]
+    doubts = [doubt for table in join.tables.values() for doubt in _unread(table)] + join.doubts
+    return Counted(counts, join.inputs.pop(PREDICTIONS), skipped, doubts, join.inputs)
+
+
+def _unread(table: Table) -> list[tuple[str, str]]:
+    return [("unread_files", sentence) for sentence in table.unread]
+
+
+def _statistics(spec: CountSpec, feed: Feed, progress: Progress) -> Counts:
+    table = feed.table
+    one_pass = feed.spark.count if feed.spark else partial(_pass_here, table, progress)
     progress(table.pruned_rows, table.rows)
-    one_pass = pieces_pass(table.pieces) if spec.on_spark else partial(_pass_here, table, progress)
-    return _reconciled(settled(lambda: _statistics(spec, one_pass, table.rows), table.pieces, spec), table)
 
+    def every_pass() -> Counts:
+        rows = table.rows if table.files else None
+        return count_with_scores(spec, one_pass, rows) if spec.score_roles else one_pass(partial(RowCounter, spec))
 
-def _statistics(spec: CountSpec, one_pass: Pass, rows: int | None) -> Counts:
-    return count_with_scores(spec, one_pass, rows) if spec.score_roles else one_pass(partial(RowCounter, spec))
+    return settled(every_pass, table.pieces, spec)
 
 
 def _pass_here(table: Table, progress: Progress, new_counter: Callable[[], ChunkCounter]) -> Counts:
@@ -59,16 +91,3 @@ def _pass_here(table: Table, progress: Progress, new_counter: Callable[[], Chunk
         rows += chunk.rows
         progress(rows, table.rows)
     return counter.counts()
-
-
-def _reconciled(counts: Counts, table: Table) -> Counted:
-    counts = replace(counts, filtered=counts.filtered + table.pruned_rows)
-    inputs = [
-        replace(file, rows=counts.rows_by_file.get(file.path, 0)) if file.rows is None else file for file in table.files
-    ]
-    if (promised := sum(file.rows or 0 for file in inputs)) != counts.rows:
-        raise InputError(
-            f"the input promises {promised:,} rows, but {counts.rows:,} were found. "
-            "Check that nothing was writing to it, and run again."
-        )
-    return Counted(counts, inputs, table.skipped_files, table.unread)

@@ -70,7 +70,12 @@ def _numbers(texts: pl.Series, mark: str) -> pl.Series:
 
 
 def parse_days(texts: pl.Series, options: Csv, where: str, ruled_out: set[str] | None = None) -> pl.Series:
-    """The day in UTC. A time without a zone is taken to be in UTC.
+    """The day in UTC."""
+    return parse_moments(texts, options, where, ruled_out).dt.date()
+
+
+def parse_moments(texts: pl.Series, options: Csv, where: str, ruled_out: set[str] | None = None) -> pl.Series:
+    """A time without a zone is taken to be in UTC, and a date to mean its midnight.
 
     `ruled_out` holds the orders of day, month and year that the column's other values do not fit, and learns too.
     """
@@ -103,22 +108,24 @@ def parse_days(texts: pl.Series, options: Csv, where: str, ruled_out: set[str] |
 def _stated(texts: pl.Series, pattern: str) -> pl.Series:
     """By the config's pattern, which may leave out the time. Another column may still be in ISO 8601."""
     try:
-        days = _days(texts, [pattern] if re.search("%-?[HIklRTs+]", pattern) else [pattern + time for time in _TIMES])
+        moments = _moments(
+            texts, [pattern] if re.search("%-?[HIklRTs+]", pattern) else [pattern + time for time in _TIMES]
+        )
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"`csv.date_format` is not usable ({cause}). Write it like %d/%m/%Y.") from None
-    if days.null_count() == texts.null_count() or re.match("%Y.?%d", pattern):
-        return days
-    return days.fill_null(_days(_tidied(texts), ["%Y-%m-%d" + time for time in _TIMES]))
+    if moments.null_count() == texts.null_count() or re.match("%Y.?%d", pattern):
+        return moments
+    return moments.fill_null(_moments(_tidied(texts), ["%Y-%m-%d" + time for time in _TIMES]))
 
 
 def _possible(texts: pl.Series, ruled_out: set[str]) -> dict[str, pl.Series]:
     """A reading for each order of day, month and year."""
     tidy = _tidied(texts)
-    clear = _days(tidy, [day + time for day in _CLEAR_DATES for time in _TIMES])
+    clear = _moments(tidy, [day + time for day in _CLEAR_DATES for time in _TIMES])
     rest = tidy.set(clear.is_not_null(), None)
     return {
-        order: clear.fill_null(_days(rest, [day + time for time in _TIMES for day in patterns]))
+        order: clear.fill_null(_moments(rest, [day + time for time in _TIMES for day in patterns]))
         for order, patterns in _ORDERS.items()
         if order not in ruled_out
     }
@@ -132,12 +139,12 @@ def _tidied(texts: pl.Series) -> pl.Series:
     return dashed.str.replace(r"(\d)(?:T|,? +)(\d{1,2}:)", "$1 $2").str.replace(r" ?(UTC|Z)$| ([-+]\d\d:?\d\d)$", "$2")
 
 
-def _days(texts: pl.Series, patterns: list[str]) -> pl.Series:
-    days = pl.repeat(None, len(texts), dtype=pl.Date, eager=True)
+def _moments(texts: pl.Series, patterns: list[str]) -> pl.Series:
+    moments = pl.repeat(None, len(texts), dtype=pl.Datetime("us", "UTC"), eager=True)
     for pattern in patterns:
-        if days.null_count() == texts.null_count():
+        if moments.null_count() == texts.null_count():
             break
-        parsed = texts.str.to_datetime(pattern, strict=False, time_zone="UTC").dt.date()
+        parsed = texts.str.to_datetime(pattern, strict=False, time_unit="us", time_zone="UTC")
         # %Y would read 03-07-26 as the year 3, and %s a count of milliseconds as the year 58149.
-        days = days.fill_null(parsed.set(~parsed.dt.year().is_between(1000, 9999).fill_null(True), None))
-    return days
+        moments = moments.fill_null(parsed.set(~parsed.dt.year().is_between(1000, 9999).fill_null(True), None))
+    return moments

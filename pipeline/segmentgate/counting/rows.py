@@ -1,12 +1,12 @@
 """The rules for a single row, as Polars expressions: what it predicts, where it belongs, whether it is kept."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, key
-from segmentgate.counting.parsing import parse_days, parse_numbers
+from segmentgate.counting.parsing import parse_days, parse_moments, parse_numbers
 from segmentgate.counting.ranks import rank
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.values import (
@@ -25,7 +25,8 @@ from segmentgate.phrases import plural, quoted
 from segmentgate.sources.table import Chunk, raw
 
 # Every statistic is grouped by those of these that the rows have, since they tell whether a row is valid.
-OUTCOME = (*CLASS_COLUMNS, "scored", "weighed")
+OUTCOME = (*CLASS_COLUMNS, "scored", "baseline_scored", "weighed")
+MICROSECONDS_A_DAY = 86_400 * 10**6
 _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
 
 
@@ -71,10 +72,20 @@ class RowExpressions:
             self.kept &= inside.fill_null(partial and not window.skip_undated)
         return self.kept, values
 
+    def account(self, values: Mapping[str | None, pl.Expr]) -> tuple[int, set[tuple[str | None, str | None]]]:
+        """How many rows are filtered, and which of the selection's values the kept ones have."""
+        if not values:
+            return 0, set()
+        seen = (pl.when(self.kept).then(value).alias(str(index)) for index, value in enumerate(values.values()))
+        groups = self.chunk.frame.group_by(self.kept.alias("kept"), *seen).len().collect().cast({"len": pl.Int64})
+        texts = (groups.filter("kept")[str(index)].cast(pl.String).unique() for index in range(len(values)))
+        kept_values = {(column, text) for column, own in zip(values, texts, strict=True) for text in own}
+        return int(groups.filter(~pl.col("kept"))["len"].sum()), kept_values
+
     def _refuse_undated(self, name: str, day: pl.Expr) -> None:
         """Such rows may belong to the window, and may be the ones that the model gets wrong."""
         # Asked of a typed column itself, the question is answered from the file's statistics.
-        column, dtype = self._column(name)
+        column, dtype = self.column(name)
         undated = column.is_null() if dtype.is_temporal() else day.is_null()
         if rows := self.chunk.frame.filter(undated, self.kept).select(pl.len()).collect().item():
             raise InputError(
@@ -97,7 +108,7 @@ class RowExpressions:
                     {True: self.spec.positive, False: NOT_POSITIVE}
                 )
             else:
-                columns["scored"] = columns[role].is_not_null()
+                columns[f"{role}d"] = columns[role].is_not_null()
         if any(statistic.name == LOSSES for statistic in self.spec.statistics):
             columns["positive"] = self._is_positive(columns["label"])
         if "weight" in roles:
@@ -109,7 +120,7 @@ class RowExpressions:
     def _is_positive(self, label: pl.Expr) -> pl.Expr:
         """The labels that may occur are looked up first, so that no row's label need be written as text."""
         (wanted,) = class_keys([self.spec.positive])
-        dtype = self._column(self.spec.roles["label"])[1]
+        dtype = self.column(self.spec.roles["label"])[1]
         if dtype == pl.Boolean:
             labels = pl.DataFrame({"label": [False, True]})
         elif dtype.is_integer():
@@ -130,6 +141,7 @@ class RowExpressions:
             ),
             "scored": ("score", ~pl.col("scored")),
             "baseline": ("baseline", pl.col("baseline").is_null()),
+            "baseline_scored": ("baseline", ~pl.col("baseline_scored")),
             "weighed": ("weight", ~pl.col("weighed")),
         }
         fault = pl.coalesce(pl.when(test).then(pl.lit(role)) for name, (role, test) in tests.items() if name in grouped)
@@ -137,9 +149,10 @@ class RowExpressions:
         return cells.select(*CONFUSION_KEYS, pl.exclude(*CONFUSION_KEYS, *OUTCOME))
 
     def _where(self, name: str) -> str:
-        return f"column {quoted([name])} of {self.chunk.place}"
+        column, place, _ = self.chunk.provenance(name)
+        return f"column {quoted([column])} of {place}"
 
-    def _column(self, name: str) -> tuple[pl.Expr, pl.DataType]:
+    def column(self, name: str) -> tuple[pl.Expr, pl.DataType]:
         column, dtype = pl.col(raw(name)), self.schema[raw(name)]
         if isinstance(dtype, pl.BaseExtension):
             if dtype.ext_name() == "pandas.period":
@@ -149,13 +162,14 @@ class RowExpressions:
         if dtype.is_nested() or dtype.is_object():
             raise InputError(
                 f"{self._where(name)} is nested ({dtype.base_type()}), and a single value is needed "
-                f"({self.spec.wanted[name]}). Write the field or element that you mean as a column of its own."
+                f"({self.spec.wanted.get(name, 'for the gate')}). "
+                "Write the field or element that you mean as a column of its own."
             )
         return (column.cast(pl.String), pl.String()) if dtype == pl.Null else (column, dtype)
 
     def _plain(self, name: str, role: str) -> pl.Expr:
-        column, dtype = self._column(name)
-        if role in CLASS_COLUMNS and self.chunk.separator:
+        column, dtype = self.column(name)
+        if role in CLASS_COLUMNS and self.chunk.provenance(name).separator:
             self.formatters[role] = lambda grouped: _csv_class(as_text(grouped, dtype))
         else:
             self.formatters[role] = lambda grouped: as_text(grouped, dtype)
@@ -164,7 +178,7 @@ class RowExpressions:
     def _segment(self, name: str) -> pl.Expr:
         derived = self.spec.derive.get(name)
         if derived is None:
-            if not is_text(self._column(name)[1]):
+            if not is_text(self.column(name)[1]):
                 self.typed_columns.add(name)
             return self._plain(name, key(name))
         if derived.bins:
@@ -182,9 +196,10 @@ class RowExpressions:
 
     def _numbers(self, name: str) -> tuple[pl.Expr, pl.DataType]:
         """A float stays in its own precision: widened, a Float32 0.7 would fall short of 0.7."""
-        column, dtype = self._column(name)
+        column, dtype = self.column(name)
         if is_text(dtype):
-            context = self.spec.source.csv, self.chunk.separator, self._where(name), self._ruled_out(name)
+            separator = self.chunk.provenance(name).separator
+            context = self.spec.source.csv, separator, self._where(name), self._ruled_out(name)
             column = self._parsed(column, lambda texts: parse_numbers(texts, *context))
         elif not (dtype.is_numeric() or dtype == pl.Boolean):
             raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of numbers.")
@@ -192,19 +207,33 @@ class RowExpressions:
         return column.cast(precision).fill_nan(None), precision
 
     def _days(self, name: str) -> pl.Expr:
-        column, dtype = self._column(name)
+        column, dtype = self.column(name)
         if isinstance(dtype, pl.Datetime):
             return day_in_utc(column, dtype)
         if dtype == pl.Date:
             return column
-        if not (is_text(dtype) or dtype.is_integer()):
-            raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of dates or times.")
+        self._refuse_unless_written(name, dtype)
         context = self.spec.source.csv, self._where(name), self._ruled_out(name)
         return self._parsed(column, lambda texts: parse_days(texts, *context))
 
+    def moments(self, name: str) -> pl.Expr:
+        """In microseconds since 1970, as UTC has them."""
+        column, dtype = self.column(name)
+        if dtype == pl.Date:
+            return column.cast(pl.Int64).clip(-(10**8), 10**8) * MICROSECONDS_A_DAY
+        if isinstance(dtype, pl.Datetime):
+            return column.dt.epoch("us")
+        self._refuse_unless_written(name, dtype)
+        context = self.spec.source.csv, self._where(name), self._ruled_out(name)
+        return self._parsed(column, lambda texts: parse_moments(texts, *context)).dt.epoch("us")
+
+    def _refuse_unless_written(self, name: str, dtype: pl.DataType) -> None:
+        if not (is_text(dtype) or dtype.is_integer()):
+            raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of dates or times.")
+
     def _ruled_out(self, name: str) -> set[str]:
         """Files with another separator come from another writer, which may have other conventions."""
-        return self.spec.ruled_out.setdefault((name, self.chunk.separator), set())
+        return self.spec.ruled_out.setdefault((name, self.chunk.provenance(name).separator), set())
 
     def _parsed(self, column: pl.Expr, parse: Callable[[pl.Series], pl.Series]) -> pl.Expr:
         """Parse each distinct text of the rows kept so far, so that junk in a filtered row does no harm."""

@@ -8,15 +8,19 @@ import pickle
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial, reduce
 from importlib.util import find_spec
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
 from segmentgate.config.fields import URL
 from segmentgate.config.shaping import Source
-from segmentgate.counting.counter import ChunkCounter, Pass
+from segmentgate.counting.counter import ChunkCounter
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.errors import InputError
 from segmentgate.sources.delta import DeltaPiece
@@ -25,6 +29,7 @@ from segmentgate.sources.memory import LazyPiece, gathered
 from segmentgate.sources.table import Chunk, InputFile, Piece, Wanted, locate, raw
 
 _RESULT = "counts binary"
+_ITEM = "part int, item binary"
 _MERGING_TASKS = 8
 _TABLE_LOGS = ("_delta_log/*.json", "metadata/*.metadata.json")
 Batches = Iterator[pa.RecordBatch]
@@ -115,7 +120,18 @@ def _managed_table(location: object) -> InputError:
     )
 
 
-def pieces_pass(pieces: Sequence[Piece]) -> Pass:
+@dataclass(frozen=True)
+class OnSpark:
+    """A DataFrame, and how a task makes chunks of its batches."""
+
+    frame: Any
+    chunks: Callable[[Batches], Iterator[Chunk]]
+
+    def count(self, new_counter: Callable[[], ChunkCounter]) -> Counts:
+        return _count(self.frame, self.chunks, new_counter)
+
+
+def pieces_on_spark(pieces: Sequence[Piece]) -> OnSpark | None:
     """Each task reads its own pieces, through the same readers as one machine does."""
     for piece in pieces:
         if isinstance(piece, DeltaPiece):
@@ -123,17 +139,17 @@ def pieces_pass(pieces: Sequence[Piece]) -> Pass:
         if isinstance(piece, LazyPiece):
             raise InputError("`engine: spark` counts files or a Spark DataFrame. For this table, remove it.")
     if not pieces:
-        return lambda new_counter: new_counter().counts()
+        return None
 
     def chunks(batches: Batches) -> Iterator[Chunk]:
         for batch in batches:
             for index in batch["id"].to_pylist():
                 yield from pieces[index].chunks()
 
-    return partial(_count, _session().range(len(pieces), numPartitions=len(pieces)), chunks)
+    return OnSpark(_session().range(len(pieces), numPartitions=len(pieces)), chunks)
 
 
-def frame_pass(frame: Any, wanted: Wanted) -> Pass:
+def on_spark(frame: Any, wanted: Wanted) -> OnSpark:
     located = locate(wanted, frame.columns, [], "the Spark DataFrame")
     # By position: Spark would take a dot or a backtick in a name for syntax.
     numbered = frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
@@ -143,7 +159,43 @@ def frame_pass(frame: Any, wanted: Wanted) -> Pass:
         return gathered(batch.rename_columns(names) for batch in batches)
 
     selected = (numbered[int(position)].alias(f"w{index}") for index, position in enumerate(located.values()))
-    return partial(_count, numbered.select(*selected), chunks)
+    return OnSpark(numbered.select(*selected), chunks)
+
+
+@contextmanager
+def shuffled(
+    remote: Sequence[tuple[OnSpark, Callable[[Iterator[Chunk]], Iterator[tuple[int, bytes]]]]],
+    local: Sequence[tuple[int, bytes]],
+    parts: int,
+    match: Callable[[Iterator[bytes]], Iterator[tuple[bool, bytes]]],
+) -> Iterator[tuple[Any, list[bytes]]]:
+    """Spark brings the items of each part together, and a task matches them.
+
+    Gives a DataFrame of the results that hold rows, which stays on the cluster, and the other results.
+    """
+
+    def scatter_partition(
+        chunks: Callable[[Batches], Iterator[Chunk]],
+        scatter: Callable[[Iterator[Chunk]], Iterator[tuple[int, bytes]]],
+        batches: Batches,
+    ) -> Batches:
+        for part, item in scatter(chunks(batches)):
+            yield pa.record_batch({"part": pa.array([part], pa.int32()), "item": pa.array([item], pa.binary())})
+
+    def match_partition(batches: Batches) -> Batches:
+        rows = (row for batch in batches for row in zip(batch["part"].to_pylist(), batch["item"], strict=True))
+        for _, own in groupby(rows, itemgetter(0)):
+            for has_rows, item in match(item.as_py() for _, item in own):
+                yield pa.record_batch({"has_rows": [has_rows], "item": pa.array([item], pa.binary())})
+
+    frames = [each.frame.mapInArrow(partial(scatter_partition, each.chunks, work), _ITEM) for each, work in remote]
+    frames += [frames[0].sparkSession.createDataFrame(local, _ITEM)] if local else []
+    by_part = reduce(lambda a, b: a.union(b), frames).repartition(parts, "part").sortWithinPartitions("part")
+    matched = by_part.mapInArrow(match_partition, "has_rows boolean, item binary").persist()
+    try:
+        yield matched.where("has_rows"), [bytes(row.item) for row in matched.where("not has_rows").collect()]
+    finally:
+        matched.unpersist()
 
 
 def _count(frame: Any, chunks: Callable[[Batches], Iterator[Chunk]], new_counter: Callable[[], ChunkCounter]) -> Counts:

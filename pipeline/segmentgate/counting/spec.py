@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from typing import Any
 
 from segmentgate.config.model import NOWHERE, Config
 from segmentgate.config.shaping import Derived, Source, Window
+from segmentgate.config.tables import Lookup
 from segmentgate.counting import statistics
 from segmentgate.counting.columns import LOSSES, SCORE_OF, SCORES
 from segmentgate.counting.statistics import Statistic
@@ -31,6 +33,11 @@ class CountSpec:
     places_thresholds: bool
     # Whether the areas must be as close by rows as they are by weight.
     areas_by_rows: bool
+    id: tuple[str, ...] = ()
+    drops_copies: bool = False
+    lookups: tuple[Lookup, ...] = ()
+    # The second tables that a caller handed over, by name.
+    frames: Mapping[str, Any] = field(default_factory=dict, compare=False)
     # For each column of text and each separator, the decimal marks and date orders that its values have excluded.
     ruled_out: dict[tuple[str, str | None], set[str]] = field(default_factory=dict, compare=False)
 
@@ -41,7 +48,7 @@ class CountSpec:
             source=config.source,
             on_spark=config.engine == "spark",
             statistics=(statistics.confusion(tuple(config.segmentations)), *(_of_scores(config) if scores else ())),
-            roles=config.roles,
+            roles=config.roles | {role: each.alias(role) for each in config.lookups for role in each.roles},
             thresholds=config.thresholds,
             positive=config.positive,
             wanted=_wanted(config),
@@ -52,6 +59,10 @@ class CountSpec:
             areas_by_rows=any(
                 not check.weighted and METRICS[check.metric].statistic(config.task) == SCORES for check in config.checks
             ),
+            id=config.columns.id or (),
+            drops_copies=config.repeats == "drop",
+            lookups=tuple(config.lookups),
+            frames=config.frames,
             cuts=config.cuts,
             places_thresholds=config.places_thresholds,
         )
@@ -66,6 +77,23 @@ class CountSpec:
         """Those of the scores that some statistic counts one by one."""
         counted = any(statistic.name == SCORES for statistic in self.statistics)
         return [role for role in SCORE_OF.values() if counted and role in self.roles]
+
+    @property
+    def selecting(self) -> list[str]:
+        """The columns that the filter and the window read."""
+        return list(dict.fromkeys((*map(self.read_from, self.filter), *([self.window.column] if self.window else ()))))
+
+    @property
+    def describing(self) -> list[str]:
+        """The columns that only say where a row belongs, which may come with its label."""
+        named = [*map(self.read_from, (*self.segment_columns, *self.filter)), self.roles.get("cluster")]
+        own = {*self.id, *(column for role, column in self.roles.items() if role != "cluster")}
+        own |= {self.window.column} if self.window else set()
+        return [name for name in dict.fromkeys(named) if name and name not in own]
+
+    def after_joins(self) -> "CountSpec":
+        """For rows that are selected and joined already."""
+        return replace(self, id=(), lookups=(), frames={}, filter={}, window=None, ruled_out={})
 
     def of_whole_table(self) -> "CountSpec":
         """Only the confusion cells and the scores, and no segments."""
@@ -89,7 +117,9 @@ def _of_scores(config: Config) -> list[Statistic]:
 
 def _wanted(config: Config) -> dict[str, str]:
     wanted: dict[str, str] = {}
-    for role, column in config.roles.items():
+    looked_up = {role for lookup in config.lookups for role in lookup.roles}
+    own = [(role, column) for role, column in config.roles.items() if role not in looked_up]
+    for role, column in [*own, *(("id", column) for column in config.columns.id or ())]:
         place = config.place("baseline") if role.startswith("baseline") else config.place("columns", role)
         wanted.setdefault(column, f"`columns.{role}` names the {role} column" if place == NOWHERE else place)
     grouped = [(column, keys) for columns, keys in config.segmentation_keys().items() for column in columns]

@@ -40,7 +40,9 @@ def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 def _composed(texts: pl.Series) -> pl.Series:
-    """In NFC. A filter spells every row, and normalizing is slow, so the distinct values are tried first."""
+    """In NFC. A filter spells every row, and normalizing is slow, so ASCII and the distinct values are tried first."""
+    if (texts.str.len_bytes() == texts.str.len_chars()).all():
+        return texts
     distinct = texts.unique()
     return texts if distinct.str.normalize("NFC").equals(distinct) else texts.str.normalize("NFC")
 

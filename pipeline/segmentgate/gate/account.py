@@ -11,6 +11,8 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted, quoted_values
 from segmentgate.sources.table import NO_ROWS
 
+_UNUSABLE = {"weight": "null, negative or not finite"}
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -19,6 +21,13 @@ class Rows:
     invalid: int
     unlabeled: int
     counted: int
+    # Only where rows have ids. `repeated` is part of `filtered`, and the others are ids of the second tables.
+    repeated: int | None = None
+    unmatched_labels: int | None = None
+    unmatched_baseline: int | None = None
+
+    def as_dict(self) -> dict[str, int]:
+        return {kind: rows for kind, rows in vars(self).items() if rows is not None}
 
 
 def account(counts: Counts, config: Config, as_of: date) -> Rows:
@@ -31,12 +40,7 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
     if not kept:
         raise InputError(_why_empty(counts, config, as_of))
     if invalid / kept > config.max_invalid:
-        columns = {"baseline": config.roles.get("baseline_score")} | config.roles
-        causes = "; ".join(
-            f"column {quoted([columns.get(part, part)])} is "
-            f"{'null, negative or not finite' if part == 'weight' else 'null, NaN or blank'} in {plural(rows, 'row')}"
-            for part, rows in faults.iter_rows()
-        )
+        causes = "; ".join(f"{_cause(role, config)} in {plural(rows, 'row')}" for role, rows in faults.iter_rows())
         raise InputError(
             f"{invalid:,} of {plural(kept, 'row')} {'is' if invalid == 1 else 'are'} invalid, "
             f"past `max_invalid` ({config.max_invalid:g}): {causes}. "
@@ -44,7 +48,7 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
         )
     if unlabeled / kept > config.max_unlabeled:
         raise InputError(
-            f"column {quoted([config.columns.label])} is null, NaN or blank in {unlabeled:,} of {plural(kept, 'row')}, "
+            f"{_cause('label', config)} in {unlabeled:,} of {plural(kept, 'row')}, "
             f"past `max_unlabeled` ({config.max_unlabeled:g}). "
             "Label those rows, or raise `max_unlabeled` to the share that you accept."
         )
@@ -53,7 +57,15 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
         raise InputError(f"every row {cause}, so there is nothing to judge. Check the input.")
     if config.columns.weight:
         _refuse_extreme_weights(counts, config.columns.weight)
-    return Rows(counts.rows, counts.filtered, invalid, unlabeled, kept - invalid - unlabeled)
+    return Rows(counts.rows, counts.filtered, invalid, unlabeled, kept - invalid - unlabeled, **counts.of_ids)
+
+
+def _cause(role: str, config: Config) -> str:
+    """What is wrong with a row that has no usable value in this role."""
+    column = ({"baseline": config.roles.get("baseline_score")} | config.roles).get(role, role)
+    if any(role in (lookup.name, *lookup.roles) for lookup in config.lookups):
+        return f"the {role} is blank, or its table does not list the id,"
+    return f"column {quoted([column])} is {_UNUSABLE.get(role, 'null, NaN or blank')}"
 
 
 def _refuse_extreme_weights(counts: Counts, column: str) -> None:

@@ -56,9 +56,9 @@ def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> lis
     ]
 
 
-def unread_notices(counted: Counted) -> list[Notice]:
-    """What the input holds besides the files that were counted."""
-    found = [Notice("unread_files", sentence) for sentence in counted.unread]
+def reading_notices(counted: Counted) -> list[Notice]:
+    """What only the reading of rows can show."""
+    found = [Notice(code, sentence) for code, sentence in counted.doubts]
     if skipped := counted.skipped_files:
         message = f"{plural(len(skipped), 'file')} in the input, neither Parquet nor CSV by name, went unread: "
         found.append(Notice("skipped_files", f"{message}{quoted((Path(name).name for name in skipped), most=3)}."))
@@ -101,6 +101,10 @@ def _unchecked_requirements(config: Config) -> Iterator[Notice]:
 
 
 def _own_baseline(config: Config) -> Iterator[Notice]:
+    if config.baseline and config.baseline.input is not None:
+        if set(config.baseline.input) & set(config.input) and config.baseline.column == config.prediction_column:
+            yield Notice("own_baseline", "The model and its baseline are read from the same input. Check `baseline`.")
+        return
     roles, thresholds = config.roles, config.thresholds
     old = roles.get("baseline") or roles.get("baseline_score"), thresholds.get("baseline_score")
     same_answers = old == (roles.get("prediction") or roles.get("score"), thresholds.get("score"))

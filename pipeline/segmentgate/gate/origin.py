@@ -1,7 +1,7 @@
 """Which rows a run counted."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from os.path import commonprefix
 
 from segmentgate.config.model import Config
@@ -19,15 +19,17 @@ class Origin:
     filter: dict[str, list[str | None]]
     # The column, the first day and the last.
     window: tuple[str, str, str] | None
+    # The files of the labels' table and of the baseline's. Many runs may share those.
+    second_inputs: dict[str, list[InputFile]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, run: Run, config: Config, inputs: list[InputFile]) -> "Origin":
+    def of(cls, run: Run, config: Config, inputs: list[InputFile], **second_inputs: list[InputFile]) -> "Origin":
         window = None
         if config.window:
             first, last = config.window.span(run.as_of)
             window = (config.window.column, str(first), str(last))
         kept = {column: list(values) for column, values in config.filter.items()}
-        return cls(run.id, run.started_at, _folded(inputs), kept, window)
+        return cls(run.id, run.started_at, _folded(inputs), kept, window, second_inputs)
 
 
 def _folded(files: list[InputFile]) -> list[InputFile]:

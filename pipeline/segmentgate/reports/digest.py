@@ -86,7 +86,10 @@ def row_account(result: Assessment) -> str:
     rows = result.rows
     others = {"filtered": rows.filtered, "invalid": rows.invalid, "unlabeled": rows.unlabeled}
     parts = [f"{rows.counted:,} counted", *(f"{count:,} {kind}" for kind, count in others.items() if count)]
-    return f"{plural(rows.read, 'row')} read: {', '.join(parts)}."
+    of_ids = [f"{rows.repeated:,} of those filtered repeat an id."] if rows.repeated else []
+    for table, ids in (("labels'", rows.unmatched_labels), ("baseline's", rows.unmatched_baseline)):
+        of_ids += [f"No prediction for {plural(ids, 'id')} of the {table} table."] if ids else []
+    return " ".join([f"{plural(rows.read, 'row')} read: {', '.join(parts)}.", *of_ids])
 
 
 def finding_passages(result: Assessment, most: int) -> list[Passage]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
 from typing import Any
 
 import polars as pl
@@ -13,6 +12,7 @@ from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.fairness import Gap
+from segmentgate.sources.table import InputFile
 from segmentgate.versions import FORMAT_VERSION, VERSION
 
 MAX_ENTRIES = 10_000
@@ -36,10 +36,19 @@ def about_run(result: Assessment) -> Json:
         **run.about(),
         "version": VERSION,
         "inputs": [vars(file) for file in files],
+        **{f"{name}_inputs": [vars(file) for file in own] for name, own in _second_inputs(result).items()},
         "judged_runs": pooled,
         "config": config,
         "config_sha256": sha256(config),
     }
+
+
+def _second_inputs(result: Assessment) -> dict[str, dict[InputFile, None]]:
+    files: dict[str, dict[InputFile, None]] = {}
+    for origin in result.origins:
+        for name, own in origin.second_inputs.items():
+            files.setdefault(name, {}).update(dict.fromkeys(own))
+    return files
 
 
 def report(result: Assessment) -> Json:
@@ -57,7 +66,7 @@ def report(result: Assessment) -> Json:
         "verdict": result.verdict,
         "summary": result.summary,
         "run": about_run(result),
-        "rows": asdict(result.rows),
+        "rows": result.rows.as_dict(),
         "segments": _segments(result, listed if listed.height < present.height else listed.sort("id")),
         "findings": list(_findings((findings if truncated else result.findings).select(result.public_columns))),
         "fairness": _fairness(result),

@@ -37,7 +37,7 @@ def _write(table: pl.DataFrame, result: Assessment, file: BinaryIO, **more: Any)
         "allowed": result.count("inconclusive", allowed=True),
         "doubts": len(result.doubts),
         "run": run.about(),
-        "rows": asdict(result.rows),
+        "rows": result.rows.as_dict(),
     }
     stamped = table.with_columns(run_id=pl.lit(run.id), as_of=pl.lit(run.as_of), format_version=pl.lit(FORMAT_VERSION))
     stamped.write_parquet(

@@ -65,7 +65,17 @@ def memory_table(data: Any, wanted: Wanted) -> Table:
         table = _as_arrow(data)
         located = locate(wanted, table.column_names, [], "the table")
         frame = from_arrow({raw(name): table.column(position) for name, position in located.items()}).lazy()
-    return Table([LazyPiece(frame)], [InputFile(None)])
+    rows = None if isinstance(data, pl.LazyFrame) else frame.select(pl.len()).collect().item()
+    return Table([LazyPiece(frame)], [InputFile(None, rows=rows)])
+
+
+def memory_columns(data: Any) -> list[str]:
+    pandas = sys.modules.get("pandas")
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return data.collect_schema().names()
+    if pandas and isinstance(data, pandas.DataFrame):
+        return [str(name) for name in (*data.columns, *data.index.names) if name is not None]
+    return list(_as_arrow(data).column_names)
 
 
 def _as_arrow(data: Any) -> pa.Table:

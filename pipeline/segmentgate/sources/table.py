@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import polars as pl
 
@@ -39,6 +39,14 @@ class InputFile:
         return (self.fingerprint or "").startswith(SKIPPED)
 
 
+class Provenance(NamedTuple):
+    """Where a column was read, which decides how its text is parsed and how a message names it."""
+
+    column: str
+    place: str
+    separator: str | None
+
+
 @dataclass(frozen=True)
 class Chunk:
     """Rows whose columns are the wanted ones, under their `raw` names."""
@@ -47,6 +55,11 @@ class Chunk:
     rows_by_file: Mapping[str | None, int]
     separator: str | None = None
     raise_for_damage: Callable[[], None] = lambda: None
+    # The columns that came from another table.
+    borrowed: Mapping[str, Provenance] = field(default_factory=dict)
+
+    def provenance(self, name: str) -> Provenance:
+        return self.borrowed.get(name) or Provenance(name, self.place, self.separator)
 
     @property
     def rows(self) -> int:

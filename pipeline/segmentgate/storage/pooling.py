@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from segmentgate.config.fields import loose
@@ -19,6 +20,15 @@ from segmentgate.storage.saved import SavedRun, composed
 
 _MATCH_CONFIG = "Counts cannot be made over: match the config to the run, or run it again."
 
+# Where a second table lies and how it is matched does not change what its counts mean.
+_WHERE = {"input", "id", "max_unmatched"}
+
+
+def _of_labels(key: str, config: Config) -> str | None:
+    value = getattr(config.labels_table, key, None)
+    return value and (loose(value) if key == "latest_by" else class_keys([value])[0])
+
+
 # What a run's counts mean, by the key that sets it.
 _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "task": lambda config: config.task,
@@ -27,8 +37,10 @@ _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "columns.weight": lambda config: config.columns.weight and loose(config.columns.weight),
     "derive": lambda config: {name: item.model_dump(exclude_none=True) for name, item in config.derive.items()},
     "baseline": lambda config: (
-        config.baseline.model_dump(exclude_none=True) if config.baseline and config.paired else None
+        config.baseline.model_dump(exclude_none=True, exclude=_WHERE) if config.baseline and config.paired else None
     ),
+    "repeats": lambda config: config.repeats,
+    **{f"labels.{key}": partial(_of_labels, key) for key in ("present", "absent", "latest_by")},
 }
 
 
@@ -45,7 +57,7 @@ def baseline_counts(config: Config) -> Counts | None:
     saved = SavedRun.open(config.baseline_run)
     earlier, where = saved.config, f"the baseline run {saved.folder}"
     remedy = "Count the baseline again with this config."
-    for key in ("task", "positive", "columns.weight"):
+    for key in (key for key in _MEANINGS if key not in ("score_threshold", "derive", "baseline")):
         _refuse_difference(key, ("this run", _MEANINGS[key](config)), (where, _MEANINGS[key](earlier)), remedy)
     for column in {column for columns in config.segmentations for column in columns if saved.source_of((column,))}:
         mine, theirs = (_MEANINGS["derive"](each).get(column) for each in (config, earlier))
@@ -64,14 +76,14 @@ def inherit(settings: Settings, runs: Sequence[SavedRun]) -> None:
             if key != "baseline":
                 sides = (runs[0].folder, meaning(first)), (run.folder, meaning(run.config))
                 _refuse_difference(key, *sides, "Judge them apart.")
-    inherited = ["task", "positive", "score_threshold", "columns", "derive"]
+    inherited = ["task", "positive", "score_threshold", "columns", "derive", "repeats", "labels"]
     if first.paired and all(_MEANINGS["baseline"](run.config) == _MEANINGS["baseline"](first) for run in runs):
         inherited.append("baseline")
     saved = {key: value for key, value in first.resolved().items() if key in inherited}
     own = {key: value for key, value in settings.values.items() if value is not None}
     _refuse_contradiction(own, runs)
-    for key in ("columns", "derive"):
-        if isinstance(own.get(key), dict):
+    for key in ("columns", "derive", "labels"):
+        if isinstance(own.get(key), dict) and isinstance(saved.get(key), dict):
             own[key] = saved[key] | own[key]
     settings.values = saved | own
 
@@ -120,6 +132,14 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
     for key, meaning in _MEANINGS.items():
         if key != "baseline" or config.paired:
             refuse(key, meaning(config), meaning(run.config))
+    if config.columns.id and not run.config.columns.id:
+        refuse("columns.id", quoted(config.columns.id), None)
+    limits = {lookup.name: lookup.max_unmatched or 0 for lookup in run.config.lookups}
+    for lookup in config.lookups:
+        # The run held its unmatched ids to its own limit, which shows nothing about a lower one.
+        limit, its_limit = lookup.max_unmatched or 0, limits.get(lookup.name, 0)
+        if limit < its_limit and run.metadata["rows"].get(f"unmatched_{lookup.name}"):
+            refuse(f"{lookup.name}.max_unmatched", limit, its_limit)
     for origin in run.origins:
         for column, values in config.filter.items():
             allowed = set(map(composed, values))

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -103,10 +103,14 @@ class SavedRun:
 
     @cached_property
     def origins(self) -> list[Origin]:
-        return [
-            Origin(**origin | {"inputs": [InputFile(**file) for file in origin["inputs"]]})
-            for origin in self.metadata["origins"]
-        ]
+        def files(records: list[dict[str, Any]]) -> list[InputFile]:
+            return [InputFile(**record) for record in records]
+
+        def origin(record: dict[str, Any]) -> Origin:
+            second = {name: files(own) for name, own in record.get("second_inputs", {}).items()}
+            return replace(Origin(**record), inputs=files(record["inputs"]), second_inputs=second)
+
+        return list(map(origin, self.metadata["origins"]))
 
     @property
     def notices(self) -> list[Notice]:
@@ -158,8 +162,9 @@ class SavedRun:
         score_types = frozenset(
             map(tuple, self.metadata.get("score_types", [(role, "") for role in SCORE_OF.values()]))
         )
-        filtered = self.metadata["rows"]["filtered"]
-        counts = Counts(tables, filtered, typed_columns=typed_columns, score_types=score_types)
+        rows = self.metadata["rows"]
+        of_ids = {kind: rows[kind] for kind in rows if kind == "repeated" or kind.startswith("unmatched_")}
+        counts = Counts(tables, rows["filtered"], typed_columns=typed_columns, score_types=score_types, of_ids=of_ids)
         if counts.rows != self.metadata["rows"]["read"]:
             raise InputError(f"the counts in {self.folder} do not add up to the rows that it read. Run it again.")
         return counts

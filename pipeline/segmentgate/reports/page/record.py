@@ -28,10 +28,14 @@ def record(result: Assessment) -> Record:
     about = about_run(result)
     dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
     config = yaml.dump(about["config"], Dumper=dumper, sort_keys=False, allow_unicode=True, default_flow_style=None)
+    own = about["inputs"][:_INPUTS]
+    second = {name: about.get(f"{name}_inputs", []) for name in ("labels", "baseline")}
+    listed = [file | {"table": None} for file in own]
+    listed += [file | {"table": name.title()} for name, files in second.items() for file in files[:_INPUTS]]
     return Record(
         rows=result.rows,
-        inputs=about["inputs"][:_INPUTS],
-        more_inputs=max(len(about["inputs"]) - _INPUTS, 0),
+        inputs=listed,
+        more_inputs=sum(map(len, (about["inputs"], *second.values()))) - len(listed),
         judged_runs=about["judged_runs"],
         config_lines=config[:_CONFIG_CHARACTERS].rstrip().split("\n"),
         config_cut=len(config) > _CONFIG_CHARACTERS,

@@ -1,0 +1,63 @@
+"""A table as the engines take it: in pieces that any machine can read, or as a Spark DataFrame."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from segmentgate.counting.rows import prune
+from segmentgate.counting.spark import OnSpark, is_spark_frame, on_spark, pieces_on_spark, read_with_spark
+from segmentgate.counting.spec import CountSpec
+from segmentgate.errors import InputError
+from segmentgate.sources.inputs import column_names, open_table
+from segmentgate.sources.memory import memory_columns, memory_table
+from segmentgate.sources.table import InputFile, Table
+
+
+@dataclass(frozen=True)
+class Feed:
+    table: Table
+    # Set where Spark does the reading.
+    spark: OnSpark | None = None
+
+    @classmethod
+    def open(cls, spec: CountSpec, data: Any, *, skips: bool = True) -> "Feed":
+        """`data` is a table in memory or in Spark, or None for the spec's source. It `skips` filtered partitions."""
+        data, files = _with_connectors(spec, data)
+        if is_spark_frame(data):
+            return cls(Table(files=files), on_spark(data, spec.wanted))
+        if data is None:
+            pruner = partial(prune, spec if skips else replace(spec, filter={}, window=None))
+            table = open_table(spec.source, spec.wanted, pruner)
+        else:
+            table = memory_table(data, spec.wanted)
+        # A second table in memory is handed to Spark from here.
+        return cls(table, pieces_on_spark(table.pieces) if spec.on_spark and (skips or data is None) else None)
+
+    def inputs(self, rows_by_file: dict[str | None, int]) -> list[InputFile]:
+        """The files with their rows, which must be those that they promised."""
+        found = sum(rows_by_file.values()) + self.table.pruned_rows
+        if self.spark and not self.table.pieces:
+            return [file if file.path else InputFile(None, rows=found) for file in self.table.files]
+        inputs = [
+            replace(file, rows=rows_by_file.get(file.path, 0)) if file.rows is None else file
+            for file in self.table.files
+        ]
+        if (promised := sum(file.rows or 0 for file in inputs)) != found:
+            raise InputError(
+                f"the input promises {promised:,} rows, but {found:,} were found. "
+                "Check that nothing was writing to it, and run again."
+            )
+        return inputs
+
+
+def columns_of(spec: CountSpec, data: Any, expected: Collection[str]) -> list[str]:
+    data, _ = _with_connectors(spec, data)
+    if data is None:
+        return column_names(spec.source, expected)
+    return list(data.columns) if is_spark_frame(data) else memory_columns(data)
+
+
+def _with_connectors(spec: CountSpec, data: Any) -> tuple[Any, list[InputFile]]:
+    found = read_with_spark(spec.source) if data is None and spec.on_spark else None
+    return found or (data, [InputFile(None)])

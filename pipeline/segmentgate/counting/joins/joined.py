@@ -1,0 +1,168 @@
+"""A whole join: open the tables, part them, match each part, and keep the joined rows for the passes that count."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from segmentgate.counting.conventions import settled
+from segmentgate.counting.feeds import Feed, columns_of
+from segmentgate.counting.joins import rules
+from segmentgate.counting.joins.matching import Matcher
+from segmentgate.counting.joins.shares import Share, Store, Tally, packed, unpacked
+from segmentgate.counting.joins.sides import PREDICTIONS, Side, every_id, sides_of
+from segmentgate.counting.spark import OnSpark, shuffled
+from segmentgate.counting.spec import CountSpec
+from segmentgate.errors import InputError
+from segmentgate.sources.table import NO_ROWS, Chunk, InputFile, Table
+
+PART_ROWS = 2_000_000
+# For a table whose rows are not known before they are read.
+_BYTES_A_ROW, _PARTS_OF_UNKNOWN = 20, 16
+
+Feeds = Sequence[tuple[Side, Feed]]
+
+
+@dataclass(frozen=True)
+class Joined:
+    # The kept predictions, each once, with the columns of the second tables.
+    rows: Feed
+    tally: Tally
+    # By table: what was opened, and its files with their rows.
+    tables: dict[str, Table]
+    inputs: dict[str, list[InputFile]]
+    doubts: list[tuple[str, str]]
+
+
+@contextmanager
+def joined(spec: CountSpec, data: Any, progress: Callable[[int, int | None], None]) -> Iterator[Joined]:
+    frames = {PREDICTIONS: data, **spec.frames}
+    sides = sides_of(spec, _columns(spec, frames))
+    feeds = [(side, _opened(side, frames.get(side.name))) for side in sides]
+    progress(0, feeds[0][1].table.rows)
+    matcher = Matcher(sides, spec.drops_copies, spec.roles.get("cluster"))
+    # An id whose prediction is filtered is not unmatched. Those predictions are read only where that can matter.
+    for every in (True,) if any(side.lacks for side in sides) else (False, True):
+        with ExitStack() as stack:
+            more = [(every_id(sides[0]), Feed.open(every_id(sides[0]).spec, data))] if every else []
+            engine = _on_spark if any(feed.spark for _, feed in feeds) else _here
+            rows, tally = engine([*feeds, *more], matcher, stack)
+            if not every and spec.selecting and any(tally.counts[side.name, "unmatched"] for side in sides):
+                continue
+            rules.refuse_bad_ids(tally, sides, spec.drops_copies)
+            read = tally.rows_by_file.items()
+            yield Joined(
+                rows,
+                tally,
+                {side.name: feed.table for side, feed in feeds},
+                {
+                    side.name: feed.inputs({file: rows for (name, file), rows in read if name == side.name})
+                    for side, feed in feeds
+                },
+                list(rules.doubts(tally, sides, bool(spec.window and spec.window.lag_days))),
+            )
+            return
+
+
+def _columns(spec: CountSpec, frames: Mapping[str, Any]) -> dict[str, Sequence[str]]:
+    columns: dict[str, Sequence[str]] = {}
+    for lookup in spec.lookups:
+        if not lookup.source.input and frames.get(lookup.name) is None:
+            flag = "--labels" if lookup.name == "labels" else "--baseline-input"
+            raise InputError(f"`{lookup.name}` names no table. Give its path in `{lookup.name}.input`, or with {flag}.")
+        lends = lookup.name == "labels" and bool(spec.describing)
+        if lends or spec.selecting:
+            with _naming(lookup.name):
+                columns[lookup.name] = columns_of(
+                    replace(spec, source=lookup.source), frames.get(lookup.name), lookup.id
+                )
+        if lends:
+            columns[PREDICTIONS] = columns_of(spec, frames[PREDICTIONS], spec.id)
+    return columns
+
+
+def _opened(side: Side, data: Any) -> Feed:
+    if not side.lookup:
+        return Feed.open(side.spec, data)
+    with _naming(side.name):
+        return Feed.open(side.spec, data, skips=False)
+
+
+@contextmanager
+def _naming(table: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"`{table}.input`: {error}".replace(NO_ROWS[:13], "the table has")) from None
+
+
+def _parts(feeds: Feeds) -> int:
+    def needed(feed: Feed) -> int:
+        rows = feed.table.rows
+        if rows is None and all(file.size for file in feed.table.files):
+            rows = sum(file.size or 0 for file in feed.table.files) // _BYTES_A_ROW
+        elif rows is None and feed.spark:
+            rows = feed.spark.frame.count()
+        return _PARTS_OF_UNKNOWN if rows is None else (rows - feed.table.pruned_rows) // PART_ROWS + 1
+
+    return max(needed(feed) for _, feed in feeds)
+
+
+def _scattered(side: Side, table: Table, parts: int) -> Iterator[tuple[int, Share | Tally]]:
+    for piece in table.pieces:
+        for chunk in piece.chunks():
+            yield from side.scatter(chunk, parts, partial(settled, pieces=table.pieces, spec=side.spec))
+
+
+def _here(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[Feed, Tally]:
+    parts, tally, matched = _parts(feeds), Tally(), stack.enter_context(closing(Store()))
+    with closing(Store()) as store:
+        for side, feed in feeds:
+            for part, item in _scattered(side, feed.table, parts):
+                tally.add(item) if isinstance(item, Tally) else store.put(part, item)
+        rows = 0
+        for part in range(parts):
+            for item in matcher.match(store.shares(part)):
+                if isinstance(item, Tally):
+                    tally.add(item)
+                else:
+                    matched.put(part, item)
+                    rows += item.rows.height
+            del store.parts[part]
+    return Feed(Table([matched], [InputFile(None, rows=rows)])), tally
+
+
+def _on_spark(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[Feed, Tally]:
+    parts = _parts(feeds)
+
+    def scatter(side: Side, chunks: Iterator[Chunk]) -> Iterator[tuple[int, bytes]]:
+        try:
+            yield from ((part, packed(item)) for chunk in chunks for part, item in side.scatter(chunk, parts))
+        except InputError as error:
+            yield 0, packed(Tally(error=error))
+
+    def match(items: Iterator[bytes]) -> Iterator[tuple[bool, bytes]]:
+        return ((isinstance(item, Share), packed(item)) for item in matcher.match(map(unpacked, items)))
+
+    remote = [(feed.spark, partial(scatter, side)) for side, feed in feeds if feed.spark]
+    local = [
+        (part, packed(item))
+        for side, feed in feeds
+        if not feed.spark
+        for part, item in _scattered(side, feed.table, parts)
+    ]
+    frame, tallies = stack.enter_context(shuffled(remote, local, parts, match))
+    tally = Tally()
+    for item in map(unpacked, tallies):
+        assert isinstance(item, Tally)
+        tally.add(item)
+    return Feed(Table(), OnSpark(frame, _chunks_of_shares)), tally
+
+
+def _chunks_of_shares(batches: Iterator[Any]) -> Iterator[Chunk]:
+    for batch in batches:
+        for item in batch["item"]:
+            share = unpacked(item.as_py())
+            assert isinstance(share, Share)
+            yield from share.chunks()

@@ -1,0 +1,183 @@
+"""One part of a join: every row of every table that has one of some ids. A prediction never becomes two."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from segmentgate.counting.joins.ids import example, key_names, shared
+from segmentgate.counting.joins.shares import Share, Tally, stacked
+from segmentgate.counting.joins.sides import EVERY_ID, IN_SCOPE, KEPT, PREDICTIONS, REPORTED, Side
+from segmentgate.counting.values import as_text, class_key, each_distinct
+from segmentgate.sources.table import Provenance, raw
+
+# Marks the ids whose rows in a second table break the rule for repeats.
+_DISPUTED = "disputed"
+# The rows without a label row are one cluster, where the clusters come with the labels.
+_NO_CLUSTER = "(no label)"
+
+
+@dataclass(frozen=True)
+class Matcher:
+    # The predictions come first.
+    sides: Sequence[Side]
+    drops_copies: bool
+    cluster: str | None
+
+    @property
+    def keys(self) -> list[str]:
+        return key_names(self.sides[0].id)
+
+    def match(self, items: Iterable[Share | Tally]) -> list[Share | Tally]:
+        tally, tables = self._sorted(items)
+        own = stacked(tables[PREDICTIONS])
+        ids, every_id = self._ids(own), self._ids(tables[EVERY_ID])
+        if any(tables.values()):
+            types = next(share.rows.select(self.keys).schema for shares in tables.values() for share in shares)
+            ids, every_id = ids.cast(types), every_id.cast(types)
+        if ids.height:
+            tally.examples[PREDICTIONS, "any"] = example(ids)
+        found = {side.name: self._look_up(side, tables[side.name], ids, every_id, tally) for side in self.sides[1:]}
+        kept = self._kept(own, ids, found, tally)
+        borrowed: dict[str, Provenance] = {}
+        lent = []
+        for side in self.sides[1:]:
+            rows = found[side.name]
+            if _DISPUTED in rows:
+                side.note(tally, "disputed", ids.filter(rows[_DISPUTED] & kept))
+            lent += self._lent(side, rows)
+            borrowed |= _provenances(side, tables[side.name])
+        joined, start = [], 0
+        for share in own:
+            size = share.rows.height
+            rows = share.rows.with_columns(column.slice(start, size) for column in lent).drop(self.keys)
+            rows = rows if kept.all() else rows.filter(kept.slice(start, size))
+            joined += [replace(share, rows=rows, borrowed=borrowed)] if rows.height else []
+            start += size
+        return [tally, *joined]
+
+    def _sorted(self, items: Iterable[Share | Tally]) -> tuple[Tally, dict[str, list[Share]]]:
+        """By table. Where any of them has its ids as text, all do."""
+        tally, shares = Tally(), []
+        for item in items:
+            if isinstance(item, Tally):
+                tally.add(item)
+            else:
+                shares.append(item)
+        texts = [name for name in self.keys if any(share.rows[name].dtype == pl.String for share in shares)]
+        tables: dict[str, list[Share]] = {side.name: [] for side in self.sides} | {EVERY_ID: []}
+        for share in shares:
+            rows = share.rows.cast(dict.fromkeys(texts, pl.String)) if texts else share.rows
+            tables[share.table].append(replace(share, rows=rows))
+        return tally, tables
+
+    def _ids(self, shares: list[Share]) -> pl.DataFrame:
+        if not shares:
+            return pl.DataFrame(schema=dict.fromkeys(self.keys, pl.Int64))
+        return pl.concat(share.rows.select(self.keys) for share in shares)
+
+    def _look_up(
+        self, side: Side, shares: list[Share], ids: pl.DataFrame, every_id: pl.DataFrame, tally: Tally
+    ) -> pl.DataFrame:
+        """For each prediction, the table's row or nulls. The ids that no prediction has are tallied."""
+        if not shares:
+            return pl.repeat(None, ids.height, dtype=pl.Boolean, eager=True).to_frame(IN_SCOPE)
+        table = self._one_for_each_id(side, _in_common_types(side, stacked(shares))).rechunk()
+        listed = table.select(self.keys).with_row_index("row")
+        row = ids.join(listed, self.keys, "left", maintain_order="left")["row"]
+        is_met = np.zeros(table.height, bool)
+        is_met[row.drop_nulls().to_numpy()] = True
+        others = table.filter(~is_met).join(every_id, self.keys, "anti")
+        side.note(tally, "unmatched", others.filter(IN_SCOPE).select(self.keys))
+        tally.counts.update(
+            {
+                (side.name, "ids"): table.height,
+                (side.name, "met"): table.height - others.height,
+                (side.name, "joined"): int(is_met.sum()),
+            }
+        )
+        return table.drop(self.keys).select(pl.all().gather(row))
+
+    def _one_for_each_id(self, side: Side, table: pl.DataFrame) -> pl.DataFrame:
+        if (repeated := shared(table.select(self.keys))) is None:
+            return table
+        copies = table.filter(repeated).with_columns(pl.col(IN_SCOPE).any().over(self.keys))
+        if REPORTED in copies:
+            copies = copies.filter(pl.col(REPORTED) == pl.col(REPORTED).max().over(self.keys))
+        may_repeat = side.name == "labels" or self.drops_copies
+        versions = (_as_texts(copies, side).unique() if may_repeat else copies).select(self.keys)
+        disputed = versions.filter(versions.is_duplicated()).unique()
+        first = copies.unique(self.keys).join(disputed.with_columns(**{_DISPUTED: True}), self.keys, "left")
+        return pl.concat([table.filter(~repeated), first], how="diagonal")
+
+    def _kept(self, own: list[Share], ids: pl.DataFrame, found: dict[str, pl.DataFrame], tally: Tally) -> pl.Series:
+        """Those that a filter on the labels' columns keeps, less the copies. A row without a label row is kept."""
+        labels = found.get("labels", pl.DataFrame())
+        kept = labels[KEPT].fill_null(True) if KEPT in labels else pl.repeat(True, ids.height, eager=True)
+        tally.counts[PREDICTIONS, "filtered"] += ids.height - int(kept.sum())
+        if not own or (repeated := shared(ids)) is None:
+            return kept
+        side, repeated = self.sides[0], repeated & kept
+        starts = np.cumsum([0, *(share.rows.height for share in own)])
+        parts = (
+            share.rows.filter(repeated.slice(start, share.rows.height))
+            for share, start in zip(own, starts, strict=False)
+        )
+        copies = pl.concat(_as_texts(rows, side) for rows in parts)
+        is_first = copies.select(pl.struct(self.keys).is_first_distinct()).to_series()
+        side.note(tally, "repeated", copies.filter(~is_first).select(self.keys))
+        versions = copies.unique().select(self.keys)
+        side.note(tally, "disputed", versions.filter(versions.is_duplicated()).unique())
+        return kept.clone().scatter(repeated.arg_true(), is_first)
+
+    def _lent(self, side: Side, found: pl.DataFrame) -> list[pl.Series]:
+        """The columns that a second table adds to the predictions."""
+        assert side.lookup
+        is_listed, label = found[IN_SCOPE].is_not_null(), raw(side.lookup.alias("label"))
+        absent = (raw(alias) for alias in side.carried if raw(alias) not in found)
+        columns = {name: pl.repeat(None, found.height, dtype=pl.String, eager=True) for name in absent}
+        columns |= {raw(alias): found[raw(alias)] for alias in side.carried if raw(alias) in found}
+        if side.lookup.present:
+            columns[label] = _filled(None, is_listed, side.lookup.present, side.lookup.absent)
+        elif side.lookup.absent:
+            columns[label] = _filled(columns[label], is_listed, None, side.lookup.absent)
+        if self.cluster and self.cluster in side.carried and not is_listed.all():
+            columns[raw(self.cluster)] = _filled(columns[raw(self.cluster)], is_listed, None, _NO_CLUSTER)
+        return [column.alias(name) for name, column in columns.items()]
+
+
+def _filled(column: pl.Series | None, is_listed: pl.Series, present: str | None, absent: str | None) -> pl.Series:
+    listed = present if column is None else _texts(column)
+    chosen = pl.when(is_listed).then(pl.lit(listed, pl.String)).otherwise(pl.lit(absent, pl.String))
+    return pl.select(chosen).to_series()
+
+
+def _texts(column: pl.Series) -> pl.Series:
+    return each_distinct(column, lambda value: as_text(value, column.dtype))
+
+
+def _as_texts(rows: pl.DataFrame, side: Side) -> pl.DataFrame:
+    """The ids, and the other columns in the spelling by which two rows agree. Classes agree as they are counted."""
+    texts = {alias: _texts(rows[raw(alias)]) for alias in side.carried}
+    for alias in texts.keys() & side.classes:
+        texts[alias] = each_distinct(texts[alias], class_key)
+    return rows.select(key_names(side.id)).hstack(list(texts.values()))
+
+
+def _in_common_types(side: Side, layouts: list[Share]) -> pl.DataFrame:
+    """A column whose type differs between files becomes text, in which each value keeps its own spelling."""
+    frames = [share.rows for share in layouts]
+    for name in map(raw, side.carried):
+        if any(frame[name].dtype != frames[0][name].dtype for frame in frames):
+            frames = [frame.with_columns(_texts(frame[name])) for frame in frames]
+    return pl.concat(frames)
+
+
+def _provenances(side: Side, shares: list[Share]) -> dict[str, Provenance]:
+    """Text is read by its own file's conventions, where the files share them."""
+    assert side.lookup
+    separators = {share.separator for share in shares}
+    place, separator = shares[0].place if shares else side.name, separators.pop() if len(separators) == 1 else None
+    names = {side.lookup.alias(role): column for role, column in side.lookup.roles.items()} | side.carried
+    return {alias: Provenance(column, place, separator) for alias, column in names.items()}

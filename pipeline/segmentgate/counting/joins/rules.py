@@ -1,0 +1,113 @@
+"""What the tally of a join must show for the run to go on, and what it puts in doubt."""
+
+from collections.abc import Iterator, Sequence
+
+from segmentgate.counting.joins.shares import Tally
+from segmentgate.counting.joins.sides import PREDICTIONS, Side
+from segmentgate.errors import InputError, RowError
+from segmentgate.phrases import plural, quoted
+
+_NAMES = {PREDICTIONS: "the predictions", "labels": "the labels' table", "baseline": "the baseline's table"}
+
+
+def refuse_bad_ids(tally: Tally, sides: Sequence[Side], drops_copies: bool) -> None:
+    if tally.error:
+        raise tally.error
+    for side in sides:
+        for kind, message in _faults(tally, side, drops_copies):
+            if tally.counts[side.name, kind]:
+                shown = tally.examples.get((side.name, kind))
+                raise RowError(message, f"One of them is {shown}.") if shown else InputError(message)
+    for side in sides[1:]:
+        _refuse_unmatched(tally, side)
+
+
+def _faults(tally: Tally, side: Side, drops_copies: bool) -> Iterator[tuple[str, str]]:
+    """Each kind of fault with its message, the most basic first."""
+
+    def some(kind: str, noun: str) -> str:
+        return plural(tally.counts[side.name, kind], noun)
+
+    table, where = _NAMES[side.name], f"{quoted(side.id)} of {_NAMES[side.name]}"
+    yield (
+        "inexact",
+        f"the id {where} is a float, and {some('inexact', 'id')} cannot be exact at that size, so two may have become "
+        "one. Write ids as integers or as text.",
+    )
+    yield "null", f"the id {where} is null or blank in {some('null', 'row')}. Give every row an id."
+    yield "undated", f"`labels.latest_by` has no date in {some('undated', 'row')} of {table}. Give them dates."
+    if side.name == "labels":
+        settles = "at the same time, so `labels.latest_by` cannot settle it. Keep one row of each."
+        remedy = "Keep one row of each, or name in `labels.latest_by` the time by which the latest stands."
+        is_timed = side.lookup and side.lookup.latest_by
+        disagree = f"{table} has rows that disagree for {some('disputed', 'id')}"
+        yield "disputed", f"{disagree} {settles}" if is_timed else f"{disagree}. {remedy}"
+    elif drops_copies:
+        yield (
+            "disputed",
+            f"{some('disputed', 'id')} of {table} {'repeats' if tally.counts[side.name, 'disputed'] == 1 else 'repeat'}"
+            " in rows that disagree, and `repeats: drop` drops only copies. Keep one row of each, or add to "
+            "`columns.id` the column that tells them apart.",
+        )
+    else:
+        kind, noun = ("disputed", "id") if side.lookup else ("repeated", "row")
+        yield (
+            kind,
+            f"the id {where} repeats in {some(kind, noun)}, which would count twice. Set `repeats: drop` if they are "
+            "copies, or add to `columns.id` the column that tells them apart.",
+        )
+
+
+def _refuse_unmatched(tally: Tally, side: Side) -> None:
+    assert side.lookup
+    table, limit = _NAMES[side.name], side.lookup.max_unmatched or 0
+    if not any(rows for (name, _), rows in tally.rows_by_file.items() if name == side.name):
+        raise InputError(f"{table} has no rows. Check that the job before this one wrote them.")
+    unmatched, ids = (tally.counts[side.name, kind] for kind in ("unmatched", "ids"))
+    if not unmatched or (PREDICTIONS, "any") not in tally.examples:
+        return
+    shown = tally.examples[side.name, "unmatched"]
+    if not tally.counts[side.name, "met"]:
+        raise RowError(
+            f"no id of {table} matches a prediction, of {ids:,}, which no `max_unmatched` allows. Check that "
+            f"`{side.name}.id` and `columns.id` name the same id, and spell it alike: 7 is not 007.",
+            f"It has {shown}, and the predictions have {tally.examples[PREDICTIONS, 'any']}.",
+        )
+    if not side.lacks and unmatched / ids > limit:
+        raise RowError(
+            f"{_unmatched(tally, side)}, past `{side.name}.max_unmatched` ({limit:g}). A model looks better without "
+            "its hard rows: score them too, or raise `max_unmatched` to the share that you accept.",
+            f"One of them is {shown}.",
+        )
+
+
+def _unmatched(tally: Tally, side: Side) -> str:
+    unmatched, ids = (tally.counts[side.name, kind] for kind in ("unmatched", "ids"))
+    verb = "has" if unmatched == 1 else "have"
+    return f"{unmatched:,} of {plural(ids, 'id')} in {_NAMES[side.name]} {verb} no prediction"
+
+
+def doubts(tally: Tally, sides: Sequence[Side], waits_for_labels: bool) -> Iterator[tuple[str, str]]:
+    """Each with its code."""
+    for side in sides[1:]:
+        assert side.lookup
+        unmatched = tally.counts[side.name, "unmatched"]
+        share = unmatched and unmatched / (unmatched + tally.counts[side.name, "joined"])
+        if unmatched and side.lacks:
+            yield (
+                "unmatched_ids",
+                f"{_unmatched(tally, side)}. That table lacks {quoted(side.lacks)}, so they may lie outside the filter "
+                "or window, or the model may have left them out. Add the column to it.",
+            )
+        elif share > (side.lookup.max_unmatched or 0):
+            yield (
+                "unmatched_ids",
+                f"{_unmatched(tally, side)}. That is {share:.1%} of those that the filter or window keeps, which is "
+                "past `max_unmatched`. Check that the model scored every row.",
+            )
+        if side.lookup.absent and not waits_for_labels:
+            yield (
+                "unsettled_labels",
+                f"An id that the labels do not list counts as {quoted([side.lookup.absent])}, though its label may yet "
+                "arrive. Judge only rows that are old enough, with `window.lag_days`.",
+            )

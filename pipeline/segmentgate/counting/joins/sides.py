@@ -1,0 +1,176 @@
+"""What each table of a join gives, and how its chunks are parted by id."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from operator import call
+
+import polars as pl
+
+from segmentgate.config.fields import loose
+from segmentgate.config.tables import Lookup
+from segmentgate.counting import statistics
+from segmentgate.counting.columns import CLASS_COLUMNS
+from segmentgate.counting.counter import naming_damage, refuse_other_rows
+from segmentgate.counting.joins.ids import as_key, example, inexact, key_names, part_of
+from segmentgate.counting.joins.shares import Share, Tally
+from segmentgate.counting.rows import MICROSECONDS_A_DAY, RowExpressions
+from segmentgate.counting.spec import CountSpec
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
+from segmentgate.sources.table import Chunk, raw
+
+# The kept predictions, and the ids of all of them.
+PREDICTIONS, EVERY_ID = "predictions", "every id"
+# A second table's own columns: whether the selection holds an id to a prediction, whether the filter keeps the row
+# that it joins, and when the row was reported.
+IN_SCOPE, KEPT, REPORTED = "in scope", "kept", "reported"
+_BATCH_ROWS = 2_000_000
+# Does some work, and may try it again once it has learnt how the table writes its numbers and dates.
+Settle = Callable[[Callable[[], pl.LazyFrame]], pl.LazyFrame]
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    # The columns to read, and the part of the selection that they allow.
+    spec: CountSpec
+    id: tuple[str, ...]
+    # The columns that it hands on: the name under which each is counted, and its name here.
+    carried: dict[str, str] = field(default_factory=dict)
+    # Those of them that have few values, and take less room as codes, and those that hold classes.
+    coded: tuple[str, ...] = ()
+    classes: frozenset[str] = frozenset()
+    lookup: Lookup | None = None
+    # The columns of the filter that only this table has, and those of the whole selection that it lacks.
+    filters: tuple[str, ...] = ()
+    lacks: tuple[str, ...] = ()
+    token: str = field(default_factory=secrets.token_hex)
+
+    def scatter(self, chunk: Chunk, parts: int, settle: Settle = call) -> Iterator[tuple[int, Share | Tally]]:
+        tally, found = Tally(), 0
+        with naming_damage(chunk):
+            read = self._looked_up if self.lookup else self._kept
+            rows = settle(lambda: read(RowExpressions(self.spec, chunk), tally))
+            found += tally.counts[self.name, "filtered"]
+            for batch in rows.collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False):
+                found += batch.height
+                keyed = self._keyed(batch, tally)
+                number = part_of(keyed.select(key_names(self.id)), parts).alias("part")
+                by_part = keyed.with_columns(number).partition_by("part", include_key=False, as_dict=True)
+                for (part,), own in by_part.items():
+                    yield part, Share(self.name, own, chunk.place, chunk.separator)
+        refuse_other_rows(chunk, found)
+        tally.rows_by_file.update({(self.name, file): rows for file, rows in chunk.rows_by_file.items()})
+        yield 0, tally
+
+    def _columns(self, expressions: RowExpressions) -> dict[str, pl.Expr]:
+        columns = {key: expressions.column(name)[0] for key, name in zip(key_names(self.id), self.id, strict=True)}
+        for alias, name in self.carried.items():
+            column, dtype = expressions.column(name)
+            codes = pl.Categorical(pl.Categories(f"{self.token} {alias}"))
+            columns[raw(alias)] = column.cast(codes) if alias in self.coded and dtype == pl.String else column
+        return columns
+
+    def _kept(self, expressions: RowExpressions, tally: Tally) -> pl.LazyFrame:
+        kept, values = expressions.selection()
+        tally.counts[self.name, "filtered"], tally.kept_values = expressions.account(values)
+        tally.typed_columns = expressions.typed_columns
+        return expressions.chunk.frame.filter(kept).select(**self._columns(expressions))
+
+    def _looked_up(self, expressions: RowExpressions, tally: Tally) -> pl.LazyFrame:
+        """No row is left out: a window never removes the label of a kept prediction."""
+        columns, chunk = self._columns(expressions), expressions.chunk
+        columns[IN_SCOPE] = RowExpressions(self.spec, chunk).selection(partial=True)[0]
+        if self.filters:
+            own = replace(self.spec, filter={name: self.spec.filter[name] for name in self.filters}, window=None)
+            filtering = RowExpressions(own, chunk)
+            columns[KEPT], values = filtering.selection()
+            tally.kept_values, tally.typed_columns = filtering.account(values)[1], filtering.typed_columns
+        if self.lookup and self.lookup.latest_by:
+            columns[REPORTED] = expressions.moments(self.lookup.latest_by)
+        return chunk.frame.select(**columns)
+
+    def _keyed(self, batch: pl.DataFrame, tally: Tally) -> pl.DataFrame:
+        """With its ids as keys, and without the rows that have none or are not known yet."""
+        names = key_names(self.id)
+        for name in names:
+            self.note(tally, "inexact", inexact(batch[name]).to_frame())
+        if REPORTED in batch:
+            self.note(tally, "undated", batch.filter(pl.col(REPORTED).is_null()).select(names))
+            tomorrow = (pl.lit(self.spec.as_of).cast(pl.Int64) + 1) * MICROSECONDS_A_DAY
+            batch = batch.filter(pl.col(REPORTED) < tomorrow)
+        keyed = batch.with_columns(as_key(batch[name]) for name in names)
+        if not any(keyed[name].has_nulls() for name in names):
+            return keyed
+        nameless = pl.any_horizontal(pl.col(names).is_null()) & (pl.col(IN_SCOPE) if self.lookup else True)
+        tally.counts[self.name, "null"] += keyed.select(nameless.sum()).item()
+        return keyed.drop_nulls(names)
+
+    def note(self, tally: Tally, kind: str, ids: pl.DataFrame) -> None:
+        if ids.height:
+            tally.counts[self.name, kind] += ids.height
+            tally.examples.setdefault((self.name, kind), example(ids))
+
+
+def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
+    """The predictions, and then each second table. `columns` lists those of each table, where they matter."""
+    has = {table: set(map(loose, names)) for table, names in columns.items()}
+    borrowed = [
+        name for name in spec.describing if loose(name) in has.get("labels", ()) and loose(name) not in has[PREDICTIONS]
+    ]
+    own = {name: place for name, place in spec.wanted.items() if name not in borrowed}
+    used = {*spec.roles.values(), *map(spec.read_from, spec.segment_columns)}
+    coded = tuple(name for name in spec.segment_columns if name not in spec.derive)
+    carried = {name: name for name in own if name in used}
+    sides = [Side(PREDICTIONS, _reading(spec, own), spec.id, carried, coded, _classes(spec))]
+    for lookup in spec.lookups:
+        lent = borrowed if lookup.name == "labels" else []
+        sides.append(_second_side(spec, lookup, has.get(lookup.name, set()), lent, coded))
+    return sides
+
+
+def every_id(predictions: Side) -> Side:
+    wanted = {name: predictions.spec.wanted[name] for name in predictions.id}
+    return Side(EVERY_ID, replace(predictions.spec, wanted=wanted, filter={}, window=None), predictions.id)
+
+
+def _second_side(spec: CountSpec, lookup: Lookup, has: set[str], lent: list[str], coded: tuple[str, ...]) -> Side:
+    if lent and lookup.absent:
+        raise InputError(
+            f"column {quoted(lent[:1])} ({spec.wanted[lent[0]]}) is only in the labels' table. With `labels.absent`, "
+            "only the ids listed would have it, so the label would decide the segment. Add it to the predictions."
+        )
+    roles = {} if lookup.present else lookup.roles
+    carried = {lookup.alias(role): column for role, column in roles.items()} | {name: name for name in lent}
+    wanted = dict.fromkeys(lookup.id, f"`{lookup.name}.id` names its id")
+    wanted |= {
+        column: f"`{lookup.name}.{'score' if 'score' in role else 'column'}` names it" for role, column in roles.items()
+    }
+    wanted |= {name: spec.wanted[name] for name in (*lent, *spec.selecting) if loose(name) in has}
+    wanted |= {lookup.latest_by: "`labels.latest_by` names it"} if lookup.latest_by else {}
+    reading = replace(_reading(spec, wanted), source=lookup.source)
+    filters = tuple(name for name in spec.filter if spec.read_from(name) in lent)
+    lacks = tuple(name for name in spec.selecting if loose(name) not in has)
+    if lacks and lookup.max_unmatched is not None:
+        raise InputError(
+            f"`{lookup.name}.max_unmatched` cannot be held: that table lacks {quoted(lacks)}, so there is no telling "
+            "which of its ids the filter or window wants. Add the column to it, or remove `max_unmatched`."
+        )
+    return Side(lookup.name, reading, lookup.id, carried, coded, _classes(spec), lookup, filters, lacks)
+
+
+def _classes(spec: CountSpec) -> frozenset[str]:
+    return frozenset(column for role, column in spec.roles.items() if role in CLASS_COLUMNS)
+
+
+def _reading(spec: CountSpec, wanted: dict[str, str]) -> CountSpec:
+    """A spec that counts nothing, and selects by those of its columns that it reads."""
+    return replace(
+        spec.after_joins(),
+        statistics=(statistics.confusion(((),)),),
+        roles={},
+        wanted=wanted,
+        filter={name: values for name, values in spec.filter.items() if spec.read_from(name) in wanted},
+        window=spec.window if spec.window and spec.window.column in wanted else None,
+    )

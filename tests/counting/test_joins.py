@@ -1,0 +1,257 @@
+import errno
+import re
+import tempfile
+from datetime import date, datetime
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from segmentgate import InputError
+from segmentgate.counting.joins import joined, shares
+from tests.counting.test_counter import counts_of
+from tests.support import ROOT, gate, outcomes, value
+
+ID = {"columns": {"id": "id"}}
+MODEL = pl.DataFrame({"id": [11, 12, 13, 14], "prediction": [1, 1, 0, 0]})
+TRUTH = pl.DataFrame({"id": [14, 13, 12, 11], "label": [0, 1, 0, 1]})
+MARCH = {"column": "day", "days": 1}
+
+
+def with_labels(labels, model=MODEL, as_of=None, config=None, **keys):
+    return gate(model, as_of, labels={"input": pl.DataFrame(labels)} | keys, **ID | (config or {}))
+
+
+def rows(result):
+    return result._assessment.rows
+
+
+def doubts(result):
+    return {notice.code for notice in result._assessment.doubts}
+
+
+ROW = st.tuples(
+    st.sampled_from(["a", "b", None]),
+    st.sampled_from([0, 1, None]),
+    st.sampled_from([0.2, 0.7, None]),
+    st.sampled_from([0.1, 0.9, None]),
+    st.integers(1, 2),
+)
+
+
+@settings(max_examples=25)
+@given(
+    st.lists(ROW, min_size=1, max_size=12),
+    st.lists(st.sampled_from([pl.Int32, pl.Float64, pl.String]), min_size=3, max_size=3),
+    st.booleans(),
+)
+def test_a_joined_run_equals_a_run_on_the_joined_table(listed, types, spills):
+    schema = {"g": pl.String, "label": pl.Int8, "score": pl.Float32, "old": pl.Float32, "copies": pl.Int8}
+    table = pl.DataFrame([("a", 1, 0.7, 0.9, 1), *listed], schema, orient="row").with_row_index("id")
+    table = table.with_columns(g=pl.when(pl.col("label").is_not_null()).then("g"))
+    same = {"segments": ["g"], "score_threshold": 0.7}
+    expected = counts_of(table, columns={"score": "score"}, baseline={"score": "old", "score_threshold": 0.7}, **same)
+    copied = table.select(pl.all().repeat_by("copies").explode())
+    parts = [
+        copied.select("id", "score"),
+        copied.drop_nulls("label").select("id", "label", "g").reverse(),
+        copied.drop_nulls("old").select("id", score="old"),
+    ]
+    model, labels, champion = (part.cast({"id": dtype}) for part, dtype in zip(parts, types, strict=True))
+    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
+        patch.setattr(joined, "PART_ROWS", 8)
+        patch.setattr(shares, "MEMORY_BYTES", 0 if spills else 10**9)
+        labels.write_csv(f"{folder}/labels.csv")
+        labels.write_parquet(f"{folder}/labels.parquet")
+        champion.write_parquet(f"{folder}/champion.parquet")
+        found = counts_of(
+            model,
+            columns={"score": "score", "id": "id"},
+            repeats="drop",
+            labels=f"{folder}/labels.{'csv' if types[1] == pl.String else 'parquet'}",
+            baseline={"input": f"{folder}/champion.parquet"},
+            **same,
+        )
+    assert (found.filtered, found.of_ids["repeated"]) == (copied.height - table.height,) * 2
+    for name, tables in expected.tables.items():
+        for columns, frame in tables.items():
+            assert_frame_equal(found.tables[name][columns], frame, check_row_order=False)
+
+
+@pytest.mark.parametrize(
+    ("model", "labels", "phrase", "shown"),
+    [
+        (MODEL, {"id": ["011", "012"], "label": 1}, "no id of the labels' table matches", '"01'),
+        (MODEL, TRUTH.vstack(pl.DataFrame({"id": 99, "label": 1})), "1 of 5 ids .* no prediction", '"99"'),
+        (MODEL, TRUTH.vstack(pl.DataFrame({"id": 11, "label": 0})), "disagree for 1 id", '"11"'),
+        (MODEL.vstack(MODEL[:1]), TRUTH, "repeats in 1 row", '"11"'),
+        (MODEL.with_columns(pl.col("id") + 2.0**53), TRUTH, "float, and 4 ids", '"9007'),
+        (MODEL.with_columns(id=pl.Series(["11", " ", None, "14"])), TRUTH, "null or blank in 2 rows", ""),
+        (MODEL, TRUTH.vstack(TRUTH.clear(1)), "labels' table is null or blank in 1 row", ""),
+        (MODEL, TRUTH.clear(), "has no rows", ""),
+        (MODEL, TRUTH[1:], "does not list the id, in 1 of 4 rows", ""),
+    ],
+)
+def test_bad_ids_are_refused_with_an_example_that_is_not_stored(project, model, labels, phrase, shown):
+    pl.DataFrame(labels).write_parquet("labels.parquet")
+    project.configure(model, history="history")
+    outcome = project.command("run", "--id", "id", "--labels", "labels.parquet").expect(2, shown)
+    assert re.search(phrase, outcome.stderr)
+    stored = [path.read_text() for path in project.folder.rglob("report.json")]
+    assert len(stored) == 2
+    assert not any(shown and shown.strip('"') in text.partition('"run"')[0] for text in stored)
+
+
+def test_ids_of_several_columns_and_files_of_several_types(project):
+    model = pl.DataFrame({"shop": ["a", "a", "ab", "b"], "order": ["1", "b1", "1", "1"], "prediction": [1, 1, 0, 0]})
+    pl.DataFrame({"s": ["a", "ab"], "o": [1, 1], "label": [True, True]}).write_parquet("1.parquet")
+    Path("2.csv").write_text("s;o;label\nb;1;0\na;b1;0\na;1;1\n")
+    labels = {"input": ["1.parquet", "2.csv"], "id": ["s", "o"]}
+    result = gate(model, columns={"id": ["shop", "order"]}, labels=labels)
+    assert (value(result, "recall"), value(result, "precision"), rows(result).counted) == (0.5, 0.5, 4)
+
+
+def test_copies_must_agree_only_in_the_columns_used():
+    table = pl.DataFrame({"id": [1, 1, 2], "label": ["true", "1", "1"], "prediction": [1, 1, 0], "g": list("abb")})
+    assert value(gate(table, repeats="drop", **ID), "recall") == 0.5
+    with pytest.raises(InputError, match="disagree"):
+        gate(table, repeats="drop", segments=["g"], **ID)
+    assert rows(gate(table, filter={"g": "b"}, **ID)).repeated == 0
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_the_latest_label_known_on_the_day_stands(as_text):
+    times = [datetime(2026, 3, 1), datetime(2026, 3, 2, 9), datetime(2026, 3, 2, 23), datetime(2026, 3, 3)]
+    labels = pl.DataFrame({"id": [11, 11, 11, 99], "label": [1, 0, 1, 1], "at": times})
+    labels = labels.cast({"at": pl.String}) if as_text else labels
+    keys = {"latest_by": "at", "absent": 0}
+    assert value(with_labels(labels, as_of="2026-03-02", **keys), "precision") == 0.5
+    assert value(with_labels(labels[:2], as_of="2026-03-02", **keys), "precision") == 0
+    with pytest.raises(InputError, match="at the same time"):
+        with_labels(labels[1:3].with_columns(pl.col("at").first()), as_of="2026-03-02", **keys)
+
+
+def test_a_filter_on_the_labels_columns_keeps_the_rows_without_a_label():
+    labels = TRUTH[1:].with_columns(site=pl.Series(["x", "y", "x"]))
+    found = rows(with_labels(labels, config={"filter": {"site": "x"}, "max_unlabeled": 1}))
+    assert (found.counted, found.unlabeled, found.filtered) == (2, 1, 1)
+    with pytest.raises(InputError, match="label would decide the segment"):
+        with_labels(labels, config={"segments": ["site"]}, absent=0)
+
+
+class TestWindow:
+    model = MODEL.with_columns(day=pl.Series([date(2026, 3, day) for day in (2, 2, 2, 1)]))
+
+    def run(self, labels, **keys):
+        return with_labels(labels, self.model, "2026-03-02", {"window": MARCH}, **keys)
+
+    def dated(self, *extra):
+        """Every label came on a later day."""
+        more = pl.DataFrame([(99 + at, 1, day) for at, day in enumerate(extra)], ["id", "label", "day"], orient="row")
+        return pl.concat([TRUTH.with_columns(day=date(2026, 3, 20)), more], how="vertical_relaxed")
+
+    def test_only_ids_inside_it_need_a_prediction(self):
+        assert rows(self.run(self.dated(date(2026, 2, 1)))).unmatched_labels == 0
+        with pytest.raises(InputError, match="1 of 5 ids"):
+            self.run(self.dated(date(2026, 3, 2)))
+
+    def test_older_ids_do_not_hide_those_left_out_tonight(self):
+        labels = self.dated(date(2026, 3, 2), *[date(2026, 2, 1)] * 20)
+        assert doubts(self.run(labels, max_unmatched=0.1)) == {"unmatched_ids"}
+        assert doubts(self.run(labels, max_unmatched=0.25)) == set()
+
+    def test_labels_without_dates_leave_a_doubt_only_for_ids_that_no_row_has(self):
+        assert doubts(self.run(TRUTH)) == set()
+        assert doubts(self.run(self.dated(date(2026, 2, 1)).drop("day"))) == {"unmatched_ids"}
+        with pytest.raises(InputError, match="max_unmatched` cannot be held"):
+            self.run(TRUTH, max_unmatched=0)
+
+    def test_a_prediction_in_a_skipped_partition_is_still_one(self, project):
+        self.model.write_parquet("days", partition_by="day")
+        labels = {"input": TRUTH.with_columns(day=date(2026, 3, 2))}
+        found = rows(gate("days", "2026-03-02", window=MARCH, labels=labels, **ID))
+        assert (found.read, found.filtered, found.unmatched_labels) == (4, 1, 0)
+
+
+def test_a_champion_must_answer_each_row_once():
+    table = MODEL.join(TRUTH, "id")
+    with pytest.raises(InputError, match=r"baseline is blank, or its table does not list the id, in 1 row"):
+        gate(table, baseline={"input": MODEL[1:]}, **ID)
+    with pytest.raises(InputError, match="baseline's table repeats in 1 id"):
+        gate(table, baseline={"input": MODEL.vstack(MODEL[:1])}, **ID)
+    assert "own_baseline" not in [
+        each.code for each in gate(table, baseline={"input": MODEL}, **ID)._assessment.notices
+    ]
+
+
+def test_judge_adds_up_the_days_and_refuses_other_meanings(project):
+    TRUTH.filter(label=1).write_parquet("frauds.parquet")
+    for day, absent in (("a", 0), ("b", 0), ("c", None)):
+        model = MODEL.vstack(MODEL[:1]).with_columns(day=pl.lit(day))
+        model.write_parquet(f"{day}.parquet")
+        labels = {"input": "frauds.parquet", "present": 1, "absent": absent}
+        project.configure(input=f"{day}.parquet", labels=labels, repeats="drop", max_unlabeled=1, **ID)
+        project.command("run", "-o", day).expect(0)
+    Path("config.yaml").unlink()
+    project.command("judge", "a", "b", "--min", "recall=0.5").expect(0)
+    report = project.json()
+    assert [report["rows"][kind] for kind in ("read", "repeated", "counted")] == [10, 2, 8]
+    assert "unsettled_labels" in [notice["code"] for notice in report["notices"]]
+    assert [Path(file["path"]).name for file in report["run"]["labels_inputs"]] == ["frauds.parquet"]
+    project.command("judge", "a", "c", "--min", "recall=0.5").expect(2, "labels.absent")
+
+
+def test_tune_moves_only_the_models_threshold_and_discover_sees_the_labels_columns(project):
+    table = outcomes(tp=300, fn=100, tn=400).with_row_index("id").with_columns(s=pl.col("prediction") * 0.8)
+    table.select("id", "label", site=pl.col("id").is_between(280, 400).cast(pl.String)).write_parquet("labels.parquet")
+    table.select("id", "s").write_parquet("champion.parquet")
+    checks = [{"metric": "recall", "against": "baseline", "min_difference": 0}, {"metric": "fpr", "max": 0.1}]
+    columns = {"id": "id", "score": "s"}
+    project.configure(
+        table.select("id", "s"), columns=columns, score_threshold=0.5, labels="labels.parquet", checks=checks
+    )
+    project.command("tune", "--baseline-input", "champion.parquet").expect(0)
+    assert project.json("reports/tune.json")["recommended"] == 0.8
+    project.configure(table.select("id", "s"), columns=columns, score_threshold=0.5, labels="labels.parquet")
+    assert "site=true" in project.command("discover").expect(0).stdout
+
+
+def test_a_full_disk_is_a_fault_and_leaves_nothing(project, monkeypatch):
+    def full(**options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shares, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(tempfile, "TemporaryFile", full)
+    project.configure(MODEL.join(TRUTH, "id"), **ID).command("run").expect(4, "disk space")
+
+
+def test_the_temporary_file_has_no_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(shares, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    store = shares.Store()
+    store.put(0, shares.Share("labels", TRUTH, "here", None))
+    assert not list(tmp_path.iterdir())
+    assert next(store.shares(0)).rows.equals(TRUTH)
+    store.close()
+
+
+@pytest.mark.parametrize("job", ["delayed labels", "champion against challenger"])
+def test_the_manuals_jobs(project, job):
+    rng = np.random.default_rng(0)
+    table = outcomes(tp=800, fn=200, fp=50, tn=950, day=date(2026, 3, 1)).with_row_index("transaction_id")
+    table = table.with_columns(
+        pl.col("day") - pl.duration(days=pl.int_range(2000) % 7), country=rng.choice(["BR", "DE"], 2000)
+    )
+    table.drop("label").write_parquet("predictions.parquet")
+    table.filter(label=1).select(txn="transaction_id").write_csv("chargebacks.csv")
+    table.write_parquet("challenger.parquet")
+    table.reverse().select("transaction_id", "prediction").write_parquet("champion.parquet")
+    project.write(
+        "config.yaml", re.search(rf"# job: {job}\n(.*?)```", (ROOT / "docs/joins.md").read_text(), re.DOTALL)[1]
+    )
+    project.command("run", "--as-of", "2026-03-31").expect(0)
+    assert project.json()["segments"][0]["counts"] == {"tn": 950, "fp": 50, "fn": 200, "tp": 800}
