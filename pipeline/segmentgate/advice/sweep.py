@@ -58,7 +58,8 @@ def sweep(measured: Measurements, earlier: Counts | None, thresholds: int, as_of
     margin = pl.min_horizontal(pl.col("gx_low") - pl.col("gx_min"), pl.col("gx_max") - pl.col("gx_high"))
     room = pl.when(pl.col("blocking") & (blocks | pl.col("at_stake"))).then(margin)
     tightest = pl.when(blocks).then(room.fill_null(-1).clip(upper_bound=0) - 1).otherwise(room).arg_min()
-    judged = pl.when((pl.col("status") != "inconclusive") | (pl.col("reason") == "uncertain")).then("value")
+    decides = pl.col("blocking") | ~pl.col("blocking").any()
+    judged = pl.when(decides, (pl.col("status") != "inconclusive") | (pl.col("reason") == "uncertain")).then("value")
     summaries, size = [], max(_BLOCK_SEGMENTS // segments, 1)
     for start in range(0, thresholds, size):
         in_trials = _each_in_trials(by_check, start, min(size, thresholds - start))

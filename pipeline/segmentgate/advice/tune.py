@@ -176,7 +176,10 @@ def _best(trials: pl.DataFrame) -> Row:
             [pl.col("cost").round_sig_figs(DECIMALS), -pl.col("room").round(DECIMALS), pl.col("unjudged")],
         )
     else:
-        ranked, merits = trials, [pl.col("shortfall").fill_null(0), pl.col("blockers")]
+        ranked, merits = (
+            trials,
+            [pl.col("verdict") == "not_gated", pl.col("shortfall").fill_null(0), pl.col("blockers")],
+        )
     for merit in merits:
         ranked = ranked.filter(merit.eq_missing(merit.min()))
     return ranked.row((ranked.height - 1) // 2, named=True)

@@ -108,9 +108,17 @@ class Bounds(Section):
         return getattr(self, lower), getattr(self, upper)
 
 
+def _only_softer(value: Any) -> Any:
+    if str(value).strip().lower() == "error":
+        raise ValueError("an override can only set `warning`. To block on a segment, give it a check with `only`.")
+    return value
+
+
 class Override(Bounds):
     where: Segment
     """Segments that have these values, crossed ones too."""
+    severity: Annotated[Literal["warning"], one_of("warning"), BeforeValidator(_only_softer)] | None = None
+    """With `warning`, their findings are judged and shown, and do not block."""
     reason: Text | None = None
     """Why the exception is made; the reports show it."""
     until: Date | None = None
@@ -177,7 +185,7 @@ class Check(Bounds):
     evidence: Evidence | None = None
     """Merged over the top-level `evidence`."""
     overrides: tuple[Override, ...] = ()
-    """Other bounds for some segments; the first that matches applies."""
+    """Other bounds, or only a warning, for some segments; the first that matches applies."""
 
     @property
     def kind(self) -> str:
@@ -212,6 +220,11 @@ class Check(Bounds):
             return self.name or f"{lower} <= {self.subject} <= {upper}"
         return self.name or (f"{self.subject} >= {lower}" if lower else f"{self.subject} <= {upper}")
 
+    @property
+    def softening(self) -> list[int]:
+        """The numbers of the overrides that turn an error into a warning."""
+        return [index for index, item in enumerate(self.overrides) if item.severity and self.severity == "error"]
+
     def bounds(self, override: Override | None = None) -> tuple[float | None, float | None]:
         lower, upper = self.pair(self.kind)
         new_lower, new_upper = override.pair(self.kind) if override else (None, None)
@@ -241,9 +254,10 @@ class Check(Bounds):
             raise ValueError(f"{self.metric} can be negative, so its ratio means nothing. Bound the difference.")
         self._check_range(None)
         for index, override in enumerate(self.overrides):
-            if override.kinds != [self.kind]:
+            if override.kinds != [self.kind] and (override.kinds or not override.severity):
                 keys = "` or `".join(_BOUND_KEYS[self.kind])
-                raise KeyMistakeError(f"an override of this check needs `{keys}`, and no other.", "overrides", index)
+                remedy = "and no other" if override.kinds else "or `severity: warning`"
+                raise KeyMistakeError(f"an override of this check needs `{keys}`, {remedy}.", "overrides", index)
             self._check_range(override, "overrides", index)
         return self
 

@@ -126,6 +126,7 @@ def assess(
     rows = account(counts, config, run.as_of)
     measured = Measurements.of(counts, config, earlier)
     drafts = _drafts(views(measured, earlier), run.as_of)
+    _refuse_only_warnings(drafts, config)
     metrics, judge = measured.table(), GxJudge()
     found = with_acceptance([*table_doubts(measured), *notices(measured, drafts, run.as_of), *remarks], config)
     if drafts:
@@ -151,6 +152,15 @@ def assess(
         gx_suite=judge.suite,
         gx_validation=judge.validation,
     )
+
+
+def _refuse_only_warnings(drafts: Sequence[Draft], config: Config) -> None:
+    softened = [number for number, check in enumerate(config.checks) if check.softening]
+    if softened and not any(draft.findings["blocking"].any() for draft in drafts):
+        raise InputError(
+            f"{config.place('checks', softened[0], 'overrides')}: overrides with `severity: warning` leave no finding "
+            "that can block, so nothing would be verified. Narrow their `where`, or add a check of severity error."
+        )
 
 
 def _drafts(by_check: Sequence[Measurements], as_of: date) -> list[Draft]:

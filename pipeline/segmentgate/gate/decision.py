@@ -13,6 +13,8 @@ from segmentgate.metrics.measurements import defined
 from segmentgate.phrases import printable, quoted
 
 NOT_COVERED = -1
+# The findings of check n that an override makes warnings are selected by this number minus n.
+_SOFTENED = -2
 # So many cases do not all fail to turn up by chance.
 EXPECTED_SUPPORT = 20
 
@@ -110,7 +112,10 @@ def _beyond_bounds(low: pl.Expr, high: pl.Expr) -> pl.Expr:
 def _with_doubts(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
     """Say which findings are let through, and which of those should not be."""
     reason = pl.col("reason")
-    allowed = reason.is_in(list(draft.evidence.allow)).fill_null(False) & reason.is_null().any().over("whole")
+    # Gaps are allowed beside something that was judged, and a mere warning does not vouch for those that block.
+    any_judged = (reason.is_null() & pl.col("blocking")).any().over("whole")
+    any_judged |= ~pl.col("blocking") & reason.is_null().any().over("whole")
+    allowed = reason.is_in(list(draft.evidence.allow)).fill_null(False) & any_judged
     findings = draft.findings.with_columns(allowed=allowed)
     let_through = pl.col("allowed") & pl.col("blocking")
     proven = let_through & (reason == "low_support") & _beyond_bounds(pl.col("low"), pl.col("high"))
@@ -131,7 +136,10 @@ def _with_doubts(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFra
 
 def _prepared(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
     evidence, judged = draft.evidence, pl.col("reason").is_null()
-    sharing = _sharing(draft, totals, draft.check.severity)
+    sharing, selector = _sharing(draft, totals, draft.check.severity), pl.col("number")
+    if draft.check.softening:
+        sharing = pl.Series(np.where(draft.findings["blocking"], sharing, _sharing(draft, totals, "warning")))
+        selector = pl.when("blocking").then(selector).otherwise(_SOFTENED - selector)
     low = high = adjusted_low = adjusted_high = pl.col("value")
     if evidence.decide_by == "interval":
         low, high = pl.col("low"), pl.col("high")
@@ -144,7 +152,7 @@ def _prepared(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
         **{f"gx_{name}": column.round(DECIMALS) for name, column in compared.items()},
         **{f"gx_{bound}": pl.col(bound).round(DECIMALS) for bound in ("min", "max")},
         **{
-            f"gx_{bound}_check": pl.when(judged, pl.col(bound).is_not_null()).then("number").otherwise(NOT_COVERED)
+            f"gx_{bound}_check": pl.when(judged, pl.col(bound).is_not_null()).then(selector).otherwise(NOT_COVERED)
             for bound in ("min", "max")
         },
         gx_unjudged=(~judged & ~pl.col("allowed") & pl.col("blocking")).cast(pl.Float64),
@@ -153,8 +161,16 @@ def _prepared(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
 
 
 def _assertions(number: int, draft: Draft, table: pl.DataFrame) -> list[Assertion]:
-    check, evidence, blocking = draft.check, draft.evidence, draft.check.severity == "error"
-    title = f"{printable(check.title)}: in each segment judged,"
+    assertions = _of_bounds(number, draft, table, "each segment judged", blocking=draft.check.severity == "error")
+    if draft.check.softening:
+        who = "each segment where an override makes it a warning"
+        assertions += _of_bounds(_SOFTENED - number, draft, table, who, blocking=False)
+    return assertions
+
+
+def _of_bounds(number: int, draft: Draft, table: pl.DataFrame, who: str, *, blocking: bool) -> list[Assertion]:
+    check, evidence = draft.check, draft.evidence
+    title = f"{printable(check.title)}: in {who},"
     assertions = []
     for bound, words, passes, proof in (
         ("min", "at least its minimum", ("gx_low", "gx_min"), ("gx_proof_high", "gx_min")),

@@ -70,11 +70,13 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
         "undefined": pl.col("value").is_null(),
         "low_support": pl.min_horizontal("support", "reference_support") < evidence.min_support,
     }
+    # An override excuses what was measured, never rows that are absent or unusable.
+    softened = pl.col("override_number").is_in(check.softening).fill_null(False) & ~missing & ~reasons["invalid_rows"]
     findings = findings.with_columns(
         *(pl.when(~missing).then(name) for name in unmeasured),
         number=number,
         class_number="class",
-        blocking=check.severity == "error",
+        blocking=~softened.fill_null(False) if check.softening else check.severity == "error",
         reason=pl.coalesce(pl.when(applies).then(pl.lit(reason, REASON)) for reason, applies in reasons.items()),
     )
     thresholds = measured.thresholds if isinstance(measured, AtThreshold) else None

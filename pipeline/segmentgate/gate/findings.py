@@ -96,7 +96,7 @@ def _public(findings: pl.LazyFrame, check: Check, sentence: pl.Expr) -> pl.LazyF
         check=pl.lit(check.title),
         metric=pl.lit(check.metric),
         segmentation="segmentation_name",
-        severity=pl.lit(check.severity),
+        severity=pl.when("blocking").then(pl.lit("error")).otherwise(pl.lit("warning")),
         override=pl.lit(overrides).gather("override_number") if check.overrides else pl.lit(None, OVERRIDE),
         comparison=comparison if check.against else pl.lit(None, COMPARISON),
         message=sentence,

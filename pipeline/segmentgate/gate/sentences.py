@@ -107,7 +107,10 @@ def _bounds(check: Check) -> pl.Expr:
         f"the minimum{kind} is " + lower,
         f"the maximum{kind} is " + upper,
     )
-    return pl.when(pl.col("override_number").is_null()).then(bounds).otherwise(bounds + " by an override")
+    override, rebounding = pl.col("override_number"), [n for n, item in enumerate(check.overrides) if item.kinds]
+    bounds = pl.when(override.is_in(rebounding)).then(bounds + " by an override").otherwise(bounds)
+    softened = override.is_in(check.softening) & (pl.col("status") != "passed")
+    return pl.when(softened).then(bounds + ", and an override makes this a warning").otherwise(bounds)
 
 
 def _more() -> pl.Expr:

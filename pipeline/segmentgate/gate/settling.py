@@ -26,7 +26,7 @@ def cases_to_settle(decided: pl.DataFrame, drafts: Sequence[Draft]) -> pl.Series
         places = np.flatnonzero(decided["number"].to_numpy() == number)
         draft = drafts[number]
         level = Level.of(draft.evidence.confidence)
-        proof = Level(level.tail / decided["sharing"][int(places[0])], exact=True)
+        proof = Level(level.tail / decided["sharing"].to_numpy()[places], exact=True)
         support = pl.min_horizontal("support", "reference_support")
         findings = decided[places].select("value", "min", "max", support).cast(pl.Float64)
         value, lower, upper, rows = findings.to_numpy().T

@@ -208,12 +208,17 @@ def widest_gap(result: Assessment, summary: Fairness) -> str:
 
 
 def override_passage(result: Assessment, most: int) -> Passage | None:
-    used = result.findings.select("number", "check", "min", "max", "override").drop_nulls("override")
+    used = result.findings.drop_nulls("override").group_by(
+        "number", "check", "min", "max", "override", maintain_order=True
+    )
     sentences = []
-    for _, check, lower, upper, override in used.unique(maintain_order=True).rows():
-        bounds = " and ".join(
-            f"{word} {bound:g}" for word, bound in (("minimum", lower), ("maximum", upper)) if bound is not None
-        )
+    for number, check, lower, upper, override, blocks in used.agg(pl.col("blocking").all()).rows():
+        own, ends = result.config.checks[number], (("minimum", lower), ("maximum", upper))
+        softened = own.severity == "error" and not blocks
+        terms = [f"{word} {bound:g}" for word, bound in ends if bound is not None]
+        if softened:
+            terms = [*(terms if (lower, upper) != own.bounds() else []), "only a warning"]
+        bounds = " and ".join(terms)
         sentence = (
             f"{shortened(segment_name(json.loads(override['where'])))}: {bounds} in {quoted([check])}, "
             f"{'until ' + override['until'] if override['until'] else 'with no end date'}. "

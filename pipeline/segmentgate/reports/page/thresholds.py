@@ -47,7 +47,8 @@ def _chart(tuning: Tuning, check: Check, values: pl.DataFrame, x: Scale) -> Char
         *([check.subject] if check.name else []),
         *(["only a warning, so it does not narrow the window"] if check.severity == "warning" else []),
         *(["it has a threshold of its own, so it does not move"] if check.at else []),
-        *(["overrides give some segments other bounds"] if check.overrides else []),
+        *(["overrides give some segments other bounds"] if any(item.kinds for item in check.overrides) else []),
+        *(["segments where it only warns are left out"] if check.softening else []),
         *(["decided by intervals"] if tuning.result.config.evidence_for(check).decide_by == "interval" else []),
     ]
     return Chart(
