@@ -42,7 +42,7 @@ def duckdb_join(path, segmentations):
     def work():
         model, labels = (f"'{path}/{name}/*.parquet'" for name in ("predictions", "labels"))
         for table in (model, labels):
-            assert duckdb.sql(f"select count(*) = count(distinct id) from {table}").fetchone()[0]
+            assert duckdb.sql(f"select count(*) = count(distinct id) from {table}").fetchall()[0][0]
         keys = ", ".join(columns_of(segmentations))
         query = f"select {keys}, label, prediction, count(*) from {model} left join {labels} using (id) group by all"
         return duckdb.sql(query).fetchall()

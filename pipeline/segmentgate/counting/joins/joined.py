@@ -17,7 +17,8 @@ from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.sources.table import NO_ROWS, Chunk, InputFile, Table
 
-PART_ROWS = 2_000_000
+# A part's hash table should fit the processor's cache.
+PART_ROWS = 600_000
 # For a table whose rows are not known before they are read.
 _BYTES_A_ROW, _PARTS_OF_UNKNOWN = 20, 16
 

@@ -116,7 +116,9 @@ class Matcher:
         labels = found.get("labels", pl.DataFrame())
         kept = labels[KEPT].fill_null(True) if KEPT in labels else pl.repeat(True, ids.height, eager=True)
         tally.counts[PREDICTIONS, "filtered"] += ids.height - int(kept.sum())
-        if not own or (repeated := shared(ids)) is None:
+        # Where each has met an id of its own in a second table, none is repeated.
+        is_one_to_one = any(tally.counts[name, "joined"] == ids.height for name in found)
+        if not own or is_one_to_one or (repeated := shared(ids)) is None:
             return kept
         side, repeated = self.sides[0], repeated & kept
         starts = np.cumsum([0, *(share.rows.height for share in own)])
