@@ -11,6 +11,9 @@ from hypothesis import HealthCheck, settings
 from typer.testing import CliRunner
 
 from segmentgate.cli.main import app
+from segmentgate.gate import assessment
+from segmentgate.gate.decision import polars_judge
+from segmentgate.gate.expectations import GxJudge
 from tests.support import RECALL_FLOOR, Outcome, strict_json
 
 settings.register_profile(
@@ -67,6 +70,17 @@ def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("COLUMNS", raising=False)
     return Project(tmp_path)
+
+
+class _QuickJudge(GxJudge):
+    def __call__(self, table, tests):
+        return polars_judge(table, tests)
+
+
+@pytest.fixture
+def quick_judge(monkeypatch):
+    """Compare with Polars, for tests of what is compared. test_expectations.py holds the two judges equal."""
+    monkeypatch.setattr(assessment, "GxJudge", _QuickJudge)
 
 
 @pytest.hookimpl(wrapper=True)

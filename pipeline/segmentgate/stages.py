@@ -31,7 +31,7 @@ _TREND_SEGMENTS = 6
 def assess_rows(config: Config, run: Run, data: Any = None, progress: Progress | None = None) -> Assessment:
     earlier = baseline_counts(config)
     counted = count(CountSpec.of(config, run.as_of), data, progress)
-    origins = [Origin.of(run, config, counted.inputs, **counted.second_inputs)]
+    origins = [Origin.of(run, config, counted)]
     return assess(counted.counts, config, run, origins, earlier, reading_notices(counted))
 
 

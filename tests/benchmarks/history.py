@@ -11,6 +11,8 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.load import Settings
+from segmentgate.counting.counts import Counts
+from segmentgate.counting.engines import Counted
 from segmentgate.gate.origin import Origin
 from segmentgate.reports.document import encode, report
 from segmentgate.reports.tables import METADATA_KEY, write_counts, write_metrics
@@ -58,7 +60,11 @@ def entries(path, count):
         files = files_of(day)
         read = sum(file.rows for file in files)
         rows = replace(result.rows, read=read, filtered=read - result.rows.counted)
-        patch = {"run": run.about(), "rows": rows.as_dict(), "origins": [asdict(Origin.of(run, config, files))]}
+        patch = {
+            "run": run.about(),
+            "rows": rows.as_dict(),
+            "origins": [asdict(Origin.of(run, config, Counted(Counts({}), files, [], [])))],
+        }
         folder = PLACE / "entries" / run.id
         folder.mkdir(parents=True)
         for name, (frame, metadata) in stored.items():

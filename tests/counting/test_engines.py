@@ -46,6 +46,13 @@ CONFIGS = {
         "filter": {"code": ["007"]},
         "window": {"column": "at", "days": 10},
     },
+    "counts and groups": SCORED
+    | {
+        "columns": {"score": "score", "count": "n"},
+        "derive": {"agent": {"column": "code", "groups": {"Bond": ["007"]}, "other": "other"}},
+        "segments": ["agent"],
+        "filter": {"old": [1]},
+    },
     "multiclass": {"task": "multiclass", "columns": {"label": "g", "prediction": "old"}, "max_unlabeled": 1},
 }
 
@@ -114,6 +121,7 @@ def folder(tmp_path_factory):
             "old": rng.integers(0, 2, rows),
             "weight": rng.choice([0, 0.5, 1.5, 2, -1], rows, p=[0.1, 0.3, 0.3, 0.28, 0.02]),
             "at": [datetime(2026, 3, day, 23) for day in rng.integers(1, 20, rows)],
+            "n": rng.integers(0, 5, rows),
         }
     )
     table.with_columns(pl.col("g").replace("", None)).write_parquet(folder / "all.parquet", row_group_size=500)

@@ -159,7 +159,7 @@ def _columns(
     columns |= sample(config.lookups[0].source, used) if (used := [name for name in wanted if name in lent]) else {}
     classes = columns[label].values if label in columns else []
     sizes, derive, left_out = {}, dict(config.derive), {}
-    outputs = {loose(column) for part, column in parts.items() if part != "weight"}
+    outputs = {loose(column) for part, column in parts.items() if part not in ("weight", "count")}
     for name in candidates:
         if name in derive:
             if not named and loose(derive[name].column) in outputs:
@@ -179,7 +179,7 @@ def _columns(
         if name in config.filter:
             sizes[name] = len(config.filter[name])
         else:
-            sizes[name] = (len(derive[name].bin_names) or _PERIODS) if name in derive else len(columns[name].values)
+            sizes[name] = (len(derive[name].value_names) or _PERIODS) if name in derive else len(columns[name].values)
     varied = _varied(config, run, [name for name, reason in left_out.items() if reason == ONE_VALUE])
     sizes, left_out = sizes | varied, {name: reason for name, reason in left_out.items() if name not in varied}
     if not sizes:

@@ -211,7 +211,7 @@ def _tuning(
             passing.append(Range(thresholds[first], thresholds[last], *beyond))
     threshold = thresholds[best["trial"]]
     counts = counts_at(counted.counts, best["trial"], config.positive)
-    origins = [Origin.of(run, config, counted.inputs, **counted.second_inputs)]
+    origins = [Origin.of(run, config, counted)]
     result = assess(counts, _with_threshold(config, threshold), run, origins, earlier, reading_notices(counted))
     if result.verdict != best["verdict"]:
         raise RuntimeError(f"at {threshold} the sweep found {best['verdict']} and Great Expectations {result.verdict}")

@@ -85,7 +85,7 @@ class Config(Section):
     max_invalid: Proportion = 0.0
     """The share of rows that may be invalid, overall and in each segment."""
     derive: dict[Text, Derived] = Field(default_factory=dict)
-    """Further columns to segment by: bins of a number, or periods of a date."""
+    """Further columns to segment by: bins of a number, periods of a date, or groups of values."""
     filter: dict[Text, Some[SegmentValue]] = Field(default_factory=dict)
     """Keep only rows that have one of these values in each column."""
     window: Window | None = None
@@ -138,6 +138,7 @@ class Config(Section):
             "baseline": baseline.column,
             "baseline_score": baseline.score,
             "weight": self.columns.weight,
+            "count": self.columns.count,
         }
         return {role: column for role, column in named.items() if column}
 
@@ -280,6 +281,9 @@ class Config(Section):
     @model_validator(mode="after")
     def _check_ids(self) -> Self:
         ids = self.columns.id or ()
+        if self.columns.count and (ids or self.lookups):
+            message = "a row that stands for many has no id, so this cannot go with `columns.id` or a second table."
+            raise KeyMistakeError(f"{message} Keep one.", "columns", "count")
         if self.repeats == "drop" and not ids:
             raise KeyMistakeError("copies are known by their id. Name its column in `columns.id`.", "repeats")
         for lookup in self.lookups:
@@ -320,6 +324,15 @@ class Config(Section):
             if column and not self.labels and loose(column) == loose(self.columns.label):
                 message = f"column {quoted([column])} cannot be both the label and the {part}. Name a column for each."
                 raise KeyMistakeError(message, "columns", part if part in self.columns.model_fields_set else "label")
+        return self
+
+    @model_validator(mode="after")
+    def _check_count(self) -> Self:
+        """Counted by its label or its answer, a row of class 0 would vanish."""
+        for part, column in self.roles.items():
+            if self.columns.count and part not in ("count", "weight") and loose(column) == loose(self.columns.count):
+                message = f"column {quoted([column])} cannot be both the {part} and the count. Name a column for each."
+                raise KeyMistakeError(message, "columns", "count")
         return self
 
     @model_validator(mode="after")

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
@@ -9,8 +10,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from segmentgate.config.fields import KeyMistakeError, Number, Section, Some, Text, one_of
-from segmentgate.phrases import number_text, quoted
+from segmentgate.config.fields import KeyMistakeError, Number, Section, SegmentValue, Some, Text, one_of
+from segmentgate.phrases import number_text, quoted, quoted_values
+
+Groups = dict[str, tuple[str | None, ...]]
 
 
 class ColumnNames(Section):
@@ -24,6 +27,19 @@ class ColumnNames(Section):
     """How much each row counts."""
     id: Some[Text] | None = None
     """What tells one row from another: a column, or a list of them."""
+    count: Text | None = None
+    """How many rows each row stands for."""
+
+
+def _group_name(name: str) -> str:
+    """Spelled as a segment's value is."""
+    if not name.strip():
+        raise ValueError("a blank is no name for a group. Give it one.")
+    return unicodedata.normalize("NFC", name.strip())
+
+
+def in_two_groups(value: str | None, *names: str) -> str:
+    return f"{quoted_values([value])} is in two groups, {quoted(names)}. Keep it in one."
 
 
 class Derived(Section):
@@ -33,16 +49,52 @@ class Derived(Section):
     """Rising edges; each belongs to the bin above it."""
     every: Annotated[Literal["day", "week", "month", "year"], one_of("day", "week", "month", "year")] | None = None
     """A calendar period, in UTC."""
+    groups: Annotated[dict[Text, Some[SegmentValue]], Field(min_length=1)] | None = None
+    """Each group's name, with the values that belong to it."""
+    other: Text | None = None
+    """The group of the values that `groups` does not list; by default they are null."""
 
     @property
-    def bin_names(self) -> list[str]:
+    def members(self) -> dict[str | None, str]:
+        """Each listed value's group."""
+        return {value: name for name, values in (self.groups or {}).items() for value in values}
+
+    @property
+    def value_names(self) -> list[str]:
+        """The bins or the groups, in order."""
+        if self.groups:
+            return list(dict.fromkeys(filter(None, [*self.groups, self.other])))
         edges = [number_text(edge) for edge in self.bins or ()]
         return edges and [f"<{edges[0]}", *(f"[{start}, {end})" for start, end in pairwise(edges)), f">={edges[-1]}"]
 
+    @field_validator("other")
+    @classmethod
+    def _tidy_other(cls, name: str | None) -> str | None:
+        return name and _group_name(name)
+
+    @field_validator("groups")
+    @classmethod
+    def _tidy_groups(cls, groups: Groups | None) -> Groups | None:
+        """Sorted, so that two configs that mean the same are the same."""
+        if groups is None:
+            return None
+        owners: dict[str | None, str] = {}
+        for name, values in groups.items():
+            for value in values:
+                owner = owners.setdefault(value and unicodedata.normalize("NFC", value), _group_name(name))
+                if owner != _group_name(name):
+                    raise KeyMistakeError(in_two_groups(value, owner, name), name)
+        tidy: dict[str, list[str | None]] = {name: [] for name in owners.values()}
+        for value in sorted(owners, key=lambda value: value or ""):
+            tidy[owners[value]].append(value)
+        return {name: tuple(values) for name, values in tidy.items()}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.bins is None) == (self.every is None):
-            raise ValueError("a derived column needs either `bins` or `every`.")
+        if sum(rule is not None for rule in (self.bins, self.every, self.groups)) != 1:
+            raise ValueError("a derived column needs either `bins` or `every` or `groups`.")
+        if self.other and not self.groups:
+            raise KeyMistakeError("this names the rest of `groups`. Add those, or remove it.", "other")
         if any(start >= end for start, end in pairwise(self.bins or ())):
             raise KeyMistakeError("the edges must rise. Sort them, and remove repeats.", "bins")
         return self

@@ -33,7 +33,8 @@ class Sampler:
 
     @property
     def done(self) -> bool:
-        return self.seen > EXACT_ROWS and self.counter.rows_by_file.total() - self.counter.filtered >= _ENOUGH_KEPT
+        sampled = self.counter.written_out or self.counter.rows_by_file
+        return self.seen > EXACT_ROWS and sampled.total() - self.counter.filtered >= _ENOUGH_KEPT
 
     def add(self, chunk: Chunk) -> None:
         runs = (_RUNS, _RUN_ROWS) if chunk.rows > EXACT_ROWS else (1, EXACT_ROWS)

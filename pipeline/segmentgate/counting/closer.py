@@ -35,7 +35,11 @@ def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Coun
     """A small table has each score counted by itself. `rows` is its size, where that is known."""
     sample = None if rows is not None and rows <= EXACT_ROWS else one_pass(partial(Sampler, spec))
     if sample is None or sum(sample.rows_by_file.values()) <= EXACT_ROWS:
-        return one_pass(partial(RowCounter, spec))
+        counts = one_pass(partial(RowCounter, spec))
+        # Few rows that stand for very many get pooled. Only bins bound what that costs, and keep the cuts.
+        if not any((table["lowest"] < table["highest"]).any() for table in counts.scores.values()):
+            return counts
+        sample = counts
     edges = _edges(sample.scores[()], spec)
     counts = _binned(spec, edges, one_pass)
     if _too_coarse(counts.scores[()], spec):  # The sample misled, as the head of a sorted file does.

@@ -9,7 +9,7 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, SUM_TYPES, key, keys
-from segmentgate.counting.counts import Counts, refuse_many_classes, refuse_past_limits, summed
+from segmentgate.counting.counts import Counts, refuse_many_classes, refuse_many_rows, refuse_past_limits, summed
 from segmentgate.counting.grouping import GroupBy, grouped
 from segmentgate.counting.plan import Grouping, Plan, choose_plan
 from segmentgate.counting.rows import OUTCOME, RowExpressions
@@ -108,6 +108,7 @@ class RowCounter:
         self.distinct: dict[str, int] = {}
         self.filtered = 0
         self.rows_by_file = Counter[str | None]()
+        self.written_out = Counter[str | None]()
         self.typed_columns: set[str] = set()
         self.score_types: set[tuple[str, str]] = set()
         self.kept_values: set[tuple[str | None, str | None]] = set()
@@ -129,15 +130,27 @@ class RowCounter:
                 for columns, table in totals.tables.items()
             }
         seen = frozenset(self.typed_columns), frozenset(self.kept_values), frozenset(self.score_types)
-        return Counts(tables, self.filtered, self.rows_by_file, *seen)
+        return Counts(tables, self.filtered, self.rows_by_file, *seen, written_out=self.written_out)
 
     def _add(self, chunk: Chunk) -> int:
+        """Returns how many rows the chunk was found to hold."""
         expressions = RowExpressions(self.spec, chunk)
+        if "count" not in self.spec.roles:
+            return self._add_rows(expressions, chunk.rows)
+        held, by_file = expressions.written_out()
+        self.written_out.update(by_file)
+        refuse_many_rows(self.written_out.total(), self.spec.roles["count"])
+        if self._add_rows(expressions, expected := sum(by_file.values())) != expected:
+            raise InputError(f"{chunk.place} gave other rows when it was read again. Check that nothing writes to it.")
+        return held
+
+    def _add_rows(self, expressions: RowExpressions, expected: int) -> int:
+        chunk = expressions.chunk
         kept, values = expressions.selection()
         found, kept_values = expressions.account(values)
         self.filtered += found
         self.kept_values |= kept_values
-        if found == chunk.rows:
+        if found == expected:
             return found
         columns = expressions.columns()
         self.typed_columns |= expressions.typed_columns
@@ -145,7 +158,7 @@ class RowCounter:
         outcome = [name for name in OUTCOME if name in columns]
 
         def in_roles(frame: pl.LazyFrame) -> pl.LazyFrame:
-            return (frame.filter(kept) if values else frame).select(**columns)
+            return (frame.filter(kept) if values or "count" in columns else frame).select(**columns)
 
         if not self.distinct:
             self._probe(chunk, in_roles)
@@ -169,6 +182,7 @@ class RowCounter:
                 break
         # The probe only estimates, so it rules out no more than the plain cases.
         large = {name for name, values in self.distinct.items() if values > 2 * MAX_UNASKED_SEGMENTS}
+        large -= set(keys(self.spec.grouped))  # Their values become few groups only once they are counted.
         for totals in self.totals:
             totals.give_up(lambda columns: not large.isdisjoint(keys(columns)))
 

@@ -16,6 +16,8 @@ from segmentgate.phrases import quoted, segmentation_name
 MAX_SEGMENTS = 1_000_000
 MAX_CLASSES = 1_000
 MAX_CELLS = 20_000_000
+# Of rows written out. Well below 2**53, so that floats count them exactly.
+MAX_ROWS = 10**15
 
 Tables = Mapping[Segmentation, pl.DataFrame]
 
@@ -34,6 +36,8 @@ class Counts:
     score_types: frozenset[tuple[str, str]] = frozenset()
     # Where rows have ids: how many were `repeated`, and the `unmatched_labels` and `unmatched_baseline`.
     of_ids: Mapping[str, int] = field(default_factory=dict)
+    # With `columns.count`: how many rows each file's stand for.
+    written_out: Mapping[str | None, int] = field(default_factory=dict)
 
     @property
     def cells(self) -> Tables:
@@ -90,6 +94,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
         frozenset().union(*(part.kept_values for part in parts)),
         frozenset().union(*(part.score_types for part in parts)),
         {kind: sum(part.of_ids.get(kind, 0) for part in parts) for kind in kinds},
+        sum((Counter(part.written_out) for part in parts), Counter()),
     )
 
 
@@ -103,6 +108,14 @@ def refuse_past_limits(cells: Tables) -> None:
         raise InputError(
             f"the segments' confusion matrices have more than {MAX_CELLS:,} cells together, the limit. "
             "Use fewer or coarser segmentations."
+        )
+
+
+def refuse_many_rows(rows: float, column: str) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"the counts in column {quoted([column])} add up to more than {MAX_ROWS:,} rows, the limit. "
+            "Check that `columns.count` names a column of counts, and not ids or times."
         )
 
 

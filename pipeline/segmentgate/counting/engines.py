@@ -58,7 +58,7 @@ def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
         counts,
         filtered=filtered + own.pruned_rows,
         typed_columns=counts.typed_columns | tally.typed_columns,
-        kept_values=frozenset(tally.kept_values),
+        kept_values=counts.kept_values | tally.kept_values,
         of_ids=of_ids,
     )
     skipped = [name for table in join.tables.values() for name in table.skipped_files]

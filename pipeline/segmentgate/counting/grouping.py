@@ -21,12 +21,18 @@ def grouped(rows: pl.LazyFrame, groups: Sequence[GroupBy], codes: Mapping[str, p
     schema = rows.collect_schema()
     texts = {name: width for name, width in codes.items() if schema.get(name) == pl.String}
     coded = rows.cast({name: pl.Categorical(pl.Categories.random(physical=width)) for name, width in texts.items()})
-    weighted = "weight" in schema
+    weighted, counted = "weight" in schema, "count" in schema
     if weighted:
         coded = coded.with_columns(support=pl.col("weight") > 0, squared=pl.col("weight") ** 2)
     of_weights = SUMS[1:] if weighted else ()
     groups = [GroupBy(group.keys, (*group.sums, *of_weights)) for group in groups]
+    if counted:  # Each sum is that of the rows written out.
+        sums = dict.fromkeys(name for group in groups for name in group.sums)
+        coded = coded.with_columns(pl.col(name).cast(pl.Float64) * pl.col("count") for name in sums)
+        groups = [GroupBy(group.keys, (*group.sums, "count")) for group in groups]
     frames = grouped_densely(coded, groups) or _by_polars(coded, groups)
+    if counted:
+        frames = [frame.with_columns(rows=pl.col("count").cast(pl.Int64)).drop("count") for frame in frames]
     if weighted:
         return [frame.cast({"support": pl.Int64}) for frame in frames]
     as_weight = pl.col("rows").cast(pl.Float64)

@@ -57,6 +57,12 @@ def parse_numbers(
     return complete[0]
 
 
+def parse_counts(texts: pl.Series, options: Csv, separator: str | None, where: str, ruled_out: set[str]) -> pl.Series:
+    """Text that is no number at all, such as the `<5` of a suppressed cell, is a missing count."""
+    is_number = texts.str.contains(r"^\s*[-+]?[.,]?[0-9][0-9.,'\u2019\s]*([eE][-+]?[0-9]+)?\s*$")
+    return parse_numbers(texts.set(~is_number, None), options, separator, where, ruled_out)
+
+
 def _numbers(texts: pl.Series, mark: str) -> pl.Series:
     grouping = "[,' \xa0\u202f\u2019]" if mark == "." else "[.' \xa0\u202f\u2019]"
     text = pl.first().str.replace("\u2212", "-", literal=True)

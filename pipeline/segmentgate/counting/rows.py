@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
 
 from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, key
-from segmentgate.counting.parsing import parse_days, parse_moments, parse_numbers
+from segmentgate.counting.counts import refuse_many_rows
+from segmentgate.counting.groups import group_of, members_among
+from segmentgate.counting.parsing import parse_counts, parse_days, parse_moments, parse_numbers
 from segmentgate.counting.ranks import rank
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.values import (
@@ -25,13 +28,15 @@ from segmentgate.phrases import plural, quoted
 from segmentgate.sources.table import Chunk, raw
 
 # Every statistic is grouped by those of these that the rows have, since they tell whether a row is valid.
-OUTCOME = (*CLASS_COLUMNS, "scored", "baseline_scored", "weighed")
+OUTCOME = (*CLASS_COLUMNS, "scored", "baseline_scored", "weighed", "countable")
 MICROSECONDS_A_DAY = 86_400 * 10**6
 _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
 
 
 def prune(spec: CountSpec, partitions: pl.DataFrame) -> pl.Series:
     """Which of these partitions can hold kept rows, going by the columns given."""
+    if "count" in spec.roles:  # A footer does not tell how many rows its own stand for.
+        return pl.repeat(True, partitions.height, eager=True)
     expressions = RowExpressions(spec, Chunk(partitions.lazy(), {"a partition folder": partitions.height}))
     return partitions.with_columns(expressions.selection(partial=True)[0].alias("kept"))["kept"]
 
@@ -56,6 +61,8 @@ class RowExpressions:
         A `partial` view lacks columns of the filter, so what becomes of a row without a date is left open.
         """
         values: dict[str | None, pl.Expr] = {}
+        if "count" in self.spec.roles:
+            self.kept &= self._stands_for != 0
         for column, allowed in self.spec.filter.items():
             if raw(self.spec.read_from(column)) in self.schema:
                 grouped = self._segment(column)
@@ -74,13 +81,46 @@ class RowExpressions:
 
     def account(self, values: Mapping[str | None, pl.Expr]) -> tuple[int, set[tuple[str | None, str | None]]]:
         """How many rows are filtered, and which of the selection's values the kept ones have."""
+        members = self._members()
         if not values:
-            return 0, set()
+            return 0, members
+        rows = self._stands_for.sum() if "count" in self.spec.roles else pl.len()
         seen = (pl.when(self.kept).then(value).alias(str(index)) for index, value in enumerate(values.values()))
-        groups = self.chunk.frame.group_by(self.kept.alias("kept"), *seen).len().collect().cast({"len": pl.Int64})
+        groups = self.chunk.frame.group_by(self.kept.alias("kept"), *seen).agg(len=rows.cast(pl.Int64)).collect()
         texts = (groups.filter("kept")[str(index)].cast(pl.String).unique() for index in range(len(values)))
         kept_values = {(column, text) for column, own in zip(values, texts, strict=True) for text in own}
-        return int(groups.filter(~pl.col("kept"))["len"].sum()), kept_values
+        return int(groups.filter(~pl.col("kept"))["len"].sum()), kept_values | members
+
+    def _members(self) -> set[tuple[str | None, str | None]]:
+        """Under each grouped column's key, the listed values that kept rows have. A blank marks it as looked at."""
+        members: set[tuple[str | None, str | None]] = set()
+        for name, derived in self.spec.grouped.items():
+            if raw(derived.column) in self.schema:
+                column, dtype = self.column(derived.column)
+                distinct = self.chunk.frame.filter(self.kept).select(column.unique()).collect()
+                texts = distinct.select(as_text(pl.first(), dtype)).to_series()
+                members |= {(key(name), value) for value in ("", *members_among(texts, derived, is_text(dtype)))}
+        return members
+
+    @cached_property
+    def _count(self) -> pl.Expr:
+        """Null unless it is a whole number from 0 up. Floats hold these exactly, and their sums cannot wrap round."""
+        count = self._numbers(self.spec.roles["count"], parse_counts)[0].cast(pl.Float64)
+        return pl.when(count.is_finite(), count >= 0, count == count.floor()).then(count)
+
+    @property
+    def _stands_for(self) -> pl.Expr:
+        """A row without a usable count is one invalid row."""
+        return self._count.fill_null(1.0)
+
+    def written_out(self) -> tuple[int, dict[str | None, int]]:
+        """How many rows the chunk holds, and how many each file's stand for. Asked before any row is ruled out."""
+        files, sizes = list(self.chunk.rows_by_file), pl.Series(self.chunk.rows_by_file.values())
+        number = pl.lit(sizes.cum_sum().head(-1)).search_sorted(pl.col("position").cast(pl.Int64), "right")
+        numbered = self.chunk.frame.with_row_index("position").group_by(file=number)
+        totals = numbered.agg(held=pl.len(), rows=self._stands_for.sum()).collect()
+        refuse_many_rows(float(totals["rows"].sum()), self.spec.roles["count"])
+        return int(totals["held"].sum()), {files[file]: int(rows) for file, _, rows in totals.rows()}
 
     def _refuse_undated(self, name: str, day: pl.Expr) -> None:
         """Such rows may belong to the window, and may be the ones that the model gets wrong."""
@@ -115,6 +155,8 @@ class RowExpressions:
             weight = self._numbers(roles["weight"])[0].cast(pl.Float64)
             columns["weighed"] = (weight.is_finite() & (weight >= 0)).fill_null(False)
             columns["weight"] = pl.when(columns["weighed"]).then(weight).otherwise(0.0)
+        if "count" in roles:
+            columns |= {"countable": self._count.is_not_null(), "count": self._stands_for}
         return columns
 
     def _is_positive(self, label: pl.Expr) -> pl.Expr:
@@ -135,6 +177,7 @@ class RowExpressions:
         texts = [each_distinct(grouped[name], write) for name, write in self.formatters.items() if name in grouped]
         absent = [pl.lit(None, pl.String).alias(name) for name in CLASS_COLUMNS if name not in grouped]
         tests = {
+            "countable": ("count", ~pl.col("countable")),
             "prediction": (
                 "prediction" if "prediction" in self.spec.roles else "score",
                 pl.col("prediction").is_null(),
@@ -181,9 +224,13 @@ class RowExpressions:
             if not is_text(self.column(name)[1]):
                 self.typed_columns.add(name)
             return self._plain(name, key(name))
+        if derived.groups:
+            column, dtype = self.column(derived.column)
+            self.formatters[key(name)] = lambda each: group_of(as_text(each, dtype), name, derived, is_text(dtype))
+            return column
         if derived.bins:
             number, _ = self._numbers(derived.column)
-            names = dict(enumerate(derived.bin_names))
+            names = dict(enumerate(derived.value_names))
             self.formatters[key(name)] = lambda grouped: grouped.replace_strict(names, return_dtype=pl.String)
             return rank(number, pl.Series(derived.bins))
         length, pattern = _PERIODS[str(derived.every)]
@@ -194,13 +241,13 @@ class RowExpressions:
         roles = self.spec.roles
         return {(role, str(self._numbers(roles[role])[1])) for role in SCORE_OF.values() if role in roles}
 
-    def _numbers(self, name: str) -> tuple[pl.Expr, pl.DataType]:
+    def _numbers(self, name: str, parse: Callable[..., pl.Series] = parse_numbers) -> tuple[pl.Expr, pl.DataType]:
         """A float stays in its own precision: widened, a Float32 0.7 would fall short of 0.7."""
         column, dtype = self.column(name)
         if is_text(dtype):
             separator = self.chunk.provenance(name).separator
             context = self.spec.source.csv, separator, self._where(name), self._ruled_out(name)
-            column = self._parsed(column, lambda texts: parse_numbers(texts, *context))
+            column = self._parsed(column, lambda texts: parse(texts, *context))
         elif not (dtype.is_numeric() or dtype == pl.Boolean):
             raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of numbers.")
         precision = dtype if dtype.is_float() else pl.Float64()

@@ -73,6 +73,12 @@ class CountSpec:
         return list(dict.fromkeys(column for columns in segmentations for column in columns))
 
     @property
+    def grouped(self) -> dict[str, Derived]:
+        """The columns in use that `derive` makes of groups."""
+        used = (name for name in (*self.segment_columns, *self.filter) if name in self.derive)
+        return {name: self.derive[name] for name in used if self.derive[name].groups}
+
+    @property
     def score_roles(self) -> list[str]:
         """Those of the scores that some statistic counts one by one."""
         counted = any(statistic.name == SCORES for statistic in self.statistics)

@@ -6,12 +6,12 @@ from datetime import date
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.counts import Counts
+from segmentgate.counting.counts import Counts, refuse_many_rows
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted, quoted_values
 from segmentgate.sources.table import NO_ROWS
 
-_UNUSABLE = {"weight": "null, negative or not finite"}
+_UNUSABLE = {"weight": "null, negative or not finite", "count": "not a whole number from 0 up"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
     valid = cells.filter(pl.col("fault").is_null())
     kept, invalid = int(cells["rows"].sum()), int(faults["rows"].sum())
     unlabeled = int(valid.filter(pl.col("label").is_null())["rows"].sum())
+    if config.columns.count:
+        refuse_many_rows(counts.rows, config.columns.count)
     if not kept:
         raise InputError(_why_empty(counts, config, as_of))
     if invalid / kept > config.max_invalid:

@@ -1,6 +1,6 @@
 """Things worth a reader's attention. Those that put a pass in question are doubts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -12,6 +12,7 @@ from segmentgate.config.model import Config
 from segmentgate.counting.columns import key
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS
 from segmentgate.counting.engines import Counted
+from segmentgate.counting.values import as_stored
 from segmentgate.gate.drafts import Draft, expired
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements
@@ -162,6 +163,22 @@ def selection_notices(measured: Measurements, as_of: date) -> Iterator[Notice]:
             yield Notice(
                 "unused_filter",
                 f"`filter` keeps {quoted_values(unused)} of {quoted([column])}, but no row kept has that.",
+            )
+    yield from _unused_members(config, counts.kept_values)
+
+
+def _unused_members(config: Config, seen: Collection[tuple[str | None, str | None]]) -> Iterator[Notice]:
+    """A misspelled value would send its rows to `other`, or to the null segment."""
+    for name, derived in config.derive.items():
+        if (key(name), "") not in seen:
+            continue
+        kept = {as_stored(group, text_column=True) for group in config.filter.get(name, derived.value_names)}
+        unused = [value for value, group in derived.members.items() if group in kept and (key(name), value) not in seen]
+        if unused := [value for value in unused if value is not None]:  # That nothing is missing is no news.
+            yield Notice(
+                "unused_group_value",
+                f"The groups of {quoted([name])} list {quoted(unused)}, but no row kept has that in "
+                f"{quoted([derived.column])}. Check the spelling.",
             )
 
 

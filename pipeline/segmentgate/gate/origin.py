@@ -1,10 +1,11 @@
 """Which rows a run counted."""
 
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os.path import commonprefix
 
 from segmentgate.config.model import Config
+from segmentgate.counting.engines import Counted
 from segmentgate.runs import Run
 from segmentgate.sources.table import SKIPPED, InputFile
 
@@ -21,15 +22,27 @@ class Origin:
     window: tuple[str, str, str] | None
     # The files of the labels' table and of the baseline's. Many runs may share those.
     second_inputs: dict[str, list[InputFile]] = field(default_factory=dict)
+    # With `columns.count`: how many rows each of `inputs` stands for.
+    written_out: list[int] | None = None
 
     @classmethod
-    def of(cls, run: Run, config: Config, inputs: list[InputFile], **second_inputs: list[InputFile]) -> "Origin":
+    def of(cls, run: Run, config: Config, counted: Counted) -> "Origin":
         window = None
         if config.window:
             first, last = config.window.span(run.as_of)
             window = (config.window.column, str(first), str(last))
         kept = {column: list(values) for column, values in config.filter.items()}
-        return cls(run.id, run.started_at, _folded(inputs), kept, window, second_inputs)
+        inputs, by_file = _folded(counted.inputs), counted.counts.written_out
+        written_out = [by_file.get(file.path, 0) for file in inputs] if config.columns.count else None
+        return cls(run.id, run.started_at, inputs, kept, window, counted.second_inputs, written_out)
+
+    @property
+    def inputs_written_out(self) -> list[InputFile]:
+        """The inputs, each with the rows that it stands for."""
+        if self.written_out is None:
+            return self.inputs
+        pairs = zip(self.inputs, self.written_out, strict=True)
+        return [file if file.rows is None else replace(file, rows=rows) for file, rows in pairs]
 
 
 def _folded(files: list[InputFile]) -> list[InputFile]:

@@ -89,7 +89,7 @@ def _natural_order(columns: Segmentation, config: Config) -> list[pl.Expr]:
     order = []
     for column in columns:
         text = pl.col(key(column))
-        bins = config.derive[column].bin_names if column in config.derive else []
+        bins = config.derive[column].value_names if column in config.derive else []
         place = (
             text.replace_strict(bins, range(len(bins)), default=None) if bins else text.cast(pl.Float64, strict=False)
         )

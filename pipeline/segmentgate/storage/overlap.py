@@ -60,7 +60,7 @@ def distinct_rows(origins: Sequence[Origin]) -> int | None:
     most: dict[tuple[object, ...], int] = {}
     tables: dict[str, int] = {}
     for origin in origins:
-        for file in origin.inputs:
+        for file in origin.inputs_written_out:
             if file.rows is None:
                 return None
             if file.skipped:
@@ -126,8 +126,9 @@ def _marks(origin: Origin) -> Iterator[tuple[_Mark, str]]:
     yield _Mark("same", (origin.run_id, origin.started_at)), f"the run {quoted([origin.run_id])}"
     if origin.window:
         yield _Mark("days", origin.window[0]), "days"
-    for file in origin.inputs:
-        for mark in _file_marks(file):
+    for file, written_out in zip(origin.inputs, origin.inputs_written_out, strict=True):
+        # Small tables of counts have one length, whatever they count.
+        for mark in _file_marks(file if file.path else written_out):
             yield mark, f"rows of {file.path}"
 
 

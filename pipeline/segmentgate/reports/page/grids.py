@@ -65,7 +65,7 @@ def _grid(result: Assessment, segments: pl.DataFrame, columns: tuple[str, ...], 
 
 def _in_order(result: Assessment, column: str, values: pl.Series) -> list[str | None]:
     """Bins in their own order, numbers by size, and other values by their text."""
-    bins = result.config.derive[column].bin_names if column in result.config.derive else []
+    bins = result.config.derive[column].value_names if column in result.config.derive else []
     text = pl.first()
     place = text.replace_strict(bins, range(len(bins)), default=None) if bins else text.cast(pl.Float64, strict=False)
     return values.unique().to_frame().sort(place, text, nulls_last=True).to_series().to_list()
