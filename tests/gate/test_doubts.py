@@ -251,3 +251,51 @@ def test_healthy_tables_seldom_raise_a_doubt(case):
 def test_the_manual_explains_each_doubt():
     page = (ROOT / "docs/doubts.md").read_text("utf-8")
     assert sorted(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == sorted(DOUBTS)
+
+
+FOUR_FIFTHS = {"metric": "selection_rate", "against": "highest", "min_ratio": 0.8}
+
+
+def selected(rows, of, g):
+    return outcomes(tp=rows, tn=of - rows, g=g)
+
+
+TENTHS = joined(selected(100, 1000, "a"), selected(100, 1000, "b"))
+
+
+@pytest.mark.parametrize(
+    ("table", "check", "holder"),
+    [
+        (joined(TENTHS, selected(29, 29, "c")), FOUR_FIFTHS, "c"),
+        (joined(TENTHS, selected(29, 29, "c"), selected(1, 1, "d")), FOUR_FIFTHS, "c"),
+        (joined(TENTHS, selected(29, 29, "c")), FOUR_FIFTHS | {"only": {"g": "a"}}, "a"),
+        (
+            joined(selected(900, 1000, "a"), selected(900, 1000, "b"), selected(0, 29, "c")),
+            {"metric": "selection_rate", "against": "lowest", "max_difference": 0.1},
+            "c",
+        ),
+    ],
+)
+def test_a_breach_against_a_segment_too_small_to_be_the_extreme_is_a_doubt(table, check, holder):
+    config = {"segments": ["g"], "checks": [check], "evidence": SMALL}
+    lenient = gate(table, **config)
+    assert (lenient.verdict, codes(lenient)) == ("passed", {"proven_breach"})
+    with pytest.raises(segmentgate.GateError, match=f"(?s)^inconclusive.*g={holder}: .* in g=a, against the small g=c"):
+        gate(table, strict=True, **config).raise_for_verdict()
+    accept = [{"doubt": "proven_breach", "where": {"g": holder}}]
+    assert gate(table, strict=True, accept=accept, **config).verdict == "passed"
+
+
+def test_a_small_extreme_raises_no_doubt_by_chance_or_within_the_bounds():
+    config = {"segments": ["g"], "evidence": SMALL, "strict": True}
+    lucky = gate(joined(TENTHS, selected(2, 4, "c")), checks=[FOUR_FIFTHS], **config)
+    assert (lucky.verdict, codes(lucky)) == ("passed", set())
+    excused = FOUR_FIFTHS | {"overrides": [{"where": {"g": g}, "min_ratio": 0.05} for g in "ab"]}
+    assert gate(joined(TENTHS, selected(29, 29, "c")), checks=[excused], **config).verdict == "passed"
+
+
+def test_accepting_one_small_extreme_does_not_hide_the_next():
+    table = joined(TENTHS, selected(29, 29, "c"), selected(25, 25, "d"))
+    accept = [{"doubt": "proven_breach", "where": {"g": "c"}}]
+    result = gate(table, segments=["g"], checks=[FOUR_FIFTHS], evidence=SMALL, strict=True, accept=accept)
+    assert result.verdict == "inconclusive"

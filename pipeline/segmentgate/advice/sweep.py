@@ -54,7 +54,7 @@ def sweep(measured: Measurements, earlier: Counts | None, thresholds: int, as_of
     """`measured` holds cells by rank among the thresholds. `doubts` counts the open ones that no threshold mends."""
     config, segments, by_check = measured.config, measured.segments.height, views(measured, earlier)
     at_stake = pl.lit(_at_stake(by_check, thresholds)).gather(pl.col("number") * segments + pl.col("segment"))
-    blocks = pl.col("blocking") & (pl.col("status") != "passed") & (~pl.col("allowed") | pl.col("doubted"))
+    blocks = (pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")) | pl.col("doubted")
     margin = pl.min_horizontal(pl.col("gx_low") - pl.col("gx_min"), pl.col("gx_max") - pl.col("gx_high"))
     room = pl.when(pl.col("blocking") & (blocks | pl.col("at_stake"))).then(margin)
     tightest = pl.when(blocks).then(room.fill_null(-1).clip(upper_bound=0) - 1).otherwise(room).arg_min()

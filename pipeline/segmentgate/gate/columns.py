@@ -26,7 +26,9 @@ GX_COLUMNS = {
 }
 # `sharing` findings divide the allowance for false alarms. A `doubted` one's own `doubt` blocks; any does `in_doubt`.
 DECIDED = DRAFT | GX_COLUMNS | dict.fromkeys(("allowed", "doubted", "in_doubt"), _FLAG)
-DECIDED |= {"status": STATUS, "sharing": _COUNT, "doubt": _TEXT}
+# Segment `breached_by` would break its bound, with `breach_value`, if the small `breached_against` were the extreme.
+SMALL_BREACH = {"breached_by": _COUNT, "breached_against": _COUNT, "breach_value": _NUMBER}
+DECIDED |= {"status": STATUS, "sharing": _COUNT, "doubt": _TEXT} | SMALL_BREACH
 
 OVERRIDE = pl.Struct(dict.fromkeys(("where", "reason", "until"), _TEXT))
 COMPARISON = pl.Struct(

@@ -14,7 +14,7 @@ from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import Values, having, stored
 from segmentgate.phrases import printable, segment_name, suggestion
 
-_GROUP = ["whole", "segmentation", "class"]
+GROUP = ["whole", "segmentation", "class"]
 
 
 def covered(check: Check, measured: Measurements) -> pl.DataFrame:
@@ -100,24 +100,24 @@ def _without_references(subjects: pl.DataFrame, is_reference: pl.Expr) -> pl.Dat
 
 def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Candidates]:
     """Pick the highest or lowest of each segmentation and class, and return those that it was picked from."""
-    candidates = _candidates(check, measured, subjects["class"].unique().to_list())
+    candidates = extreme_candidates(check, measured, subjects["class"].unique().to_list())
     # Where none is eligible, the best supported stands in, and its own reason makes the findings inconclusive.
     merit = pl.when("eligible").then(pl.col("value") * (1 if check.against == "highest" else -1))
     ranked = candidates.filter(~pl.col("has_null"), ~pl.col("alone"))
     picks = (
         ranked.sort(merit, "support", "id", descending=[True, True, False], nulls_last=True)
-        .unique(_GROUP, keep="first", maintain_order=True)
-        .select(*_GROUP, "eligible", reference="id")
+        .unique(GROUP, keep="first", maintain_order=True)
+        .select(*GROUP, "eligible", reference="id")
         .with_row_index("group", offset=1)
     )
-    eligible = candidates.filter("eligible").join(picks, _GROUP)
-    joined = subjects.join(picks, _GROUP, "left", maintain_order="left").with_columns(pl.col("group").fill_null(0))
+    eligible = candidates.filter("eligible").join(picks, GROUP)
+    joined = subjects.join(picks, GROUP, "left", maintain_order="left").with_columns(pl.col("group").fill_null(0))
     if not check.only:
         joined = _without_references(joined, pl.col("eligible") & (pl.col("id") == pl.col("reference")))
     return joined, Candidates(subjects_of(eligible), eligible["group"].to_numpy())
 
 
-def _candidates(check: Check, measured: Measurements, classes: list[int]) -> pl.DataFrame:
+def extreme_candidates(check: Check, measured: Measurements, classes: list[int]) -> pl.DataFrame:
     """Each covered segment's value for these classes, and whether it may be picked as the extreme."""
     config, metric = measured.config, METRICS[check.metric]
     in_scope = pl.col("segmentation").is_in(measured.numbers(config.covered_by(check)))
@@ -127,6 +127,6 @@ def _candidates(check: Check, measured: Measurements, classes: list[int]) -> pl.
     pairs = _every_pair(segments.select("id", "whole", "segmentation", "has_null", "too_many_invalid"), classes)
     estimate = measured.model.estimate(metric, subjects_of(pairs))
     pairs = pairs.with_columns(value=defined(estimate.value).round(DECIMALS), support=estimate.support)
-    supported = pl.col("value").is_not_null() & (pl.col("support") >= config.evidence_for(check).min_support)
-    sound = ~pl.col("too_many_invalid") & ~pl.col("has_null")
-    return pairs.with_columns(eligible=supported & sound, alone=pl.len().over(_GROUP) == 1)
+    supported = pl.col("support") >= config.evidence_for(check).min_support
+    sound = pl.col("value").is_not_null() & ~pl.col("too_many_invalid") & ~pl.col("has_null")
+    return pairs.with_columns(eligible=sound & supported, is_small=sound & ~supported, alone=pl.len().over(GROUP) == 1)

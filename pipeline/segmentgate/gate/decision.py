@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from segmentgate.gate.columns import DECIDED, DECIMALS, REASON, STATUS, declared
+from segmentgate.gate.columns import DECIDED, DECIMALS, REASON, SMALL_BREACH, STATUS, declared
 from segmentgate.gate.drafts import Draft
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import defined
@@ -44,7 +44,7 @@ def decide(drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int =
     if silent := [draft.check.title for draft in drafts if not draft.findings.height]:
         raise RuntimeError(f"the check {quoted(silent)} gave no finding, so nothing shows that it was met")
     totals = _totals(drafts)
-    table = pl.concat(_prepared(draft, totals, strict) for draft in drafts)
+    table = pl.concat((_prepared(draft, totals, strict) for draft in drafts), how="diagonal")
     assertions = [assertion for number, draft in enumerate(drafts) for assertion in _assertions(number, draft, table)]
     assertions.append(_NOTHING_UNJUDGED)
     if strict:
@@ -109,6 +109,26 @@ def _beyond_bounds(low: pl.Expr, high: pl.Expr) -> pl.Expr:
     return ((high.round(DECIMALS) < lower) | (low.round(DECIMALS) > upper)).fill_null(False)
 
 
+def _with_small_breach(draft: Draft, totals: pl.DataFrame) -> pl.DataFrame:
+    """A breach against a segment too small to be the extreme goes with its finding, or else with the `only` one."""
+    if draft.small is None:
+        return draft.findings.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in SMALL_BREACH.items())
+    pairs, measure = draft.small.pairs, draft.small.measure
+    # Each finding could have been paired with each small segment.
+    sharing = pairs["whole"].replace_strict(totals["whole"], totals["with_small"].clip(1)) * pairs["small"]
+    low, high = measure.interval(Level(Level.of(draft.evidence.confidence).tail / sharing.to_numpy(), exact=True))
+    measured = pairs.with_columns(breach_value=defined(measure.value), low=defined(low), high=defined(high))
+    breaches = measured.filter(_beyond_bounds(pl.col("low"), pl.col("high"))).select(
+        "breach_value",
+        id="id" if draft.check.only else "reference",
+        class_number="class",
+        breached_by="id",
+        breached_against="reference",
+    )
+    finding = ["id", "class_number"]
+    return draft.findings.join(breaches.unique(finding, keep="first"), finding, "left", maintain_order="left")
+
+
 def _with_doubts(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
     """Say which findings are let through, and which of those should not be."""
     reason = pl.col("reason")
@@ -116,7 +136,7 @@ def _with_doubts(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFra
     any_judged = (reason.is_null() & pl.col("blocking")).any().over("whole")
     any_judged |= ~pl.col("blocking") & reason.is_null().any().over("whole")
     allowed = reason.is_in(list(draft.evidence.allow)).fill_null(False) & any_judged
-    findings = draft.findings.with_columns(allowed=allowed)
+    findings = _with_small_breach(draft, totals).with_columns(allowed=allowed)
     let_through = pl.col("allowed") & pl.col("blocking")
     proven = let_through & (reason == "low_support") & _beyond_bounds(pl.col("low"), pl.col("high"))
     if findings.select(proven.any()).item():  # The exact interval is dear, and seldom needed.
@@ -125,9 +145,16 @@ def _with_doubts(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFra
     silent = let_through & (reason == "undefined") & pl.col("own_value").is_null() & (expected >= EXPECTED_SUPPORT)
     # Proof needs no minimum of support, so the judge gets such a finding like any other.
     convicted = proven & strict & ~pl.col("breach_accepted")
+    outranks = pl.col("breached_by").is_not_null() & (pl.col("allowed") | reason.is_null()) & pl.col("blocking")
+    outranks &= ~proven & ~silent
+    is_open = (silent & ~pl.col("undefined_accepted")) | (outranks & ~pl.col("breach_accepted"))
     return findings.with_columns(
-        doubt=pl.when(proven).then(pl.lit("proven_breach")).when(silent).then(pl.lit("unexpected_undefined")),
-        doubted=silent & strict & ~pl.col("undefined_accepted"),
+        *(pl.when(outranks).then(name) for name in SMALL_BREACH),
+        doubt=pl.when(proven | outranks)
+        .then(pl.lit("proven_breach"))
+        .when(silent)
+        .then(pl.lit("unexpected_undefined")),
+        doubted=is_open & strict,
         expected=expected,
         reason=pl.when(~convicted).then(reason),
         allowed=pl.col("allowed") & ~convicted,

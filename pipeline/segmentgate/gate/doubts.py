@@ -52,12 +52,19 @@ def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> list[Notice
         check = measured.config.checks[finding["number"]]
         return str(check.subject) + (f" of class {quoted([finding['class_name']])}" if finding["class_name"] else "")
 
+    def breach(finding: dict[str, Any]) -> str:
+        if finding["breached_by"] is None:
+            return f"{subject(finding)} is {decimal(finding['value'], 2)} on {plural(finding['support'], 'case')}"
+        names = measured.segments["name"]
+        own, small = (printable(names[finding[side]], 80) for side in ("breached_by", "breached_against"))
+        return f"{subject(finding)} would be {decimal(finding['breach_value'], 2)} in {own}, against the small {small}"
+
     return [
         *_in_segments(
             "proven_breach",
             breaches,
             measured,
-            lambda row: f"{subject(row)} is {decimal(row['value'], 2)} on {plural(row['support'], 'case')}",
+            breach,
             "That is under `min_support`, and still proves a breach. Mend the model there.",
         ),
         *_in_segments(

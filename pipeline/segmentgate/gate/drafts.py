@@ -9,6 +9,7 @@ import polars as pl
 from segmentgate.config.checks import EXTREMES, Check, Evidence, Override
 from segmentgate.gate.columns import DRAFT, REASON, declared
 from segmentgate.gate.coverage import covered, with_extreme, with_named_reference
+from segmentgate.gate.small_references import SmallReferences, small_references
 from segmentgate.gate.views import AtThreshold, Thresholds
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Candidates, Comparison, against_extreme, against_whole, independent
@@ -29,6 +30,8 @@ class Draft:
     unused_overrides: list[Override]
     # For a check with `at`.
     thresholds: Thresholds | None
+    # For a blocking check against the highest or lowest.
+    small: SmallReferences | None
 
 
 def draft(number: int, measured: Measurements, as_of: date) -> Draft:
@@ -80,7 +83,13 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
         reason=pl.coalesce(pl.when(applies).then(pl.lit(reason, REASON)) for reason, applies in reasons.items()),
     )
     thresholds = measured.thresholds if isinstance(measured, AtThreshold) else None
-    return Draft(check, evidence, findings.select(declared(DRAFT)), measure, unused, thresholds)
+    small = None
+    if check.against in EXTREMES and check.severity == "error":
+        bounds = _bounds(check, measured, as_of)
+        warns = bounds["override_number"].is_in(check.softening).fill_null(False)
+        bounded = candidates.with_columns(**bounds).filter(~warns)
+        small = small_references(bounded, check, measured, accepted("proven_breach", measured) | warns)
+    return Draft(check, evidence, findings.select(declared(DRAFT)), measure, unused, thresholds, small)
 
 
 def _measured(
