@@ -53,6 +53,13 @@ CONFIGS = {
         "segments": ["agent"],
         "filter": {"old": [1]},
     },
+    "no labels": SCORED
+    | {
+        "labels": "none",
+        "max_unlabeled": 0,
+        "segments": ["g"],
+        "checks": [{"metric": "selection_rate", "at": {"top": 0.6}, "against": "highest", "min_ratio": 0.8}],
+    },
     "multiclass": {"task": "multiclass", "columns": {"label": "g", "prediction": "old"}, "max_unlabeled": 1},
 }
 

@@ -57,7 +57,7 @@ def test_the_opening_holds_what_a_reviewer_must_know(written):
 
 
 def test_the_opening_explains_unjudged_findings_that_the_verdict_does_not_count(written):
-    assert "leaves out 2 that only warn" in written("example").text("report.html")
+    assert "leaves out 2 findings of severity" in written("example").text("report.html")
     assert "only warn" not in written("allowed").text("report.html")
 
 

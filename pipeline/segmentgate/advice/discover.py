@@ -104,6 +104,8 @@ def discover(
     config: Config, run: Run, metric_name: str, named: Sequence[str], depth: int, progress: Progress | None = None
 ) -> Discovery:
     metric, share = _searchable(metric_name, config.task)
+    if not (config.labelled or metric.uses_unlabeled):
+        raise InputError(f"--metric: {metric.name} needs labels. With `labels: none`, search by selection_rate.")
     if not 1 <= depth <= MAX_DEPTH:
         raise InputError(f"--depth {depth} is outside 1 to {MAX_DEPTH}. Choose 1, 2 or 3.")
     if config.engine == "spark" and (foreign := connector_inputs(config.source)):

@@ -89,6 +89,7 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
     scored = _with_threshold(config, 0.0)
     surveyed = _survey(scored, run, progress)
     unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks if not check.at)
+    unlabeled |= not config.labelled
     thresholds, every_score = _candidates(surveyed.scores[()], unlabeled)
     shortfall = float("inf")
     for looks_left in reversed(range(1 + _CLOSER_LOOKS)):

@@ -31,6 +31,7 @@ def tune(
     maximums: options.Maximums = None,
     id_columns: options.Id = None,
     labels: options.Labels = None,
+    no_labels: options.NoLabels = False,
     baseline: options.Baseline = None,
     baseline_input: options.BaselineInput = None,
     strict: options.Strict = False,
@@ -80,7 +81,9 @@ def discover(
     output: options.Output = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
-    metric: Annotated[str, typer.Option(help="The metric to search by.")] = "recall",
+    metric: Annotated[
+        str | None, typer.Option(help="The metric to search by.", show_default="recall; without labels, selection_rate")
+    ] = None,
     columns: Annotated[
         list[str] | None, typer.Option("--column", help="A column to search. Repeatable.", show_default="all that suit")
     ] = None,
@@ -95,6 +98,7 @@ def discover(
     task: options.Task = None,
     id_columns: options.Id = None,
     labels: options.Labels = None,
+    no_labels: options.NoLabels = False,
     engine: options.Engine = None,
 ) -> None:
     """Find weak segments that nobody declared.
@@ -114,6 +118,8 @@ def discover(
         from segmentgate.reports.page.advice import write_discover_page
         from segmentgate.reports.terminal import passage_lines
 
+        if metric is None:
+            metric = "recall" if config.labelled else "selection_rate"
         with counting(config, quiet=quiet, judges=False) as progress:
             found = search(config, this, metric, columns or [], depth, progress)
         document = encode(advice.discover_document(found))

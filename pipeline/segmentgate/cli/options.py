@@ -58,6 +58,7 @@ Engine = Annotated[str | None, _flag("--engine", "ENGINE", "polars or spark.")]
 Baseline = Annotated[str | None, _flag("--baseline", "RUN_DIR", "An earlier run's output folder to compare with.")]
 Id = Annotated[str | None, _flag("--id", "COLUMNS", "What tells rows apart: txn, or shop,order.")]
 Labels = Annotated[str | None, _flag("--labels", "PATH", "A table that holds the labels, by id.")]
+NoLabels = Annotated[bool, _flag("--no-labels", "", "Audit the selections: there are no labels.")]
 BaselineInput = Annotated[str | None, _flag("--baseline-input", "PATH", "Another model's predictions, by id.")]
 Strict = Annotated[bool, _flag("--strict", "", "Let a doubt that is not accepted block a pass.")]
 Segments = Annotated[list[str] | None, _flag("--segment", "COLUMNS", "Add a segmentation: region, or region,sex.")]
@@ -89,6 +90,7 @@ class Flags:
     baseline: str | None = None
     id_columns: str | None = None
     labels: str | None = None
+    no_labels: bool | None = None
     baseline_input: str | None = None
     strict: bool | None = None
     segments: list[str] | None = None
@@ -122,10 +124,13 @@ class Flags:
             "--baseline": (None if self.baseline is None else {"run": located(self.baseline)}, ("baseline",)),
             "--id": (self.id_columns and [name.strip() for name in self.id_columns.split(",")], ("columns", "id")),
             "--labels": (self.labels and located(self.labels), ("labels", "input")),
+            "--no-labels": ("none" if self.no_labels else None, ("labels",)),
             "--baseline-input": (self.baseline_input and located(self.baseline_input), ("baseline", "input")),
         }
         if self.baseline is not None and self.baseline_input is not None:
             raise InputError("--baseline and --baseline-input each name a model to compare with. Keep one.")
+        if self.no_labels:
+            self._forget_labels(settings)
         if self.labels is not None and not isinstance(settings.values.get("labels"), dict):
             settings.values.pop("labels", None)
         if self.baseline_input is not None and settings.path("baseline", "run"):
@@ -145,3 +150,11 @@ class Flags:
             for text in texts or ():
                 metric, value = pair(text, f"--{bound}", "recall=0.8")
                 settings.append(f"--{bound}", {"metric": metric, bound: value}, "checks")
+
+    def _forget_labels(self, settings: "Settings") -> None:
+        """The flag replaces whatever the config says about labels."""
+        if self.label is not None or self.labels is not None:
+            raise InputError("--no-labels says that there are none, and --label or --labels names some. Keep one.")
+        settings.values.pop("max_unlabeled", None)
+        if isinstance(settings.values.get("columns"), dict):
+            settings.values["columns"].pop("label", None)

@@ -45,6 +45,7 @@ def run(
     maximums: options.Maximums = None,
     id_columns: options.Id = None,
     labels: options.Labels = None,
+    no_labels: options.NoLabels = False,
     baseline: options.Baseline = None,
     baseline_input: options.BaselineInput = None,
     engine: options.Engine = None,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from segmentgate.config.checks import EXTREMES, Check, Evidence
 from segmentgate.config.doubts import Acceptance
@@ -29,7 +29,7 @@ from segmentgate.config.fields import (
     optional,
 )
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
-from segmentgate.config.tables import Baseline, Labels, Lookup
+from segmentgate.config.tables import Baseline, Labels, Lookup, labels_or_none
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
@@ -72,8 +72,8 @@ class Config(Section):
     """Which column plays which part."""
     repeats: Annotated[Literal["error", "drop"], one_of("error", "drop")] = optional("error")
     """What a repeated id is: an `error`, or with `drop` a copy to leave out if it agrees in every column used."""
-    labels: Labels | None = None
-    """A table that holds the labels, by id."""
+    labels: Annotated[Labels | Literal["none"] | None, BeforeValidator(labels_or_none)] = None
+    """A table that holds the labels, by id; or `none`, for an audit of selections."""
     score_threshold: Number | None = None
     """Predict `positive` where the score is at least this, in place of a prediction column."""
     segments: Many[Columns] = ()
@@ -124,6 +124,10 @@ class Config(Section):
         return self.task == "binary"
 
     @property
+    def labelled(self) -> bool:
+        return self.labels != "none"
+
+    @property
     def prediction_column(self) -> str | None:
         return None if self.score_threshold is not None else self.columns.prediction or "prediction"
 
@@ -131,8 +135,9 @@ class Config(Section):
     def roles(self) -> dict[str, str]:
         """The column that plays each role. Nothing else decides this."""
         baseline = self.baseline or Baseline.model_construct()
+        label = (self.labels_table and self.labels_table.column) or self.columns.label
         named = {
-            "label": (self.labels_table and self.labels_table.column) or self.columns.label,
+            "label": label if self.labelled else None,
             "prediction": self.prediction_column,
             "score": self.columns.score,
             "baseline": baseline.column,
@@ -155,7 +160,7 @@ class Config(Section):
 
     @property
     def labels_table(self) -> Labels | None:
-        return self.labels
+        return self.labels if isinstance(self.labels, Labels) else None
 
     @property
     def lookups(self) -> list[Lookup]:
@@ -255,6 +260,8 @@ class Config(Section):
             document["columns"]["prediction"] = self.prediction_column
         if not self.binary:
             del document["positive"]
+        if not self.labelled:
+            del document["columns"]["label"], document["max_unlabeled"]
         for check, written in zip(self.checks, document["checks"], strict=True):
             if check.evidence:
                 written["evidence"] = self.evidence_for(check).model_dump(mode="json")
@@ -327,6 +334,18 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _check_without_labels(self) -> Self:
+        of_labels: dict[Keys, object] = {
+            ("columns", "label"): self.columns.label != ColumnNames().label,
+            ("max_unlabeled",): self.max_unlabeled,
+            ("costs",): self.costs,
+        }
+        for keys, given in of_labels.items():
+            if given and not self.labelled:
+                raise KeyMistakeError("this needs labels, and there is `labels: none`. Remove one of them.", *keys)
+        return self
+
+    @model_validator(mode="after")
     def _check_count(self) -> Self:
         """Counted by its label or its answer, a row of class 0 would vanish."""
         for part, column in self.roles.items():
@@ -344,6 +363,10 @@ class Config(Section):
 
     def _misfit(self, check: Check) -> tuple[str, str] | None:
         metric = METRICS[check.metric]
+        if not (self.labelled or metric.uses_unlabeled):
+            return "metric", f"{metric.name} needs labels. With `labels: none` the only metric is selection_rate."
+        if not self.labelled and check.at and (condition := check.at.condition[0]) in METRICS:
+            return "at", f"{condition} needs labels. With `labels: none`, choose the threshold by `top` or `threshold`."
         if metric.method(self.task) is None:
             other = "multiclass" if self.binary else "binary"
             return "metric", f"{metric.name} is for a {other} task. Choose another metric, or set `task: {other}`."

@@ -43,6 +43,14 @@ class Labels(Section):
         return self
 
 
+def labels_or_none(value: Any) -> Any:
+    """Settled here, so that a mistake in a table is not reported as one in the word `none` as well."""
+    word = str(value).strip().lower() if isinstance(value, str | bool) else None
+    if word in ("false", "no", "off", "true", "yes", "on"):
+        raise ValueError("expected a table, such as {input: labels.parquet}, or `none` for an audit without labels.")
+    return "none" if word == "none" else None if value is None else Labels.model_validate(value)
+
+
 class Baseline(Section):
     column: Text | None = None
     """The production model's prediction for the same rows."""

@@ -116,6 +116,8 @@ class _Look:
 
     statistic: statistics.Statistic
     wanted: pl.DataFrame
+    # Selects the scores that may be few enough to list: the labelled rows', or all where there are no labels.
+    listed: pl.Expr
     frames: list[pl.DataFrame] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -129,7 +131,7 @@ class _Look:
             if not self.wanted["needed"].all():
                 rows = self._of_wanted(batch.head(glance), expressions).group_by(row_keys)
                 varied = rows.agg(rows=self.statistic.keys["score"].n_unique()).filter(pl.col("rows") > EXACT_SCORES)
-                self._give_up(self.statistic.finish(expressions.cells(varied.collect())).drop_nulls("positive"))
+                self._give_up(self.statistic.finish(expressions.cells(varied.collect())).filter(self.listed))
         if not self.wanted.height:
             return
         rows_with_keys = self._of_wanted(batch, expressions).with_columns(**self.statistic.keys)
@@ -138,7 +140,7 @@ class _Look:
         if sum(frame.height for frame in self.frames[1:]) >= self.frames[0].height:
             table = self.table()
             is_pooled = (pl.col("lowest") < pl.col("highest")).any()
-            lists = table.drop_nulls("positive").group_by(*self.owners, "positive")
+            lists = table.filter(self.listed).group_by(*self.owners, "positive")
             self.frames = [table]
             self._give_up(lists.agg(many=(pl.len() > EXACT_SCORES) | is_pooled).filter("many"))
 
@@ -170,11 +172,13 @@ class CloserLook:
     def __init__(self, spec: CountSpec, edges: Edges, wanted: Wanted) -> None:
         self.spec = replace(spec, statistics=tuple(each for each in spec.statistics if each.name == SCORES))
         self.looks = []
+        listed = pl.col("positive").is_not_null() | ("label" not in spec.roles)
         for columns, segments in wanted.items():
             for role in spec.score_roles:
                 each = statistics.scores(role, spec.positive, (columns,))
                 within_bins = {**each.keys, "bin": rank(each.keys["score"], edges[role])}
-                self.looks.append(_Look(replace(each, keys=within_bins), segments.filter(of_baseline=role != "score")))
+                own = segments.filter(of_baseline=role != "score")
+                self.looks.append(_Look(replace(each, keys=within_bins), own, listed))
 
     @property
     def done(self) -> bool:

@@ -114,8 +114,10 @@ def _of_scores(config: Config) -> list[Statistic]:
     if "score" not in config.roles:
         return []
     roles, positive, segmentations = config.roles, config.positive, tuple(config.segmentations)
+    if not config.labelled:  # The scores then serve only to place thresholds.
+        segmentations = tuple(columns for columns in segmentations if columns in {(), *config.needing(SCORES)})
     counted = [statistics.scores(role, positive, segmentations) for role in SCORE_OF.values() if role in roles]
-    counted += statistics.losses(roles, positive, segmentations)
+    counted += statistics.losses(roles, positive, segmentations) if config.labelled else []
     counted += [statistics.ordering(positive)] if "prediction" in roles else []
     unasked = {name: frozenset(segmentations) - {(), *config.needing(name)} for name in (SCORES, LOSSES)}
     return [replace(each, optional=unasked.get(each.name, frozenset())) for each in counted]

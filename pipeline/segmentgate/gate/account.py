@@ -36,7 +36,7 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
     faults = cells.drop_nulls("fault").group_by("fault").agg(pl.col("rows").sum()).sort("fault")
     valid = cells.filter(pl.col("fault").is_null())
     kept, invalid = int(cells["rows"].sum()), int(faults["rows"].sum())
-    unlabeled = int(valid.filter(pl.col("label").is_null())["rows"].sum())
+    unlabeled = int(valid.filter(pl.col("label").is_null())["rows"].sum()) if config.labelled else 0
     if config.columns.count:
         refuse_many_rows(counts.rows, config.columns.count)
     if not kept:

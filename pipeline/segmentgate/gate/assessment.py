@@ -108,6 +108,8 @@ class Assessment:
 
 def headline_metrics(config: Config) -> list[str]:
     """The metrics that a summary shows: those that the checks bound, then the usual ones."""
+    if not config.labelled:
+        return ["selection_rate"]
     usual = ["recall", "precision", "f1"] if config.binary else ["accuracy", "macro_f1", "balanced_accuracy"]
     checked = [check.metric for check in config.checks if config.binary or not METRICS[check.metric].per_class]
     return list(dict.fromkeys([*checked, *usual]))

@@ -50,9 +50,9 @@ def _with_classes(check: Check, measured: Measurements, segments: pl.DataFrame) 
     present = segments.filter("present").select("id")
     if check.classes:
         pairs = _every_pair(present, measured.classes.numbers(check.classes))
-    elif measured.config.strict and metric.uses_unlabeled:
+    elif metric.uses_unlabeled and (measured.config.strict or not measured.config.labelled):
         # A class that a segment is never given is the worst breach of a floor on selections.
-        pairs = _every_pair(present, measured.classes.numbers(measured.classes.found))
+        pairs = measured.with_every_class(present)
     else:
         pairs = measured.occurring(unlabeled=metric.uses_unlabeled).join(segments, "id", "semi")
         value = defined(measured.model.estimate(metric, subjects_of(pairs)).value)

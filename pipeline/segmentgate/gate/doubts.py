@@ -111,8 +111,8 @@ def _labelled_cells(model: Estimator) -> pl.DataFrame:
 
 def _absent_positive(measured: Measurements) -> Iterator[Notice]:
     classes = measured.classes
-    if classes.binary and classes.keys[POSITIVE] not in classes.found:
-        holders = "label or prediction" if measured.config.prediction_column else "label"
+    holders = " or ".join(role for role in ("label", "prediction") if role in measured.config.roles)
+    if holders and classes.binary and classes.keys[POSITIVE] not in classes.found:
         yield Notice("positive_absent", f"No {holders} is {quoted([classes.names[POSITIVE]])}. Check `positive`.")
 
 
@@ -175,7 +175,7 @@ def _one_true_class(measured: Measurements) -> Iterator[Notice]:
 
 
 def _reversed_score(measured: Measurements) -> Iterator[Notice]:
-    if not measured.counts.scores:
+    if not (measured.counts.scores and measured.config.labelled):
         return
     whole = subjects_of(measured.segments.head(1).select("id", measured.whole_class()))
     for owner, model in (("The score", measured.model), ("The baseline's score", measured.baseline)):
@@ -246,6 +246,8 @@ def _baseline_rows(measured: Measurements) -> Iterator[Notice]:
 
     def counted(rows: pl.DataFrame) -> str:
         own, names = rows.filter(id=segment), measured.classes.names
+        if not config.labelled:
+            return plural(int(own["rows"].sum()), "row")
         labels = [
             f"{count:,} {'unlabeled' if label == NO_CLASS else quoted([names[label]])}"
             for _, label, count in own.sort("label", descending=measured.classes.binary).head(4).rows()

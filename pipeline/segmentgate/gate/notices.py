@@ -185,7 +185,7 @@ def _unused_members(config: Config, seen: Collection[tuple[str | None, str | Non
 def _scores_left_out(measured: Measurements) -> Iterator[Notice]:
     config = measured.config
     left_out = [segmentation_name(columns) for columns in config.segmentations if columns not in measured.counts.scores]
-    if measured.counts.scores and left_out:
+    if measured.counts.scores and left_out and config.labelled:
         yield Notice(
             "scores_left_out",
             f"The metrics of scores are left out for {quoted(left_out)}. Past {MAX_UNASKED_SEGMENTS:,} "

@@ -36,6 +36,7 @@ def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
     who = segments.filter(present, earlier).select("id", measured.whole_class())
     frames = []
     for metric in map(METRICS.__getitem__, metrics):
+        who = who.clear() if metric.per_class and not config.binary else who
         compared = measured.against_baseline("difference", metric, subjects_of(who))
         low, high = compared.interval(Level.of(config.evidence.confidence))
         direction = {True: -1.0, False: 1.0, None: 0.0}[metric.higher_is_better]
@@ -57,7 +58,7 @@ def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
     appeared, vanished = (
         segments.filter(test)["id"].to_list() for test in (present & ~earlier & shared, earlier & ~present)
     )
-    rows = _gained_and_lost(measured.model.cells) if config.paired else None
+    rows = _gained_and_lost(measured.model.cells) if config.paired and config.labelled else None
     # A baseline without scores has no area: what was not measured must not read as "no worse".
     compared_at_all = pl.col("difference").is_not_null().any().over("metric")
     return Changes(pl.concat(frames).filter(compared_at_all).sort("id", maintain_order=True), rows, appeared, vanished)

@@ -49,13 +49,14 @@ def fairness(measured: Measurements) -> list[Fairness]:
     classes = measured.classes
     numbers = [POSITIVE] if classes.binary else [n for n, key in enumerate(classes.keys) if key in classes.found]
     summaries = []
+    criteria = CRITERIA if measured.config.labelled else {"demographic_parity": CRITERIA["demographic_parity"]}
     for number, columns in enumerate(measured.config.segmentations):
         segments = measured.segments.filter("present", segmentation=number).select("id", "too_many_invalid")
         if columns and segments.height * len(numbers) <= _MAX_PAIRS:
             pairs = pl.DataFrame({"class": numbers}).join(segments, how="cross", maintain_order="left_right")
-            gaps = {name: _gaps(measured, name, pairs, len(numbers)) for name in set().union(*CRITERIA.values())}
+            gaps = {name: _gaps(measured, name, pairs, len(numbers)) for name in set().union(*criteria.values())}
             for row, class_number in enumerate(numbers):
-                widest = {name: _widest([gaps[metric][row] for metric in CRITERIA[name]]) for name in CRITERIA}
+                widest = {name: _widest([gaps[metric][row] for metric in criteria[name]]) for name in criteria}
                 summaries.append(Fairness(columns, None if classes.binary else classes.names[class_number], widest))
     return summaries
 

@@ -99,6 +99,12 @@ class Measurements:
         )
         return pairs.filter(pl.col("class") < len(self.classes.names)).cast({"class": pl.Int32})
 
+    def with_every_class(self, segments: pl.DataFrame) -> pl.DataFrame:
+        """Each of these segments with each class of the table, whether it is ever given that class or not."""
+        classes = pl.Series("class", self.classes.numbers(self.classes.found), pl.Int32)
+        refuse_many_pairs(segments.height * len(classes))
+        return segments.select("id").join(classes.to_frame(), how="cross")
+
     def against_baseline(self, kind: str, metric: Metric, subjects: Subjects) -> Comparison:
         assert self.baseline
         if self.config.paired:
@@ -110,13 +116,15 @@ class Measurements:
         present = self.segments.filter("present")
         wholes = present.select("id", self.whole_class())
         by_class = wholes if self.config.binary else self.occurring(unlabeled=True)
+        if not (self.config.binary or self.config.labelled):
+            by_class = self.with_every_class(present)
         level = Level.of(self.config.evidence.confidence)
         frames = []
         for metric in METRICS.values():
             who = by_class if metric.per_class else wholes
             if metric.needs_scores:
                 who = who.filter(present["segmentation"].is_in(self._counted_for(metric)))
-            if self.model.method(metric) and who.height:
+            if self.model.method(metric) and who.height and (self.config.labelled or metric.uses_unlabeled):
                 estimate = self.model.estimate(metric, subjects_of(who))
                 low, high = estimate.interval(level)
                 earlier = self.baseline.estimate(metric, subjects_of(who)).value if self.baseline else None

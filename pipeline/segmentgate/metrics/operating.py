@@ -79,7 +79,8 @@ def _may_give_up_much(whole: pl.DataFrame, below: float | None, above: float | N
     if above is not None:
         between &= pl.col("lowest") < above
     weight = pl.col("weight")
-    by_class = whole.drop_nulls("positive").group_by("positive")
+    labelled = whole.drop_nulls("positive")
+    by_class = (labelled if labelled.height else whole).group_by("positive")
     at_stake = by_class.agg(
         share=weight.filter(between).sum() / weight.sum(), rows=pl.col("support").filter(between).sum()
     )

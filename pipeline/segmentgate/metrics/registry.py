@@ -307,7 +307,7 @@ _METRICS = [
     ),
     _per_class(
         "selection_rate",
-        "the share of rows predicted positive, unlabeled rows included",
+        "the share of all valid rows that are predicted positive",
         _share("tp fp", "fn tn"),
         "{part} of {support} rows selected",
         higher_is_better=None,

@@ -45,9 +45,9 @@ def list_segments(config: Config, counts: Counts, baseline: Counts | None) -> pl
     frames = []
     for number, columns in enumerate(config.segmentations):
         named = [[segment[column] for column in columns] for segment in insisted if set(segment) == set(columns)]
-        parts = [_account(counts.cells[columns], columns, "")]
+        parts = [_account(counts.cells[columns], columns, "", config)]
         if baseline and columns in baseline.cells:
-            parts.append(_account(baseline.cells[columns], columns, "baseline_"))
+            parts.append(_account(baseline.cells[columns], columns, "baseline_", config))
         if named:
             parts.append(pl.LazyFrame(named, dict.fromkeys(keys(columns), pl.String), orient="row"))
         joined = pl.concat(parts, how="diagonal")
@@ -69,8 +69,8 @@ def _is_required(column: str, config: Config, counts: Counts) -> pl.Expr:
     return by_that_column & pl.col(key(column)).is_in(values.implode(), nulls_equal=True)
 
 
-def _account(cells: pl.DataFrame, columns: Segmentation, prefix: str) -> pl.LazyFrame:
-    invalid, unlabeled = pl.col("fault").is_not_null(), pl.col("label").is_null()
+def _account(cells: pl.DataFrame, columns: Segmentation, prefix: str, config: Config) -> pl.LazyFrame:
+    invalid, unlabeled = pl.col("fault").is_not_null(), pl.col("label").is_null() & config.labelled
     kinds = {"rows": ~invalid & ~unlabeled, "invalid": invalid, "unlabeled": ~invalid & unlabeled}
     sums = {prefix + name: (pl.col("rows") * test).sum() for name, test in kinds.items()}
     return cells.lazy().group_by(keys(columns)).agg(**sums) if columns else cells.lazy().select(**sums)

@@ -113,7 +113,8 @@ def discover_headline(discovery: Discovery) -> str:
     if not discovery.defined:
         return f"Nothing could be compared: {discovery.metric} is undefined in these rows."
     found = plural(len(discovery.weaknesses), "segment") if discovery.weaknesses else "No segment"
-    return f"{found} with worse {discovery.metric} than the rest, beyond chance."
+    worse = "worse" if discovery.config.labelled else "a lower"
+    return f"{found} with {worse} {discovery.metric} than the rest, beyond chance."
 
 
 def discover_scope(discovery: Discovery) -> list[str]:

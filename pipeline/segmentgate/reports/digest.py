@@ -164,13 +164,27 @@ def baseline_passage(result: Assessment, most: int) -> Passage | None:
             f"{name_of(result, drop['id'])}: {drop['metric']} went from {decimal(drop['baseline'])} to "
             f"{decimal(drop['value'])} (support {drop['support']:,}){'' if drop['sure'] else ', within chance'}."
         )
-    if not changes.metrics.height:
+    if not result.config.labelled:
+        sentences += _rates_then_and_now(result, most)
+    elif not changes.metrics.height:
         sentences.append("No metric could be compared.")
     elif not worse.height:
         sentences.append(f"No segment is worse in {', '.join(changes.metrics['metric'].unique(maintain_order=True))}.")
     for word, ids in (("Appeared", changes.appeared), ("Vanished", changes.vanished)):
         sentences += [f"{word}: {listed(result, ids)}."] if ids else []
     return Passage("baseline", "Against the baseline", sentences, max(worse.height - most, 0))
+
+
+def _rates_then_and_now(result: Assessment, most: int) -> list[str]:
+    """Without labels no change is better or worse, so the largest are given, after the whole table's."""
+    rates = result.metrics.drop_nulls(["value", "baseline"])
+    largest = rates.sort(pl.col("id") != 0, -(pl.col("value") - pl.col("baseline")).abs(), maintain_order=True)
+    named = largest.head(most).select("id", result.measured.classes.name(pl.col("class")), "baseline", "value")
+    return [
+        f"{name_of(result, segment)}{f', class {shortened(name)}' if name else ''}: selection_rate went from "
+        f"{decimal(then)} to {decimal(now)}."
+        for segment, name, then, now in named.rows()
+    ]
 
 
 def fairness_title(summary: Fairness) -> str:
@@ -180,6 +194,8 @@ def fairness_title(summary: Fairness) -> str:
 
 def widest_fairness(result: Assessment, most: int) -> list[Fairness]:
     """The summaries in which something could be compared, the widest gap first."""
+    if not result.config.labelled:  # The table of selections says it all.
+        return []
 
     def width(summary: Fairness) -> float:
         return max((gap.difference for gap in summary.gaps.values() if gap.difference is not None), default=-1)

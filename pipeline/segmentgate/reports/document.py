@@ -98,7 +98,7 @@ def _segments(result: Assessment, listed: pl.DataFrame) -> list[Json]:
     binary, names = result.config.binary, result.measured.classes.names
     entries: dict[int, Json] = {
         number: {"segment": json.loads(segment), "rows": rows, "invalid": invalid, "unlabeled": unlabeled}
-        | {"counts": None, "matrix": {}, "metrics": {}}
+        | {"counts": None, "matrix": None, "metrics": {}}
         | ({} if binary else {"classes": {}})
         for number, segment, rows, invalid, unlabeled in listed.select(
             "id", "segment", "rows", "invalid", "unlabeled"
@@ -116,7 +116,7 @@ def _segments(result: Assessment, listed: pl.DataFrame) -> list[Json]:
         holders[pair] = (
             entry if binary else entry["classes"].setdefault(names[pair[1]], {"counts": None, "metrics": {}})
         )
-        holders[pair]["counts"] = counts
+        holders[pair]["counts"] = counts if result.config.labelled else None
     for number, class_number, metric, value, support, low, high, earlier in metrics.iter_rows():
         measured = holders[number, class_number]["metrics"][metric] = {
             "value": value,
@@ -126,7 +126,8 @@ def _segments(result: Assessment, listed: pl.DataFrame) -> list[Json]:
         }
         if result.changes:
             measured["baseline"] = earlier
-    _add_matrices(result, entries, amounts)
+    if result.config.labelled:
+        _add_matrices(result, entries, amounts)
     if result.changes and result.changes.rows is not None:
         for number, gained, lost in result.changes.rows.join(listed, "id", "semi").rows():
             entries[number] |= {"gained": gained, "lost": lost}

@@ -8,6 +8,7 @@ from segmentgate.gate.assessment import Assessment
 from segmentgate.phrases import decimal, plural
 from segmentgate.reports import digest
 from segmentgate.reports.digest import Passage
+from segmentgate.reports.selections import selections
 
 MARK = "<!-- segmentgate -->"
 _MAX_BYTES = 58_000
@@ -39,10 +40,24 @@ def _lines(result: Assessment, most: int) -> Iterator[str]:
     yield f"{MARK}\n## segmentgate: {digest.VERDICTS[result.verdict]}\n"
     yield f"{_escaped(result.summary)} {digest.row_account(result)}"
     yield from _passage(digest.doubt_passage(result))
+    yield from () if result.config.labelled else _selections(result, 10 * most)
     for passage in digest.finding_passages(result, most):
         yield from _passage(passage)
     for write in (digest.baseline_passage, digest.override_passage, digest.notice_passage):
         yield from _passage(write(result, most))
+    yield from _measures(result, most) if result.config.labelled else ()
+    yield f"\nRun {_escaped(result.run.id)}, as of {result.run.as_of}.\n"
+
+
+def _selections(result: Assessment, most: int) -> Iterator[str]:
+    found = selections(result, most)
+    yield "\n### Selections"
+    rows = ([line.name, *line.figures, line.standing] for line in found.lines)
+    yield from _table(["segment", *found.headers, "status"], rows)
+    yield from (f"\n{note}" for note in found.notes)
+
+
+def _measures(result: Assessment, most: int) -> Iterator[str]:
     frame, total = digest.segment_table(result, 3 * most)
     yield "\n### Segments" + (f"\n\nThe worst of {plural(total, 'segment')}." if total > frame.height else "")
     yield from _table(
@@ -65,7 +80,6 @@ def _lines(result: Assessment, most: int) -> Iterator[str]:
                 for each in summaries
             ),
         )
-    yield f"\nRun {_escaped(result.run.id)}, as of {result.run.as_of}.\n"
 
 
 def write_summary(result: Assessment, file: BinaryIO) -> None:

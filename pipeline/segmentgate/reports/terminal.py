@@ -11,6 +11,7 @@ from segmentgate.gate.assessment import Assessment
 from segmentgate.phrases import amount, decimal, plural
 from segmentgate.reports import digest
 from segmentgate.reports.digest import Passage
+from segmentgate.reports.selections import selections
 
 STYLES = {
     "passed": "green",
@@ -25,6 +26,7 @@ STYLES = {
 _SEGMENTS = 14
 _SENTENCES = {"failed": 5, "inconclusive": 3, "warning": 3, "not judged": 2}
 _CLASSES = 6
+_SELECTIONS = 50
 
 
 def summary(result: Assessment) -> Iterator[RenderableType]:
@@ -32,8 +34,11 @@ def summary(result: Assessment) -> Iterator[RenderableType]:
     yield Text.assemble(verdict, "  ", result.summary)
     yield Text(digest.row_account(result), "dim")
     yield from passage_lines(digest.doubt_passage(result))
-    yield from _section(_matrix(result))
-    yield from _section(*_segments(result))
+    if result.config.labelled:
+        yield from _section(_matrix(result))
+        yield from _section(*_segments(result))
+    else:
+        yield from _section(*_selections(result))
     for passage in digest.finding_passages(result, max(_SENTENCES.values())):
         yield from passage_lines(passage, _SENTENCES[passage.kind])
     yield from passage_lines(digest.baseline_passage(result, 3))
@@ -97,6 +102,19 @@ def _segments(result: Assessment) -> Iterator[RenderableType]:
     yield table
     if total > frame.height:
         yield Text(f"The worst of {plural(total, 'segment')}; metrics.parquet has them all.", "dim")
+
+
+def _selections(result: Assessment) -> Iterator[RenderableType]:
+    found = selections(result, _SELECTIONS)
+    headers = ["\n".join(header.rsplit(" ", 1)) for header in found.headers]
+    table = plain_table("segment", *headers, "status", numbers=range(1, len(headers) + 1))
+    table.columns[-1].no_wrap = True
+    for line in found.lines:
+        if line.starts_segmentation and table.row_count and result.config.binary:
+            table.add_row()
+        table.add_row(Text(line.name), *line.figures, Text(line.standing, STYLES.get(line.standing, "dim")))
+    yield table
+    yield from (Text(note, "dim") for note in found.notes)
 
 
 def passage_lines(passage: Passage | None, most: int | None = None) -> Iterator[RenderableType]:

@@ -31,6 +31,7 @@ def _of_labels(key: str, config: Config) -> str | None:
 
 # What a run's counts mean, by the key that sets it.
 _MEANINGS: dict[str, Callable[[Config], Any]] = {
+    "labels": lambda config: None if config.labelled else config.labels,
     "task": lambda config: config.task,
     "positive": lambda config: composed(class_keys([config.positive])[0]) if config.binary else None,
     "score_threshold": lambda config: config.score_threshold,
@@ -94,6 +95,8 @@ def _refuse_contradiction(own: dict[str, Any], runs: Sequence[SavedRun]) -> None
     for run in runs:
         counted = run.config.resolved()
         pairs = {"task": (own.get("task"), counted["task"])}
+        if str(own.get("labels")).strip().lower() == "none" and run.config.labelled:
+            _refuse_difference("labels", ("the config", "none"), (run.folder, None), _MATCH_CONFIG)
         if run.config.prediction_column:
             pairs["score_threshold"] = own.get("score_threshold"), None
         for part in ("label", "prediction", "score"):

@@ -49,7 +49,9 @@ def _reconciled(passage: Passage, allowed: int) -> Passage:
     others = len(passage.sentences) + passage.more - allowed
     if passage.kind != "not judged" or not others:
         return passage
-    return replace(passage, remedies=[f"The verdict's count leaves out {others:,} that only warn."])
+    return replace(
+        passage, remedies=[f"The verdict's count leaves out {plural(others, 'finding')} of severity `warning`."]
+    )
 
 
 def _unjudged(result: Assessment) -> dict[str, str]:

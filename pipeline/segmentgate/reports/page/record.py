@@ -16,6 +16,7 @@ _CONFIG_CHARACTERS = 60_000
 @dataclass(frozen=True)
 class Record:
     rows: Rows
+    labelled: bool
     inputs: list[dict[str, Any]]
     more_inputs: int
     judged_runs: list[str]
@@ -34,6 +35,7 @@ def record(result: Assessment) -> Record:
     listed += [file | {"table": name.title()} for name, files in second.items() for file in files[:_INPUTS]]
     return Record(
         rows=result.rows,
+        labelled=result.config.labelled,
         inputs=listed,
         more_inputs=sum(map(len, (about["inputs"], *second.values()))) - len(listed),
         judged_runs=about["judged_runs"],

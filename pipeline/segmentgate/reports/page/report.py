@@ -16,13 +16,23 @@ from segmentgate.reports.page.record import record
 from segmentgate.reports.page.rendering import render
 from segmentgate.reports.page.scales import UNIT
 from segmentgate.reports.page.trends import trend_charts
+from segmentgate.reports.selections import selections
 
 _FAIRNESS_SUMMARIES = 8
+_SELECTIONS = 300
+# The parts that a page has only with labels, or only without.
+_ABSENT: dict[str, object] = {
+    name: []
+    for name in ("selections", "unchecked", "matrices", "grids", "classes", "curve_sets", "fairness", "changes")
+}
 
 
 def write_page(result: Assessment, file: BinaryIO, trends: pl.DataFrame | None = None) -> None:
     """`trends` holds the metrics of earlier runs."""
     ranked = result.ranked_segments
+    content = (
+        _with_labels(result, ranked) if result.config.labelled else {"selections": selections(result, _SELECTIONS)}
+    )
     render(
         "report.html",
         file,
@@ -32,14 +42,20 @@ def write_page(result: Assessment, file: BinaryIO, trends: pl.DataFrame | None =
         unit=UNIT,
         opening=opening(result),
         panels=check_panels(result),
-        unchecked=unchecked_panels(result),
         segments=segment_listing(result, ranked),
-        matrices=matrices(result, ranked),
-        grids=grids(result, ranked),
-        classes=class_listing(result),
-        curve_sets=curve_sets(result, ranked),
-        fairness=digest.widest_fairness(result, _FAIRNESS_SUMMARIES),
-        changes=change_listing(result),
         trends=trend_charts(result, ranked, trends),
         record=record(result),
+        **_ABSENT | content,
     )
+
+
+def _with_labels(result: Assessment, ranked: pl.DataFrame) -> dict[str, object]:
+    return {
+        "unchecked": unchecked_panels(result),
+        "matrices": matrices(result, ranked),
+        "grids": grids(result, ranked),
+        "classes": class_listing(result),
+        "curve_sets": curve_sets(result, ranked),
+        "fairness": digest.widest_fairness(result, _FAIRNESS_SUMMARIES),
+        "changes": change_listing(result),
+    }

@@ -1,0 +1,111 @@
+"""The one table of an audit without labels: who was selected, how often, and how that compares with the highest."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from segmentgate.config.model import Config
+from segmentgate.gate.assessment import Assessment
+from segmentgate.gate.columns import DECIMALS
+from segmentgate.gate.findings import standing
+from segmentgate.metrics.measurements import subjects_of
+from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import NULL_SEGMENT, decimal, plural
+from segmentgate.reports.digest import shortened
+
+_RATE = METRICS["selection_rate"]
+_RIVALS = ("segmentation", "class")
+
+
+@dataclass(frozen=True)
+class Line:
+    name: str
+    figures: list[str]
+    # That of its worst finding. Without one it is `highest` or `unchecked`.
+    standing: str
+    starts_segmentation: bool
+
+
+@dataclass(frozen=True)
+class Selections:
+    headers: list[str]
+    lines: list[Line]
+    notes: list[str]
+
+
+def selections(result: Assessment, most: int) -> Selections:
+    """In the config's order. Of more than `most` lines, the unknown groups and the worst."""
+    table = _with_ratios(_counted(result), _least_support(result.config))
+    is_unknown = pl.col("has_null") & ~pl.col("crossed")
+    first = [pl.col("id") != 0, ~is_unknown]
+    if table.filter(~pl.col("crossed")).height <= most:  # Only the crossings need be cut.
+        first += [pl.col("crossed"), ~pl.col("is_highest")]
+    shown = table.sort(*first, "rank", "ratio", "id", "class", nulls_last=True).head(most)
+    shown = shown.sort("segmentation", "class", "id")
+    counts = ["rows", *(["invalid"] if result.rows.invalid else []), "selected"]
+    lines = [
+        Line(
+            shortened(row["name"])
+            + ("" if row["class_name"] is None else f", class {shortened(row['class_name'], 30)}"),
+            [*(f"{row[name]:,}" for name in counts), _figure(row["value"]), _figure(row["ratio"])],
+            row["standing"] or ("highest" if row["is_highest"] else "unchecked"),
+            row["starts"],
+        )
+        for row in shown.with_columns(starts=pl.struct(_RIVALS).is_first_distinct()).to_dicts()
+    ]
+    rate = "weighted rate" if result.config.columns.weight else "rate"
+    return Selections([*counts, rate, "ratio to highest"], lines, _notes(result, table, len(lines)))
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else decimal(value)
+
+
+def _counted(result: Assessment) -> pl.DataFrame:
+    """A row for each segment and class. A segment that a check misses has one too."""
+    measured, config = result.measured, result.config
+    rates = result.metrics.select("id", "class", "value", "support")
+    if config.checks and all(check.classes for check in config.checks):
+        named = measured.classes.numbers(name for check in config.checks for name in check.classes or ())
+        rates = rates.filter(pl.col("class").is_in(named))
+    rows = measured.model.tally(_RATE, subjects_of(rates)).support
+    rates = rates.with_columns(
+        selected=pl.Series(rows.tp + rows.fp).cast(pl.Int64), class_name=measured.classes.name(pl.col("class"))
+    )
+    findings = result.findings.select("id", "rank", class_name="class", standing=standing())
+    worst = findings.sort("rank").unique(["id", "class_name"], keep="first")
+    crossed = [number for number, columns in enumerate(config.segmentations) if len(columns) > 1]
+    return (
+        rates.join(worst, ["id", "class_name"], "full", nulls_equal=True, coalesce=True)
+        .with_columns(pl.col("class").fill_null(measured.whole_class()))
+        .join(result.segments, "id")
+        .with_columns(pl.col("rows", "invalid", "selected").fill_null(0), crossed=pl.col("segmentation").is_in(crossed))
+    )
+
+
+def _least_support(config: Config) -> int:
+    """That of the check which compares with the highest, so that the table shows the ratios that it judged."""
+    comparing = (config.evidence_for(check) for check in config.checks if check.against == "highest")
+    return next(comparing, config.evidence).min_support
+
+
+def _with_ratios(table: pl.DataFrame, least_support: int) -> pl.DataFrame:
+    """As in a check, a segment that is unknown, too small or unsound is never the one compared with."""
+    rate = pl.col("value")
+    eligible = (pl.col("id") != 0) & ~pl.col("has_null") & ~pl.col("too_many_invalid")
+    eligible &= pl.col("support") >= least_support
+    highest = rate.filter(eligible).max().over(_RIVALS)
+    is_highest = eligible & (rate.round(DECIMALS) == highest.round(DECIMALS))
+    return table.with_columns(ratio=pl.when(highest > 0).then(rate / highest), is_highest=is_highest.fill_null(False))
+
+
+def _notes(result: Assessment, table: pl.DataFrame, shown: int) -> list[str]:
+    config, least = result.config, _least_support(result.config)
+    barred = [f"an unknown group, shown as {NULL_SEGMENT},"] if table["has_null"].any() else []
+    barred += [f"a group of under {plural(least, 'row')}"] if (table["support"] < least).any() and least > 1 else []
+    notes = [f"The highest is never {' or '.join(barred).rstrip(',')}."] if barred else []
+    if any(check.measure != check.metric for check in config.checks):
+        notes.append("These are the run's own selections. A check with `at` or by rows judges other figures.")
+    if shown < table.height:
+        notes.append(f"These are {shown:,} of {plural(table.height, 'line')}; metrics.csv has every rate.")
+    return notes
