@@ -95,7 +95,7 @@ def _refuse_contradiction(own: dict[str, Any], runs: Sequence[SavedRun]) -> None
     for run in runs:
         counted = run.config.resolved()
         pairs = {"task": (own.get("task"), counted["task"])}
-        if str(own.get("labels")).strip().lower() == "none" and run.config.labelled:
+        if str(own.get("labels", "")).strip().lower() == "none" and run.config.labelled:
             _refuse_difference("labels", ("the config", "none"), (run.folder, None), _MATCH_CONFIG)
         if run.config.prediction_column:
             pairs["score_threshold"] = own.get("score_threshold"), None
