@@ -186,4 +186,4 @@ def test_a_run_stored_without_losses_is_refused_only_where_a_check_needs_them(pr
     project.command("judge", stored, "--config", "config.yaml").expect(0)
     assert "brier" not in project.json()["segments"][0]["metrics"]
     project.write("config.yaml", "checks: [{metric: brier, max: 1}]")
-    project.command("judge", stored, "--config", "config.yaml").expect(2, "did not count losses")
+    project.command("judge", stored, "--config", "config.yaml").expect(2, "did not count losses", "brier")

@@ -197,11 +197,6 @@ class Check(Bounds):
         return segment_name(self.against) if isinstance(self.against, dict) else self.against
 
     @property
-    def has_threshold(self) -> bool:
-        """Whether the metric depends on what is predicted."""
-        return METRICS[self.metric].follows_threshold
-
-    @property
     def measure(self) -> str:
         """The metric and how it is taken, such as `recall by rows at fpr 0.01`."""
         by_rows = "" if self.weighted else " by rows"

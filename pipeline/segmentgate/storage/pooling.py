@@ -13,7 +13,6 @@ from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
-from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
 from segmentgate.storage.overlap import distinct_rows, refuse_same_rows
 from segmentgate.storage.saved import SavedRun, composed
@@ -65,7 +64,7 @@ def baseline_counts(config: Config) -> Counts | None:
         _refuse_difference(f"derive.{column}", ("this run", mine), (where, theirs), remedy)
     for check in config.checks:
         for columns in config.covered_by(check) if check.against == "baseline" else ():
-            saved.require(columns, METRICS[check.metric].statistic(config.task))
+            saved.require(columns, check.metric)
     return saved.counts(config.segmentations)
 
 
@@ -155,4 +154,4 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
         run.require(columns)
     for check in config.checks:
         for columns in config.covered_by(check):
-            run.require(columns, METRICS[check.metric].statistic(config.task))
+            run.require(columns, check.metric)

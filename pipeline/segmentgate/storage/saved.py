@@ -22,6 +22,7 @@ from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
+from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted, segmentation_name
 from segmentgate.sources.table import POLARS_ERRORS, InputFile
 from segmentgate.storage.folder import run_folder
@@ -134,13 +135,14 @@ class SavedRun:
         alike = {column: [name for name in known - set(columns) if loose(name) == loose(column)] for column in columns}
         return tuple(alike[name][0] if name not in known and len(alike[name]) == 1 else name for name in columns)
 
-    def require(self, columns: Segmentation, statistic: str = CONFUSION) -> None:
+    def require(self, columns: Segmentation, metric: str | None = None) -> None:
+        statistic = METRICS[metric].statistic(self.config.task) if metric else CONFUSION
         if self.source_of(columns, statistic) is None:
             plain = statistic == CONFUSION
+            remedy = "that in `segments`" if plain else f"`columns.score` and the check on {metric}"
             raise InputError(
                 f"the run in {self.folder} did not count {'rows' if plain else statistic} by "
-                f"{quoted([segmentation_name(columns)])}. Run it again with "
-                f"{'that in `segments`' if plain else '`columns.score` and this check'}, or drop that check."
+                f"{quoted([segmentation_name(columns)])}. Run it again with {remedy}, or drop that check."
             )
 
     def counts(self, segmentations: list[Segmentation], *, paired: bool = False) -> Counts:
