@@ -15,13 +15,11 @@ from segmentgate.counting.counts import Counts, Tables, summed, unweighted
 from segmentgate.counting.grouping import GroupBy, grouped
 from segmentgate.counting.ranks import rank
 from segmentgate.counting.rows import OUTCOME, RowExpressions
-from segmentgate.counting.scores import EXACT_ROWS, EXACT_SCORES
+from segmentgate.counting.scores import EXACT_ROWS, EXACT_SCORES, TOLERANCE
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.sources.table import Chunk
 
-# The most by which an area may be off, and the most of a class that a bin may hold where a threshold is to be placed.
-TOLERANCE = 0.001
 _BATCH_ROWS = 1_500_000
 # Most segments show their many scores in the first rows of a batch, and need no more.
 _GLANCE_ROWS = (20_000, 200_000, _BATCH_ROWS)

@@ -7,6 +7,8 @@ from segmentgate.counting.columns import SUMS, key
 # So few scores are each counted by themselves, in a table and in a segment's class.
 EXACT_ROWS = 250_000
 EXACT_SCORES = 4_096
+# The most by which an area may be off, and the most of a class that a bin may hold where a threshold is to be placed.
+TOLERANCE = 0.001
 # A list is one model's scores in one class of one segment.
 _LONG_LIST = 20_000
 # A pool holds at most this share of the rows that rank above it, and this share of its list. Likewise by weight.

@@ -5,11 +5,10 @@ import polars as pl
 
 from segmentgate.config.checks import OperatingPoint
 from segmentgate.counting.columns import SUMS
+from segmentgate.counting.scores import TOLERANCE
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.confusion import Floats
 
-# The most of either class that may be given up because its scores share a bin.
-TOLERANCE = 0.001
 _DECIMALS = 12
 _IN_A_RANGE = "hold the scores in ranges, and the threshold falls inside one"
 
