@@ -172,6 +172,12 @@ class OwnConnectors:
         assert_frame_equal(found.metrics, expected.metrics)
         assert found._assessment.rows == expected._assessment.rows
 
+    def test_spark_counts_clusters_as_one_machine_does(self, spark):
+        table = outcomes(tp=60, fn=20, fp=10, tn=40).with_columns(patient=pl.int_range(130) // 5, score="prediction")
+        columns = {"cluster": "patient", "score": "score"}
+        found = gate(spark.createDataFrame(table.to_arrow()).repartition(2), columns=columns)
+        assert_frame_equal(found.metrics, gate(table, columns=columns).metrics)
+
     def test_what_is_not_there_is_bad_input(self, spark, project):
         project.configure(input=(project.folder / "absent").as_uri(), engine="spark")
         project.command("run").expect(2, "Spark cannot read", "PATH_NOT_FOUND")

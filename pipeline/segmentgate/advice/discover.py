@@ -24,7 +24,6 @@ from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
-from segmentgate.metrics.estimator import share_estimate
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS, Metric, Share
@@ -161,7 +160,7 @@ def _columns(
     columns |= sample(config.lookups[0].source, used) if (used := [name for name in wanted if name in lent]) else {}
     classes = columns[label].values if label in columns else []
     sizes, derive, left_out = {}, dict(config.derive), {}
-    outputs = {loose(column) for part, column in parts.items() if part not in ("weight", "count")}
+    outputs = {loose(column) for part, column in parts.items() if part not in ("weight", "count", "cluster")}
     for name in candidates:
         if name in derive:
             if not named and loose(derive[name].column) in outputs:
@@ -236,7 +235,7 @@ def _too_large(size: str, depth: int) -> InputError:
 
 def _weaknesses(search: Search) -> list[Weakness]:
     ids, measured, metric = search.weak(), search.measured, search.metric
-    estimate = share_estimate(metric, search.share, search.tally(ids))
+    estimate = measured.model.estimate(metric, search.subjects(ids))
     low, high = estimate.interval(Level.of(measured.config.evidence.confidence))
     rest, added, rows = search.share.value(search.rest(ids).weight), search.added_errors(ids), estimate.tally.support
     counted: dict[str, Any] = rows._asdict() | {"support": estimate.support, "part": search.share.numerator(rows)}

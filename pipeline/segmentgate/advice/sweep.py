@@ -7,15 +7,18 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.columns import CONFUSION, NOT_POSITIVE, SUMS
+from segmentgate.config.model import Config
+from segmentgate.counting.columns import BUCKETS, CLUSTERS, NOT_POSITIVE, SUMS
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.ranks import rank
 from segmentgate.counting.spec import CountSpec
+from segmentgate.counting.statistics import Statistic
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.drafts import draft
 from segmentgate.gate.views import views
 from segmentgate.metrics.classes import POSITIVE
 from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.metrics.registry import METRICS
 
@@ -33,21 +36,39 @@ class Sweep:
     values: pl.DataFrame
 
 
-def by_rank(spec: CountSpec, thresholds: list[float]) -> CountSpec:
-    """The confusion cells with one more key: how many of the thresholds a row's score meets."""
-    met = {"rank": rank(pl.col("score"), pl.Series(thresholds))}
-    return replace(spec, statistics=(replace(spec.statistics[0], keys=met, sizes={"rank": len(thresholds) + 1}),))
+def turns_on_intervals(config: Config) -> bool:
+    """Whether an interval can change the verdict: by deciding, or by proving a breach in a small segment."""
+    settings = [config.evidence_for(check) for check in config.checks]
+    return any(each.decide_by == "interval" or (config.strict and "low_support" in each.allow) for each in settings)
+
+
+def by_rank(spec: CountSpec, thresholds: list[float], *, clusters: bool = False) -> CountSpec:
+    """The confusion cells with one more key: how many of the thresholds a row's score meets.
+
+    Those by bucket are many, so they get it only with `clusters`.
+    """
+
+    def ranked(each: Statistic) -> Statistic:
+        met = rank(pl.col("score"), pl.Series(thresholds))
+        return replace(each, keys={**each.keys, "rank": met}, sizes={**each.sizes, "rank": len(thresholds) + 1})
+
+    by_bucket = (ranked(each) if clusters else each for each in spec.statistics if each.name == CLUSTERS)
+    return replace(spec, statistics=(ranked(spec.statistics[0]), *by_bucket))
 
 
 def counts_at(ranked: Counts, trial: int, positive: str) -> Counts:
-    """The counts that `run` would make at one threshold."""
+    """The counts that `run` would make at one threshold, of the statistics that were counted by rank."""
     met = pl.col("rank") > trial
     prediction = pl.when(met).then(pl.lit(positive)).when(~met).then(pl.lit(NOT_POSITIVE))
     cells = {
-        columns: summed(frame.with_columns(prediction=prediction).drop("rank"), columns)
-        for columns, frame in ranked.cells.items()
+        name: {
+            columns: summed(frame.with_columns(prediction=prediction).drop("rank"), columns)
+            for columns, frame in tables.items()
+        }
+        for name, tables in ranked.tables.items()
+        if "rank" in tables[()]
     }
-    return replace(ranked, tables={**ranked.tables, CONFUSION: cells})
+    return replace(ranked, tables={**ranked.tables, **cells})
 
 
 def sweep(measured: Measurements, earlier: Counts | None, thresholds: int, as_of: date, doubts: int) -> Sweep:
@@ -60,7 +81,8 @@ def sweep(measured: Measurements, earlier: Counts | None, thresholds: int, as_of
     tightest = pl.when(blocks).then(room.fill_null(-1).clip(upper_bound=0) - 1).otherwise(room).arg_min()
     decides = pl.col("blocking") | ~pl.col("blocking").any()
     judged = pl.when(decides, (pl.col("status") != "inconclusive") | (pl.col("reason") == "uncertain")).then("value")
-    summaries, size = [], max(_BLOCK_SEGMENTS // segments, 1)
+    in_buckets = config.columns.cluster and turns_on_intervals(config)
+    summaries, size = [], max(_BLOCK_SEGMENTS // (segments * (BUCKETS if in_buckets else 1)), 1)
     for start in range(0, thresholds, size):
         in_trials = _each_in_trials(by_check, start, min(size, thresholds - start))
         drafts = [draft(number, view, as_of) for number, view in enumerate(in_trials)]
@@ -90,7 +112,7 @@ def _costs(measured: Measurements, thresholds: int) -> pl.Series:
     if not measured.config.costs:
         return defined(np.full(thresholds, np.nan))
     cells = _cells(measured.model.cells.filter(id=0), 0, thresholds, 1)
-    model = replace(measured.model, cells=cells, wholes=trials)
+    model = replace(measured.model, cells=cells, wholes=trials, by_bucket=None)
     return defined(model.estimate(METRICS["cost"], Subjects(trials, np.full(thresholds, POSITIVE))).value)
 
 
@@ -138,16 +160,26 @@ def _each_in_trials(by_check: Sequence[Measurements], start: int, count: int) ->
 
 def _trials(measured: Measurements, start: int, count: int) -> Measurements:
     segments = measured.segments.select(pl.exclude("name", "segment", "segmentation_name"))
-    cells = _cells(measured.model.cells, start, count, segments.height)
     wholes = np.repeat(np.arange(count) * segments.height, segments.height)
-    ranking = measured.model.ranking and measured.model.ranking.repeated(count)
-    model = replace(measured.model, cells=cells, wholes=wholes, ranking=ranking)
-    baseline = measured.baseline
-    if baseline:
-        earlier = cells if baseline.answer == "baseline" else _repeated(baseline.cells, count, segments.height)
-        baseline = replace(
-            baseline, cells=earlier, wholes=wholes, ranking=baseline.ranking and baseline.ranking.repeated(count)
+    with_clusters = turns_on_intervals(measured.config)
+
+    def in_trials(model: Estimator) -> Estimator:
+        by_bucket = model.by_bucket if with_clusters else None
+        return replace(
+            model,
+            cells=_cells(model.cells, start, count, segments.height),
+            wholes=wholes,
+            ranking=model.ranking and model.ranking.repeated(count),
+            by_bucket=by_bucket and replace(by_bucket, cells=_cells(by_bucket.cells, start, count, segments.height)),
         )
+
+    model, baseline = in_trials(measured.model), measured.baseline
+    if baseline and baseline.answer == "baseline":  # It shares the model's cells.
+        ranking, by_bucket = baseline.ranking and baseline.ranking.repeated(count), baseline.by_bucket
+        by_bucket = model.by_bucket and by_bucket and replace(by_bucket, cells=model.by_bucket.cells)
+        baseline = replace(baseline, cells=model.cells, wholes=wholes, ranking=ranking, by_bucket=by_bucket)
+    elif baseline:
+        baseline = in_trials(baseline)
     return replace(measured, segments=_repeated(segments, count, segments.height), model=model, baseline=baseline)
 
 
@@ -159,9 +191,10 @@ def _repeated(frame: pl.DataFrame, trials: int, segments: int) -> pl.DataFrame:
 
 def _cells(ranked: pl.DataFrame, start: int, trials: int, segments: int) -> pl.DataFrame:
     """A row is predicted positive in the trials whose thresholds it meets, so the cells are running sums of ranks."""
-    if "rank" not in ranked:  # An operating point has a threshold of its own.
+    if "rank" not in ranked:  # An operating point or a baseline run has a threshold of its own.
         return _repeated(ranked, trials, segments)
-    owners = ["id", "label", "baseline"]
+    owners = [name for name in ("id", "label", "baseline", "bucket") if name in ranked]
+    ranked = ranked.sort(owners) if "bucket" in ranked else ranked
     group = ranked.select(pl.struct(owners).rle_id()).to_series().to_numpy().astype(np.int64)
     groups = ranked.select(owners)[np.flatnonzero(np.diff(group, prepend=-1))]
     bins = np.clip(ranked["rank"].to_numpy().astype(np.int64) - start, 0, trials) * groups.height + group

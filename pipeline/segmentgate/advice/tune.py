@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from segmentgate.advice.sweep import Sweep, by_rank, counts_at, sweep
+from segmentgate.advice.sweep import Sweep, by_rank, counts_at, sweep, turns_on_intervals
 from segmentgate.config.model import Config
 from segmentgate.counting.columns import LOSSES, SCORES
 from segmentgate.counting.counts import Counts
@@ -27,6 +27,8 @@ from segmentgate.runs import Run
 EVERY_SCORE_UP_TO = 2_000
 CANDIDATES = 1_000
 MAX_SEGMENTS = 20_000
+# Where every threshold needs its own jackknife.
+MAX_CLUSTERED_SEGMENTS = 500
 _CLOSER_LOOKS = 2
 
 Row = dict[str, Any]
@@ -91,14 +93,19 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
     unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks if not check.at)
     unlabeled |= not config.labelled
     thresholds, every_score = _candidates(surveyed.scores[()], unlabeled)
-    shortfall = float("inf")
+    shortfall, clusters = float("inf"), bool(config.columns.cluster) and turns_on_intervals(config)
     for looks_left in reversed(range(1 + _CLOSER_LOOKS)):
-        counted = count(by_rank(CountSpec.of(scored, run.as_of), thresholds), progress=progress)
+        counted = count(by_rank(CountSpec.of(scored, run.as_of), thresholds, clusters=clusters), progress=progress)
         tables = {**surveyed.tables, **counted.counts.tables}
         counted = replace(counted, counts=replace(counted.counts, tables=tables))
         measured = Measurements.of(counted.counts, scored, earlier)
         if measured.segments.height > MAX_SEGMENTS:
             raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
+        if clusters and measured.segments.height > MAX_CLUSTERED_SEGMENTS:
+            raise InputError(
+                f"with `columns.cluster` and checks that go by intervals, `tune` takes at most "
+                f"{MAX_CLUSTERED_SEGMENTS:,} segments. Use fewer or coarser segmentations."
+            )
         found = [*table_doubts(measured), *selection_notices(measured, run.as_of), *reading_notices(counted)]
         doubts = len(open_doubts(with_acceptance(found, config)))
         swept = sweep(measured, earlier, len(thresholds), run.as_of, doubts)
@@ -212,6 +219,9 @@ def _tuning(
             passing.append(Range(thresholds[first], thresholds[last], *beyond))
     threshold = thresholds[best["trial"]]
     counts = counts_at(counted.counts, best["trial"], config.positive)
+    if config.columns.cluster and not turns_on_intervals(config):  # The sweep did without, and the result shows them.
+        there = count(CountSpec.of(_with_threshold(config, threshold), run.as_of, scores=False)).counts
+        counts = replace(counts, tables={**counts.tables, **there.tables})
     origins = [Origin.of(run, config, counted)]
     result = assess(counts, _with_threshold(config, threshold), run, origins, earlier, reading_notices(counted))
     if result.verdict != best["verdict"]:

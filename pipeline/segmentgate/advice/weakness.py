@@ -8,7 +8,7 @@ from itertools import combinations, permutations
 import numpy as np
 
 from segmentgate.metrics.confusion import Floats, Integers, Subjects, Tally
-from segmentgate.metrics.intervals import Level, as_trials
+from segmentgate.metrics.intervals import EVERY, Level, as_trials
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import Metric, Share
 
@@ -28,10 +28,30 @@ class Search:
     class_number: int
     tests: int
 
+    @property
+    def _level(self) -> Level:
+        """Shared among all the tests."""
+        return Level(Level.of(self.measured.config.evidence.confidence).tail / self.tests)
+
+    def subjects(self, ids: Integers | list[int]) -> Subjects:
+        return Subjects(np.asarray(ids, int), np.full(len(ids), self.class_number))
+
     @cached_property
     def _tallies(self) -> Tally:
-        ids = np.arange(self.measured.segments.height)
-        return self.measured.model.tally(self.metric, Subjects(ids, np.full(len(ids), self.class_number)))
+        return self.measured.model.tally(self.metric, self.subjects(np.arange(self.measured.segments.height)))
+
+    @cached_property
+    def _worth(self) -> tuple[Floats, Floats]:
+        """By segment: what a row is worth as evidence, inside it and in the rest. Without clusters, a whole row."""
+        model, ids = self.measured.model, np.arange(self.measured.segments.height)
+        if not model.by_bucket:
+            return np.ones(len(ids)), np.ones(len(ids))
+        inside = model.estimate(self.metric, self.subjects(ids)).clustering
+        rest = model.of_rest(self.metric, self.share, self.subjects(ids), self.subjects(0 * ids)).clustering
+        assert inside
+        assert rest
+        opposed = 1 - np.minimum(inside.correlation(rest), 0)
+        return inside.growth(self._level, EVERY, 1.0) / opposed, rest.growth(self._level, EVERY, 1.0) / opposed
 
     def tally(self, ids: Integers | list[int]) -> Tally:
         return self._tallies.grown(np.asarray(ids, int), 1)
@@ -48,8 +68,14 @@ class Search:
         scale = np.nan_to_num((self.share.total(inside) - part) / (denominator - part), nan=1)
         return np.asarray(gap * denominator * scale * (-1 if self.metric.higher_is_better is False else 1))
 
-    def worse(self, inside: Tally, outside: Tally) -> np.ndarray:
-        """A one-sided likelihood-ratio test with a continuity correction, at the level shared among all the tests."""
+    def worse(self, inside: Tally, outside: Tally, like: Integers | list[int]) -> np.ndarray:
+        """A one-sided likelihood-ratio test with a continuity correction.
+
+        The two sides are taken to be clustered as the segments `like` and their rests are.
+        """
+        inside, outside = (
+            side.grown(EVERY, worth[like]) for side, worth in zip((inside, outside), self._worth, strict=True)
+        )
         (a, b), (c, d) = as_trials(self.share, inside), as_trials(self.share, outside)
         if self.metric.higher_is_better is False:
             a, b, c, d = b, a, d, c
@@ -62,16 +88,15 @@ class Search:
         ]
         observed = [a + 0.5, b - 0.5, c - 0.5, d + 0.5]
         statistic = 2 * sum(seen * np.log(seen / mean) for seen, mean in zip(observed, expected, strict=True))
-        z = Level(Level.of(self.measured.config.evidence.confidence).tail / self.tests).z
         gap = self.share.value(outside.weight) - self.share.value(inside.weight)
         agrees = gap < 0 if self.metric.higher_is_better is False else gap > 0
-        return np.asarray((observed[0] < expected[0]) & (statistic > z**2) & agrees)
+        return np.asarray((observed[0] < expected[0]) & (statistic > self._level.z**2) & agrees)
 
     def weak(self) -> list[int]:
         """The segments to report, those that add the most errors first."""
         ids = np.arange(self.measured.segments.height)
         supported = self.share.total(self._tallies.support) >= self.measured.config.evidence.min_support
-        found = ids[self.worse(self._tallies, self.rest(ids)) & supported]
+        found = ids[self.worse(self._tallies, self.rest(ids), ids) & supported]
         if not len(found):
             return []
         texts = self.measured.segments["segment"]
@@ -92,7 +117,8 @@ class Search:
             if (parent := numbers[frozenset(values)]) in segments
         ]
         children, parents = np.array(pairs, int).reshape(-1, 2).T
-        repeats = children[~self.worse(self.tally(children), self.tally(parents).minus(self.tally(children)))]
+        own = self.tally(children)
+        repeats = children[~self.worse(own, self.tally(parents).minus(own), children)]
         return sorted(segments.keys() - set(repeats.tolist()))
 
     def _only_through_crossings(self, parent: int, others: list[int], segments: dict[int, Segment]) -> bool:
@@ -102,7 +128,7 @@ class Search:
             if segments[parent] < segments[child]:
                 columns = frozenset(column for column, _ in segments[child])
                 remainders[columns] = remainders.get(columns, self.tally([parent])).minus(self.tally([child]))
-        return any(not self.worse(remainder, self.rest([parent]))[0] for remainder in remainders.values())
+        return any(not self.worse(remainder, self.rest([parent]), [parent])[0] for remainder in remainders.values())
 
     def _drop_overlapping(
         self, ranked: list[int], segments: dict[int, Segment], numbers: dict[Segment, int]
@@ -119,9 +145,11 @@ class Search:
             own = self.tally(np.full(len(others), number)).minus(self.tally(shared_ids))
             theirs = self.tally(others).minus(self.tally(shared_ids))
             # One that lies wholly inside another is to it as a crossing is to its parent.
-            sharper = (self._rows[shared_ids] == self._rows[number]) & self.worse(self.tally(shared_ids), theirs)
-            if len(kept) < MAX_REPORTED and (sharper | self.worse(own, self.rest(others).minus(own))).all():
-                explained = others[sharper & ~self.worse(theirs, self.rest(others))]
+            sharper = (self._rows[shared_ids] == self._rows[number]) & self.worse(
+                self.tally(shared_ids), theirs, shared_ids
+            )
+            if len(kept) < MAX_REPORTED and (sharper | self.worse(own, self.rest(others).minus(own), [number])).all():
+                explained = others[sharper & ~self.worse(theirs, self.rest(others), others)]
                 kept = [*(other for other in kept if other not in explained), number]
         return kept
 

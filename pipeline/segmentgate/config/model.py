@@ -144,6 +144,7 @@ class Config(Section):
             "baseline_score": baseline.score,
             "weight": self.columns.weight,
             "count": self.columns.count,
+            "cluster": self.columns.cluster,
         }
         return {role: column for role, column in named.items() if column}
 

@@ -27,6 +27,8 @@ class ColumnNames(Section):
     """How much each row counts."""
     id: Some[Text] | None = None
     """What tells one row from another: a column, or a list of them."""
+    cluster: Text | None = None
+    """Rows that share a value, such as a patient's, are not independent, and every interval allows for that."""
     count: Text | None = None
     """How many rows each row stands for."""
 

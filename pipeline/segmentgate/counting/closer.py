@@ -9,6 +9,7 @@ import polars as pl
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting import statistics
 from segmentgate.counting.bins import FINE_QUANTILES, QUANTILES, Sampler, choose_edges, error_bounds, with_ranges
+from segmentgate.counting.clusters import coarse_edges, for_many_rows
 from segmentgate.counting.columns import SCORES, keys
 from segmentgate.counting.counter import Pass, RowCounter, empty_table, naming_damage
 from segmentgate.counting.counts import Counts, Tables, summed, unweighted
@@ -66,10 +67,14 @@ def _edges(scores: pl.DataFrame, spec: CountSpec) -> Edges:
 
 
 def _binned(spec: CountSpec, edges: Edges, one_pass: Pass) -> Counts:
-    in_bins = tuple(statistics.in_bins(statistic, edges) for statistic in spec.statistics)
+    coarse = coarse_edges(edges, spec.cuts)
+    in_bins = tuple(statistics.in_bins(for_many_rows(statistic, coarse), edges) for statistic in spec.statistics)
     counts = one_pass(partial(RowCounter, replace(spec, statistics=in_bins)))
     tables: dict[str, Tables] = {
-        name: {columns: with_ranges(table, edges) if "bin" in table else table for columns, table in each.items()}
+        name: {
+            columns: with_ranges(table, coarse if "bucket" in table else edges) if "bin" in table else table
+            for columns, table in each.items()
+        }
         for name, each in counts.tables.items()
     }
     return replace(counts, tables=tables)

@@ -36,6 +36,11 @@ ORDERING = "ordering"
 LOSSES = "losses"
 QUANTITIES = ("score", "squared_error", "log_loss")
 
+# With `columns.cluster`, these statistics are counted once more, under these names, with the further key `bucket`.
+BY_BUCKET = {CONFUSION: "clusters", SCORES: "cluster_scores", LOSSES: "cluster_losses"}
+CLUSTERS = BY_BUCKET[CONFUSION]
+BUCKETS = 256
+
 
 class Stored(NamedTuple):
     """A statistic's file, and the key under which the metadata of counts.parquet lists its segmentations."""
@@ -48,6 +53,7 @@ STORED = {
     CONFUSION: Stored("counts.parquet", "segmentations"),
     SCORES: Stored("scores.parquet", "scored"),
     LOSSES: Stored("losses.parquet", "with_losses"),
+    **{name: Stored(f"{name}.parquet", f"with_{name}") for name in BY_BUCKET.values()},
 }
 
 

@@ -9,7 +9,14 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, SUM_TYPES, key, keys
-from segmentgate.counting.counts import Counts, refuse_many_classes, refuse_many_rows, refuse_past_limits, summed
+from segmentgate.counting.counts import (
+    Counts,
+    refuse_many_buckets,
+    refuse_many_classes,
+    refuse_many_rows,
+    refuse_past_limits,
+    summed,
+)
 from segmentgate.counting.grouping import GroupBy, grouped
 from segmentgate.counting.plan import Grouping, Plan, choose_plan
 from segmentgate.counting.rows import OUTCOME, RowExpressions
@@ -55,7 +62,7 @@ def refuse_other_rows(chunk: Chunk, found: int) -> None:
 
 
 def empty_table(statistic: Statistic, columns: Segmentation) -> pl.DataFrame:
-    numbers = pl.LazyFrame(schema=dict.fromkeys(("score", "baseline_score"), pl.Float64))
+    numbers = pl.LazyFrame(schema=dict.fromkeys(("score", "baseline_score"), pl.Float64()) | {"bucket": pl.UInt8()})
     own_keys = numbers.select(**statistic.keys).collect_schema()
     own_sums = dict.fromkeys(statistic.sums, pl.Float64())
     schema = dict.fromkeys(keys(columns), pl.String()) | CONFUSION_KEYS | SUM_TYPES | dict(own_keys) | own_sums
@@ -241,6 +248,7 @@ class RowCounter:
         for totals in others:
             totals.give_up(lambda columns: confusion.tables[columns].n_unique(keys(columns)) > MAX_UNASKED_SEGMENTS)
             totals.roll_up()
+        refuse_many_buckets(totals.tables for totals in others if "bucket" in totals.statistic.keys)
 
 
 def _row_keys(names: Iterable[str]) -> list[str]:

@@ -1,13 +1,13 @@
 """Additive statistics: all that the rest of segmentgate knows of the rows."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import CONFUSION, SCORES, is_sum, key, keys
+from segmentgate.counting.columns import BY_BUCKET, CONFUSION, SCORES, is_sum, key, keys
 from segmentgate.counting.scores import pooled
 from segmentgate.counting.values import class_key
 from segmentgate.errors import InputError
@@ -16,6 +16,7 @@ from segmentgate.phrases import quoted, segmentation_name
 MAX_SEGMENTS = 1_000_000
 MAX_CLASSES = 1_000
 MAX_CELLS = 20_000_000
+MAX_BUCKET_CELLS = 10_000_000
 # Of rows written out. Well below 2**53, so that floats count them exactly.
 MAX_ROWS = 10**15
 
@@ -85,6 +86,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
         for name, segmentations in parts[0].tables.items()
     }
     refuse_past_limits(tables.get(CONFUSION, {}))
+    refuse_many_buckets(tables.get(name, {}) for name in BY_BUCKET.values())
     kinds = dict.fromkeys(kind for part in parts for kind in part.of_ids)
     return Counts(
         tables,
@@ -116,6 +118,14 @@ def refuse_many_rows(rows: float, column: str) -> None:
         raise InputError(
             f"the counts in column {quoted([column])} add up to more than {MAX_ROWS:,} rows, the limit. "
             "Check that `columns.count` names a column of counts, and not ids or times."
+        )
+
+
+def refuse_many_buckets(by_bucket: Iterable[Tables]) -> None:
+    if sum(table.height for tables in by_bucket for table in tables.values()) > MAX_BUCKET_CELLS:
+        raise InputError(
+            f"with `columns.cluster`, the segments' counts by cluster have more than {MAX_BUCKET_CELLS:,} cells, the "
+            "limit. Use fewer or coarser segmentations."
         )
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
+from segmentgate.counting.clusters import bucket, has_cluster
 from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, key
 from segmentgate.counting.counts import refuse_many_rows
 from segmentgate.counting.groups import group_of, members_among
@@ -28,7 +29,7 @@ from segmentgate.phrases import plural, quoted
 from segmentgate.sources.table import Chunk, raw
 
 # Every statistic is grouped by those of these that the rows have, since they tell whether a row is valid.
-OUTCOME = (*CLASS_COLUMNS, "scored", "baseline_scored", "weighed", "countable")
+OUTCOME = (*CLASS_COLUMNS, "scored", "baseline_scored", "weighed", "countable", "clustered")
 MICROSECONDS_A_DAY = 86_400 * 10**6
 _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
 
@@ -157,6 +158,9 @@ class RowExpressions:
             columns["weight"] = pl.when(columns["weighed"]).then(weight).otherwise(0.0)
         if "count" in roles:
             columns |= {"countable": self._count.is_not_null(), "count": self._stands_for}
+        if "cluster" in roles:
+            cluster, dtype = self.column(roles["cluster"])
+            columns |= {"bucket": bucket(cluster), "clustered": has_cluster(cluster, dtype)}
         return columns
 
     def _is_positive(self, label: pl.Expr) -> pl.Expr:
@@ -186,6 +190,7 @@ class RowExpressions:
             "baseline": ("baseline", pl.col("baseline").is_null()),
             "baseline_scored": ("baseline", ~pl.col("baseline_scored")),
             "weighed": ("weight", ~pl.col("weighed")),
+            "clustered": ("cluster", ~pl.col("clustered")),
         }
         fault = pl.coalesce(pl.when(test).then(pl.lit(role)) for name, (role, test) in tests.items() if name in grouped)
         cells = grouped.with_columns(*texts, *absent).with_columns(fault=fault)

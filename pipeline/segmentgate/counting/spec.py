@@ -9,7 +9,8 @@ from segmentgate.config.model import NOWHERE, Config
 from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.config.tables import Lookup
 from segmentgate.counting import statistics
-from segmentgate.counting.columns import LOSSES, SCORE_OF, SCORES
+from segmentgate.counting.clusters import by_bucket
+from segmentgate.counting.columns import BY_BUCKET, LOSSES, SCORE_OF, SCORES
 from segmentgate.counting.statistics import Statistic
 from segmentgate.metrics.registry import METRICS
 
@@ -44,10 +45,13 @@ class CountSpec:
     @classmethod
     def of(cls, config: Config, as_of: date, *, scores: bool = True) -> "CountSpec":
         """Without `scores`, only the confusion cells are counted."""
+        counted = [statistics.confusion(tuple(config.segmentations)), *(_of_scores(config) if scores else ())]
+        if "cluster" in config.roles:
+            counted += [by_bucket(statistic) for statistic in counted if statistic.name in BY_BUCKET]
         return cls(
             source=config.source,
             on_spark=config.engine == "spark",
-            statistics=(statistics.confusion(tuple(config.segmentations)), *(_of_scores(config) if scores else ())),
+            statistics=tuple(counted),
             roles=config.roles | {role: each.alias(role) for each in config.lookups for role in each.roles},
             thresholds=config.thresholds,
             positive=config.positive,

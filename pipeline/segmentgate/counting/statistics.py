@@ -57,7 +57,8 @@ def in_bins(statistic: Statistic, edges: Mapping[str, pl.Series]) -> Statistic:
     if (score := statistic.keys.get("score")) is None:
         return statistic
     own = edges[score.meta.root_names()[0]]
-    return replace(statistic, keys={"bin": rank(score, own)}, sizes={"bin": len(own) + 1})
+    keys = {name: value for name, value in statistic.keys.items() if name != "score"} | {"bin": rank(score, own)}
+    return replace(statistic, keys=keys, sizes={**statistic.sizes, "bin": len(own) + 1})
 
 
 def _by_score(cells: pl.DataFrame, positive: str, of_baseline: bool, role: str = "label") -> pl.DataFrame:

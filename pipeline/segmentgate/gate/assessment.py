@@ -26,7 +26,7 @@ from segmentgate.metrics.changes import Changes, changes
 from segmentgate.metrics.fairness import Fairness, fairness
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import plural
+from segmentgate.phrases import plural, quoted
 from segmentgate.runs import Run
 
 MAX_FINDINGS = 10_000_000
@@ -89,7 +89,9 @@ class Assessment:
         if warnings := self.count("failed", blocking=False):
             lead += f"; {plural(warnings, 'warning')}"
         unchecked = [notice.message for notice in self.notices if notice.code == "unchecked_segments"]
-        return " ".join([f"{lead}{self._doubts_counted}.", *unchecked])
+        cluster = self.config.columns.cluster
+        clustered = [f"Intervals allow for the clusters of {quoted([cluster])}."] if cluster else []
+        return " ".join([f"{lead}{self._doubts_counted}.", *unchecked, *clustered])
 
     @property
     def doubts(self) -> list[Notice]:

@@ -15,7 +15,8 @@ from segmentgate.gate.drafts import accepted
 from segmentgate.gate.notices import Notice
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.estimator import Estimator
-from segmentgate.metrics.intervals import Level, binomial
+from segmentgate.metrics.influence import of_unlabeled
+from segmentgate.metrics.intervals import EVERY, Level, binomial
 from segmentgate.metrics.measurements import Measurements, subjects_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import as_yaml, decimal, plural, printable, quoted
@@ -219,7 +220,9 @@ def _unlabeled_segments(measured: Measurements) -> Iterator[Notice]:
         return
     unlabeled, total = (past[name].to_numpy().astype(float) for name in ("unlabeled", "total"))
     tail = Level.of(config.evidence.confidence).tail / present.height
-    low, _ = binomial(unlabeled, total - unlabeled, Level(tail, exact=True))
+    level, by_bucket = Level(tail, exact=True), measured.model.by_bucket
+    worth = of_unlabeled(by_bucket, past["id"].to_numpy()).growth(level, EVERY, 1.0) if by_bucket else 1.0
+    low, _ = binomial(unlabeled * worth, (total - unlabeled) * worth, level)
     yield from _in_segments(
         "unlabeled_segment",
         past.filter(pl.Series(low > config.max_unlabeled)).sort("share", descending=True, maintain_order=True),

@@ -75,7 +75,8 @@ def _at(point: OperatingPoint, checks: Sequence[Check], measured: Measurements, 
         except InexactError as error:
             raise _refusal(asking[0], measured, str(error), of_baseline=of_baseline) from None
         threshold = least if point.threshold is None else point.threshold
-        return replace(model, cells=cells_at(scores, least), answer="prediction"), threshold
+        by_bucket = model.by_bucket and model.by_bucket.at(least)
+        return replace(model, cells=cells_at(scores, least), answer="prediction", by_bucket=by_bucket), threshold
 
     model, threshold = cut(measured.model, checks, of_baseline=False)
     baseline = baseline_threshold = None
@@ -97,7 +98,8 @@ def _scores(checks: Sequence[Check], measured: Measurements, *, of_baseline: boo
     if not any(METRICS[check.metric].uses_unlabeled or (check.at and check.at.top is not None) for check in checks):
         scores, cells = scores.drop_nulls("positive"), cells.filter(pl.col("label") != NO_CLASS)
     scored, counted = (table.group_by("id").agg(pl.sum("support")).sort("id") for table in (scores, cells))
-    if not scored.equals(counted):
+    in_buckets = not model.by_bucket or scored["id"].is_in(model.by_bucket.scores["id"].unique().implode()).all()
+    if not (scored.equals(counted) and in_buckets):
         cause = "lack the scores of some rows that it needs"
         raise _refusal(checks[0], measured, cause, of_baseline=of_baseline)
     return scores

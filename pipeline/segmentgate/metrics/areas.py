@@ -51,30 +51,43 @@ def heavy_step(metric: str, tally: Tally) -> Floats:
     return np.asarray(np.fmax(of_positive, excess / positives * np.log1p(positives / negative)))
 
 
-def _areas(curve: pl.DataFrame) -> pl.DataFrame:
-    """Both areas by segment, each with its variance by the delta method, which for roc_auc is DeLong's."""
+def _terms() -> dict[str, tuple[pl.Expr, pl.Expr, pl.Expr]]:
+    """Over one segment's curve: each area, and how a unit of positive and of negative weight at a score moves it."""
     positive, negative, tp, fp = map(pl.col, ("positive_weight", "negative_weight", "tp", "fp"))
     positives, negatives = positive.sum(), negative.sum()
-
-    def variance(of_positive: pl.Expr, of_negative: pl.Expr) -> pl.Expr:
-        return (pl.col("positive_squared") * of_positive**2 + pl.col("negative_squared") * of_negative**2).sum()
-
     beaten, beaten_by = 1 - (fp - negative / 2) / negatives, (tp - positive / 2) / positives
     roc_auc = (positive * beaten).sum() / positives
     precision = pl.col("precision")
-    average_precision = (positive * precision).sum() / positives
+    mean = (positive * precision).sum() / positives
     # A row also changes the precision at every positive that it outranks.
     helps = (positive * fp / (tp + fp) ** 2).cum_sum(reverse=True)
     harms = (positive * tp / (tp + fp) ** 2).cum_sum(reverse=True)
-    positive_step = pl.col("positive_squared").sum() / positives**2
+    return {
+        "roc_auc": (roc_auc, (beaten - roc_auc) / positives, (beaten_by - roc_auc) / negatives),
+        "average_precision": (mean, (precision - mean + helps) / positives, -harms / positives),
+    }
+
+
+def score_slopes(scores: pl.DataFrame, metric: str) -> pl.DataFrame:
+    """By `id` and `score`: how a unit of weight `of_positive` and `of_negative` rows moves the area."""
+    _, of_positive, of_negative = _terms()[metric]
+    return curves(scores).select("id", "score", of_positive=of_positive.over("id"), of_negative=of_negative.over("id"))
+
+
+def _areas(curve: pl.DataFrame) -> pl.DataFrame:
+    """Both areas by segment, each with its variance by the delta method, which for roc_auc is DeLong's."""
+    positive_squared, negative_squared, tp, fp = map(pl.col, ("positive_squared", "negative_squared", "tp", "fp"))
+    positives, negatives = pl.sum("positive_weight"), pl.sum("negative_weight")
+    areas: dict[str, pl.Expr] = {}
+    for name, (value, of_positive, of_negative) in _terms().items():
+        variance = (positive_squared * of_positive**2 + negative_squared * of_negative**2).sum()
+        areas |= {name: value, f"{name}_variance": variance}
+    positive_step = positive_squared.sum() / positives**2
     return curve.group_by("id").agg(
-        roc_auc=roc_auc,
-        roc_auc_variance=variance((beaten - roc_auc) / positives, (beaten_by - roc_auc) / negatives),
-        roc_auc_step=pl.max_horizontal(positive_step, pl.col("negative_squared").sum() / negatives**2),
+        **areas,
+        roc_auc_step=pl.max_horizontal(positive_step, negative_squared.sum() / negatives**2),
         roc_auc_bias=0.0,
-        average_precision=average_precision,
         # Each positive counts towards its own precision, which flatters a small sample.
-        average_precision_bias=_BIAS_MARGIN * (pl.col("positive_squared") * fp / (tp + fp) ** 2).sum() / positives,
-        average_precision_variance=variance((precision - average_precision + helps) / positives, harms / positives),
+        average_precision_bias=_BIAS_MARGIN * (positive_squared * fp / (tp + fp) ** 2).sum() / positives,
         average_precision_step=positive_step,
     )

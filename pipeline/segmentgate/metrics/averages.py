@@ -20,6 +20,9 @@ class Averaged:
     spread: Spread
     slopes: Floats
     largest_step: Floats
+    # By pair: the slopes of a hit, a false alarm and a miss, and how far a unit of weight that turns wrong moves it.
+    by_pair: tuple[Floats, Floats, Floats]
+    stakes: Floats
 
 
 def averaged(average: Average, confusion: Confusion) -> Averaged:
@@ -59,4 +62,5 @@ def averaged(average: Average, confusion: Confusion) -> Averaged:
         excess * confusion.largest(gain),
         np.zeros(len(value)),
     )
-    return Averaged(value, spread, slopes, confusion.largest(gain + miss) + confusion.largest(alarm))
+    largest_step = confusion.largest(gain + miss) + confusion.largest(alarm)
+    return Averaged(value, spread, slopes, largest_step, (found, flagged, missed), np.nan_to_num(step / row))

@@ -13,10 +13,10 @@ import numpy as np
 
 from segmentgate.metrics.combining import Side, combined, ratio_interval
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, Subjects
-from segmentgate.metrics.estimator import Estimate, Estimator, of_tally, share_estimate
+from segmentgate.metrics.estimator import Estimate, Estimator, of_tally
 from segmentgate.metrics.intervals import EVERY, Interval, Level, Outlook, OutlookAt, around
 from segmentgate.metrics.pairing import paired_outlook
-from segmentgate.metrics.registry import Metric, Ratio, Share
+from segmentgate.metrics.registry import Metric, Ratio
 
 _MAX_OVERLAP = 0.9
 
@@ -48,33 +48,54 @@ def _side(estimate: Estimate | Comparison, level: Level, chosen: Chosen, growth:
     return Side(estimate.value[chosen], *estimate.outlook(level)(chosen, growth))
 
 
-def independent(kind: str, segment: Estimate, reference: Estimate) -> Comparison:
-    def outlook(level: Level) -> Outlook:
-        return lambda *at: combined(kind, _side(segment, level, *at), _side(reference, level, *at))
+def _correlation(a: Estimate, b: Estimate, of_rows: Floats | float = 0.0) -> Floats:
+    """Different rows may still belong to one cluster. `of_rows` is the correlation without clusters."""
+    if a.clustering and b.clustering:
+        return a.clustering.correlation(b.clustering, of_rows)
+    return np.broadcast_to(of_rows, a.value.shape)
 
-    return Comparison(kind, segment, reference, outlook)
+
+def independent(kind: str, segment: Estimate, reference: Estimate) -> Comparison:
+    """The two sides share no rows, or are taken to share none."""
+    correlation = _correlation(segment, reference)
+
+    def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+        sides = _side(segment, level, chosen, growth), _side(reference, level, chosen, growth)
+        return combined(kind, *sides, correlation[chosen])
+
+    return Comparison(kind, segment, reference, lambda level: partial(interval, level))
 
 
 def against_whole(kind: str, metric: Metric, model: Estimator, subjects: Subjects, wholes: Subjects) -> Comparison:
     """The segment is part of the whole, so it is compared with the rest, and the gap is scaled by the rest's size."""
     segment, whole = model.estimate(metric, subjects), model.estimate(metric, wholes)
+    if (share := metric.share(model.task)) is None:
+        return _through_overlap(kind, segment, whole)
+    rest = model.of_rest(metric, share, subjects, wholes)
+    apart = independent(kind, segment, rest)
+    owns = share.denominator(segment.tally.weight) / share.denominator(whole.tally.weight)
 
-    def through_rest(method: Share, level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
-        inside, everything = segment.tally.grown(chosen, 1), whole.tally.grown(chosen, 1)
-        rest = share_estimate(metric, method, everything.minus(inside))
-        own = method.denominator(inside.weight) / method.denominator(everything.weight)
-        ends = combined(kind, _side(segment, level, chosen, growth), _side(rest, level.at(chosen), EVERY, growth))
+    def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+        own, ends = owns[chosen], apart._outlook(level)(chosen, growth)
         scaled = [1 / (own + (1 - own) / end) if kind == "ratio" else (1 - own) * end for end in ends]
-        low, high = (np.where(rest.support > 0, end, float(kind == "ratio")) for end in scaled)
+        low, high = (np.where(rest.support[chosen] > 0, end, float(kind == "ratio")) for end in scaled)
         return low, high
 
-    def through_overlap(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
-        a, b = _side(segment, level, chosen, growth), _side(whole, level, chosen, growth)
-        part = segment.support[chosen] / whole.support[chosen]
+    return Comparison(kind, segment, whole, lambda level: partial(interval, level))
+
+
+def _through_overlap(kind: str, segment: Estimate, whole: Estimate) -> Comparison:
+    """Where the metric is no share of rows, the rows that both sides have enter as a correlation."""
+    parts = segment.support / whole.support
+    of_clusters = _correlation(segment, whole, np.sqrt(parts)) if segment.clustering else None
+
+    def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+        a, b, part = _side(segment, level, chosen, growth), _side(whole, level, chosen, growth), parts[chosen]
+        if of_clusters is not None:
+            return combined(kind, a, b, of_clusters[chosen])
         overlap = np.nan_to_num(part * (a.high - a.low) / (b.high - b.low))
         return combined(kind, a, b, np.clip(overlap, 0, np.minimum(np.sqrt(part), _MAX_OVERLAP)))
 
-    interval = partial(through_rest, share) if (share := metric.share(model.task)) else through_overlap
     return Comparison(kind, segment, whole, lambda level: partial(interval, level))
 
 
@@ -102,6 +123,8 @@ def against_extreme(
     groups = int(max(chosen.groups.max(initial=0), candidates.groups.max(initial=0))) + 1
     others = np.maximum(np.bincount(candidates.groups, minlength=groups) - 1, 1)
     sign = 1 if highest else -1
+    # Another candidate may be the true extreme, so clusters that the pick shares can only widen the interval.
+    correlation = np.minimum(_correlation(segment, reference), 0)
 
     def best_other(tails: Floats, exact: bool, end: int) -> Callable[[Chosen, Floats | float], tuple[Floats, Floats]]:
         """For each subject, the value and the end of the other segment whose end is the most extreme."""
@@ -134,10 +157,11 @@ def against_extreme(
                 picked_reach = np.where(is_other, reference.outlook(level)(at, growth)[highest], np.nan)
                 reach = sign * np.fmax(sign * reach, sign * picked_reach)
             outward = sign * np.fmax(sign * reach, sign * picked_value)
-            lenient = combined(kind, _side(segment, level, at, growth), Side(picked_value, outward, outward))
+            rival = Side(picked_value, outward, outward)
+            lenient = combined(kind, _side(segment, level, at, growth), rival, correlation[at])
             value, end = surest(at, growth)
             own = _side(segment, Level(shared[chosen.groups], level.exact), at, growth)
-            strict = combined(kind, own, Side(value, end, end))
+            strict = combined(kind, own, Side(value, end, end), correlation[at])
             return (lenient[0], strict[1]) if highest else (strict[0], lenient[1])
 
         return interval
@@ -165,7 +189,8 @@ def against_paired(kind: str, metric: Metric, new: Estimator, old: Estimator, su
         )
         above, below = (against_paired("ratio", share, new, old, subjects) for share in shares)
         tally = reference.tally.beside(segment.tally)
-        reference = of_tally(metric, method, reference.support, tally, ratio_interval)
+        beside = of_tally(metric, method, reference.support, tally, ratio_interval)
+        reference = replace(beside, clustering=reference.clustering)
         return _of_paired_shares(independent(kind, segment, reference), above, below)
     outlook = paired_outlook(kind, new, old, subjects, segment, reference)
     # Taking the two sides as independent errs on the wide side.

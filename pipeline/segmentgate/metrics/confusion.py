@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.registry import Matrix
+from segmentgate.metrics.registry import Matrix, OfCells
 from segmentgate.metrics.weights import Weights
 
 Floats = NDArray[np.float64]
@@ -57,6 +57,15 @@ class Tally(NamedTuple):
         """The chosen entries, with `growth` times the rows."""
         support, weight, squared = (Matrix(*(cell[chosen] * growth for cell in matrix)) for matrix in self[:3])
         return Tally(support, weight, squared, Matrix(*(cell[chosen] for cell in self.heaviest)))
+
+
+def slopes_of(method: OfCells, tally: Tally) -> Matrix:
+    """How the value moves per unit of weight in each cell."""
+    matrix = tally.weight
+    nudge = 1e-4 * sum(tally.squared) / sum(matrix)
+    value = method.value(matrix)
+    moved = (matrix._replace(**{name: cell + nudge}) for name, cell in matrix._asdict().items())
+    return Matrix(*((method.value(other) - value) / nudge for other in moved))
 
 
 class Confusion:

@@ -1,15 +1,18 @@
 """Any metric of one model, for any segments and classes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
 
+from segmentgate.metrics import influence
 from segmentgate.metrics.areas import Ranking, heavy_step
 from segmentgate.metrics.averages import Averaged, averaged
+from segmentgate.metrics.buckets import BucketMatrices, ByBucket, remainder
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
+from segmentgate.metrics.clusters import Clustering
 from segmentgate.metrics.combining import cost_interval, ratio_interval
 from segmentgate.metrics.confusion import Chosen, Confusion, Floats, Integers, Subjects, Sums, Tally
 from segmentgate.metrics.intervals import (
@@ -24,7 +27,19 @@ from segmentgate.metrics.intervals import (
     spread_interval,
 )
 from segmentgate.metrics.losses import Losses, mean_interval
-from segmentgate.metrics.registry import Area, Average, Cost, Formula, Mean, Method, Metric, OfCells, Ratio, Share
+from segmentgate.metrics.registry import (
+    Area,
+    Average,
+    Cost,
+    Formula,
+    Matrix,
+    Mean,
+    Method,
+    Metric,
+    OfCells,
+    Ratio,
+    Share,
+)
 
 # One misranked row moves an area by about this much of a whole step.
 _AREA_STEP = 0.5
@@ -39,12 +54,15 @@ class Estimate:
     support: Floats
     tally: Tally
     _interval: Callable[[Level, Chosen, Floats | float], Interval]
+    clustering: Clustering | None = None
 
     def interval(self, level: Level) -> Interval:
         return self.grown_interval(level, EVERY, 1.0)
 
     def grown_interval(self, level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
         """With `growth` times the rows. The level and the growth are those of the chosen entries."""
+        if self.clustering:
+            growth = self.clustering.growth(level, chosen, growth)
         return around(self.value[chosen], self._interval(level, chosen, growth), *self.metric.range)
 
     def outlook(self, level: Level) -> Outlook:
@@ -63,6 +81,8 @@ class Estimator:
     ranking: Ranking | None = None
     losses: Losses | None = None
     costs: Cost | None = None
+    # Where the rows come in clusters.
+    by_bucket: ByBucket | None = None
     _averages: dict[str, Averaged] = field(default_factory=dict, init=False)
 
     @property
@@ -73,9 +93,13 @@ class Estimator:
     def segments(self) -> int:
         return len(self.wholes)
 
+    @property
+    def _spare(self) -> int:
+        """A multiclass task gets a spare class, for what is none of its own."""
+        return 0 if self.classes.binary else len(self.classes.names)
+
     def _confusion(self, cells: pl.DataFrame) -> Confusion:
-        # A multiclass task gets a spare class, for what is none of its own.
-        spare = 0 if self.classes.binary else len(self.classes.names)
+        spare = self._spare
         ids, labels, answers = (cells[name].to_numpy() for name in ("id", "label", self.answer))
         labels, answers = (np.where(numbers == NO_CLASS, spare, numbers) for numbers in (labels, answers))
         sums = [cells[name].cast(pl.Float64).to_numpy() for name in Sums._fields]
@@ -88,6 +112,22 @@ class Estimator:
     @cached_property
     def with_unlabeled(self) -> Confusion:
         return self._confusion(self.cells) if (self.cells["label"] == NO_CLASS).any() else self.labelled
+
+    @cached_property
+    def _labelled_buckets(self) -> BucketMatrices:
+        assert self.by_bucket
+        cells = self.by_bucket.cells.filter(pl.col("label") != NO_CLASS)
+        return BucketMatrices(self.labelled, cells, self.answer, self._spare)
+
+    @cached_property
+    def _all_buckets(self) -> BucketMatrices:
+        assert self.by_bucket
+        if self.with_unlabeled is self.labelled:
+            return self._labelled_buckets
+        return BucketMatrices(self.with_unlabeled, self.by_bucket.cells, self.answer, self._spare)
+
+    def bucket_matrices(self, metric: Metric, subjects: Subjects, chosen: Integers) -> Matrix:
+        return (self._all_buckets if metric.uses_unlabeled else self._labelled_buckets).matrices(subjects, chosen)
 
     def tally(self, metric: Metric, subjects: Subjects) -> Tally:
         return (self.with_unlabeled if metric.uses_unlabeled else self.labelled).tally(subjects)
@@ -102,6 +142,44 @@ class Estimator:
         return self._averages[metric.name]
 
     def estimate(self, metric: Metric, subjects: Subjects) -> Estimate:
+        found = self._of_independent_rows(metric, subjects)
+        return replace(found, clustering=self._as_in_buckets._clustering(metric, subjects)) if self.by_bucket else found
+
+    @cached_property
+    def _as_in_buckets(self) -> "Estimator":
+        """The model whose cells the buckets hold, which for coarse scores is a near one."""
+        return replace(self, cells=self.by_bucket.cells) if self.by_bucket and not self.by_bucket.exact else self
+
+    def _clustering(self, metric: Metric, subjects: Subjects) -> Clustering:
+        assert self.by_bucket
+        tally = self.tally(metric, subjects)
+        ids, matrices = subjects.ids, partial(self.bucket_matrices, metric, subjects)
+        match method := self.method(metric):
+            case Average():
+                return influence.of_average(self.average(metric, method), self._labelled_buckets, ids)
+            case Area():
+                return influence.of_area(metric.name, self.by_bucket, ids, tally, matrices)
+            case Mean():
+                assert self.losses
+                column, moments = self.losses.column(method.quantity), self.losses.moments(method, ids, tally)
+                return influence.of_mean(method, column, moments, self.by_bucket, ids, tally, matrices)
+        assert method
+        return influence.of_cells(method, tally, matrices)
+
+    def of_rest(self, metric: Metric, share: Share, inside: Subjects, wholes: Subjects) -> Estimate:
+        """A share in the rows that are left of each whole without its segment."""
+
+        def tally(model: Estimator) -> Tally:
+            return model.tally(metric, wholes).minus(model.tally(metric, inside))
+
+        def matrices(chosen: Integers) -> Matrix:
+            sides = (self._as_in_buckets.bucket_matrices(metric, who, chosen) for who in (wholes, inside))
+            return Matrix(*map(remainder, *sides))
+
+        clustering = influence.of_cells(share, tally(self._as_in_buckets), matrices) if self.by_bucket else None
+        return replace(share_estimate(metric, share, tally(self)), clustering=clustering)
+
+    def _of_independent_rows(self, metric: Metric, subjects: Subjects) -> Estimate:
         """The one place where a metric's method becomes its value, its support and its interval."""
         tally = self.tally(metric, subjects)
         rows = tally.support

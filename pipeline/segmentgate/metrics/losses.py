@@ -40,13 +40,13 @@ class Losses:
     # How near to 0 or 1 the surest score of the whole table is.
     surest: float = 0.0
 
-    def _column(self, name: str) -> str:
+    def column(self, name: str) -> str:
         return f"sum_baseline_{name}" if self.of_baseline else f"sum_{name}"
 
     @cached_property
     def outside(self) -> int:
         """How many scores of the whole table are not from 0 to 1."""
-        column = self._column("outside")
+        column = self.column("outside")
         return int(self.table.filter(id=0)[column].sum()) if column in self.table else 0
 
     def _sum(self, column: str, ids: Integers, *, of_positives: bool = False) -> Floats:
@@ -59,7 +59,7 @@ class Losses:
 
     def _value(self, mean: Mean, ids: Integers) -> Floats:
         weight = self._sum("weight", ids, of_positives=mean.per_positive)
-        return np.where(weight > 0, self._sum(self._column(mean.quantity), ids) / weight, np.nan)
+        return np.where(weight > 0, self._sum(self.column(mean.quantity), ids) / weight, np.nan)
 
     def covariance(self, other: "Losses", mean: Mean, ids: Integers) -> Floats:
         """Of this mean m and another m' of the same rows, by the delta method: Σ w² (q - m d)(q' - m' d) / (Σ w d)².
@@ -70,7 +70,7 @@ class Losses:
         def counted(column: str) -> Floats:
             return self._sum(column, ids, of_positives=mean.per_positive)
 
-        own, others = self._column(mean.quantity), other._column(mean.quantity)
+        own, others = self.column(mean.quantity), other.column(mean.quantity)
         products = self._sum(f"{own}_squared" if own == others else f"sum_{mean.quantity}_paired", ids)
         first, second = self._value(mean, ids), other._value(mean, ids)
         crossed = second * counted(f"{own}_by_squared") + first * counted(f"{others}_by_squared")

@@ -1,5 +1,6 @@
 """Counts made ready for any question: the segments, the classes, the model and its baseline."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,10 +8,11 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import LOSSES, SCORE_KEYS, SUM_TYPES
+from segmentgate.counting.columns import BY_BUCKET, CLUSTERS, LOSSES, SCORE_KEYS, SCORES, SUM_TYPES
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.areas import Ranking
+from segmentgate.metrics.buckets import ByBucket
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
 from segmentgate.metrics.comparisons import Comparison, against_paired, independent
 from segmentgate.metrics.confusion import Floats, Subjects
@@ -22,8 +24,9 @@ from segmentgate.metrics.segments import list_segments, valid_cells, with_ids
 from segmentgate.phrases import plural, quoted
 
 MAX_PAIRS = 3_000_000
-_NO_SCORES = pl.DataFrame(schema={"id": pl.Int64()} | SCORE_KEYS | SUM_TYPES)
-_NO_LOSSES = pl.DataFrame(schema={"id": pl.Int64(), "positive": pl.Boolean()} | SUM_TYPES)
+_NUMBERS = {"id": pl.Int64(), "bucket": pl.UInt8()}
+_NO_SCORES = pl.DataFrame(schema=_NUMBERS | SCORE_KEYS | SUM_TYPES)
+_NO_LOSSES = pl.DataFrame(schema=_NUMBERS | {"positive": pl.Boolean()} | SUM_TYPES)
 
 
 @dataclass(frozen=True)
@@ -42,19 +45,29 @@ class Measurements:
         segments = list_segments(config, counts, earlier)
         costs = Cost(config.costs.fn, config.costs.fp) if config.costs else None
 
-        def model(source: Counts, cells: pl.DataFrame, answer: str) -> Estimator:
-            scores = with_ids(source.scores, segments, config).collect() if source.scores else _NO_SCORES
-            ranking = Ranking(scores.filter(of_baseline=answer == "baseline"), segments.height)
-            tables = source.tables.get(LOSSES)
-            sums = with_ids(tables, segments, config).filter("weighted").collect() if tables else _NO_LOSSES
-            losses = Losses(sums, segments.height, answer == "baseline", surest(ranking.scores))
-            return Estimator(cells, answer, classes, np.zeros(segments.height, np.int64), ranking, losses, costs)
+        def stacked(source: Counts, name: str, empty: pl.DataFrame, **only: bool) -> pl.DataFrame:
+            tables = source.tables.get(name)
+            return with_ids(tables, segments, config).filter(**only).collect() if tables else empty
 
-        cells = valid_cells(counts, segments, classes, config)
-        baseline = model(counts, cells, "baseline") if config.paired else None
-        if earlier:
-            baseline = model(earlier, valid_cells(earlier, segments, classes, config), "prediction")
-        measured = cls(config, counts, classes, segments, model(counts, cells, "prediction"), baseline)
+        def models(source: Counts, *answers: str) -> Iterator[Estimator]:
+            cells, wholes = valid_cells(source.cells, segments, classes, config), np.zeros(segments.height, np.int64)
+            clusters = (
+                valid_cells(source.tables[CLUSTERS], segments, classes, config) if config.columns.cluster else None
+            )
+            sums = stacked(source, LOSSES, _NO_LOSSES, weighted=True)
+            for answer in answers:
+                of_baseline, by_bucket = answer == "baseline", None
+                ranking = Ranking(stacked(source, SCORES, _NO_SCORES, of_baseline=of_baseline), segments.height)
+                losses = Losses(sums, segments.height, of_baseline, surest(ranking.scores))
+                if clusters is not None:
+                    scores = stacked(source, BY_BUCKET[SCORES], _NO_SCORES, of_baseline=of_baseline)
+                    own_sums = stacked(source, BY_BUCKET[LOSSES], _NO_LOSSES, weighted=True)
+                    by_bucket = ByBucket(clusters, scores, own_sums, segments.height)
+                yield Estimator(cells, answer, classes, wholes, ranking, losses, costs, by_bucket)
+
+        model, *others = models(counts, "prediction", *(["baseline"] if config.paired else []))
+        others += models(earlier, "prediction") if earlier else ()
+        measured = cls(config, counts, classes, segments, model, others[-1] if others else None)
         measured._refuse_other_scores()
         return measured
 

@@ -87,12 +87,13 @@ def _may_give_up_much(whole: pl.DataFrame, below: float | None, above: float | N
     return not at_stake.filter(pl.col("share") > TOLERANCE, pl.col("rows") > 1).is_empty()
 
 
-def cells_at(scores: pl.DataFrame, threshold: float | None) -> pl.DataFrame:
-    """The confusion cells. Without a threshold there are none, so every metric is undefined."""
+def cells_at(scores: pl.DataFrame, threshold: float | None, *keys: str) -> pl.DataFrame:
+    """The confusion cells, with any further keys. Without a threshold there are none, so every metric is undefined."""
     decided = scores.clear() if threshold is None else scores
     cells = decided.group_by(
         "id",
+        *keys,
         label=pl.col("positive").cast(pl.Int32).fill_null(NO_CLASS),
         prediction=(pl.col("highest") >= (threshold or 0)).cast(pl.Int32),
     ).agg(pl.col(SUMS).sum())
-    return cells.with_columns(baseline=pl.lit(NO_CLASS, pl.Int32)).sort("id", "label", "prediction")
+    return cells.with_columns(baseline=pl.lit(NO_CLASS, pl.Int32)).sort("id", "label", "prediction", *keys)

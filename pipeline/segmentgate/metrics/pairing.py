@@ -12,8 +12,9 @@ import numpy as np
 import polars as pl
 
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.confusion import Chosen, Floats, Subjects, Tally
+from segmentgate.metrics.confusion import Chosen, Floats, Subjects, Tally, slopes_of
 from segmentgate.metrics.estimator import Estimate, Estimator
+from segmentgate.metrics.influence import of_pair
 from segmentgate.metrics.intervals import RARE_CORRECTION, Interval, Level, OutlookAt
 from segmentgate.metrics.losses import reach
 from segmentgate.metrics.registry import Average, Cost, Formula, Matrix, Mean, OfCells, Share
@@ -42,6 +43,7 @@ class _Joint(NamedTuple):
 
 # Given z², the entries and their growth: how far one unseen row could move the comparison down, and up.
 _Unseen = Callable[[Floats, Chosen, Floats | float], tuple[Floats, Floats]]
+_Ends = Callable[[Level, Chosen, Floats | float], Interval]
 
 
 def paired_outlook(
@@ -69,7 +71,19 @@ def paired_outlook(
         high = centre[chosen] + _reach(up, down, gain, level)
         return _from_contrast(kind, low, high)
 
-    return lambda level: partial(interval, level)
+    return _outlook(interval, kind, segment, reference, pushes[0].variance + pushes[1].variance)
+
+
+def _outlook(interval: _Ends, kind: str, new: Estimate, old: Estimate, variance: Floats) -> OutlookAt:
+    """`variance` is that of the contrast, for independent rows."""
+    if not (new.clustering and old.clustering):
+        return lambda level: partial(interval, level)
+    clustering = of_pair(new.clustering, old.clustering, _contrast_slopes(kind, new.value, old.value), variance)
+
+    def clustered(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+        return interval(level, chosen, clustering.growth(level.at(chosen), chosen, growth))
+
+    return lambda level: partial(clustered, level)
 
 
 def _contrast(kind: str, a: Floats, b: Floats) -> Floats:
@@ -148,12 +162,12 @@ def _of_means(
         below, above = (reach(variance[chosen] / growth, step[chosen] / growth, level.at(chosen)) for step in steps)
         return _from_contrast(kind, centre[chosen] - below, centre[chosen] + above)
 
-    return lambda level: partial(interval, level)
+    return _outlook(interval, kind, segment, reference, variance)
 
 
 def _of_matrices(kind: str, method: OfCells, new: Estimate, old: Estimate, joint: _Joint) -> list[_Push]:
     by_new, by_old = _contrast_slopes(kind, new.value, old.value)
-    first, second = _slopes(method, new.tally), _slopes(method, old.tally)
+    first, second = slopes_of(method, new.tally), slopes_of(method, old.tally)
     slopes = np.array([by_new * getattr(first, a) + by_old * getattr(second, b) for a, b in _JOINT])
     seen = joint.support > 0
     return _pushes(slopes, joint.weight * seen, joint.squared * seen, lambda part: part.sum(0))
@@ -209,12 +223,3 @@ def _unseen_steps(
                 without_surplus = move(a, b, fewest * unit - weight)
                 moves.append(without_surplus * (1 - lightest / unit) * _WITH_THE_REST / z2)
     return np.fmax(-np.fmin.reduce(moves), 0), np.fmax(np.fmax.reduce(moves), 0)
-
-
-def _slopes(method: OfCells, tally: Tally) -> Matrix:
-    """How the value moves per unit of weight in each cell."""
-    matrix = tally.weight
-    nudge = 1e-4 * sum(tally.squared) / sum(matrix)
-    value = method.value(matrix)
-    moved = (matrix._replace(**{name: cell + nudge}) for name, cell in matrix._asdict().items())
-    return Matrix(*((method.value(other) - value) / nudge for other in moved))

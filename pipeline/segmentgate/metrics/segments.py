@@ -7,7 +7,7 @@ import polars as pl
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, SUMS, key, keys
-from segmentgate.counting.counts import Counts
+from segmentgate.counting.counts import Counts, Tables
 from segmentgate.counting.values import as_stored
 from segmentgate.metrics.classes import NO_CLASS, Classes
 from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, segmentation_name
@@ -126,12 +126,12 @@ def with_ids(tables: Mapping[Segmentation, pl.DataFrame], segments: pl.DataFrame
     return pl.concat(frames)
 
 
-def valid_cells(counts: Counts, segments: pl.DataFrame, classes: Classes, config: Config) -> pl.DataFrame:
+def valid_cells(tables: Tables, segments: pl.DataFrame, classes: Classes, config: Config) -> pl.DataFrame:
     """The cells that metrics use, with classes as numbers, in a fixed order."""
-    texts = pl.concat(counts.cells[()][part] for part in CLASS_COLUMNS).drop_nulls().unique()
+    texts = pl.concat(tables[()][part] for part in CLASS_COLUMNS).drop_nulls().unique()
     numbers = pl.select(classes.number(pl.lit(texts))).to_series()
     numbered = pl.col(CLASS_COLUMNS).replace_strict(texts, numbers, default=NO_CLASS, return_dtype=pl.Int32)
-    cells = with_ids(counts.cells, segments, config).filter(pl.col("fault").is_null(), pl.col("support") > 0)
-    further_keys = [name for name in counts.cells[()].columns if name not in (*CONFUSION_KEYS, *SUMS)]
+    cells = with_ids(tables, segments, config).filter(pl.col("fault").is_null(), pl.col("support") > 0)
+    further_keys = [name for name in tables[()].columns if name not in (*CONFUSION_KEYS, *SUMS)]
     order = ["id", *CLASS_COLUMNS, *further_keys]
     return cells.with_columns(numbered).select(*order, *SUMS).sort(order).collect()

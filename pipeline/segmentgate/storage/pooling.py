@@ -35,6 +35,7 @@ _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "positive": lambda config: composed(class_keys([config.positive])[0]) if config.binary else None,
     "score_threshold": lambda config: config.score_threshold,
     "columns.weight": lambda config: config.columns.weight and loose(config.columns.weight),
+    "columns.cluster": lambda config: config.columns.cluster and loose(config.columns.cluster),
     "derive": lambda config: {name: item.model_dump(exclude_none=True) for name, item in config.derive.items()},
     "baseline": lambda config: (
         config.baseline.model_dump(exclude_none=True, exclude=_WHERE) if config.baseline and config.paired else None

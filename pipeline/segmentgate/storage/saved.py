@@ -15,7 +15,16 @@ from pydantic import ValidationError
 from segmentgate.config.doubts import READING_DOUBTS
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, NOT_POSITIVE, SCORE_OF, SCORES, STORED, keys
+from segmentgate.counting.columns import (
+    CLASS_COLUMNS,
+    CLUSTERS,
+    CONFUSION,
+    NOT_POSITIVE,
+    SCORE_OF,
+    SCORES,
+    STORED,
+    keys,
+)
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.scores import EXACT_ROWS
 from segmentgate.counting.values import class_key, class_keys
@@ -152,7 +161,7 @@ class SavedRun:
             if not self.metadata.get(stored.listed_in):
                 continue
             table = self._read(stored.file).drop("run_id", "as_of", "format_version")
-            table = self._cells(table, paired) if statistic == CONFUSION else table
+            table = self._cells(table, paired) if statistic in (CONFUSION, CLUSTERS) else table
             table = self._scores(table) if statistic == SCORES else table
             tables[statistic] = {
                 columns: summed(self._keyed(table, source, columns), columns)

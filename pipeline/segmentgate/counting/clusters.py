@@ -1,0 +1,141 @@
+"""Clusters as buckets: a stable function of a cluster's value, and the statistics that have it as one more key.
+
+Stored runs are pooled by bucket, so nothing here may change what bucket a value gets.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from segmentgate.counting.columns import BUCKETS, BY_BUCKET, LOSSES, SCORES
+from segmentgate.counting.statistics import Statistic, in_bins
+from segmentgate.counting.values import as_text, each_distinct, is_text
+
+Words = NDArray[np.uint64]
+_COARSE_BINS = 32
+_UNUSED_SUMS = ("_by_squared", "_paired", "_outside")
+# By how many of a word's bytes belong to the text.
+_MASKS = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
+_ODD = np.uint64(0x9E3779B97F4A7C15)
+
+
+def bucket(column: pl.Expr) -> pl.Expr:
+    """Equal for values that are one segment, such as 7, 7.0 and "7". Null for null, NaN and blank."""
+    return column.map_batches(_buckets, pl.UInt8, is_elementwise=True)
+
+
+def has_cluster(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Whether `bucket` gives one, without working it out."""
+    if dtype.is_numeric():
+        return (column.fill_nan(None) if dtype.is_float() else column).is_not_null()
+    return (
+        (column.cast(pl.String).str.strip_chars() != "").fill_null(False)
+        if is_text(dtype)
+        else bucket(column).is_not_null()
+    )
+
+
+def _buckets(values: pl.Series) -> pl.Series:
+    if (whole := _as_integers(values)) is not None:
+        values, words = whole, _bits(whole)
+    else:
+        values = _spelled(values)
+        words = _of_texts(values)
+    buckets = pl.Series((_mixed(words) % np.uint64(BUCKETS)).astype(np.uint8))
+    return buckets.set(values.is_null(), None) if values.has_nulls() else buckets
+
+
+def _as_integers(values: pl.Series) -> pl.Series | None:
+    """The values as Int64, if that spells them all as they are spelled."""
+    if values.dtype.is_integer():
+        whole = values.cast(pl.Int64, strict=False)
+        return whole if whole.null_count() == values.null_count() else None
+    if values.dtype.is_float():
+        floats = values.cast(pl.Float64).fill_nan(None)
+        return floats.cast(pl.Int64) if ((floats == floats.floor()) & (floats.abs() < 1e15)).all() else None
+    return None
+
+
+def _spelled(values: pl.Series) -> pl.Series:
+    if is_text(values.dtype):
+        return pl.select(as_text(pl.lit(values), values.dtype)).to_series()
+    return each_distinct(values, lambda value: as_text(value, values.dtype))
+
+
+def _bits(whole: pl.Series) -> Words:
+    return whole.fill_null(0).to_numpy().view(np.uint64)
+
+
+def _of_texts(texts: pl.Series) -> Words:
+    """Text that spells an integer stands for it. So does "7.0", which is how a CSV holds a float."""
+    plain = texts.str.strip_suffix(".0")
+    whole = plain.cast(pl.Int64, strict=False)
+    if whole.null_count() == len(texts):
+        return _folded(texts)
+    is_integer = whole.cast(pl.String).eq_missing(plain)
+    return _bits(whole) if is_integer.all() else np.where(is_integer.to_numpy(), _bits(whole), _folded(texts))
+
+
+def _folded(texts: pl.Series) -> Words:
+    """Each text's length, with its UTF-8 bytes mixed in, eight at a time and little-endian."""
+    array = texts.fill_null("").rechunk().to_arrow().cast(pa.large_string())
+    _, offset_bytes, text_bytes = array.buffers()
+    offsets = np.frombuffer(offset_bytes, np.int64, len(array) + 1, 8 * array.offset)
+    padded = np.concatenate([np.frombuffer(text_bytes or b"", np.uint8), np.zeros(8, np.uint8)])
+    word_at: Words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
+    starts, lengths = offsets[:-1], np.diff(offsets)
+    words = lengths.astype(np.uint64)
+    for done in range(0, lengths.max(initial=0), 8):
+        rows = slice(None) if done < lengths.min() else np.flatnonzero(lengths > done)
+        own = word_at[starts[rows] + done] & _MASKS[np.minimum(lengths[rows] - done, 8)]
+        words[rows] = _mixed(words[rows] * _ODD + own)
+    return words
+
+
+def _mixed(words: Words) -> Words:
+    """One step of SplitMix64. Even consecutive ids must scatter as if by chance: their sizes are read from that."""
+    words = words + _ODD
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        words ^= words >> np.uint64(shift)
+        words *= np.uint64(factor)
+    return words ^ (words >> np.uint64(31))
+
+
+def by_bucket(statistic: Statistic) -> Statistic:
+    """The same statistic with one more key. Of the losses it keeps the sums that one model's influence needs."""
+    return replace(
+        statistic,
+        name=BY_BUCKET[statistic.name],
+        keys={**statistic.keys, "bucket": pl.col("bucket")},
+        sizes={**statistic.sizes, "bucket": BUCKETS},
+        sums={name: value for name, value in statistic.sums.items() if not name.endswith(_UNUSED_SUMS)},
+        finish=partial(_without_unused, statistic.finish),
+    )
+
+
+def _without_unused(finish: Callable[[pl.DataFrame], pl.DataFrame], cells: pl.DataFrame) -> pl.DataFrame:
+    return finish(cells).drop(pl.selectors.ends_with(*_UNUSED_SUMS))
+
+
+def coarse_edges(edges: Mapping[str, pl.Series], cuts: tuple[float, ...]) -> dict[str, pl.Series]:
+    """A few of each score's edges, and the fixed thresholds."""
+    fixed = pl.Series(np.minimum(np.array(cuts, float), np.array(cuts, np.float32)))
+    steps = {role: max(len(own) // _COARSE_BINS, 1) for role, own in edges.items()}
+    # From the top, where the edges lie closest and operating points are usual.
+    return {
+        role: own.reverse().gather_every(steps[role], steps[role] // 4).append(fixed).unique().sort()
+        for role, own in edges.items()
+    }
+
+
+def for_many_rows(statistic: Statistic, coarse: Mapping[str, pl.Series]) -> Statistic:
+    """Scores and losses by bucket are dear, so a large table has them only where a check asks, and in coarse bins."""
+    if statistic.name not in (BY_BUCKET[SCORES], BY_BUCKET[LOSSES]):
+        return statistic
+    asked = tuple(columns for columns in statistic.segmentations if columns not in statistic.optional)
+    return in_bins(replace(statistic, segmentations=asked), coarse)
