@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
@@ -90,7 +91,8 @@ def evaluate(
         config, data = config.model_copy(update={"input": paths}), None
     elif data is not None:
         config = config.model_copy(update={"input": ()})
-    return Result(assess_rows(config, Run.start(as_of=_day(as_of)), data))
+    run = Run.start(as_of=_day(as_of, config.timezone))
+    return Result(assess_rows(config, run if as_of else run.today_in(config.timezone), data))
 
 
 def _validated(config: object) -> Config:
@@ -114,8 +116,8 @@ def _is_table(value: object) -> bool:
     return any(hasattr(type(value), name) for name in ("collect_schema", "columns", "__arrow_c_stream__"))
 
 
-def _day(as_of: date | str | None) -> date | None:
+def _day(as_of: date | str | None, zone: str) -> date | None:
     """Schedulers hand over times and text."""
     if isinstance(as_of, datetime):
-        return (as_of.astimezone(UTC) if as_of.tzinfo else as_of).date()
+        return (as_of if as_of.tzinfo else as_of.replace(tzinfo=UTC)).astimezone(ZoneInfo(zone)).date()
     return parse_day(as_of) if isinstance(as_of, str) else as_of

@@ -3,9 +3,10 @@
 import re
 import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
@@ -41,6 +42,10 @@ class Run:
             raise InputError(f"--as-of {as_of} is too far from today. Write a date like 2026-03-07.")
         run_id = run_id or f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
         return cls(run_id, now.isoformat(timespec="microseconds"), as_of or now.date(), dict(tags or {}))
+
+    def today_in(self, zone: str) -> "Run":
+        """With the day on which it started there."""
+        return replace(self, as_of=datetime.fromisoformat(self.started_at).astimezone(ZoneInfo(zone)).date())
 
     def about(self) -> dict[str, Any]:
         return {"id": self.id, "started_at": self.started_at, "as_of": str(self.as_of), "tags": self.tags}

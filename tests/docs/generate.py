@@ -10,6 +10,7 @@ from segmentgate.config.checks import Check, Evidence, OperatingPoint, Override
 from segmentgate.config.document import MAX_BYTES, MAX_CHARACTERS, MAX_VALUES
 from segmentgate.config.load import MAX_CHECKS
 from segmentgate.config.model import Config, Costs
+from segmentgate.config.outputs import Recode, SegmentThresholds
 from segmentgate.config.schema import config_schema
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
 from segmentgate.config.tables import Baseline, Labels
@@ -25,6 +26,8 @@ MARKED = re.compile(r"(<!-- generated: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL
 SECTIONS = {
     "columns": ColumnNames,
     "labels": Labels,
+    "recode": Recode,
+    "score_threshold": SegmentThresholds,
     "baseline": Baseline,
     "derive.NAME": Derived,
     "window": Window,

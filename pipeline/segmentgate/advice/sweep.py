@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -49,17 +50,18 @@ def by_rank(spec: CountSpec, thresholds: list[float], *, clusters: bool = False)
     """
 
     def ranked(each: Statistic) -> Statistic:
-        met = rank(pl.col("score"), pl.Series(thresholds))
+        score = -pl.col("score") if spec.score_meanings["score"] == "negative" else pl.col("score")
+        met = rank(score, pl.Series(thresholds))
         return replace(each, keys={**each.keys, "rank": met}, sizes={**each.sizes, "rank": len(thresholds) + 1})
 
     by_bucket = (ranked(each) if clusters else each for each in spec.statistics if each.name == CLUSTERS)
     return replace(spec, statistics=(ranked(spec.statistics[0]), *by_bucket))
 
 
-def counts_at(ranked: Counts, trial: int, positive: str) -> Counts:
+def counts_at(ranked: Counts, trial: int, config: Config) -> Counts:
     """The counts that `run` would make at one threshold, of the statistics that were counted by rank."""
-    met = pl.col("rank") > trial
-    prediction = pl.when(met).then(pl.lit(positive)).when(~met).then(pl.lit(NOT_POSITIVE))
+    met = (pl.col("rank") > trial) != ("score" in config.negated)
+    prediction = pl.when(met).then(pl.lit(config.positive)).when(~met).then(pl.lit(NOT_POSITIVE))
     cells = {
         name: {
             columns: summed(frame.with_columns(prediction=prediction).drop("rank"), columns)
@@ -111,7 +113,7 @@ def _costs(measured: Measurements, thresholds: int) -> pl.Series:
     trials = np.arange(thresholds)
     if not measured.config.costs:
         return defined(np.full(thresholds, np.nan))
-    cells = _cells(measured.model.cells.filter(id=0), 0, thresholds, 1)
+    cells = _cells(measured.model.cells.filter(id=0), 0, thresholds, 1, "score" in measured.config.negated)
     model = replace(measured.model, cells=cells, wholes=trials, by_bucket=None)
     return defined(model.estimate(METRICS["cost"], Subjects(trials, np.full(thresholds, POSITIVE))).value)
 
@@ -163,14 +165,18 @@ def _trials(measured: Measurements, start: int, count: int) -> Measurements:
     wholes = np.repeat(np.arange(count) * segments.height, segments.height)
     with_clusters = turns_on_intervals(measured.config)
 
+    cells = partial(
+        _cells, start=start, trials=count, segments=segments.height, negated="score" in measured.config.negated
+    )
+
     def in_trials(model: Estimator) -> Estimator:
         by_bucket = model.by_bucket if with_clusters else None
         return replace(
             model,
-            cells=_cells(model.cells, start, count, segments.height),
+            cells=cells(model.cells),
             wholes=wholes,
             ranking=model.ranking and model.ranking.repeated(count),
-            by_bucket=by_bucket and replace(by_bucket, cells=_cells(by_bucket.cells, start, count, segments.height)),
+            by_bucket=by_bucket and replace(by_bucket, cells=cells(by_bucket.cells)),
         )
 
     model, baseline = in_trials(measured.model), measured.baseline
@@ -189,8 +195,8 @@ def _repeated(frame: pl.DataFrame, trials: int, segments: int) -> pl.DataFrame:
     return copies.with_columns(pl.col("id") + wholes, wholes)
 
 
-def _cells(ranked: pl.DataFrame, start: int, trials: int, segments: int) -> pl.DataFrame:
-    """A row is predicted positive in the trials whose thresholds it meets, so the cells are running sums of ranks."""
+def _cells(ranked: pl.DataFrame, start: int, trials: int, segments: int, negated: bool) -> pl.DataFrame:
+    """A row gets the score's class in the trials whose thresholds it meets, so the cells are running sums of ranks."""
     if "rank" not in ranked:  # An operating point or a baseline run has a threshold of its own.
         return _repeated(ranked, trials, segments)
     owners = [name for name in ("id", "label", "baseline", "bucket") if name in ranked]
@@ -204,6 +210,7 @@ def _cells(ranked: pl.DataFrame, start: int, trials: int, segments: int) -> pl.D
         below[name], above[name] = mass.cumsum(0)[:-1].ravel(), mass[::-1].cumsum(0)[-2::-1].ravel()
     repeated = _repeated(groups, trials, segments)
     sides = (
-        repeated.with_columns(prediction=pl.lit(answer, pl.Int32), **sums) for answer, sums in enumerate((below, above))
+        repeated.with_columns(prediction=pl.lit(answer, pl.Int32), **sums)
+        for answer, sums in enumerate((above, below) if negated else (below, above))
     )
     return pl.concat(sides).filter(pl.col("support") > 0)

@@ -88,11 +88,16 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         raise InputError(
             "`tune` needs a binary task with scores. Name their column in `columns.score`, or with --score."
         )
+    if config.score_means == "predicted":
+        raise InputError(
+            "`tune` finds a `score_threshold`, which a confidence (`score_means: predicted`) cannot take. "
+            "Give the score of one class, or judge another threshold with a check's `at`."
+        )
     scored = _with_threshold(config, 0.0)
     surveyed = _survey(scored, run, progress)
     unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks if not check.at)
     unlabeled |= not config.labelled
-    thresholds, every_score = _candidates(surveyed.scores[()], unlabeled)
+    thresholds, every_score = _candidates(surveyed.scores[()], unlabeled, "score" in config.negated)
     shortfall, clusters = float("inf"), bool(config.columns.cluster) and turns_on_intervals(config)
     for looks_left in reversed(range(1 + _CLOSER_LOOKS)):
         counted = count(by_rank(CountSpec.of(scored, run.as_of), thresholds, clusters=clusters), progress=progress)
@@ -121,7 +126,8 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
 
 def _with_threshold(config: Config, threshold: float) -> Config:
     columns = config.columns.model_copy(update={"prediction": None})
-    return config.model_copy(update={"score_threshold": threshold, "columns": columns})
+    recode = config.recode and config.recode.model_copy(update={"prediction": None})
+    return config.model_copy(update={"score_threshold": threshold, "columns": columns, "recode": recode})
 
 
 def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
@@ -135,9 +141,10 @@ def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
     return counts
 
 
-def _candidates(scores: pl.DataFrame, unlabeled: bool) -> tuple[list[float], bool]:
+def _candidates(scores: pl.DataFrame, unlabeled: bool, negated: bool) -> tuple[list[float], bool]:
     """Every score where they are few. Otherwise half go by the positives' quantiles, and half by all the rows'."""
     wanted = pl.col("positive").is_not_null() | unlabeled
+    scores = scores.with_columns(score=0 - pl.col("score")) if negated else scores
     every = scores.filter(wanted, ~pl.col("of_baseline"), pl.col("support") > 0).sort("score")
     if not every.height:
         raise InputError("no row has both a label and a score, so there is nothing to tune. Check the input.")
@@ -145,8 +152,9 @@ def _candidates(scores: pl.DataFrame, unlabeled: bool) -> tuple[list[float], boo
     if not flat.height:
         return [0.0], True
     # A threshold is finite, so one above the other scores stands for infinity, the logit of 1.
+    # With the negative class's score, that is also the one which selects every row.
     top = flat["score"][-1]
-    beyond = [float(np.nan_to_num(np.floor(top + max(abs(top), 1))))] if every["score"][-1] > top else []
+    beyond = [float(np.nan_to_num(np.floor(top + max(abs(top), 1))))] if negated or every["score"][-1] > top else []
     if (distinct := flat["score"].unique(maintain_order=True)).len() <= EVERY_SCORE_UP_TO:
         return distinct.to_list() + beyond, bool((every["lowest"] == every["highest"]).all())
     picks = []
@@ -218,7 +226,7 @@ def _tuning(
             beyond = (limit(trials[at]) if 0 <= at < len(trials) else None for at in (first - 1, last + 1))
             passing.append(Range(thresholds[first], thresholds[last], *beyond))
     threshold = thresholds[best["trial"]]
-    counts = counts_at(counted.counts, best["trial"], config.positive)
+    counts = counts_at(counted.counts, best["trial"], config)
     if config.columns.cluster and not turns_on_intervals(config):  # The sweep did without, and the result shows them.
         there = count(CountSpec.of(_with_threshold(config, threshold), run.as_of, scores=False)).counts
         counts = replace(counts, tables={**counts.tables, **there.tables})
@@ -232,7 +240,7 @@ def _tuning(
     return Tuning(
         thresholds=thresholds,
         every_score=every_score,
-        current=config.score_threshold,
+        current=config.score_threshold if isinstance(config.score_threshold, float) else None,
         passing=passing,
         recommended=threshold if passing else None,
         room=best["room"] if passing else None,

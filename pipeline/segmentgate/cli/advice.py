@@ -47,6 +47,7 @@ def tune(
     flags = options.Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
         this, config = start(None, as_of), work.config(flags)
+        this = this if as_of else this.today_in(config.timezone)
         if not config.gated:
             raise InputError(
                 "there is no check of severity error, so there is nothing to tune for. "
@@ -111,6 +112,7 @@ def discover(
     flags = options.Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json, names=DISCOVER_FILES) as work:
         this, config = start(None, as_of), work.config(flags)
+        this = this if as_of else this.today_in(config.timezone)
         from segmentgate.advice.discover import discover as search
         from segmentgate.reports import advice
         from segmentgate.reports.digest import Passage

@@ -38,7 +38,7 @@ RunId = Annotated[
     str | None, Option("--run-id", metavar="ID", help="Names the run. A repeat replaces it in the history.")
 ]
 AsOf = Annotated[
-    str | None, Option("--as-of", metavar="DATE", help="The day for windows and overrides.", show_default="today, UTC")
+    str | None, Option("--as-of", metavar="DATE", help="The day for windows and overrides.", show_default="today")
 ]
 Tags = Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="Recorded in the report. Repeatable.")]
 

@@ -71,12 +71,13 @@ def run(
             raise InputError(f"the baseline {own} is the entry that this run replaces. Choose an earlier run.")
         with _errors_kept(work.settings, run_id, as_of, tags) as this:
             config = work.config(flags)
+            dated = this if as_of else this.today_in(config.timezone)
             if not report_only:
                 config.require_gate()
             from segmentgate.stages import assess_rows, publish
 
             with counting(config, quiet=quiet) as progress:
-                result = assess_rows(config, this, progress=progress)
+                result = assess_rows(config, dated, progress=progress)
                 document = publish(result, work.folder, History(Path(config.history)) if config.history else None)
             _tell(result, work, document if as_json else None, quiet)
     raise typer.Exit(0 if report_only else BY_VERDICT[result.verdict])
@@ -125,7 +126,7 @@ def judge(
         if not report_only:
             config.require_gate()
         with counting(config, quiet=True):
-            result = assess_saved(saved, config, this)
+            result = assess_saved(saved, config, this if as_of else this.today_in(config.timezone))
         work.claim()
         document = publish(result, work.folder)
         _tell(result, work, document if as_json else None, quiet)

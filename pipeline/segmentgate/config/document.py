@@ -19,6 +19,7 @@ SECTIONS = (
     "input",
     "columns",
     "labels",
+    "recode",
     "segments",
     "require",
     "derive",

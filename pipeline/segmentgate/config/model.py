@@ -28,6 +28,7 @@ from segmentgate.config.fields import (
     one_of,
     optional,
 )
+from segmentgate.config.outputs import Recode, ScoreMeans, SegmentThresholds, Threshold, Zone
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
 from segmentgate.config.tables import Baseline, Labels, Lookup, labels_or_none
 from segmentgate.errors import InputError
@@ -74,8 +75,14 @@ class Config(Section):
     """What a repeated id is: an `error`, or with `drop` a copy to leave out if it agrees in every column used."""
     labels: Annotated[Labels | Literal["none"] | None, BeforeValidator(labels_or_none)] = None
     """A table that holds the labels, by id; or `none`, for an audit of selections."""
-    score_threshold: Number | None = None
-    """Predict `positive` where the score is at least this, in place of a prediction column."""
+    recode: Recode | None = None
+    """Values that stand for other classes, or for none."""
+    case_sensitive: bool = optional(False)
+    """Tell classes apart by letter case."""
+    score_means: ScoreMeans = optional("positive")
+    """Whose score it is: that of the class `positive`, of the `negative` one, or of whichever was `predicted`."""
+    score_threshold: Threshold | None = None
+    """In place of a prediction column: from this score up, predict the score's class. It may differ by segment."""
     segments: Many[Columns] = ()
     """Segmentations: each a column, or a list of columns to cross."""
     require: dict[Text, Some[SegmentValue]] = Field(default_factory=dict)
@@ -90,6 +97,8 @@ class Config(Section):
     """Keep only rows that have one of these values in each column."""
     window: Window | None = None
     """Keep only the rows of recent days."""
+    timezone: Zone = optional("UTC")
+    """Where days begin and end, for `window`, periods and the default `--as-of`."""
     csv: Csv = Field(default_factory=Csv)
     """How to read text."""
     verify_checksums: bool = optional(False)
@@ -149,10 +158,29 @@ class Config(Section):
         return {role: column for role, column in named.items() if column}
 
     @property
-    def thresholds(self) -> dict[str, float]:
-        """For each score that stands in for a prediction, the least that predicts `positive`."""
-        named = {"score": self.score_threshold, "baseline_score": self.baseline and self.baseline.score_threshold}
-        return {role: threshold for role, threshold in named.items() if isinstance(threshold, float)}
+    def class_columns(self) -> dict[str, str]:
+        """The roles whose classes are read from a column."""
+        listed = "label" if self.labels_table and self.labels_table.present else None
+        return {
+            role: name for role, name in self.roles.items() if role in {"label", "prediction", "baseline"} - {listed}
+        }
+
+    @property
+    def thresholds(self) -> dict[str, float | SegmentThresholds]:
+        """For each score that stands in for a prediction, the least that predicts its class."""
+        named = {"score": self.score_threshold, "baseline_score": getattr(self.baseline, "score_threshold", None)}
+        return {role: threshold for role, threshold in named.items() if threshold is not None}
+
+    @property
+    def score_meanings(self) -> dict[str, str]:
+        """For each score's role, whose score it is."""
+        named = {"score": None, "baseline_score": self.baseline.score_means if self.baseline else None}
+        return {role: own or self.score_means for role, own in named.items() if role in self.roles}
+
+    @property
+    def negated(self) -> frozenset[str]:
+        """The scores that are counted with their sign turned, so that higher always means `positive`."""
+        return frozenset(role for role, meaning in self.score_meanings.items() if meaning == "negative")
 
     @property
     def source(self) -> Source:
@@ -353,6 +381,42 @@ class Config(Section):
             if self.columns.count and part not in ("count", "weight") and loose(column) == loose(self.columns.count):
                 message = f"column {quoted([column])} cannot be both the {part} and the count. Name a column for each."
                 raise KeyMistakeError(message, "columns", "count")
+        return self
+
+    @model_validator(mode="after")
+    def _check_score_means(self) -> Self:
+        if self.score_means != "positive" and not self.score_meanings:
+            raise KeyMistakeError(
+                "there is no score. Name its column in `columns.score`, or remove this.", "score_means"
+            )
+        for role, meaning in self.score_meanings.items():
+            if meaning == "predicted" and role in self.thresholds:
+                message = (
+                    "a confidence in the predicted class does not say which class that is, so it takes no threshold. "
+                    + (
+                        "Name the prediction column."
+                        if role == "score"
+                        else "Set `baseline.column`, or its `score_means`."
+                    )
+                )
+                raise KeyMistakeError(message, *(["baseline"] * (role != "score")), "score_means")
+        return self
+
+    @model_validator(mode="after")
+    def _check_recode(self) -> Self:
+        recode, columns = self.recode or Recode(), self.class_columns
+        for role in ("label", "prediction", "baseline"):
+            if getattr(recode, role) and role not in columns:
+                raise KeyMistakeError(
+                    f"no column holds the {role} here, so nothing is recoded. Remove it.", "recode", role
+                )
+        if recode.both and not columns:
+            raise KeyMistakeError("no column holds classes here, so nothing is recoded. Remove it.", "recode", "both")
+        if recode.prediction and recode.baseline is None and "baseline" in columns:
+            message = (
+                "the baseline may write its classes as the model does. Give `recode.baseline` too, or `{}` for none."
+            )
+            raise KeyMistakeError(message, "recode", "prediction")
         return self
 
     @model_validator(mode="after")

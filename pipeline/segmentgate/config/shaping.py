@@ -50,7 +50,7 @@ class Derived(Section):
     bins: Some[Number] | None = None
     """Rising edges; each belongs to the bin above it."""
     every: Annotated[Literal["day", "week", "month", "year"], one_of("day", "week", "month", "year")] | None = None
-    """A calendar period, in UTC."""
+    """A calendar period, in `timezone`."""
     groups: Annotated[dict[Text, Some[SegmentValue]], Field(min_length=1)] | None = None
     """Each group's name, with the values that belong to it."""
     other: Text | None = None
@@ -104,7 +104,7 @@ class Derived(Section):
 
 class Window(Section):
     column: Text
-    """A date or time, read in UTC."""
+    """A date, or a time whose day `timezone` decides."""
     days: int = Field(ge=1, le=36_600)
     """How many days to keep."""
     lag_days: int = Field(0, ge=0, le=36_600)

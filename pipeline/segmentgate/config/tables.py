@@ -6,7 +6,8 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from segmentgate.config.fields import KeyMistakeError, Location, Many, Number, Proportion, Section, Some, Text
+from segmentgate.config.fields import KeyMistakeError, Location, Many, Proportion, Section, Some, Text
+from segmentgate.config.outputs import ScoreMeans, Threshold
 from segmentgate.config.shaping import Source
 
 
@@ -56,8 +57,10 @@ class Baseline(Section):
     """The production model's prediction for the same rows."""
     score: Text | None = None
     """Its score for the same rows."""
-    score_threshold: Number | None = None
+    score_threshold: Threshold | None = None
     """The threshold for that score."""
+    score_means: ScoreMeans | None = None
+    """What that score is the score of; by default as the model's."""
     run: Location | None = None
     """The output folder of an earlier run."""
     input: Many[Location] | None = None
@@ -70,10 +73,13 @@ class Baseline(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         given = {key for key, value in self if value is not None}
+        if "score_means" in given and not given & {"score", "input"}:
+            raise KeyMistakeError("this is for `baseline.score`. Remove it, or name that column.", "score_means")
+        given.discard("score_means")
         if "input" in given and "run" not in given:
             if {"column", "score_threshold"} <= given:
                 raise ValueError("`column` and `score_threshold` both say what the baseline predicted. Keep one.")
-        elif given not in ({"column"}, {"score", "score_threshold"}, {"run"}):
+        elif given not in ({"column"}, {"column", "score"}, {"score", "score_threshold"}, {"run"}):
             raise ValueError(
                 "a baseline is `column`, or `score` with `score_threshold`, or `run`, or `input`. Give one of them."
             )

@@ -28,7 +28,7 @@ class Sampler:
 
     def __init__(self, spec: CountSpec) -> None:
         self.counter = RowCounter(spec.of_whole_table())
-        self.columns = list(dict.fromkeys(map(raw, (*spec.roles.values(), *spec.selecting))))
+        self.columns = list(dict.fromkeys(map(raw, (*spec.roles.values(), *spec.selecting, *spec.choosing))))
         self.seen = 0
 
     @property

@@ -7,6 +7,8 @@ import polars as pl
 
 # What a threshold predicts below it. No class is blank, so this collides with none.
 NOT_POSITIVE = ""
+# What a join writes for the classes `labels.present` and `labels.absent`, so that `recode` does not change them.
+PRESENT, ABSENT = "\0present", "\0absent"
 CLASS_COLUMNS = ("label", "prediction", "baseline")
 # The score from which each model's answer may be made.
 SCORE_OF = {"prediction": "score", "baseline": "baseline_score"}
@@ -55,6 +57,11 @@ STORED = {
     LOSSES: Stored("losses.parquet", "with_losses"),
     **{name: Stored(f"{name}.parquet", f"with_{name}") for name in BY_BUCKET.values()},
 }
+
+
+def chance(role: str) -> str:
+    """Among the rows in roles: a score as the chance of `positive`, if it is a probability."""
+    return f"{role} as a chance"
 
 
 def key(column: str) -> str:

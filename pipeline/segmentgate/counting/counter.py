@@ -226,6 +226,7 @@ class RowCounter:
         frames = grouped(rows.with_columns(**own), groups, plans[self.totals[0]].codes)
         for frame, sharing in zip(frames, users.values(), strict=True):
             self._keep(frame, sharing, expressions)
+        self.kept_values |= expressions.used
         if any(totals.crowded for totals in self.totals):
             self._roll_up()
         return int(frames[0]["rows"].sum())

@@ -35,6 +35,8 @@ class Counts:
     kept_values: frozenset[tuple[str | None, str | None]] = frozenset()
     # Each score's role with the float types that held it. The type is blank where an earlier release did not say.
     score_types: frozenset[tuple[str, str]] = frozenset()
+    # Whether stored scores are those of the negative class, with their sign turned.
+    negated: bool = False
     # Where rows have ids: how many were `repeated`, and the `unmatched_labels` and `unmatched_baseline`.
     of_ids: Mapping[str, int] = field(default_factory=dict)
     # With `columns.count`: how many rows each file's stand for.
@@ -95,6 +97,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
         frozenset().union(*(part.typed_columns for part in parts)),
         frozenset().union(*(part.kept_values for part in parts)),
         frozenset().union(*(part.score_types for part in parts)),
+        any(part.negated for part in parts),
         {kind: sum(part.of_ids.get(kind, 0) for part in parts) for kind in kinds},
         sum((Counter(part.written_out) for part in parts), Counter()),
     )

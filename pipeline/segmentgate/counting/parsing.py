@@ -11,6 +11,7 @@ from segmentgate.phrases import quoted
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "nat", "<na>", "null", "none", "\\n", "-"]
 # The commonest first, since each is tried on every text.
 _TIMES = [" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M", " %I:%M %p", " %I:%M:%S %p", " %H:%M%#z"]
+_TIMED = "%-?[HIklRTs+]"
 _CLEAR_DATES = ["%Y-%m-%d", "%Y%m%d", "%d-%B-%Y", "%d-%B-%y", "%B-%d-%Y"]
 _ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
 
@@ -75,9 +76,17 @@ def _numbers(texts: pl.Series, mark: str) -> pl.Series:
     return texts.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
 
 
-def parse_days(texts: pl.Series, options: Csv, where: str, ruled_out: set[str] | None = None) -> pl.Series:
-    """The day in UTC."""
-    return parse_moments(texts, options, where, ruled_out).dt.date()
+def parse_days(
+    texts: pl.Series, options: Csv, where: str, ruled_out: set[str] | None = None, zone: str = "UTC"
+) -> pl.Series:
+    """A time's day in that zone. A date stays as it is."""
+    moments = parse_moments(texts, options, where, ruled_out)
+    if zone == "UTC":
+        return moments.dt.date()
+    is_timed = texts.str.contains(":", literal=True)
+    if re.search(_TIMED, options.date_format or ""):
+        is_timed = ~texts.str.contains(r"^\s*\d{4}-\d\d-\d\d\s*$")
+    return moments.dt.convert_time_zone(zone).dt.date().zip_with(is_timed.fill_null(False), moments.dt.date())
 
 
 def parse_moments(texts: pl.Series, options: Csv, where: str, ruled_out: set[str] | None = None) -> pl.Series:
@@ -114,9 +123,7 @@ def parse_moments(texts: pl.Series, options: Csv, where: str, ruled_out: set[str
 def _stated(texts: pl.Series, pattern: str) -> pl.Series:
     """By the config's pattern, which may leave out the time. Another column may still be in ISO 8601."""
     try:
-        moments = _moments(
-            texts, [pattern] if re.search("%-?[HIklRTs+]", pattern) else [pattern + time for time in _TIMES]
-        )
+        moments = _moments(texts, [pattern] if re.search(_TIMED, pattern) else [pattern + time for time in _TIMES])
     except pl.exceptions.PolarsError as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"`csv.date_format` is not usable ({cause}). Write it like %d/%m/%Y.") from None

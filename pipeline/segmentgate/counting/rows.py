@@ -6,31 +6,29 @@ from functools import cached_property
 
 import polars as pl
 
+from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.counting.clusters import bucket, has_cluster
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, key
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, chance, key
 from segmentgate.counting.counts import refuse_many_rows
 from segmentgate.counting.groups import group_of, members_among
-from segmentgate.counting.parsing import parse_counts, parse_days, parse_moments, parse_numbers
+from segmentgate.counting.parsing import parse_counts
 from segmentgate.counting.ranks import rank
+from segmentgate.counting.reader import ChunkReader
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.values import (
     as_stored,
     as_text,
-    class_key,
-    class_keys,
     day_as_text,
-    day_in_utc,
     each_distinct,
     is_text,
     period_start,
 )
 from segmentgate.errors import InputError
-from segmentgate.phrases import plural, quoted
+from segmentgate.phrases import plural, quoted, quoted_values
 from segmentgate.sources.table import Chunk, raw
 
 # Every statistic is grouped by those of these that the rows have, since they tell whether a row is valid.
 OUTCOME = (*CLASS_COLUMNS, "scored", "baseline_scored", "weighed", "countable", "clustered")
-MICROSECONDS_A_DAY = 86_400 * 10**6
 _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
 
 
@@ -43,18 +41,14 @@ def prune(spec: CountSpec, partitions: pl.DataFrame) -> pl.Series:
 
 
 @dataclass
-class RowExpressions:
+class RowExpressions(ChunkReader):
     """How one chunk, whose column types may be its own, becomes rows in roles."""
 
-    spec: CountSpec
-    chunk: Chunk
-    kept: pl.Expr = field(default_factory=lambda: pl.lit(True))
     # For each key, how to write its values as text. That happens in the small grouped table, not on every row.
     formatters: dict[str, Callable[[pl.Expr], pl.Expr]] = field(default_factory=dict)
     typed_columns: set[str] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        self.schema = self.chunk.frame.collect_schema()
+    # The entries of `recode`, and the values with a threshold of their own, that the rows so far have used.
+    used: set[tuple[str | None, str | None]] = field(default_factory=set)
 
     def selection(self, partial: bool = False) -> tuple[pl.Expr, dict[str | None, pl.Expr]]:
         """Whether a row is kept, and its value in each filter column and, under None, its day.
@@ -73,7 +67,7 @@ class RowExpressions:
                 )
                 self.kept &= values[column].is_in(texts.implode(), nulls_equal=True)
         if (window := self.spec.window) and raw(window.column) in self.schema:
-            values[None] = self._days(window.column)
+            values[None] = self.days(window.column)
             if not (window.skip_undated or partial):
                 self._refuse_undated(window.column, values[None])
             inside = values[None].is_between(*window.span(self.spec.as_of))
@@ -106,7 +100,7 @@ class RowExpressions:
     @cached_property
     def _count(self) -> pl.Expr:
         """Null unless it is a whole number from 0 up. Floats hold these exactly, and their sums cannot wrap round."""
-        count = self._numbers(self.spec.roles["count"], parse_counts)[0].cast(pl.Float64)
+        count = self.numbers(self.spec.roles["count"], parse_counts)[0].cast(pl.Float64)
         return pl.when(count.is_finite(), count >= 0, count == count.floor()).then(count)
 
     @property
@@ -136,24 +130,15 @@ class RowExpressions:
 
     def columns(self) -> dict[str, pl.Expr]:
         """The segment columns, the outcome, and the numbers that statistics read."""
-        roles, thresholds = self.spec.roles, self.spec.thresholds
+        roles = self.spec.roles
         columns = {key(column): self._segment(column) for column in self.spec.segment_columns}
-        columns |= {role: self._plain(roles[role], role) for role in CLASS_COLUMNS if role in roles}
+        columns |= {role: self._classes(role) for role in CLASS_COLUMNS if role in roles}
         for answer, role in SCORE_OF.items():
-            if role not in roles:
-                continue
-            columns[role], precision = self._numbers(roles[role])
-            if role in thresholds:
-                columns[answer] = columns[role] >= pl.lit(thresholds[role], pl.Float64).cast(precision)
-                self.formatters[answer] = lambda met: met.replace_strict(
-                    {True: self.spec.positive, False: NOT_POSITIVE}
-                )
-            else:
-                columns[f"{role}d"] = columns[role].is_not_null()
+            columns |= self._scores(role, answer, columns.get(answer)) if role in roles else {}
         if any(statistic.name == LOSSES for statistic in self.spec.statistics):
-            columns["positive"] = self._is_positive(columns["label"])
+            columns["positive"] = self._is_positive("label", columns["label"])
         if "weight" in roles:
-            weight = self._numbers(roles["weight"])[0].cast(pl.Float64)
+            weight = self.numbers(roles["weight"])[0].cast(pl.Float64)
             columns["weighed"] = (weight.is_finite() & (weight >= 0)).fill_null(False)
             columns["weight"] = pl.when(columns["weighed"]).then(weight).otherwise(0.0)
         if "count" in roles:
@@ -163,21 +148,61 @@ class RowExpressions:
             columns |= {"bucket": bucket(cluster), "clustered": has_cluster(cluster, dtype)}
         return columns
 
-    def _is_positive(self, label: pl.Expr) -> pl.Expr:
-        """The labels that may occur are looked up first, so that no row's label need be written as text."""
-        (wanted,) = class_keys([self.spec.positive])
-        dtype = self.column(self.spec.roles["label"])[1]
-        if dtype == pl.Boolean:
-            labels = pl.DataFrame({"label": [False, True]})
-        elif dtype.is_integer():
-            labels = pl.DataFrame({"label": [wanted]}).cast(dtype, strict=False)
+    def _scores(self, role: str, answer: str, predicted: pl.Expr | None) -> dict[str, pl.Expr]:
+        """The score, turned so that higher means `positive`, and the answer that its threshold gives."""
+        score, precision = self.numbers(self.spec.roles[role])
+        meaning, columns = self.spec.score_meanings[role], {}
+        if predicted is None:
+            met = score >= self._threshold(role).cast(precision)
+            columns[answer] = ~met if meaning == "negative" else met
+            names = {True: self.spec.positive.name, False: NOT_POSITIVE}
+            self.formatters[answer] = lambda selected: selected.replace_strict(names)
         else:
-            labels = self.chunk.frame.select(label.unique().alias("label")).collect()
-        positives = labels.filter(class_key(self.formatters["label"](pl.col("label"))) == wanted)["label"]
-        return label == positives[0] if len(positives) == 1 and dtype.is_integer() else label.is_in(positives.implode())
+            columns[f"{role}d"] = score.is_not_null()
+            if meaning == "predicted":
+                score = pl.when(self._is_positive(answer, predicted)).then(score).otherwise(1 - score)
+        wide = score.cast(pl.Float64)
+        # 1 - score would round tiny scores to one value, and lose their order.
+        turned = {role: 0 - score, chance(role): 1 - wide}
+        return columns | (turned if meaning == "negative" else {role: score, chance(role): wide})
+
+    def _threshold(self, role: str) -> pl.Expr:
+        rule = self.spec.thresholds[role]
+        if not isinstance(rule, SegmentThresholds):
+            return pl.lit(rule, pl.Float64)
+        segment = self._segment(rule.by)
+        distinct = self.chunk.frame.filter(self.kept).select(value=segment.unique()).collect()
+        texts = distinct.select(self.formatters[key(rule.by)](pl.col("value"))).to_series().to_list()
+        listed = {as_stored(value, rule.by not in self.typed_columns): value for value in rule.values}
+        self.used |= {(f"threshold:{role}", listed.get(text)) for text in (None, *texts)}
+        thresholds = [rule.values[listed[text]] if text in listed else rule.default for text in texts]
+        if None in thresholds:
+            others = [text for text, threshold in zip(texts, thresholds, strict=True) if threshold is None]
+            raise InputError(
+                f"`score_threshold` has none for {quoted_values(others)} of {quoted([rule.by])}. "
+                "List them under `values`, or give a `default`."
+            )
+        return segment.replace_strict(distinct["value"], pl.Series(thresholds, dtype=pl.Float64), default=None)
+
+    def _is_positive(self, role: str, column: pl.Expr) -> pl.Expr:
+        """The classes that may occur are looked up first, so that no row's class need be written as text."""
+        dtype = self.column(self.spec.roles[role])[1]
+        if dtype == pl.Boolean:
+            values = pl.DataFrame({"value": [False, True]})
+        elif dtype.is_integer() and role not in self.spec.recodings:
+            values = pl.DataFrame({"value": [self.spec.positive.key]}).cast(dtype, strict=False)
+        else:
+            values = self.chunk.frame.select(value=column.unique()).collect()
+        positives = values.filter(self.spec.positive.matches(self.formatters[role](pl.col("value"))))["value"]
+        is_single = len(positives) == 1 and dtype.is_integer()
+        return column == positives[0] if is_single else column.is_in(positives.implode())
 
     def cells(self, grouped: pl.DataFrame) -> pl.DataFrame:
         """Grouped rows with their values as text, and the `fault` that makes them invalid. No other rule says that."""
+        for role in self.spec.recodings.keys() & grouped.columns:
+            written = grouped.select(self._written(role, pl.col(role).unique())).to_series()
+            entries = self.spec.recodings[role].used(written)
+            self.used |= {("recode", None), *((f"recode.{section}", value) for section, value in entries)}
         texts = [each_distinct(grouped[name], write) for name, write in self.formatters.items() if name in grouped]
         absent = [pl.lit(None, pl.String).alias(name) for name in CLASS_COLUMNS if name not in grouped]
         tests = {
@@ -196,31 +221,29 @@ class RowExpressions:
         cells = grouped.with_columns(*texts, *absent).with_columns(fault=fault)
         return cells.select(*CONFUSION_KEYS, pl.exclude(*CONFUSION_KEYS, *OUTCOME))
 
-    def _where(self, name: str) -> str:
-        column, place, _ = self.chunk.provenance(name)
-        return f"column {quoted([column])} of {place}"
+    def _classes(self, role: str) -> pl.Expr:
+        name = self.spec.roles[role]
 
-    def column(self, name: str) -> tuple[pl.Expr, pl.DataType]:
-        column, dtype = pl.col(raw(name)), self.schema[raw(name)]
-        if isinstance(dtype, pl.BaseExtension):
-            if dtype.ext_name() == "pandas.period":
-                raise InputError(f"{self._where(name)} holds pandas periods. Write them as text, or as dates.")
-            column = column.ext.storage()
-            dtype = self.chunk.frame.select(column).collect_schema().dtypes()[0]
-        if dtype.is_nested() or dtype.is_object():
-            raise InputError(
-                f"{self._where(name)} is nested ({dtype.base_type()}), and a single value is needed "
-                f"({self.spec.wanted.get(name, 'for the gate')}). "
-                "Write the field or element that you mean as a column of its own."
+        def as_class(value: pl.Expr) -> pl.Expr:
+            text = self._written(role, value)
+            # A CSV has no types: there `NaN` is a float's NaN.
+            plain = (
+                pl.when(text.str.to_lowercase() != "nan").then(text) if self.chunk.provenance(name).separator else text
             )
-        return (column.cast(pl.String), pl.String()) if dtype == pl.Null else (column, dtype)
+            return self.spec.recodings[role].apply(text, plain) if role in self.spec.recodings else plain
 
-    def _plain(self, name: str, role: str) -> pl.Expr:
+        self.formatters[role] = as_class
+        return self.column(name)[0]
+
+    def _written(self, role: str, value: pl.Expr) -> pl.Expr:
+        """A class as its column has it. In a CSV, `1,0` is 1.0 with a decimal comma."""
+        name = self.spec.roles[role]
+        text = as_text(value, self.column(name)[1])
+        return text.str.replace(r"^(-?\d+),00?$", "$1") if self.chunk.provenance(name).separator else text
+
+    def _plain(self, name: str) -> pl.Expr:
         column, dtype = self.column(name)
-        if role in CLASS_COLUMNS and self.chunk.provenance(name).separator:
-            self.formatters[role] = lambda grouped: _csv_class(as_text(grouped, dtype))
-        else:
-            self.formatters[role] = lambda grouped: as_text(grouped, dtype)
+        self.formatters[key(name)] = lambda grouped: as_text(grouped, dtype)
         return column
 
     def _segment(self, name: str) -> pl.Expr:
@@ -228,95 +251,20 @@ class RowExpressions:
         if derived is None:
             if not is_text(self.column(name)[1]):
                 self.typed_columns.add(name)
-            return self._plain(name, key(name))
+            return self._plain(name)
         if derived.groups:
             column, dtype = self.column(derived.column)
             self.formatters[key(name)] = lambda each: group_of(as_text(each, dtype), name, derived, is_text(dtype))
             return column
         if derived.bins:
-            number, _ = self._numbers(derived.column)
+            number, _ = self.numbers(derived.column)
             names = dict(enumerate(derived.value_names))
             self.formatters[key(name)] = lambda grouped: grouped.replace_strict(names, return_dtype=pl.String)
             return rank(number, pl.Series(derived.bins))
         length, pattern = _PERIODS[str(derived.every)]
         self.formatters[key(name)] = lambda grouped: day_as_text(grouped, pattern)
-        return period_start(self._days(derived.column), length)
+        return period_start(self.days(derived.column), length)
 
     def score_types(self) -> set[tuple[str, str]]:
         roles = self.spec.roles
-        return {(role, str(self._numbers(roles[role])[1])) for role in SCORE_OF.values() if role in roles}
-
-    def _numbers(self, name: str, parse: Callable[..., pl.Series] = parse_numbers) -> tuple[pl.Expr, pl.DataType]:
-        """A float stays in its own precision: widened, a Float32 0.7 would fall short of 0.7."""
-        column, dtype = self.column(name)
-        if is_text(dtype):
-            separator = self.chunk.provenance(name).separator
-            context = self.spec.source.csv, separator, self._where(name), self._ruled_out(name)
-            column = self._parsed(column, lambda texts: parse(texts, *context))
-        elif not (dtype.is_numeric() or dtype == pl.Boolean):
-            raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of numbers.")
-        precision = dtype if dtype.is_float() else pl.Float64()
-        return column.cast(precision).fill_nan(None), precision
-
-    def _days(self, name: str) -> pl.Expr:
-        column, dtype = self.column(name)
-        if isinstance(dtype, pl.Datetime):
-            return day_in_utc(column, dtype)
-        if dtype == pl.Date:
-            return column
-        self._refuse_unless_written(name, dtype)
-        context = self.spec.source.csv, self._where(name), self._ruled_out(name)
-        return self._parsed(column, lambda texts: parse_days(texts, *context))
-
-    def moments(self, name: str) -> pl.Expr:
-        """In microseconds since 1970, as UTC has them."""
-        column, dtype = self.column(name)
-        if dtype == pl.Date:
-            return column.cast(pl.Int64).clip(-(10**8), 10**8) * MICROSECONDS_A_DAY
-        if isinstance(dtype, pl.Datetime):
-            return column.dt.epoch("us")
-        self._refuse_unless_written(name, dtype)
-        context = self.spec.source.csv, self._where(name), self._ruled_out(name)
-        return self._parsed(column, lambda texts: parse_moments(texts, *context)).dt.epoch("us")
-
-    def _refuse_unless_written(self, name: str, dtype: pl.DataType) -> None:
-        if not (is_text(dtype) or dtype.is_integer()):
-            raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of dates or times.")
-
-    def _ruled_out(self, name: str) -> set[str]:
-        """Files with another separator come from another writer, which may have other conventions."""
-        return self.spec.ruled_out.setdefault((name, self.chunk.provenance(name).separator), set())
-
-    def _parsed(self, column: pl.Expr, parse: Callable[[pl.Series], pl.Series]) -> pl.Expr:
-        """Parse each distinct text of the rows kept so far, so that junk in a filtered row does no harm."""
-        text = column.cast(pl.String)
-        distinct = self.chunk.frame.filter(self.kept).select(text.unique().drop_nulls()).collect().to_series()
-        parsed = parse(distinct)
-        # Scores are nearly all distinct, and a cast is far quicker than a look-up, where it gives the same.
-        for cast in (_as_float, _as_float_with_comma) if parsed.dtype.is_float() else ():
-            if distinct.to_frame().select(cast(pl.first())).to_series().equals(parsed):
-                return cast(text)
-        return _looked_up(text, distinct, parsed)
-
-
-def _as_float(text: pl.Expr) -> pl.Expr:
-    return text.cast(pl.Float64, strict=False)
-
-
-def _as_float_with_comma(text: pl.Expr) -> pl.Expr:
-    return _as_float(text.str.replace(",", ".", literal=True))
-
-
-def _looked_up(text: pl.Expr, texts: pl.Series, values: pl.Series) -> pl.Expr:
-    """The value beside each text, or null. `replace_strict` would hash all the texts again for every batch."""
-    table = pl.DataFrame({"text": texts, "value": values})
-
-    def look_up(batch: pl.Series) -> pl.Series:
-        return batch.to_frame("text").join(table, "text", "left", maintain_order="left")["value"]
-
-    return text.map_batches(look_up, values.dtype, is_elementwise=True)
-
-
-def _csv_class(text: pl.Expr) -> pl.Expr:
-    """A CSV has no types: there `NaN` is a float's NaN, and `1,0` is 1.0 with a decimal comma."""
-    return pl.when(text.str.to_lowercase() != "nan").then(text.str.replace(r"^(\d+),00?$", "$1"))
+        return {(role, str(self.numbers(roles[role])[1])) for role in SCORE_OF.values() if role in roles}

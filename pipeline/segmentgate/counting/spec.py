@@ -1,17 +1,21 @@
 """What to count: the few settings that counting needs, taken from the config once."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
 from segmentgate.config.model import NOWHERE, Config
+from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.config.tables import Lookup
 from segmentgate.counting import statistics
 from segmentgate.counting.clusters import by_bucket
-from segmentgate.counting.columns import BY_BUCKET, LOSSES, SCORE_OF, SCORES
+from segmentgate.counting.columns import ABSENT, BY_BUCKET, LOSSES, PRESENT, SCORE_OF, SCORES
+from segmentgate.counting.recoding import Recoding
 from segmentgate.counting.statistics import Statistic
+from segmentgate.counting.values import Positive
 from segmentgate.metrics.registry import METRICS
 
 
@@ -21,14 +25,17 @@ class CountSpec:
     on_spark: bool
     statistics: tuple[Statistic, ...]
     roles: Mapping[str, str]
-    thresholds: Mapping[str, float]
-    positive: str
+    thresholds: Mapping[str, float | SegmentThresholds]
+    score_meanings: Mapping[str, str]
+    positive: Positive
+    recodings: Mapping[str, Recoding]
     # Every column to read, with the place in the config that asks for it.
     wanted: Mapping[str, str]
     derive: Mapping[str, Derived]
     filter: Mapping[str, tuple[str | None, ...]]
     window: Window | None
     as_of: date
+    timezone: str
     # The scores that must lie on the edge of a bin, and whether others will be chosen from among the edges.
     cuts: tuple[float, ...]
     places_thresholds: bool
@@ -54,7 +61,10 @@ class CountSpec:
             statistics=tuple(counted),
             roles=config.roles | {role: each.alias(role) for each in config.lookups for role in each.roles},
             thresholds=config.thresholds,
-            positive=config.positive,
+            score_meanings=config.score_meanings,
+            positive=Positive(config.positive, config.case_sensitive),
+            recodings=_recodings(config),
+            timezone=config.timezone,
             wanted=_wanted(config),
             derive=config.derive,
             filter=config.filter,
@@ -67,7 +77,7 @@ class CountSpec:
             drops_copies=config.repeats == "drop",
             lookups=tuple(config.lookups),
             frames=config.frames,
-            cuts=config.cuts,
+            cuts=_cuts(config),
             places_thresholds=config.places_thresholds,
         )
 
@@ -89,6 +99,11 @@ class CountSpec:
         return [role for role in SCORE_OF.values() if counted and role in self.roles]
 
     @property
+    def choosing(self) -> list[str]:
+        """The columns that choose a row's threshold."""
+        return [self.read_from(each.by) for each in self.thresholds.values() if isinstance(each, SegmentThresholds)]
+
+    @property
     def selecting(self) -> list[str]:
         """The columns that the filter and the window read."""
         return list(dict.fromkeys((*map(self.read_from, self.filter), *([self.window.column] if self.window else ()))))
@@ -96,7 +111,7 @@ class CountSpec:
     @property
     def describing(self) -> list[str]:
         """The columns that only say where a row belongs, which may come with its label."""
-        named = [*map(self.read_from, (*self.segment_columns, *self.filter)), self.roles.get("cluster")]
+        named = [*map(self.read_from, (*self.segment_columns, *self.filter)), *self.choosing, self.roles.get("cluster")]
         own = {*self.id, *(column for role, column in self.roles.items() if role != "cluster")}
         own |= {self.window.column} if self.window else set()
         return [name for name in dict.fromkeys(named) if name and name not in own]
@@ -117,7 +132,11 @@ class CountSpec:
 def _of_scores(config: Config) -> list[Statistic]:
     if "score" not in config.roles:
         return []
-    roles, positive, segmentations = config.roles, config.positive, tuple(config.segmentations)
+    roles, positive, segmentations = (
+        config.roles,
+        Positive(config.positive, config.case_sensitive),
+        tuple(config.segmentations),
+    )
     if not config.labelled:  # The scores then serve only to place thresholds.
         segmentations = tuple(columns for columns in segmentations if columns in {(), *config.needing(SCORES)})
     counted = [statistics.scores(role, positive, segmentations) for role in SCORE_OF.values() if role in roles]
@@ -125,6 +144,20 @@ def _of_scores(config: Config) -> list[Statistic]:
     counted += [statistics.ordering(positive)] if "prediction" in roles else []
     unasked = {name: frozenset(segmentations) - {(), *config.needing(name)} for name in (SCORES, LOSSES)}
     return [replace(each, optional=unasked.get(each.name, frozenset())) for each in counted]
+
+
+def _recodings(config: Config) -> dict[str, Recoding]:
+    entries = {role: config.recode.entries(role) for role in config.class_columns} if config.recode else {}
+    if labels := config.labels_table:  # These two are classes already, and the join writes marks in their place.
+        marks = [("", mark, name) for mark, name in ((PRESENT, labels.present), (ABSENT, labels.absent)) if name]
+        entries["label"] = [*marks, *entries.get("label", ())]
+    return {role: Recoding.of(own, config.case_sensitive) for role, own in entries.items() if own}
+
+
+def _cuts(config: Config) -> tuple[float, ...]:
+    """A negated score selects the rows beyond a threshold, and not those on it."""
+    turned = [end for cut in config.cuts for end in (-cut, math.nextafter(-cut, math.inf))] if config.negated else []
+    return (*config.cuts, *turned)
 
 
 def _wanted(config: Config) -> dict[str, str]:
@@ -135,6 +168,9 @@ def _wanted(config: Config) -> dict[str, str]:
         place = config.place("baseline") if role.startswith("baseline") else config.place("columns", role)
         wanted.setdefault(column, f"`columns.{role}` names the {role} column" if place == NOWHERE else place)
     grouped = [(column, keys) for columns, keys in config.segmentation_keys().items() for column in columns]
+    for role, each in config.thresholds.items():
+        if isinstance(each, SegmentThresholds):
+            grouped.append((each.by, ("score_threshold", "by") if role == "score" else ("baseline", "score_threshold")))
     for column, keys in [*grouped, *((column, ("filter", column)) for column in config.filter)]:
         if column in config.derive:
             column, keys = config.derive[column].column, ("derive", column)

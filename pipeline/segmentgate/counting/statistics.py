@@ -7,10 +7,10 @@ from functools import partial
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, LOSSES, ORDERING, QUANTITIES, SCORES
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, LOSSES, ORDERING, QUANTITIES, SCORES, chance
 from segmentgate.counting.ranks import rank
 from segmentgate.counting.scores import EXACT_ROWS
-from segmentgate.counting.values import class_key, class_keys, each_distinct
+from segmentgate.counting.values import Positive, each_distinct
 
 
 def _unchanged(cells: pl.DataFrame) -> pl.DataFrame:
@@ -40,14 +40,14 @@ def confusion(segmentations: tuple[Segmentation, ...]) -> Statistic:
     return Statistic(CONFUSION, segmentations)
 
 
-def scores(role: str, positive: str, segmentations: tuple[Segmentation, ...]) -> Statistic:
+def scores(role: str, positive: Positive, segmentations: tuple[Segmentation, ...]) -> Statistic:
     """Each distinct score of the model (`score`) or of its baseline (`baseline_score`), by true class."""
     own_key = {"score": pl.col(role).cast(pl.Float64)}
     finish = partial(_by_score, positive=positive, of_baseline=role != "score")
     return Statistic(SCORES, segmentations, own_key, finish=finish, sizes={"score": EXACT_ROWS})
 
 
-def ordering(positive: str) -> Statistic:
+def ordering(positive: Positive) -> Statistic:
     finish = partial(_by_score, positive=positive, of_baseline=False, role="prediction")
     return replace(scores("score", positive, ((),)), name=ORDERING, finish=finish)
 
@@ -61,20 +61,19 @@ def in_bins(statistic: Statistic, edges: Mapping[str, pl.Series]) -> Statistic:
     return replace(statistic, keys=keys, sizes={**statistic.sizes, "bin": len(own) + 1})
 
 
-def _by_score(cells: pl.DataFrame, positive: str, of_baseline: bool, role: str = "label") -> pl.DataFrame:
+def _by_score(cells: pl.DataFrame, positive: Positive, of_baseline: bool, role: str = "label") -> pl.DataFrame:
     valid = _by_class(cells, role, positive).with_columns(of_baseline=of_baseline)
     return valid.with_columns(lowest="score", highest="score") if "score" in valid else valid
 
 
-def _by_class(cells: pl.DataFrame, role: str, positive: str) -> pl.DataFrame:
+def _by_class(cells: pl.DataFrame, role: str, positive: Positive) -> pl.DataFrame:
     """The valid cells, with whether that role is `positive` in place of their classes."""
-    (wanted,) = class_keys([positive])
     valid = cells.filter(pl.col("fault").is_null())
-    is_positive = each_distinct(valid[role], lambda text: class_key(text) == wanted)
+    is_positive = each_distinct(valid[role], positive.matches)
     return valid.drop(*CLASS_COLUMNS, "fault").with_columns(positive=is_positive)
 
 
-def losses(roles: Collection[str], positive: str, segmentations: tuple[Segmentation, ...]) -> list[Statistic]:
+def losses(roles: Collection[str], positive: Positive, segmentations: tuple[Segmentation, ...]) -> list[Statistic]:
     """By weight and, where the rows have weights, also as if each weighed 1."""
     by_rows = partial(_with_losses, positive=positive, weighted="weight" not in roles, by_rows=True)
     statistics = [Statistic(LOSSES, segmentations, sums=_loss_sums(roles, None), finish=by_rows)]
@@ -85,7 +84,7 @@ def losses(roles: Collection[str], positive: str, segmentations: tuple[Segmentat
 
 
 def _quantities(role: str) -> dict[str, pl.Expr]:
-    score = pl.col(role).cast(pl.Float64).clip(0, 1)
+    score = pl.col(chance(role)).clip(0, 1)
     of_true_class = (score - (~pl.col("positive")).cast(pl.Float64)).abs()
     # As in scikit-learn, a sure mistake costs what the score's own precision allows.
     is_single = pl.dtype_of(role).matches(pl.selectors.by_dtype(pl.Float32))
@@ -102,7 +101,7 @@ def _loss_sums(roles: Collection[str], weight: pl.Expr | None) -> dict[str, pl.E
     for role, prefix in (("score", "sum"), ("baseline_score", "sum_baseline")):
         if role not in roles:
             continue
-        outside = ~pl.col(role).is_between(0, 1)
+        outside = ~pl.col(chance(role)).is_between(0, 1)
         sums[f"{prefix}_outside"] = outside if weight is None else outside & (weight > 0)
         for name, value in _quantities(role).items():
             sums |= {f"{prefix}_{name}": times(value, 1), f"{prefix}_{name}_squared": times(value * value, 2)}
@@ -113,7 +112,7 @@ def _loss_sums(roles: Collection[str], weight: pl.Expr | None) -> dict[str, pl.E
     return sums
 
 
-def _with_losses(cells: pl.DataFrame, positive: str, weighted: bool, by_rows: bool) -> pl.DataFrame:
+def _with_losses(cells: pl.DataFrame, positive: Positive, weighted: bool, by_rows: bool) -> pl.DataFrame:
     labelled = _by_class(cells, "label", positive).drop_nulls("positive").with_columns(weighted=weighted)
     if by_rows:
         plain = [name for name in labelled.columns if name.startswith("sum_") and name.endswith(QUANTITIES)]

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 from uuid import UUID
 
 import polars as pl
@@ -62,6 +63,15 @@ def day_in_utc(column: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
     return day.cast(pl.Int32).cast(pl.Date)
 
 
+def day_in(zone: str, column: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
+    """A time without a zone is taken to be in UTC."""
+    day = day_in_utc(column, dtype)
+    if zone == "UTC":
+        return day
+    moment = pl.when(_is_finite(day)).then(column.to_physical()).cast(pl.Datetime(dtype.time_unit, "UTC"))
+    return moment.dt.convert_time_zone(zone).dt.date().fill_null(day)
+
+
 def period_start(day: pl.Expr, length: str) -> pl.Expr:
     """`infinity` lies in no period, and stays as it is."""
     return pl.when(_is_finite(day)).then(day).dt.truncate(length).fill_null(day)
@@ -84,14 +94,31 @@ def is_text(dtype: pl.DataType) -> bool:
     return dtype.base_type() in (pl.String, pl.Categorical, pl.Enum)
 
 
-def class_key(text: pl.Expr) -> pl.Expr:
-    """Equal for `1`, `1.0` and `TRUE`, and for text in any letter case or Unicode form. Nothing else merges."""
-    lowered = text.str.strip_chars().str.to_lowercase().str.normalize("NFC").str.replace(_WHOLE_NUMBER, "$1")
-    return lowered.replace({"true": "1", "false": "0", "-0": "0"})
+def class_key(text: pl.Expr, case_sensitive: bool = False) -> pl.Expr:
+    """Equal for `1`, `1.0` and `TRUE`, and for text in any Unicode form or, by default, letter case. No more."""
+    plain = text.str.strip_chars()
+    lowered = plain.str.to_lowercase()
+    spelled = (plain if case_sensitive else lowered).str.normalize("NFC").str.replace(_WHOLE_NUMBER, "$1")
+    return lowered.replace_strict({"true": "1", "false": "0"}, default=spelled.replace("-0", "0"))
 
 
-def class_keys(texts: Iterable[str]) -> list[str]:
-    return pl.select(class_key(pl.lit(pl.Series(list(texts), dtype=pl.String)))).to_series().to_list()
+def class_keys(texts: Iterable[str], case_sensitive: bool = False) -> list[str]:
+    listed = pl.DataFrame({"text": list(texts)}, {"text": pl.String})
+    return listed.select(class_key(pl.col("text"), case_sensitive)).to_series().to_list()
+
+
+class Positive(NamedTuple):
+    """The class to find."""
+
+    name: str
+    case_sensitive: bool
+
+    @property
+    def key(self) -> str:
+        return class_keys([self.name], self.case_sensitive)[0]
+
+    def matches(self, text: pl.Expr) -> pl.Expr:
+        return class_key(text, self.case_sensitive) == self.key
 
 
 def as_stored(typed: str | None, text_column: bool) -> str | None:

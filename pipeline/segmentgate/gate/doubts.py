@@ -125,7 +125,7 @@ def _no_shared_class(measured: Measurements) -> Iterator[Notice]:
         yield Notice(
             "no_shared_class",
             f"No predicted class is among the labels: the labels are {labelled}, and the predictions are "
-            f"{predicted}. Spell the classes alike in both columns.",
+            f"{predicted}. Spell the classes alike in both columns, or `recode` them.",
         )
 
 
@@ -138,10 +138,11 @@ def _suspect_classes(measured: Measurements) -> Iterator[Notice]:
         members = {member.strip() for member in re.split("[,;]", key)}
         return bool(_LISTED.fullmatch(key)) or (len(members) > 1 and members <= names.keys())
 
-    if missing := [name for key, name in names.items() if _MISSING.fullmatch(key)]:
+    if missing := [name for key, name in names.items() if _MISSING.fullmatch(key.lower())]:
         yield Notice(
             "suspect_classes",
-            f"{quoted(missing, most=_NAMED)} counted as a class, and may be a missing value. Leave such values blank.",
+            f"{quoted(missing, most=_NAMED)} counted as a class, and may be a missing value. "
+            "Leave such values blank, or `recode` them to null.",
         )
     if lists := [name for key, name in names.items() if is_list(key)]:
         yield Notice(
@@ -155,11 +156,11 @@ def _merged_classes(measured: Measurements) -> Iterator[Notice]:
     spellings = measured.counts.cells[()].select(label.drop_nulls().unique().sort())
     # Nobody tells two classes apart by `true` and `TRUE`.
     merged = spellings.filter(label.str.to_lowercase().is_duplicated(), ~class_key(label).is_in(["0", "1"]))
-    if merged.height:
+    if merged.height and not measured.config.case_sensitive:
         yield Notice(
             "merged_classes",
             f"The labels {quoted(merged.sort(label.str.to_lowercase(), label)['label'], most=6)} differ only in "
-            "letter case, and counted as the same class. Spell each class in one way.",
+            "letter case, and counted as the same class. Spell each class in one way, or set `case_sensitive: true`.",
         )
 
 
@@ -188,7 +189,7 @@ def _reversed_score(measured: Measurements) -> Iterator[Notice]:
             yield Notice(
                 "reversed_score",
                 f"{owner} ranks negatives above positives: its roc_auc is {decimal(area.value[0], 2)}. "
-                "Check that it is the score of the class `positive`.",
+                "If it is the score of the other class, set `score_means: negative`.",
             )
 
 
@@ -206,7 +207,7 @@ def _score_disagrees(measured: Measurements) -> Iterator[Notice]:
             "score_disagrees",
             f"The score does not order the predictions: in {share:.0%} of pairs, a row predicted "
             f"{quoted([measured.classes.names[POSITIVE]])} scores lower than one that is not. "
-            "Check that it is the score of that class, and not the confidence in whichever was predicted.",
+            "If it is the confidence in whichever class was predicted, set `score_means: predicted`.",
         )
 
 

@@ -165,6 +165,19 @@ def selection_notices(measured: Measurements, as_of: date) -> Iterator[Notice]:
                 f"`filter` keeps {quoted_values(unused)} of {quoted([column])}, but no row kept has that.",
             )
     yield from _unused_members(config, counts.kept_values)
+    yield from _unused_entries(config, counts.kept_values)
+
+
+def _unused_entries(config: Config, seen: Collection[tuple[str | None, str | None]]) -> Iterator[Notice]:
+    for section, entries in config.recode if config.recode and ("recode", None) in seen else ():
+        if unused := [value for value in entries or () if (f"recode.{section}", value) not in seen]:
+            yield Notice("unused_recode", f"`recode.{section}` lists {quoted(unused)}, which no row kept has.")
+    for role, rule in config.thresholds.items():
+        if isinstance(rule, float) or (f"threshold:{role}", None) not in seen:
+            continue
+        if unused := [value for value in rule.values if (f"threshold:{role}", value) not in seen]:
+            listed = f"{quoted(unused)} of {quoted([rule.by])}"
+            yield Notice("unused_threshold", f"`score_threshold` lists {listed}, which no row kept has.")
 
 
 def _unused_members(config: Config, seen: Collection[tuple[str | None, str | None]]) -> Iterator[Notice]:

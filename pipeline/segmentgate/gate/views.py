@@ -16,7 +16,7 @@ from segmentgate.metrics.comparisons import Comparison, independent
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.metrics.operating import InexactError, cells_at, choose_threshold
+from segmentgate.metrics.operating import InexactError, cells_at, choose_threshold, unturned
 from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.phrases import quoted
 
@@ -70,11 +70,13 @@ def _at(point: OperatingPoint, checks: Sequence[Check], measured: Measurements, 
         scores = _scores(asking, measured, of_baseline=of_baseline)
         counts = earlier if of_baseline and earlier else measured.counts
         types = {dtype for role, dtype in counts.score_types if role == SCORE_OF[model.answer]}
+        negated = bool(model.ranking and model.ranking.negated)
         try:
-            least = choose_threshold(scores, point, types)
+            least = choose_threshold(scores, point, types, negated)
         except InexactError as error:
             raise _refusal(asking[0], measured, str(error), of_baseline=of_baseline) from None
-        threshold = least if point.threshold is None else point.threshold
+        chosen = unturned(scores, least) if negated and least is not None else least
+        threshold = chosen if point.threshold is None else point.threshold
         by_bucket = model.by_bucket and model.by_bucket.at(least)
         return replace(model, cells=cells_at(scores, least), answer="prediction", by_bucket=by_bucket), threshold
 

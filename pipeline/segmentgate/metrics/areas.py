@@ -19,11 +19,13 @@ class Ranking:
 
     scores: pl.DataFrame
     segments: int
+    # Whether they are the negative class's, with their sign turned.
+    negated: bool = False
     _original: "Ranking | None" = None
 
     def repeated(self, times: int) -> "Ranking":
         """For `times` copies of the segments, numbered one copy after another."""
-        return Ranking(self.scores, self.segments * times, self)
+        return Ranking(self.scores, self.segments * times, self.negated, self)
 
     @cached_property
     def areas(self) -> pl.DataFrame:
@@ -32,6 +34,11 @@ class Ranking:
             return self._original.areas[np.arange(self.segments) % self._original.segments]
         ids = pl.select(id=pl.int_range(self.segments, dtype=pl.Int64))
         return ids.join(_areas(curves(self.scores)), "id", "left", maintain_order="left")
+
+    @property
+    def chances(self) -> pl.DataFrame:
+        """The scores as chances of `positive`, if they are probabilities."""
+        return self.scores.with_columns(pl.col("score", "lowest", "highest") + 1) if self.negated else self.scores
 
     def curves(self, ids: list[int]) -> pl.DataFrame:
         return curves(self.scores.filter(pl.col("id").is_in(ids)))

@@ -28,14 +28,17 @@ class Classes:
     # The keys that this run's labels or predictions hold.
     found: frozenset[str]
     binary: bool
+    case_sensitive: bool = False
 
     def number(self, text: pl.Expr) -> pl.Expr:
         if self.binary:
-            return (class_key(text) == self.keys[POSITIVE]).cast(pl.Int32)
-        return class_key(text).replace_strict(self.keys, range(len(self.keys)), return_dtype=pl.Int32)
+            return (class_key(text, self.case_sensitive) == self.keys[POSITIVE]).cast(pl.Int32)
+        return class_key(text, self.case_sensitive).replace_strict(
+            self.keys, range(len(self.keys)), return_dtype=pl.Int32
+        )
 
     def numbers(self, texts: Iterable[str]) -> list[int]:
-        return sorted({self.keys.index(key) for key in class_keys(texts)})
+        return sorted({self.keys.index(key) for key in class_keys(texts, self.case_sensitive)})
 
     def name(self, number: pl.Expr) -> pl.Expr:
         """As findings and metrics show it: a binary task has no per-class results."""
@@ -46,7 +49,7 @@ class Classes:
 def find_classes(counts: Counts, config: Config, baseline: Counts | None = None) -> Classes:
     columns = _columns(config)
     # What a threshold predicts is spelled by the config, so it says nothing of the data's classes.
-    spellings = _spellings(counts).filter(pl.col("part").is_in(list(columns)))
+    spellings = _spellings(counts, config).filter(pl.col("part").is_in(list(columns)))
     _refuse_scores(spellings, config)
     spelled = dict(spellings.unique("key", keep="first", maintain_order=True).select("key", "text").iter_rows())
     found = frozenset(spellings.filter(pl.col("part") != "baseline")["key"])
@@ -54,14 +57,14 @@ def find_classes(counts: Counts, config: Config, baseline: Counts | None = None)
         return _binary(spelled, spellings, found, config)
     for parts in accumulate([part] for part in columns):
         refuse_many_classes(spellings.filter(pl.col("part").is_in(parts))["text"], columns[parts[-1]])
-    earlier = dict(_spellings(baseline).select("key", "text").reverse().iter_rows()) if baseline else {}
+    earlier = dict(_spellings(baseline, config).select("key", "text").reverse().iter_rows()) if baseline else {}
     named = [name for check in config.checks for name in check.classes or ()]
-    spelled = dict(zip(class_keys(named), named, strict=True)) | earlier | spelled
+    spelled = dict(zip(class_keys(named, config.case_sensitive), named, strict=True)) | earlier | spelled
     keys = sorted(spelled, key=lambda key: (0, float(key), key) if re.fullmatch(r"-?[\d]+", key) else (1, 0, key))
-    return Classes([spelled[key] for key in keys], keys, found, binary=False)
+    return Classes([spelled[key] for key in keys], keys, found, False, config.case_sensitive)
 
 
-def _spellings(counts: Counts) -> pl.DataFrame:
+def _spellings(counts: Counts, config: Config) -> pl.DataFrame:
     """Each spelling of each class, the labels' commonest first."""
     cells = counts.cells[()]
     return pl.concat(
@@ -69,7 +72,7 @@ def _spellings(counts: Counts) -> pl.DataFrame:
         .group_by(text=part)
         .agg(pl.col("rows").sum())
         .sort("rows", "text", descending=[True, False])
-        .with_columns(part=pl.lit(part), key=class_key(pl.col("text")))
+        .with_columns(part=pl.lit(part), key=class_key(pl.col("text"), config.case_sensitive))
         for part in CLASS_COLUMNS
     )
 
@@ -80,7 +83,7 @@ def _columns(config: Config) -> dict[str, str]:
 
 
 def _refuse_scores(spellings: pl.DataFrame, config: Config) -> None:
-    labels = spellings.filter(part="label")["key"].to_list() + class_keys([config.positive])
+    labels = spellings.filter(part="label")["key"].to_list() + class_keys([config.positive], config.case_sensitive)
     fractions = spellings.filter(pl.col("key").str.contains(r"^-?\d*[.,]\d+(e-\d+)?$|^\de-\d+$"))
     # Classes such as 1.1 and 1.10 are fine where the labels have them too.
     if not fractions.filter(part="label").height and (stray := fractions.filter(~pl.col("key").is_in(labels))).height:
@@ -97,14 +100,16 @@ def _refuse_scores(spellings: pl.DataFrame, config: Config) -> None:
 
 
 def _binary(spelled: dict[str, str], spellings: pl.DataFrame, found: frozenset[str], config: Config) -> Classes:
-    (positive,) = class_keys([config.positive])
+    (positive,) = class_keys([config.positive], config.case_sensitive)
     others = [key for key in spelled if key != positive]
     if len(others) > 1:
         raise InputError(_too_many_classes(list(spelled.values()), spellings, config))
     name = spelled.get(positive, config.positive.strip())
     opposite = {"1": "0", "0": "1", "true": "false", "false": "true"}.get(name.lower(), f"not {name}")
     negative = spelled[others[0]] if others else opposite
-    return Classes([negative, name], [*class_keys([negative]), positive], found, binary=True)
+    return Classes(
+        [negative, name], [*class_keys([negative], config.case_sensitive), positive], found, True, config.case_sensitive
+    )
 
 
 def _too_many_classes(names: list[str], spellings: pl.DataFrame, config: Config) -> str:
@@ -116,5 +121,5 @@ def _too_many_classes(names: list[str], spellings: pl.DataFrame, config: Config)
     if len(names) == 2:
         remedy = f"Set `positive` to the class to find. {suggestion(config.positive, sorted(names))}"
     else:
-        remedy = "Spell the classes alike, leave missing ones blank, or set `task: multiclass`."
+        remedy = "Spell the classes alike or `recode` them, leave missing ones blank, or set `task: multiclass`."
     return f"a binary task has one class besides `positive` ({quoted([config.positive])}), but {held}. {remedy}"

@@ -8,7 +8,7 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import BY_BUCKET, CLUSTERS, LOSSES, SCORE_KEYS, SCORES, SUM_TYPES
+from segmentgate.counting.columns import BY_BUCKET, CLUSTERS, LOSSES, SCORE_KEYS, SCORE_OF, SCORES, SUM_TYPES
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.areas import Ranking
@@ -57,8 +57,11 @@ class Measurements:
             sums = stacked(source, LOSSES, _NO_LOSSES, weighted=True)
             for answer in answers:
                 of_baseline, by_bucket = answer == "baseline", None
-                ranking = Ranking(stacked(source, SCORES, _NO_SCORES, of_baseline=of_baseline), segments.height)
-                losses = Losses(sums, segments.height, of_baseline, surest(ranking.scores))
+                negated = source.negated if source is earlier else SCORE_OF[answer] in config.negated
+                ranking = Ranking(
+                    stacked(source, SCORES, _NO_SCORES, of_baseline=of_baseline), segments.height, negated
+                )
+                losses = Losses(sums, segments.height, of_baseline, surest(ranking.chances))
                 if clusters is not None:
                     scores = stacked(source, BY_BUCKET[SCORES], _NO_SCORES, of_baseline=of_baseline)
                     own_sums = stacked(source, BY_BUCKET[LOSSES], _NO_LOSSES, weighted=True)

@@ -17,7 +17,9 @@ class InexactError(Exception):
     """Completes the sentence "The counts ..."."""
 
 
-def choose_threshold(scores: pl.DataFrame, point: OperatingPoint, types: set[str]) -> float | None:
+def choose_threshold(
+    scores: pl.DataFrame, point: OperatingPoint, types: set[str], negated: bool = False
+) -> float | None:
     """None where no score meets the condition.
 
     `scores` holds the whole table (`id` 0) and each segment to be judged. `types` names the float types that held them.
@@ -26,7 +28,7 @@ def choose_threshold(scores: pl.DataFrame, point: OperatingPoint, types: set[str
     if scores["lowest"].has_nulls() or scores["highest"].has_nulls():
         raise InexactError("are from an earlier release, which did not record the scores that it pooled")
     if condition == "threshold":
-        return _fixed(scores, level, types)
+        return _fixed(scores, level, types, negated)
     counting = scores if condition == "top" else scores.drop_nulls("positive")
     whole = counting.filter(id=0)
     watched = whole if condition == "top" else whole.filter(positive=condition == "recall")
@@ -47,13 +49,14 @@ def choose_threshold(scores: pl.DataFrame, point: OperatingPoint, types: set[str
     return float(np.nan_to_num(threshold)) if threshold == -np.inf and scores["highest"].min() != -np.inf else threshold
 
 
-def _fixed(scores: pl.DataFrame, threshold: float, types: set[str]) -> float:
+def _fixed(scores: pl.DataFrame, threshold: float, types: set[str], negated: bool) -> float:
     """In the scores' own precision, as `score_threshold` is: a Float32 holds 0.7 as a little less."""
     single = float(np.float32(threshold))
     if len(types) == 1 and "" not in types:
         threshold = float(np.dtype(min(types).lower()).type(threshold))
-    elif single < threshold and (scores["lowest"] == single).any():
+    elif single < threshold and (scores["lowest"] == (-single if negated else single)).any():
         raise InexactError(f"do not say in what precision the score {single} is to be compared with it")
+    threshold = float(np.nextafter(-threshold, np.inf)) if negated else threshold
     if not _splits_no_range(scores, np.array([threshold]))[0]:
         raise InexactError(_IN_A_RANGE)
     return threshold
@@ -85,6 +88,12 @@ def _may_give_up_much(whole: pl.DataFrame, below: float | None, above: float | N
     )
     # Counting splits a bin only while it holds more than one row of a class.
     return not at_stake.filter(pl.col("share") > TOLERANCE, pl.col("rows") > 1).is_empty()
+
+
+def unturned(scores: pl.DataFrame, least: float) -> float:
+    """For negated scores, the threshold in the user's terms: the lowest of their scores that is not selected."""
+    left = scores.filter(pl.col("highest") < least)["highest"].to_numpy()
+    return float(np.nan_to_num(-left.max() if len(left) else np.floor(abs(least)) + 1)) + 0.0
 
 
 def cells_at(scores: pl.DataFrame, threshold: float | None, *keys: str) -> pl.DataFrame:

@@ -8,7 +8,9 @@ from typing import Any
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
+from segmentgate.counting.columns import CLASS_COLUMNS
 from segmentgate.counting.counts import Counts, merged
+from segmentgate.counting.recoding import Recoding
 from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
@@ -25,14 +27,24 @@ _WHERE = {"input", "id", "max_unmatched"}
 
 def _of_labels(key: str, config: Config) -> str | None:
     value = getattr(config.labels_table, key, None)
-    return value and (loose(value) if key == "latest_by" else class_keys([value])[0])
+    return value and (loose(value) if key == "latest_by" else class_keys([value], config.case_sensitive)[0])
 
 
+def _recoded(role: str, config: Config) -> dict[str, str | None] | None:
+    entries = config.recode.entries(role) if config.recode and role in config.class_columns else []
+    return Recoding.of(entries, config.case_sensitive).classes or None
+
+
+# A baseline run is another model, which may answer in its own way.
+_OF_THE_MODEL = ("score_threshold", "score_means", "recode.prediction", "recode.baseline", "baseline")
 # What a run's counts mean, by the key that sets it.
 _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "labels": lambda config: None if config.labelled else config.labels,
     "task": lambda config: config.task,
-    "positive": lambda config: composed(class_keys([config.positive])[0]) if config.binary else None,
+    "case_sensitive": lambda config: config.case_sensitive,
+    "positive": lambda config: (
+        composed(class_keys([config.positive], config.case_sensitive)[0]) if config.binary else None
+    ),
     "score_threshold": lambda config: config.score_threshold,
     "columns.weight": lambda config: config.columns.weight and loose(config.columns.weight),
     "columns.cluster": lambda config: config.columns.cluster and loose(config.columns.cluster),
@@ -40,6 +52,9 @@ _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "baseline": lambda config: (
         config.baseline.model_dump(exclude_none=True, exclude=_WHERE) if config.baseline and config.paired else None
     ),
+    "score_means": lambda config: config.score_means,
+    "timezone": lambda config: config.timezone,
+    **{f"recode.{role}": partial(_recoded, role) for role in CLASS_COLUMNS},
     "repeats": lambda config: config.repeats,
     **{f"labels.{key}": partial(_of_labels, key) for key in ("present", "absent", "latest_by")},
 }
@@ -58,7 +73,7 @@ def baseline_counts(config: Config) -> Counts | None:
     saved = SavedRun.open(config.baseline_run)
     earlier, where = saved.config, f"the baseline run {saved.folder}"
     remedy = "Count the baseline again with this config."
-    for key in (key for key in _MEANINGS if key not in ("score_threshold", "derive", "baseline")):
+    for key in (key for key in _MEANINGS if key not in (*_OF_THE_MODEL, "derive")):
         _refuse_difference(key, ("this run", _MEANINGS[key](config)), (where, _MEANINGS[key](earlier)), remedy)
     for column in {column for columns in config.segmentations for column in columns if saved.source_of((column,))}:
         mine, theirs = (_MEANINGS["derive"](each).get(column) for each in (config, earlier))
@@ -74,13 +89,16 @@ def inherit(settings: Settings, runs: Sequence[SavedRun]) -> None:
     first = runs[0].config
     for run in runs[1:]:
         for key, meaning in _MEANINGS.items():
-            if key != "baseline":
+            if "baseline" not in key:
                 sides = (runs[0].folder, meaning(first)), (run.folder, meaning(run.config))
                 _refuse_difference(key, *sides, "Judge them apart.")
     inherited = ["task", "positive", "score_threshold", "columns", "derive", "repeats", "labels"]
+    inherited += ["recode", "case_sensitive", "score_means", "timezone"]
     if first.paired and all(_MEANINGS["baseline"](run.config) == _MEANINGS["baseline"](first) for run in runs):
         inherited.append("baseline")
     saved = {key: value for key, value in first.resolved().items() if key in inherited}
+    if "recode" in saved and "baseline" not in saved:
+        saved["recode"].pop("baseline", None)
     own = {key: value for key, value in settings.values.items() if value is not None}
     _refuse_contradiction(own, runs)
     for key in ("columns", "derive", "labels"):
@@ -133,7 +151,7 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
         _refuse_difference(key, ("the config", mine), (run.folder, theirs), _MATCH_CONFIG)
 
     for key, meaning in _MEANINGS.items():
-        if key != "baseline" or config.paired:
+        if "baseline" not in key or config.paired:
             refuse(key, meaning(config), meaning(run.config))
     if config.columns.id and not run.config.columns.id:
         refuse("columns.id", quoted(config.columns.id), None)

@@ -27,7 +27,7 @@ from segmentgate.counting.columns import (
 )
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.scores import EXACT_ROWS
-from segmentgate.counting.values import class_key, class_keys
+from segmentgate.counting.values import Positive
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
@@ -178,13 +178,13 @@ class SavedRun:
         counts = Counts(tables, rows["filtered"], typed_columns=typed_columns, score_types=score_types, of_ids=of_ids)
         if counts.rows != self.metadata["rows"]["read"]:
             raise InputError(f"the counts in {self.folder} do not add up to the rows that it read. Run it again.")
-        return counts
+        return replace(counts, negated="score" in self.config.negated)
 
     def _cells(self, table: pl.DataFrame, paired: bool) -> pl.DataFrame:
-        (positive,) = class_keys([self.config.positive])
+        positive = Positive(self.config.positive, self.config.case_sensitive)
         for answer, role in SCORE_OF.items():
             if role in self.config.thresholds:
-                below = class_key(pl.col(answer)) != positive
+                below = ~positive.matches(pl.col(answer))
                 table = table.with_columns(pl.when(below).then(pl.lit(NOT_POSITIVE)).otherwise(answer).alias(answer))
         if not paired:
             table = table.with_columns(baseline=pl.lit(None, pl.String))

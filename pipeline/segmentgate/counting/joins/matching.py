@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from segmentgate.counting.columns import ABSENT, PRESENT
 from segmentgate.counting.joins.ids import example, key_names, shared
 from segmentgate.counting.joins.shares import Share, Tally, stacked
 from segmentgate.counting.joins.sides import EVERY_ID, IN_SCOPE, KEPT, PREDICTIONS, REPORTED, Side
@@ -141,9 +142,9 @@ class Matcher:
         columns = {name: pl.repeat(None, found.height, dtype=pl.String, eager=True) for name in absent}
         columns |= {raw(alias): found[raw(alias)] for alias in side.carried if raw(alias) in found}
         if side.lookup.present:
-            columns[label] = _filled(None, is_listed, side.lookup.present, side.lookup.absent)
+            columns[label] = _filled(None, is_listed, PRESENT, side.lookup.absent and ABSENT)
         elif side.lookup.absent:
-            columns[label] = _filled(columns[label], is_listed, None, side.lookup.absent)
+            columns[label] = _filled(columns[label], is_listed, None, ABSENT)
         if self.cluster and self.cluster in side.carried and not is_listed.all():
             columns[raw(self.cluster)] = _filled(columns[raw(self.cluster)], is_listed, None, _NO_CLUSTER)
         return [column.alias(name) for name, column in columns.items()]
@@ -163,7 +164,7 @@ def _as_texts(rows: pl.DataFrame, side: Side) -> pl.DataFrame:
     """The ids, and the other columns in the spelling by which two rows agree. Classes agree as they are counted."""
     texts = {alias: _texts(rows[raw(alias)]) for alias in side.carried}
     for alias in texts.keys() & side.classes:
-        texts[alias] = each_distinct(texts[alias], class_key)
+        texts[alias] = each_distinct(texts[alias], lambda text: class_key(text, side.spec.positive.case_sensitive))
     return rows.select(key_names(side.id)).hstack(list(texts.values()))
 
 

@@ -14,7 +14,7 @@ from segmentgate.counting.columns import CLASS_COLUMNS
 from segmentgate.counting.counter import naming_damage, refuse_other_rows
 from segmentgate.counting.joins.ids import as_key, example, inexact, key_names, part_of
 from segmentgate.counting.joins.shares import Share, Tally
-from segmentgate.counting.rows import MICROSECONDS_A_DAY, RowExpressions
+from segmentgate.counting.rows import RowExpressions
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
@@ -25,6 +25,7 @@ PREDICTIONS, EVERY_ID = "predictions", "every id"
 # A second table's own columns: whether the selection holds an id to a prediction, whether the filter keeps the row
 # that it joins, and when the row was reported.
 IN_SCOPE, KEPT, REPORTED = "in scope", "kept", "reported"
+_KNOWN = "known"
 _BATCH_ROWS = 2_000_000
 # Does some work, and may try it again once it has learnt how the table writes its numbers and dates.
 Settle = Callable[[Callable[[], pl.LazyFrame]], pl.LazyFrame]
@@ -89,6 +90,7 @@ class Side:
             tally.kept_values, tally.typed_columns = filtering.account(values)[1], filtering.typed_columns
         if self.lookup and self.lookup.latest_by:
             columns[REPORTED] = expressions.moments(self.lookup.latest_by)
+            columns[_KNOWN] = expressions.days(self.lookup.latest_by) <= self.spec.as_of
         return chunk.frame.select(**columns)
 
     def _keyed(self, batch: pl.DataFrame, tally: Tally) -> pl.DataFrame:
@@ -98,8 +100,7 @@ class Side:
             self.note(tally, "inexact", inexact(batch[name]).to_frame())
         if REPORTED in batch:
             self.note(tally, "undated", batch.filter(pl.col(REPORTED).is_null()).select(names))
-            tomorrow = (pl.lit(self.spec.as_of).cast(pl.Int64) + 1) * MICROSECONDS_A_DAY
-            batch = batch.filter(pl.col(REPORTED) < tomorrow)
+            batch = batch.filter(_KNOWN).drop(_KNOWN)
         keyed = batch.with_columns(as_key(batch[name]) for name in names)
         if not any(keyed[name].has_nulls() for name in names):
             return keyed
@@ -120,7 +121,7 @@ def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
         name for name in spec.describing if loose(name) in has.get("labels", ()) and loose(name) not in has[PREDICTIONS]
     ]
     own = {name: place for name, place in spec.wanted.items() if name not in borrowed}
-    used = {*spec.roles.values(), *map(spec.read_from, spec.segment_columns)}
+    used = {*spec.roles.values(), *spec.choosing, *map(spec.read_from, spec.segment_columns)}
     coded = tuple(name for name in spec.segment_columns if name not in spec.derive)
     carried = {name: name for name in own if name in used}
     sides = [Side(PREDICTIONS, _reading(spec, own), spec.id, carried, coded, _classes(spec))]

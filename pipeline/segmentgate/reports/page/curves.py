@@ -108,7 +108,7 @@ def _curve(result: Assessment, ranking: Ranking, segment: int, name: str, style:
 def _calibration(ranking: Ranking, segment: int) -> list[tuple[float, float]]:
     """A reliability diagram: the labelled rows in groups of about equal weight, by score. Ties stay together."""
     weight = pl.col("weight")
-    scores = ranking.scores.filter(pl.col("positive").is_not_null(), weight > 0, id=segment)
+    scores = ranking.chances.filter(pl.col("positive").is_not_null(), weight > 0, id=segment)
     groups = min(max(int(scores["support"].sum()) // _GROUP_ROWS, 1), _GROUPS)
     by_score = scores.group_by("score").agg(weight.sum(), positives=(weight * pl.col("positive")).sum()).sort("score")
     group = (groups * (weight.cum_sum() - weight / 2) / weight.sum()).floor().alias("group")

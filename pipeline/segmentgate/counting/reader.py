@@ -1,0 +1,118 @@
+"""One chunk's columns as numbers, days and times, whatever their types and however they are written."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from segmentgate.counting.parsing import parse_days, parse_moments, parse_numbers
+from segmentgate.counting.spec import CountSpec
+from segmentgate.counting.values import (
+    day_in,
+    is_text,
+)
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
+from segmentgate.sources.table import Chunk, raw
+
+_MICROSECONDS_A_DAY = 86_400 * 10**6
+
+
+@dataclass
+class ChunkReader:
+    spec: CountSpec
+    chunk: Chunk
+    # The rows that are still in the running. Only their text need make sense.
+    kept: pl.Expr = field(default_factory=lambda: pl.lit(True))
+
+    def __post_init__(self) -> None:
+        self.schema = self.chunk.frame.collect_schema()
+
+    def column(self, name: str) -> tuple[pl.Expr, pl.DataType]:
+        column, dtype = pl.col(raw(name)), self.schema[raw(name)]
+        if isinstance(dtype, pl.BaseExtension):
+            if dtype.ext_name() == "pandas.period":
+                raise InputError(f"{self._where(name)} holds pandas periods. Write them as text, or as dates.")
+            column = column.ext.storage()
+            dtype = self.chunk.frame.select(column).collect_schema().dtypes()[0]
+        if dtype.is_nested() or dtype.is_object():
+            raise InputError(
+                f"{self._where(name)} is nested ({dtype.base_type()}), and a single value is needed "
+                f"({self.spec.wanted.get(name, 'for the gate')}). "
+                "Write the field or element that you mean as a column of its own."
+            )
+        return (column.cast(pl.String), pl.String()) if dtype == pl.Null else (column, dtype)
+
+    def numbers(self, name: str, parse: Callable[..., pl.Series] = parse_numbers) -> tuple[pl.Expr, pl.DataType]:
+        """A float stays in its own precision: widened, a Float32 0.7 would fall short of 0.7."""
+        column, dtype = self.column(name)
+        if is_text(dtype):
+            separator = self.chunk.provenance(name).separator
+            context = self.spec.source.csv, separator, self._where(name), self._ruled_out(name)
+            column = self._parsed(column, lambda texts: parse(texts, *context))
+        elif not (dtype.is_numeric() or dtype == pl.Boolean):
+            raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of numbers.")
+        precision = dtype if dtype.is_float() else pl.Float64()
+        return column.cast(precision).fill_nan(None), precision
+
+    def days(self, name: str) -> pl.Expr:
+        column, dtype = self.column(name)
+        if isinstance(dtype, pl.Datetime):
+            return day_in(self.spec.timezone, column, dtype)
+        if dtype == pl.Date:
+            return column
+        self._refuse_unless_written(name, dtype)
+        context = self.spec.source.csv, self._where(name), self._ruled_out(name)
+        return self._parsed(column, lambda texts: parse_days(texts, *context, self.spec.timezone))
+
+    def moments(self, name: str) -> pl.Expr:
+        """In microseconds since 1970, as UTC has them."""
+        column, dtype = self.column(name)
+        if dtype == pl.Date:
+            return column.cast(pl.Int64).clip(-(10**8), 10**8) * _MICROSECONDS_A_DAY
+        if isinstance(dtype, pl.Datetime):
+            return column.dt.epoch("us")
+        self._refuse_unless_written(name, dtype)
+        context = self.spec.source.csv, self._where(name), self._ruled_out(name)
+        return self._parsed(column, lambda texts: parse_moments(texts, *context)).dt.epoch("us")
+
+    def _where(self, name: str) -> str:
+        column, place, _ = self.chunk.provenance(name)
+        return f"column {quoted([column])} of {place}"
+
+    def _refuse_unless_written(self, name: str, dtype: pl.DataType) -> None:
+        if not (is_text(dtype) or dtype.is_integer()):
+            raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of dates or times.")
+
+    def _ruled_out(self, name: str) -> set[str]:
+        """Files with another separator come from another writer, which may have other conventions."""
+        return self.spec.ruled_out.setdefault((name, self.chunk.provenance(name).separator), set())
+
+    def _parsed(self, column: pl.Expr, parse: Callable[[pl.Series], pl.Series]) -> pl.Expr:
+        """Parse each distinct text of the rows kept so far, so that junk in a filtered row does no harm."""
+        text = column.cast(pl.String)
+        distinct = self.chunk.frame.filter(self.kept).select(text.unique().drop_nulls()).collect().to_series()
+        parsed = parse(distinct)
+        # Scores are nearly all distinct, and a cast is far quicker than a look-up, where it gives the same.
+        for cast in (_as_float, _as_float_with_comma) if parsed.dtype.is_float() else ():
+            if distinct.to_frame().select(cast(pl.first())).to_series().equals(parsed):
+                return cast(text)
+        return _looked_up(text, distinct, parsed)
+
+
+def _as_float(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.Float64, strict=False)
+
+
+def _as_float_with_comma(text: pl.Expr) -> pl.Expr:
+    return _as_float(text.str.replace(",", ".", literal=True))
+
+
+def _looked_up(text: pl.Expr, texts: pl.Series, values: pl.Series) -> pl.Expr:
+    """The value beside each text, or null. `replace_strict` would hash all the texts again for every batch."""
+    table = pl.DataFrame({"text": texts, "value": values})
+
+    def look_up(batch: pl.Series) -> pl.Series:
+        return batch.to_frame("text").join(table, "text", "left", maintain_order="left")["value"]
+
+    return text.map_batches(look_up, values.dtype, is_elementwise=True)

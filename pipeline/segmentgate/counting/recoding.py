@@ -1,0 +1,42 @@
+"""`recode`: the values of a column that stand for other classes, or for none."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from segmentgate.counting.values import class_key, class_keys
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
+
+
+@dataclass(frozen=True)
+class Recoding:
+    # By a value's key: its class, and the section and spelling of its entry in the config.
+    classes: dict[str, str | None]
+    entries: dict[str, tuple[str, str]]
+    case_sensitive: bool
+
+    @classmethod
+    def of(cls, entries: Iterable[tuple[str, str, str | None]], case_sensitive: bool) -> "Recoding":
+        """Values match as classes do. Where two sections list one, the first stands."""
+        recoding = cls({}, {}, case_sensitive)
+        for section, value, name in entries:
+            (key,) = class_keys([value], case_sensitive)
+            first_section, first = recoding.entries.setdefault(key, (section, value))
+            if recoding.classes.setdefault(key, name) != name and first_section == section:
+                raise InputError(
+                    f"`recode.{section}` gives {quoted([first])} and {quoted([value])} different classes, and they are "
+                    "one value. Keep one, or set `case_sensitive: true` if they differ in letter case."
+                )
+        return recoding
+
+    def apply(self, text: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
+        """Each value is recoded once, so two may change places."""
+        key = class_key(text, self.case_sensitive)
+        recoded = key.replace_strict(self.classes, default=None, return_dtype=pl.String)
+        return pl.when(key.is_in(list(self.classes))).then(recoded).otherwise(otherwise)
+
+    def used(self, texts: pl.Series) -> set[tuple[str, str]]:
+        keys = class_keys(texts.drop_nulls(), self.case_sensitive)
+        return {self.entries[key] for key in keys if key in self.entries}
