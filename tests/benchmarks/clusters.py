@@ -26,7 +26,7 @@ BINARY = {
 # Whether sizes are skewed, the correlation, the share of right answers, whether a cluster has one label, the classes.
 POPULATIONS = [(True, 0.5, 0.95, False, 2), (True, 0.5, 0.9, True, 3), (False, 0.5, 0.8, True, 2), (False, 0.1, 0.7)]
 # By the number of clusters: the samples, and the populations that they are drawn from.
-SIZES = {10: (1000, POPULATIONS), 30: (1000, POPULATIONS), 100: (1000, POPULATIONS[:3]), 1000: (400, POPULATIONS[:2])}
+SIZES = {10: (1000, POPULATIONS), 30: (1000, POPULATIONS), 100: (1000, POPULATIONS[:3]), 1000: (1200, POPULATIONS[:2])}
 # The clusters, the correlation and the share of right answers.
 WIDTH_POINTS = [(60, 0.1, 0.8), (100, 0.5, 0.8)]
 SETTINGS = {"costs": {"fn": 5, "fp": 1}, "baseline": {"column": "old"}}

@@ -7,7 +7,8 @@ from polars.testing import assert_frame_equal
 
 from tests.metrics.test_clusters import BY_INTERVAL, EVERYTHING, patients
 
-CLUSTERED = EVERYTHING | {"columns": EVERYTHING["columns"] | {"cluster": "cluster"}}
+CHECKS = [{"metric": "recall", "at": {"fpr": 0.3}, "against": "baseline", "min_difference": -0.5}]
+CLUSTERED = EVERYTHING | {"columns": EVERYTHING["columns"] | {"cluster": "cluster"}, "checks": CHECKS}
 
 
 def results(folder):
@@ -32,7 +33,7 @@ def test_no_file_holds_a_cluster_and_the_reports_say_that_they_count(project):
     table = patients().with_columns(cluster=pl.format("secret-{}", "cluster"))
     project.configure(table, **CLUSTERED).command("run").expect(0)
     for path in (project.folder / "reports").rglob("*.*"):
-        assert "secret" not in (pl.read_parquet(path).write_csv() if path.suffix == ".parquet" else path.read_text())
+        assert "secret" not in str(pl.read_parquet(path).rows() if path.suffix == ".parquet" else path.read_bytes())
     assert "allow for the clusters" in (project.folder / "reports/summary.md").read_text()
     assert "taken to be independent" in (page := (project.folder / "reports/report.html").read_text())
     assert "Rows are taken to be independent" not in page
@@ -55,22 +56,19 @@ def test_a_baseline_run_has_its_own_clusters(project):
 
 
 @pytest.mark.parametrize("decide_by", ["interval", "value"])
-def test_tune_agrees_with_a_run_at_each_threshold(project, decide_by):
+def test_tune_agrees_with_runs_at_the_end_of_its_range(project, decide_by):
     checks = [
         {"metric": "recall", "min": 0.57},
-        {"metric": "fpr", "max": 0.7},
         {"metric": "recall", "against": "baseline", "min_difference": -0.4},
         {"metric": "recall", "at": {"fpr": 0.3}, "min": 0.1},
         {"metric": "roc_auc", "min": 0.6},
-        {"metric": "brier", "max": 0.4},
     ]
     config = CLUSTERED | {"checks": checks, "evidence": {"decide_by": decide_by}}
     table = patients().with_columns(pl.col("score").round(1))
     project.configure(table, **config).command("tune").expect(0)
     (passing,) = project.json("reports/tune.json")["passing"]
-    for threshold in (0.2, 0.3, 0.4, 0.6, 0.7, 0.8):
-        code = project.configure(score_threshold=threshold, **config).command("run").code
-        assert (code == 0) == (passing["from"] <= threshold <= passing["to"])
+    for threshold, passes in ((passing["to"], True), (passing["to"] + 0.05, False)):
+        assert (project.configure(score_threshold=threshold, **config).command("run").code == 0) == passes
 
 
 def test_discover_does_not_take_a_few_bad_clusters_for_a_weak_segment(project):

@@ -17,6 +17,8 @@ from segmentgate.metrics.intervals import EVERY, Level
 _BLOCK = 256
 # Past about so many clusters that hold the rarer outcome, what they show soon counts for all. Set by simulation.
 _TRUSTED_HOLDERS = 8
+# Where fewer buckets than this make the variance, drawing the effect towards its worst allows for that already.
+_FEWEST_DEGREES = 15
 _ROUNDING = 1e-8
 _MOST_CORRELATION = 0.97
 
@@ -46,6 +48,8 @@ class _Design(NamedTuple):
     shown: Floats
     # The clusters that hold the rarest outcome.
     holders: Floats
+    # Satterthwaite's degrees of freedom for the jackknife, which are few where a few buckets make most of it.
+    degrees: Floats
 
 
 def _squares(masses: Floats) -> Floats:
@@ -66,12 +70,14 @@ def _left_out(influence: Influence) -> Floats:
 
 def _design(influence: Influence) -> _Design:
     clusters = np.minimum(_clusters_holding(influence.stake), 1 / influence.squared_stake)
-    jackknife = _squares(_left_out(influence))
+    squared = _left_out(influence) ** 2
+    jackknife = squared.sum(1)
     varies = influence.variance > _ROUNDING * influence.squared_stake
     holders = np.min([clusters / influence.strata, *map(_clusters_holding, influence.outcomes)], 0)
     known = varies & np.isfinite(jackknife)
     shown = np.where(known, jackknife / influence.variance, 0.0)
-    return _Design(clusters, 1 / (clusters * influence.squared_stake), shown, np.where(known, holders, 0.0))
+    degrees = np.where(known, 3 / _squares(squared / jackknife[:, None]), np.inf)
+    return _Design(clusters, 1 / (clusters * influence.squared_stake), shown, np.where(known, holders, 0.0), degrees)
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ class Clustering:
 
     def effect(self, chosen: Chosen = EVERY, growth: Floats | float = 1.0) -> Floats:
         """The design effect. Few clusters with the rarer outcome show little, so it is drawn towards the worst."""
-        _, worst, shown, holders = (part[chosen] for part in self._design)
+        _, worst, shown, holders, _ = (part[chosen] for part in self._design)
         holders = holders * growth
         distrust = 1 / (1 + holders / 2 + (holders / _TRUSTED_HOLDERS) ** 3)
         return np.maximum(shown + distrust * np.maximum(worst - shown, 0), 1)
@@ -105,7 +111,8 @@ class Clustering:
         from scipy.special import stdtrit  # Slow to import.
 
         buckets = 1 / (1 / BUCKETS + (1 - 1 / BUCKETS) / (self._design.clusters[chosen] * growth))
-        degrees = np.where(buckets > 1.1, buckets - 1, np.nan)
+        steady = np.fmax(self._design.degrees[chosen] * growth, _FEWEST_DEGREES)
+        degrees = np.where(buckets > 1.1, np.minimum(buckets - 1, steady), np.nan)
         return np.asarray(growth / self.effect(chosen, growth) * (level.z / stdtrit(degrees, level.tail)) ** 2)
 
     def correlation(self, other: "Clustering", of_rows: Floats | float = 0.0) -> Floats:
