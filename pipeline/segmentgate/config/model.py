@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from segmentgate.config.checks import EXTREMES, Check, Evidence
+from segmentgate.config.class_scores import ClassName
 from segmentgate.config.doubts import Acceptance
 from segmentgate.config.fields import (
     Columns,
@@ -71,6 +72,8 @@ class Config(Section):
     """The class to find; binary only."""
     columns: ColumnNames = Field(default_factory=ColumnNames)
     """Which column plays which part."""
+    class_order: Some[ClassName] | None = None
+    """The classes of `columns.scores`, in order. For lists, by default 0, 1, 2 and so on."""
     repeats: Annotated[Literal["error", "drop"], one_of("error", "drop")] = optional("error")
     """What a repeated id is: an `error`, or with `drop` a copy to leave out if it agrees in every column used."""
     labels: Annotated[Labels | Literal["none"] | None, BeforeValidator(labels_or_none)] = None
@@ -138,6 +141,8 @@ class Config(Section):
 
     @property
     def prediction_column(self) -> str | None:
+        if self.columns.scores:
+            return self.columns.prediction
         return None if self.score_threshold is not None else self.columns.prediction or "prediction"
 
     @property

@@ -10,6 +10,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from segmentgate.config.class_scores import Scores
 from segmentgate.config.fields import KeyMistakeError, Number, Section, SegmentValue, Some, Text, one_of
 from segmentgate.phrases import number_text, quoted, quoted_values
 
@@ -23,6 +24,8 @@ class ColumnNames(Section):
     """The predicted class; `prediction` unless `score_threshold` is set."""
     score: Text | None = None
     """A number on any scale; higher means more likely `positive`."""
+    scores: Scores | None = None
+    """A score for each class: a pattern such as `p_*`, a mapping of classes to columns, or one column of lists."""
     weight: Text | None = None
     """How much each row counts."""
     id: Some[Text] | None = None
