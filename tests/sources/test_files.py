@@ -119,7 +119,7 @@ def test_a_partition_key_may_start_with_an_underscore(project):
         ("new/_SUCCESS", "new", ["holds no Parquet or CSV file"]),
         ("out/a.csv", "out", ["both Parquet", "a.csv"]),
         ("a.xlsx", "a.xlsx", ["a.xlsx", "Save it as Parquet or CSV"]),
-        ("a.json", "a.json", ["a.json", "Save it as Parquet or CSV"]),
+        ("a.json", "a.json", ["a.json", "line 1"]),
         ("out/d.orc", "out", ["d.orc", "Save it as Parquet or CSV"]),
         ("out/metadata/v1.metadata.json", "out", ["Iceberg", "Export its current rows"]),
         ("out/metadata/00001-a.metadata.json", "out/deep/*/*.parquet", ["Iceberg"]),

@@ -6,7 +6,14 @@ from functools import partial
 from typing import Any
 
 from segmentgate.counting.rows import prune
-from segmentgate.counting.spark import OnSpark, is_spark_frame, on_spark, pieces_on_spark, read_with_spark
+from segmentgate.counting.spark import (
+    OnSpark,
+    is_spark_frame,
+    on_spark,
+    pieces_on_spark,
+    read_with_spark,
+    spark_columns,
+)
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.sources.inputs import column_names, open_table
@@ -55,7 +62,7 @@ def columns_of(spec: CountSpec, data: Any, expected: Collection[str]) -> list[st
     data, _ = _with_connectors(spec, data)
     if data is None:
         return column_names(spec.source, expected)
-    return list(data.columns) if is_spark_frame(data) else memory_columns(data)
+    return spark_columns(data) if is_spark_frame(data) else memory_columns(data)
 
 
 def _with_connectors(spec: CountSpec, data: Any) -> tuple[Any, list[InputFile]]:

@@ -13,6 +13,7 @@ from segmentgate.counting.values import (
 )
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.sources.paths import offer
 from segmentgate.sources.table import Chunk, raw
 
 _MICROSECONDS_A_DAY = 86_400 * 10**6
@@ -39,7 +40,7 @@ class ChunkReader:
             raise InputError(
                 f"{self._where(name)} is nested ({dtype.base_type()}), and a single value is needed "
                 f"({self.spec.wanted.get(name, 'for the gate')}). "
-                "Write the field or element that you mean as a column of its own."
+                + (offer(name, dtype) or "Write the value that you mean as a column of its own.")
             )
         return (column.cast(pl.String), pl.String()) if dtype == pl.Null else (column, dtype)
 

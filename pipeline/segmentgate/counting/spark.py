@@ -9,7 +9,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from importlib.util import find_spec
 from itertools import groupby
@@ -25,8 +25,9 @@ from segmentgate.counting.counts import Counts, merged
 from segmentgate.errors import InputError
 from segmentgate.sources.delta import DeltaPiece
 from segmentgate.sources.files import SCHEMES
-from segmentgate.sources.memory import LazyPiece, gathered
-from segmentgate.sources.table import Chunk, InputFile, Piece, Wanted, locate, raw
+from segmentgate.sources.memory import LazyPiece, from_arrow, gathered
+from segmentgate.sources.paths import with_leaves
+from segmentgate.sources.table import Chunk, InputFile, Piece, Wanted, followed, locate_paths, raw
 
 _RESULT = "counts binary"
 _ITEM = "part int, item binary"
@@ -149,14 +150,30 @@ def pieces_on_spark(pieces: Sequence[Piece]) -> OnSpark | None:
     return OnSpark(_session().range(len(pieces), numPartitions=len(pieces)), chunks)
 
 
+def _arrow_type(field: Any) -> pa.DataType:
+    from pyspark.sql.pandas.types import to_arrow_type
+
+    return to_arrow_type(field.dataType)
+
+
+def spark_columns(frame: Any) -> list[str]:
+    return with_leaves(
+        (field.name, _arrow_type(field) if field.dataType.typeName() == "struct" else None) for field in frame.schema
+    )
+
+
 def on_spark(frame: Any, wanted: Wanted) -> OnSpark:
-    located = locate(wanted, frame.columns, [], "the Spark DataFrame")
+    located, paths = locate_paths(wanted, frame.columns, [], "the Spark DataFrame")
     # By position: Spark would take a dot or a backtick in a name for syntax.
     numbered = frame.toDF(*(f"c{position}" for position in range(len(frame.columns))))
     names = [raw(name) for name in located]
+    if paths:  # One that leads nowhere is refused before a job starts.
+        starts = {raw(path.name): _arrow_type(frame.schema[located[path.name]]) for path in paths}
+        followed(from_arrow(pa.schema(starts).empty_table()), paths)
 
     def chunks(batches: Batches) -> Iterator[Chunk]:
-        return gathered(batch.rename_columns(names) for batch in batches)
+        for chunk in gathered(batch.rename_columns(names) for batch in batches):
+            yield replace(chunk, frame=followed(chunk.frame, paths))
 
     selected = (numbered[int(position)].alias(f"w{index}") for index, position in enumerate(located.values()))
     return OnSpark(numbered.select(*selected), chunks)

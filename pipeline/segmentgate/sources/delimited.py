@@ -25,7 +25,6 @@ from segmentgate.sources.table import Chunk, Table, Wanted, locate, selected
 from segmentgate.sources.versions import refuse_changed, version_of
 
 _SEPARATORS = ",;\t|"
-_COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 # After a byte-order mark in the middle of a file, quotes are left as they stand.
 _AROUND_NAMES = '\ufeff" \t\xa0'
 _HEAD_BYTES = 1 << 16
@@ -78,9 +77,8 @@ def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, options: Csv, 
 
 @contextmanager
 def _opened(file: Entry, encoding: str) -> Iterator[pa.NativeFile]:
-    compression = _COMPRESSIONS.get(file.name.lower().rpartition(".")[2])
     try:
-        with reading(file.location), file.stream(compression) as stream:
+        with reading(file.location), file.stream(file.compression) as stream:
             yield stream
     except (UnicodeError, pa.ArrowInvalid, OSError) as error:
         if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):

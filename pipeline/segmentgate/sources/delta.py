@@ -17,7 +17,8 @@ from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
 from segmentgate.sources.files import Entry, walk
 from segmentgate.sources.memory import gathered
-from segmentgate.sources.table import Chunk, InputFile, Pruner, Table, Wanted, locate, raw
+from segmentgate.sources.paths import Path, with_leaves
+from segmentgate.sources.table import Chunk, InputFile, Pruner, Table, Wanted, followed, locate_paths, raw
 
 if TYPE_CHECKING:
     from deltalake import DeltaTable
@@ -35,11 +36,12 @@ class DeltaPiece:
     log: "DeltaTable"
     path: str
     columns: Mapping[str, str]
+    paths: list[Path]
     condition: str | None
 
     def chunks(self) -> Iterator[Chunk]:
         for chunk in gathered(self._batches()):
-            yield replace(chunk, rows_by_file={self.path: chunk.rows})
+            yield replace(chunk, frame=followed(chunk.frame, self.paths), rows_by_file={self.path: chunk.rows})
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
         with _reading(self.path):
@@ -111,13 +113,14 @@ def _columns(log: "DeltaTable") -> list[str]:
 
 
 def delta_columns(folder: Entry) -> list[str]:
-    return _columns(_open(folder))
+    return with_leaves((field.name, field.type) for field in pa.schema(_open(folder).schema().to_arrow()))
 
 
 def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> None:
     log = _open(folder)
     names = _columns(log)
-    columns = {raw(name): names[int(at)] for name, at in locate(wanted, names, [], folder.location).items()}
+    located, paths = locate_paths(wanted, names, [], folder.location)
+    columns = {raw(name): names[int(at)] for name, at in located.items()}
     with _reading(folder.location):
         parts = pl.DataFrame(log.get_add_actions(flatten=True))
         committed = datetime.fromtimestamp(next(log.history(1), {}).get("timestamp", 0) / 1000, UTC).isoformat()
@@ -132,7 +135,7 @@ def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> Non
     # Two versions that share their oldest file share rows.
     oldest = parts.sort("modification_time", "path")["path"][0]
     table.files.append(InputFile(folder.identity, int(parts["size_bytes"].sum()), committed, rows, f"delta:{oldest}"))
-    table.pieces.append(DeltaPiece(log, folder.identity, columns, condition))
+    table.pieces.append(DeltaPiece(log, folder.identity, columns, paths, condition))
 
 
 def _rows(log: "DeltaTable", parts: pl.DataFrame, condition: str | None) -> int:

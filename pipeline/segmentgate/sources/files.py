@@ -23,6 +23,7 @@ from segmentgate.sources.table import InputFile
 
 SCHEMES = ("s3", "gs", "az")
 PATTERN = re.compile(r"[*?\[]")
+_COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _DENIED = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY|SIGNATURE|HTTP status 40|Permission denied")
 
 
@@ -47,6 +48,10 @@ class Entry:
     @property
     def name(self) -> str:
         return posixpath.basename(self.path)
+
+    @property
+    def compression(self) -> str | None:
+        return _COMPRESSIONS.get(self.name.lower().rpartition(".")[2])
 
     @property
     def is_folder(self) -> bool:

@@ -11,7 +11,18 @@ from segmentgate.errors import InputError
 from segmentgate.sources.delimited import add_csv, read_header
 from segmentgate.sources.delta import add_delta, delta_columns
 from segmentgate.sources.files import PATTERN, Entry, is_delta, matches, refuse_managed_parts, walk
-from segmentgate.sources.names import COMPRESSION, NO_TABLE, OTHER_TABLE, PARQUET, PLAIN_TEXT, TEXT
+from segmentgate.sources.json_lines import add_json, json_columns
+from segmentgate.sources.names import (
+    COMPRESSION,
+    JSON,
+    JSON_LINES,
+    JSON_PART,
+    NO_TABLE,
+    OTHER_TABLE,
+    PARQUET,
+    PLAIN_TEXT,
+    TEXT,
+)
 from segmentgate.sources.parquet import add_parquet, parquet_columns
 from segmentgate.sources.table import NO_ROWS, Pruner, Table, Wanted
 from segmentgate.sources.unread import hidden_tables, skipped_tables, unread_logs
@@ -21,32 +32,40 @@ from segmentgate.sources.unread import hidden_tables, skipped_tables, unread_log
 class _Inputs:
     parquet: list[Entry] = field(default_factory=list)
     text: list[Entry] = field(default_factory=list)
+    json: list[Entry] = field(default_factory=list)
     delta: list[Entry] = field(default_factory=list)
     skipped: list[Entry] = field(default_factory=list)
     hidden: list[Entry] = field(default_factory=list)
     # The files to read that a folder or a glob led to.
     listed: list[Entry] = field(default_factory=list)
 
+    @property
+    def files(self) -> list[Entry]:
+        return [*self.parquet, *self.text, *self.json]
+
 
 def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = False) -> Table:
     """A `glance` is for a sample, and need not go through a long file to fingerprint it."""
     inputs = _find(source)
     table = Table(skipped_files=[file.location for file in inputs.skipped])
-    table.unread += hidden_tables(inputs.hidden, reads_text=bool(inputs.text))
+    table.unread += hidden_tables(inputs.hidden, reads_text=bool(inputs.text), reads_json=bool(inputs.json))
     table.unread += skipped_tables(inputs.skipped)
     table.unread += unread_logs(inputs.listed)
     add_parquet(table, inputs.parquet, wanted, prune, source.verify_checksums)
     add_csv(table, inputs.text, wanted, source.csv, glance)
+    add_json(table, inputs.json, wanted, glance)
     for folder in inputs.delta:
         add_delta(table, folder, wanted, prune)
     return table
 
 
 def column_names(source: Source, expected: Collection[str]) -> list[str]:
-    """The columns and partition keys that every file has. `expected` helps to find a header below a title."""
+    """The columns, structs' fields and partition keys that every file has. `expected` helps to find a header."""
     inputs = _find(source)
     files = [(file, names) for file in inputs.parquet if (names := parquet_columns(file))]
     files += [(file, read_header(file, expected, source.csv).names) for file in inputs.text]
+    json_names = json_columns(inputs.json) if inputs.json else []
+    files += [(file, json_names) for file in inputs.json if json_names]
     tables = [delta_columns(folder) for folder in inputs.delta]
     # A name that a file has twice cannot be asked for.
     tables += [
@@ -64,12 +83,13 @@ def _find(source: Source) -> _Inputs:
         raise InputError("there is no input. Name a table after the command, or under `input` in the config.")
     ours = {os.path.realpath(folder) for folder in source.own_folders}
     found = [_at(location, ours) for location in source.input]
-    read = {file.identity for each in found for file in (*each.parquet, *each.text)}
+    read = {file.identity for each in found for file in each.files}
     tables = tuple(f"{folder.location}/" for each in found for folder in each.delta)
     hidden = (file for each in found for file in each.hidden if not file.location.startswith(tables))
     return _Inputs(
         parquet=_once(file for each in found for file in each.parquet),
         text=_once(file for each in found for file in each.text),
+        json=_once(file for each in found for file in each.json),
         delta=_once(folder for each in found for folder in each.delta),
         skipped=_once(file for each in found for file in each.skipped if file.identity not in read),
         hidden=[file for file in hidden if file.identity not in read],
@@ -111,23 +131,30 @@ def _at(location: str, ours: Collection[str]) -> _Inputs:
         for file in walk(entry, ours):
             # A file that is named outright, or by its ending, is meant to be read.
             _sort(found, file, meant=file is entry and not location.endswith("*"))
+    if not (found.parquet or found.text or found.delta):
+        found.json += [file for file in found.skipped if _is_json_part(file)]
+        found.skipped = [file for file in found.skipped if not _is_json_part(file)]
     if entries[0].is_folder or PATTERN.search(location):
-        found.listed = [*found.parquet, *found.text]
-    refuse_managed_parts([*found.parquet, *found.text, *found.skipped])
-    for file in (*found.parquet, *found.text):
+        found.listed = found.files
+    refuse_managed_parts([*found.files, *found.skipped])
+    for file in found.files:
         if file.exists and file.size is None:
             raise InputError(f"{file.location} is a pipe or a device. Save the rows to a file, and name that.")
         if not file.size:
             problem = "is empty (0 bytes)" if file.exists else "is a link to nothing"
             raise InputError(f"{file.location} {problem}, so its rows may be lost. Write it again, or remove it.")
-    if found.parquet and found.text:
+    formats = {"Parquet": found.parquet, "text": found.text, "JSON Lines": found.json}
+    if len(held := [f"{kind} ({files[0].name})" for kind, files in formats.items() if files]) > 1:
         raise InputError(
-            f"{location} holds both Parquet ({found.parquet[0].name}) and text ({found.text[0].name}), "
+            f"{location} holds both {held[0]} and {held[1]}, "
             "which may be the same rows. Choose with a glob such as **/*.parquet, or list both."
         )
-    _refuse_twins([*found.parquet, *found.text])
-    if not (found.parquet or found.text or found.delta):
-        raise InputError(f"{location} holds no Parquet or CSV file. Check the path, and that the job wrote its output.")
+    _refuse_twins(found.files)
+    if not (found.files or found.delta):
+        raise InputError(
+            f"{location} holds no Parquet or CSV file, and no JSON Lines. "
+            "Check the path, and that the job wrote its output."
+        )
     return found
 
 
@@ -142,14 +169,22 @@ def _refuse_twins(files: Iterable[Entry]) -> None:
             )
 
 
+def _is_json_part(file: Entry) -> bool:
+    return bool(JSON_PART.search(file.name))
+
+
 def _sort(found: _Inputs, file: Entry, meant: bool) -> None:
     name = file.name
     if file.hidden_in:
         found.hidden.append(file)
         return
-    if (OTHER_TABLE.search(name) or (meant and name.lower().endswith(".json"))) and "/metadata/" not in file.path:
+    if OTHER_TABLE.search(name) and "/metadata/" not in file.path:
         raise InputError(f"{file.location} is in a format that segmentgate does not read. Save it as Parquet or CSV.")
-    if TEXT.search(name) or (meant and PLAIN_TEXT.search(name)):
+    if (JSON_LINES.search(name) and "/metadata/" not in file.path) or (
+        meant and (JSON.search(name) or JSON_PART.search(name))
+    ):
+        found.json.append(file)
+    elif TEXT.search(name) or (meant and PLAIN_TEXT.search(name)):
         found.text.append(file)
     elif meant or (PARQUET.search(name) and not NO_TABLE.fullmatch(name)):
         found.parquet.append(file)

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
-from segmentgate.sources.table import Chunk, InputFile, Table, Wanted, locate, raw, selected
+from segmentgate.sources.paths import polars_columns, with_leaves
+from segmentgate.sources.table import Chunk, InputFile, Table, Wanted, followed, locate_paths, raw, selected
 
 _BATCH_ROWS = 1_000_000
 
@@ -58,13 +59,15 @@ def memory_table(data: Any, wanted: Wanted) -> Table:
     """Only the wanted columns are converted: the others may hold anything."""
     pandas = sys.modules.get("pandas")
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        frame = selected(data.lazy(), locate(wanted, data.collect_schema().names(), [], "the table"), {})
+        located, paths = locate_paths(wanted, data.collect_schema().names(), [], "the table")
+        frame = followed(selected(data.lazy(), located, {}), paths)
     elif pandas and isinstance(data, pandas.DataFrame):
         frame = _from_pandas(data, wanted).lazy()
     else:
         table = _as_arrow(data)
-        located = locate(wanted, table.column_names, [], "the table")
+        located, paths = locate_paths(wanted, table.column_names, [], "the table")
         frame = from_arrow({raw(name): table.column(position) for name, position in located.items()}).lazy()
+        frame = followed(frame, paths)
     rows = None if isinstance(data, pl.LazyFrame) else frame.select(pl.len()).collect().item()
     return Table([LazyPiece(frame)], [InputFile(None, rows=rows)])
 
@@ -72,10 +75,19 @@ def memory_table(data: Any, wanted: Wanted) -> Table:
 def memory_columns(data: Any) -> list[str]:
     pandas = sys.modules.get("pandas")
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
-        return data.collect_schema().names()
+        return polars_columns(data.collect_schema())
     if pandas and isinstance(data, pandas.DataFrame):
-        return [str(name) for name in (*data.columns, *data.index.names) if name is not None]
-    return list(_as_arrow(data).column_names)
+        columns = [(str(name), _struct_type(column)) for name, column in data.items() if name is not None]
+        return with_leaves([*columns, *((str(name), None) for name in data.index.names if name is not None)])
+    return with_leaves((field.name, field.type) for field in _as_arrow(data).schema)
+
+
+def _struct_type(column: Any) -> pa.DataType | None:
+    """Of a pandas column, if it holds dicts that Arrow can take."""
+    if column.dtype == object and isinstance(next(iter(column.dropna()), None), dict):
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.infer_type(column, from_pandas=True)
+    return getattr(column.dtype, "pyarrow_dtype", None)
 
 
 def _as_arrow(data: Any) -> pa.Table:
@@ -89,7 +101,8 @@ def _from_pandas(data: Any, wanted: Wanted) -> pl.DataFrame:
     # A named index is a column, as it is once pandas has written it to Parquet.
     data = data.reset_index([level for level in data.index.names if level is not None and level not in data.columns])
     columns = {}
-    for name, position in locate(wanted, [str(column) for column in data.columns], [], "the table").items():
+    located, paths = locate_paths(wanted, [str(column) for column in data.columns], [], "the table")
+    for name, position in located.items():
         column = data.iloc[:, position]
         # What `to_period` and `cut` make is meant as it prints. Arrow would give an ordinal or a struct.
         if getattr(column.dtype, "categories", column).dtype.name.startswith(("period", "interval")):
@@ -101,4 +114,4 @@ def _from_pandas(data: Any, wanted: Wanted) -> pl.DataFrame:
                 f"column {quoted([name])} of the table has mixed or unusual types ({error}). "
                 "Convert it to plain text or numbers."
             ) from None
-    return from_arrow(columns)
+    return followed(from_arrow(columns), paths)

@@ -7,17 +7,25 @@ _SHARD = r"([-_]?000\d{9}|-\d{5}-of-\d{5}|\d{4}_part_\d+)?"
 COMPRESSION = re.compile(r"\.(gzip|gz|bz2|snappy|zst|zstd|lz4|br|brotli)$", re.IGNORECASE)
 TEXT = re.compile(rf"\.(csv|tsv|tab|psv){_SHARD}(\.(gz|bz2|zst))?$", re.IGNORECASE)
 PLAIN_TEXT = re.compile(r"\.(txt|dat)(\.(gz|bz2|zst))?$", re.IGNORECASE)
+JSON_LINES = re.compile(r"\.(jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
+# JSON Lines too, unless the folder holds another table: SageMaker's and Spark's output, and rarer compressions.
+JSON_PART = re.compile(
+    rf"(\.(jsonl|ndjson){_SHARD}(\.out)?|\.json\.out|^part-.*\.json)(\.(gz|bz2|zst))?$", re.IGNORECASE
+)
+JSON = re.compile(r"\.json(\.(gz|bz2|zst))?$", re.IGNORECASE)
 # Spark ends a part in .c000 where its format adds no ending, and Hive and Athena give none at all.
 PARQUET = re.compile(
     rf"\.(parquet|parq|pq|pqt|c\d{{3}}){_SHARD}(\.(gzip|gz|snappy|zst|zstd|lz4|br|brotli))?$|^[^.]+$", re.IGNORECASE
 )
 NO_TABLE = re.compile(r"README|LICENSE|SUCCESS|.*_\$folder\$")
 OTHER_TABLE = re.compile(
-    r"\.(xls[xmb]?|ods|numbers|jsonl|ndjson|orc|avro|feather|arrow|ipc|pkl|pickle|h5|sav|dta|rds|zip|xz|db)(\.gz)?$",
+    r"\.(xls[xmb]?|ods|numbers|orc|avro|feather|arrow|ipc|pkl|pickle|h5|sav|dta|rds|zip|xz|db)(\.gz)?$",
     re.IGNORECASE,
 )
 # Text in a compression that is not read, or a numbered part of a job's output in some other format.
-LIKELY_ROWS = re.compile(r"\.(csv|tsv)\.(gzip|zstd|lz4|snappy|deflate|br|\d+)$|^part-\d.*(?<!\.md5)(?<!\.crc)$")
+LIKELY_ROWS = re.compile(
+    r"\.(csv|tsv|jsonl|ndjson)\.(gzip|zstd|lz4|snappy|deflate|br|\d+)$|^part-\d.*(?<!\.md5)(?<!\.crc)$"
+)
 
 # Where Snowflake, Hive and Arrow put the rows whose partition value is null.
 NULL_PARTITION = re.compile(r"_+null_+|__HIVE_DEFAULT_PARTITION__", re.IGNORECASE)

@@ -17,7 +17,19 @@ from segmentgate.config.fields import loose
 from segmentgate.errors import InputError
 from segmentgate.sources.files import Entry, reading
 from segmentgate.sources.memory import from_arrow
-from segmentgate.sources.table import POLARS_ERRORS, Chunk, Pruner, Table, Wanted, locate, raw, selected, source_of
+from segmentgate.sources.paths import Path, with_leaves
+from segmentgate.sources.table import (
+    POLARS_ERRORS,
+    Chunk,
+    Pruner,
+    Table,
+    Wanted,
+    followed,
+    locate_paths,
+    raw,
+    selected,
+    source_of,
+)
 from segmentgate.sources.versions import hash_of_ends, refuse_changed, version_of
 
 PIECE_ROWS = 25_000_000
@@ -61,6 +73,7 @@ class ParquetPiece:
     runs: list[_Run]
     schema: pa.Schema
     located: dict[str, int | str]
+    paths: list[Path]
     needs_arrow: bool
 
     def chunks(self) -> Iterator[Chunk]:
@@ -104,10 +117,11 @@ class ParquetPiece:
             paths, glob=False, hive_partitioning=False, include_file_paths=_PATH if by_path else None
         )
         scan = scan if first.whole else scan.slice(first.offset, first.rows)
-        return scan.select(
+        columns = scan.select(
             **{raw(name): pl.nth(at) for name, at in self.located.items() if isinstance(at, int)},
             **{name: pl.col(_PATH).replace_strict(paths, values) for name, values in by_path.items()},
         )
+        return followed(columns, self.paths)
 
     def _arrow_chunks(self) -> Iterator[Chunk]:
         """One client lists and reads an object store, so one set of credentials serves both."""
@@ -118,7 +132,7 @@ class ParquetPiece:
         rows: defaultdict[str | None, int] = defaultdict(int)
         for run in self.runs:
             for batch in _batches(run, names):
-                frames.append(selected(from_arrow(batch), located, run.file.partitions))
+                frames.append(followed(selected(from_arrow(batch), located, run.file.partitions), self.paths))
                 rows[run.file.identity] += batch.num_rows
                 if sum(rows.values()) >= _ARROW_BATCH_ROWS:
                     yield Chunk(pl.concat(frames).lazy(), rows)
@@ -184,7 +198,7 @@ def _footer(file: Entry) -> _Footer:
 def parquet_columns(file: Entry) -> list[str]:
     """Empty for a file without rows, whose schema is not to be trusted."""
     footer = _footer(file).metadata
-    return list(footer.schema.to_arrow_schema().names) if footer.num_rows else []
+    return with_leaves((field.name, field.type) for field in footer.schema.to_arrow_schema()) if footer.num_rows else []
 
 
 def _footers(files: Sequence[Entry]) -> Iterator[_Footer]:
@@ -198,7 +212,7 @@ def _footers(files: Sequence[Entry]) -> Iterator[_Footer]:
 
 def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pruner, verify_checksums: bool) -> None:
     layouts: dict[object, tuple[pa.Schema, bool, list[_Run]]] = {}
-    loosely_wanted = set(map(loose, wanted))
+    loosely_wanted = {_root(name) for name in wanted}
     for file, footer in zip(files, _footers(files), strict=True):
         sizes = _row_group_sizes(file, footer)
         table.files.append(file.record(footer.metadata.num_rows, footer.fingerprint))
@@ -218,15 +232,19 @@ def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pru
         table.mark_skipped({run.file.identity for run in runs} - {run.file.identity for run in kept})
         # Only now: an old partition that is skipped may well lack a column that was added since.
         if kept:
-            located = locate(wanted, schema.names, list(kept[0].file.partitions), kept[0].file.location)
-            table.pieces += [ParquetPiece(pack, schema, located, needs_arrow) for pack in _packed(kept)]
+            located, paths = locate_paths(wanted, schema.names, list(kept[0].file.partitions), kept[0].file.location)
+            table.pieces += [ParquetPiece(pack, schema, located, paths, needs_arrow) for pack in _packed(kept)]
+
+
+def _root(name: str) -> str:
+    return loose(re.split(r"[.\[]", name)[0])
 
 
 def _polars_misreads(footer: pq.FileMetaData, loosely_wanted: set[str]) -> bool:
     """It clips INT96 times to the years 1677 to 2262, and lacks some encodings."""
     for position, column in enumerate(footer.schema):
         kind = column.physical_type
-        if kind in ("INT96", "FIXED_LEN_BYTE_ARRAY") and loose(column.path) in loosely_wanted:
+        if kind in ("INT96", "FIXED_LEN_BYTE_ARRAY") and _root(column.path) in loosely_wanted:
             chunks = (footer.row_group(index).column(position) for index in range(footer.num_row_groups))
             if kind == "INT96" or any(set(chunk.encodings) - _FIXED_ENCODINGS for chunk in chunks):
                 return True

@@ -9,6 +9,7 @@ import polars as pl
 from segmentgate.config.fields import loose
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted, suggestion
+from segmentgate.sources.paths import Path, first_step
 
 # What Polars raises on bytes that it cannot decode. A panic is no `Exception`.
 POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
@@ -139,6 +140,30 @@ def locate(wanted: Wanted, columns: Sequence[str], partitions: Sequence[str], wh
             raise InputError(f"column {quoted([name])} is not in {where} ({place}). {advice}")
         located[name] = source
     return located
+
+
+def locate_paths(
+    wanted: Wanted, columns: Sequence[str], partitions: Sequence[str], where: str
+) -> tuple[dict[str, int | str], list[Path]]:
+    """As `locate`, for a format that nests. A path is located at its column, and must then be `followed`."""
+    located: dict[str, int | str] = {}
+    paths = []
+    for name, place in wanted.items():
+        source = source_of(name, place, columns, partitions, where)
+        if source is None and (start := first_step(name, columns)):
+            source, steps = start
+            paths.append(Path(name, columns[source], steps, place, where))
+        located |= locate({name: place}, columns, partitions, where) if source is None else {name: source}
+    return located, paths
+
+
+def followed(frame: Frame, paths: Sequence[Path]) -> Frame:
+    """Selected columns, with the value at the end of each path in place of the column that it starts in."""
+    if not paths:
+        return frame
+    schema = frame.collect_schema()
+    ends = {raw(path.name): path.follow(pl.col(raw(path.name)), schema[raw(path.name)]) for path in paths}
+    return frame.with_columns(**ends)
 
 
 def selected(frame: Frame, located: Mapping[str, int | str], partitions: Mapping[str, str | None]) -> Frame:

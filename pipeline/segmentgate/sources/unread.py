@@ -9,12 +9,13 @@ from segmentgate.sources import names
 from segmentgate.sources.files import Entry, folders_above
 
 
-def hidden_tables(hidden: Sequence[Entry], reads_text: bool) -> Iterator[str]:
+def hidden_tables(hidden: Sequence[Entry], reads_text: bool, reads_json: bool) -> Iterator[str]:
     """A hidden CSV beside Parquet is taken for a log or a summary."""
     places: dict[str, None] = {}
     for file in hidden:
         place = str(file.hidden_in)
-        if place not in places and ((reads_text and names.TEXT.search(file.name)) or _is_parquet(file)):
+        alike = (reads_text and names.TEXT.search(file.name)) or (reads_json and names.JSON_PART.search(file.name))
+        if place not in places and (alike or _is_parquet(file)):
             places[place] = None
     if places:
         yield (
@@ -27,7 +28,7 @@ def skipped_tables(skipped: Sequence[Entry]) -> Iterator[str]:
     if places := [file.location for file in skipped if names.LIKELY_ROWS.search(file.name) or _is_parquet(file)]:
         yield (
             f"{_some(places)} may hold rows, and was not read because of its ending. "
-            "If it is data, save it as .parquet or .csv; if not, move it away."
+            "If it is data, save it as .parquet, .csv or .jsonl; if not, move it away."
         )
 
 

@@ -117,6 +117,8 @@ class Side:
 def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
     """The predictions, and then each second table. `columns` lists those of each table, where they matter."""
     has = {table: set(map(loose, names)) for table, names in columns.items()}
+    for names in has.values():  # A table that has a list has the paths into it.
+        names |= {loose(name) for name in spec.wanted if loose(name.partition("[")[0]) in names}
     borrowed = [
         name for name in spec.describing if loose(name) in has.get("labels", ()) and loose(name) not in has[PREDICTIONS]
     ]

@@ -1,0 +1,143 @@
+"""JSON Lines as text: blocks of whole lines within limits, and a slow, strict look at the lines that need one."""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
+from segmentgate.sources.files import Entry, reading
+
+MOST_LEVELS = 64
+MOST_LINE_BYTES = 1 << 24
+_BLOCK_BYTES = 1 << 22
+_NO_BRACKET = r'"(?:[^"\\]|\\.)*"|[^\[\]{}"]+|"'
+_ESCAPED_KEY = r'\\[u/][^"]*"\s*:'
+_LONGEST_INTEGER = 18
+_BEYOND_POLARS = r"NaN|Infinity|[^.\d]\d{19}"
+# Python writes these, though JSON has no such numbers.
+_CONSTANTS = {"NaN": None, "Infinity": "inf", "-Infinity": "-inf"}
+_CONVERT = "Write one object on each line, as `jq -c '.[]'` does for an array and `jq -c .` for objects."
+
+
+@dataclass(frozen=True)
+class Block:
+    """The lines that are not blank, as `text`, each with its `number` in the file."""
+
+    location: str
+    lines: pl.DataFrame
+
+    @property
+    def content(self) -> io.BytesIO:
+        return io.BytesIO(self.lines["text"].str.join("\n").cast(pl.Binary).item())
+
+    def error(self, number: int, problem: str) -> InputError:
+        return InputError(f"{self.location}, line {number}: {problem}")
+
+    def refuse_deep_nesting(self) -> None:
+        """Before a parser sees it, since one that recurses would overflow its stack."""
+        text = pl.col("text")
+        opened = text.str.count_matches("[", literal=True) + text.str.count_matches("{", literal=True)
+        suspects = self.lines.filter(opened > MOST_LEVELS).with_columns(text.str.replace_all(_NO_BRACKET, ""))
+        for number, brackets in suspects.unique("text", keep="first", maintain_order=True).iter_rows():
+            if any(depth > MOST_LEVELS for depth in accumulate(1 if mark in "[{" else -1 for mark in brackets)):
+                raise self.error(number, f"it is nested more than {MOST_LEVELS} levels deep. Write it flatter.")
+
+    def refuse_repeated(self, keys: Collection[str]) -> None:
+        """Parsers disagree on which value of a repeated key counts."""
+        text = pl.col("text")
+        found = text.str.extract_many([json.dumps(key, ensure_ascii=False) for key in keys])
+        suspect = (found.list.n_unique() < found.list.len()) | text.str.contains(_ESCAPED_KEY)
+
+        def checked(pairs: list[tuple[str, Any]]) -> None:
+            if len(dict(pairs)) < len(pairs):
+                for key, times in Counter(key for key, _ in pairs).items():
+                    if times > 1 and key in keys:
+                        raise KeyError(key)
+
+        decoder = json.JSONDecoder(object_pairs_hook=checked, parse_int=str, strict=False)
+        for number, line in self.lines.filter(suspect).iter_rows():
+            try:
+                decoder.raw_decode(line)
+            except KeyError as error:
+                raise self.error(number, f"an object has the key {quoted(error.args)} twice. Keep one.") from None
+            except json.JSONDecodeError:
+                self.parsed(number, line)
+
+    def rewritten(self) -> "Block":
+        """In the JSON that Polars reads: NaN is null, and an infinity or a very long integer is text."""
+        odd = self.lines["text"].str.contains(_BEYOND_POLARS).arg_true()
+        texts = pl.Series([json.dumps(row) for row in Block(self.location, self.lines[odd]).rows()], dtype=pl.String)
+        return Block(self.location, self.lines.with_columns(self.lines["text"].clone().scatter(odd, texts)))
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        return (self.parsed(number, line) for number, line in self.lines.iter_rows())
+
+    def parsed(self, number: int, line: str) -> dict[str, Any]:
+        if line.startswith("[") and number == 1:
+            raise self.error(number, f"this is a JSON array, and not JSON Lines. {_CONVERT}")
+        if line == "{":
+            raise self.error(number, f"this is pretty-printed JSON, and not JSON Lines. {_CONVERT}")
+        try:
+            row = _DECODER.decode(line)
+        except json.JSONDecodeError as error:
+            cause = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
+            advice = "Write each row as one whole object on a line of its own, ended by a line feed."
+            raise self.error(number, f"this is not JSON ({cause}). {advice}") from None
+        if not isinstance(row, dict):
+            raise self.error(number, 'this is no object. Write each row as one, such as {"label": 1, "score": 0.9}.')
+        return row
+
+
+def _integer(text: str) -> int | str:
+    return int(text) if len(text) <= _LONGEST_INTEGER else text
+
+
+_DECODER = json.JSONDecoder(parse_constant=_CONSTANTS.get, parse_int=_integer)
+
+
+def blocks(file: Entry) -> Iterator[Block]:
+    first = 1
+    for content in _whole_lines(file):
+        try:
+            text = content.decode()
+        except UnicodeDecodeError as error:
+            raise _not_text(file, first + content.count(b"\n", 0, error.start)) from None
+        if "\0" in text:
+            raise _not_text(file, first + text.count("\n", 0, text.index("\0")))
+        # A byte-order mark comes again where files were joined end to end.
+        texts = pl.Series("text", text.split("\n")).str.strip_chars(" \t\r\ufeff")
+        lines = pl.DataFrame([pl.int_range(first, first + len(texts), eager=True).alias("number"), texts])
+        block = Block(file.location, lines.filter(pl.col("text") != ""))
+        first += len(texts) - 1
+        if len(content) - content.rfind(b"\n", 0, -1) - 1 > MOST_LINE_BYTES:
+            number, line = block.lines.row(-1) if block.lines.height else (first, "")
+            advice = f"It is a JSON array. {_CONVERT}" if line.startswith("[") else "Leave out its largest fields."
+            raise block.error(number, f"it is longer than {MOST_LINE_BYTES >> 20} MB. {advice}")
+        if block.lines.height:
+            yield block
+
+
+def _whole_lines(file: Entry) -> Iterator[bytes]:
+    """A line that is too long is cut, at the end of a character."""
+    try:
+        with reading(file.location), io.BufferedReader(file.stream(file.compression)) as stream:
+            while content := stream.read(_BLOCK_BYTES):
+                rest = stream.readline(MOST_LINE_BYTES + 4)
+                yield content + (rest.decode(errors="ignore").encode() if len(rest) > MOST_LINE_BYTES else rest)
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
+            raise
+        cause = str(error).partition("\n")[0][:100]
+        raise InputError(f"{file.location} is damaged or cut short ({cause}). Write it again.") from None
+
+
+def _not_text(file: Entry, number: int) -> InputError:
+    return InputError(f"{file.location}, line {number}: this is not text in UTF-8. Save it as JSON Lines in UTF-8.")
