@@ -114,6 +114,7 @@ def shapes(rounds):
 def memory(rounds):
     for title, make, config in (
         ("CSV", tables.text, {}),
+        ("JSON Lines", tables.json_lines, {}),
         ("weighted", tables.weighted, {"columns": {"weight": "weight"}}),
     ):
         small, large = in_turn(*(command(make(rows * MILLION), **config) for rows in (1, 10)), rounds=1)

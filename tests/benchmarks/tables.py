@@ -100,6 +100,11 @@ def text(path, rows):
     pl.scan_parquet(usual(rows)).sink_csv(path)
 
 
+@kept(".jsonl")
+def json_lines(path, rows):
+    pl.scan_parquet(usual(rows)).sink_ndjson(path)
+
+
 @kept("")
 def in_parts(path, rows, parts):
     for number, part in enumerate(pl.read_parquet(usual(rows)).iter_slices(rows // parts)):

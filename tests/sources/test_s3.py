@@ -82,6 +82,11 @@ def test_compressed_text(store):
     assert segments("s3://scores/text/t.csv.gz") == {"NA": 1}
 
 
+def test_json_lines(store):
+    store("json/day=007/part-0.json.gz", gzip.compress(b'{"label": 1, "prediction": 1}'))
+    assert segments("s3://scores/json", "day") == {"007": 1}
+
+
 def test_a_delta_table(project, store):
     options = {"delta_write_options": {"partition_by": ["g"]}, "mode": "overwrite"}
     outcomes(fn=9, g="old").write_delta("d", **options)

@@ -156,9 +156,9 @@ def _survey(version: _Version) -> _Survey:
 
 def _rows(block: Block, row: pl.DataType) -> pl.DataFrame:
     block.refuse_repeated(set(keys_in(row)))
-    for version in (lambda: block, block.rewritten):
+    for version in block.attempts():
         with suppress(*POLARS_ERRORS):
-            frame = _read(version(), row)
+            frame = _read(version, row)
             if not any((leaf.abs() >= EXACT_INTEGERS).any() for _, leaf in _leaves(frame, pl.Float64())):
                 return frame
     # Polars takes `true` beside 2 for a number and then cannot read it, and it rounds a large integer beside 0.5.

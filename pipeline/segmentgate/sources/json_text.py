@@ -77,6 +77,11 @@ class Block:
         texts = pl.Series([json.dumps(row) for row in Block(self.location, self.lines[odd]).rows()], dtype=pl.String)
         return Block(self.location, self.lines.with_columns(self.lines["text"].clone().scatter(odd, texts)))
 
+    def attempts(self) -> Iterator["Block"]:
+        """What to offer Polars, the cheapest first."""
+        yield self
+        yield self.rewritten()
+
     def rows(self) -> Iterator[dict[str, Any]]:
         return (self.parsed(number, line) for number, line in self.lines.iter_rows())
 

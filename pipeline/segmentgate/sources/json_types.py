@@ -20,9 +20,9 @@ _SINGLE_VALUES: dict[type, pl.DataType] = {bool: pl.Boolean(), int: pl.Int64(), 
 def inferred(block: Block) -> pl.DataType:
     """Polars gives up on a broken line without naming it, and on a field that changes its shape, even an unused one."""
     if block.lines["text"].str.starts_with("{").all():
-        for version in (lambda: block, block.rewritten):
+        for version in block.attempts():
             with suppress(*POLARS_ERRORS):
-                return pl.Struct(pl.scan_ndjson(version().content, infer_schema_length=None).collect_schema())
+                return pl.Struct(pl.scan_ndjson(version.content, infer_schema_length=None).collect_schema())
     return type_of(list(block.rows()))
 
 
@@ -39,7 +39,7 @@ def type_of(values: list[Any]) -> pl.DataType:
         for name, inner in (pair for value in values for pair in value.items()):
             columns[name].append(inner)
         return pl.Struct({name: type_of(own) for name, own in columns.items()})
-    return reduce(merged, (_SINGLE_VALUES.get(kind, pl.String()) for kind in kinds), pl.Null())
+    return reduce(merged, [pl.Null(), *(_SINGLE_VALUES.get(kind, pl.String()) for kind in kinds)])
 
 
 def merged(first: pl.DataType, second: pl.DataType) -> pl.DataType:
