@@ -17,7 +17,7 @@ from segmentgate.config.tables import Baseline, Labels
 from segmentgate.counting.counts import MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
 from segmentgate.gate.assessment import MAX_FINDINGS
 from segmentgate.metrics.measurements import MAX_PAIRS
-from segmentgate.metrics.registry import METRICS, Cost, Mean, Share
+from segmentgate.metrics.registry import METRICS, Average, Cost, Mean, Share
 from segmentgate.phrases import number_text
 from tests.support import ROOT
 
@@ -62,6 +62,9 @@ def support(metric):
         return "all rows" if len(cells) == 4 else " + ".join(cells)
     if getattr(metric.binary, "per_positive", False):
         return "tp + fn"
+    if isinstance(metric.multilabel, Average):
+        rows = f"rows with a class in the {' or the '.join(metric.multilabel.rests_on)}"
+        return f"all rows; multilabel: {rows}" if metric.multiclass else rows
     if metric.binary is None or isinstance(metric.binary, Cost | Mean):
         return "all rows"
     return "the rarer label" + ("; multiclass: all rows" if metric.multiclass and not metric.per_class else "")
@@ -74,7 +77,7 @@ def tasks(metric):
         return "binary, with scores"
     if metric.needs_costs:
         return "binary, with `costs`"
-    return "either" if metric.binary else "multiclass"
+    return ", ".join(task for task in ("binary", "multiclass", "multilabel") if metric.method(task))
 
 
 def metric_row(metric):

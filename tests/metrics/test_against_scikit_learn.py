@@ -87,7 +87,8 @@ def hold(found, expected):
 
 
 def test_every_metric_has_an_oracle():
-    assert set(METRICS) == {*PER_CLASS, *WHOLE, *AVERAGED, *SCORED, *PRICED}
+    of_sets = {"micro_precision", "micro_recall", "micro_f1"}  # In test_multilabel.py.
+    assert set(METRICS) == {*PER_CLASS, *WHOLE, *AVERAGED, *SCORED, *PRICED, *of_sets}
 
 
 @given(tables([0, 1]).map(as_chances), st.booleans())

@@ -17,6 +17,7 @@ from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
 from segmentgate.counting.columns import key
 from segmentgate.counting.engines import Progress, count
+from segmentgate.counting.feeds import with_columns_by_class
 from segmentgate.counting.sample import sample
 from segmentgate.counting.spark import connector_inputs
 from segmentgate.counting.spec import CountSpec
@@ -150,10 +151,16 @@ def _columns(
     declared = segmented | set(map(loose, config.filter))
     binned = {loose(item.column) for item in config.derive.values()} - segmented
     taken = binned | set(map(loose, (*parts.values(), *config.derive, *(config.columns.id or ()))))
+    if config.multilabel:
+        sets = with_columns_by_class(CountSpec.of(config, run.as_of, scores=False), None)
+        by_class = [*sets.wanted.keys() - CountSpec.of(config, run.as_of).wanted.keys()]
+        taken |= set(map(loose, [*by_class, *(name for each in sets.lookups for name in each.roles.values())]))
     chosen = [name if name in names else known[loose(name)] for name in named]
     candidates = chosen or [*(name for name in names if loose(name) not in taken), *config.derive]
     label = known.get(loose(config.columns.label), config.columns.label)
-    wanted = dict.fromkeys([label, *(name for name in candidates if name not in config.derive)])
+    wanted = dict.fromkeys(
+        [*([] if config.multilabel else [label]), *(name for name in candidates if name not in config.derive)]
+    )
     columns = sample(
         config.source, [name for name in wanted if name not in lent and (name in names or not config.labels)]
     )

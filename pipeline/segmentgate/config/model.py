@@ -30,6 +30,7 @@ from segmentgate.config.fields import (
     optional,
 )
 from segmentgate.config.outputs import Recode, ScoreMeans, SegmentThresholds, Threshold, Zone
+from segmentgate.config.sets import refuse_misfit_of_sets
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
 from segmentgate.config.tables import Baseline, Labels, Lookup, labels_or_none
 from segmentgate.errors import InputError
@@ -66,14 +67,18 @@ class Config(Section):
     """A folder that keeps every run."""
     engine: Annotated[Literal["polars", "spark"], one_of("polars", "spark")] = "polars"
     """What counts the rows: `polars` or `spark`."""
-    task: Annotated[Literal["binary", "multiclass"], one_of("binary", "multiclass")] = "binary"
-    """`binary` or `multiclass`."""
+    task: Annotated[Literal["binary", "multiclass", "multilabel"], one_of("binary", "multiclass", "multilabel")] = (
+        "binary"
+    )
+    """`binary`, `multiclass`, or `multilabel` for a set of classes in each row."""
     positive: Text = "1"
     """The class to find; binary only."""
     columns: ColumnNames = Field(default_factory=ColumnNames)
     """Which column plays which part."""
     class_order: Some[ClassName] | None = None
     """The classes of `columns.scores`, in order. For lists, by default 0, 1, 2 and so on."""
+    label_separator: Text | None = None
+    """What stands between a row's classes, where a multilabel task has them as text."""
     repeats: Annotated[Literal["error", "drop"], one_of("error", "drop")] = optional("error")
     """What a repeated id is: an `error`, or with `drop` a copy to leave out if it agrees in every column used."""
     labels: Annotated[Labels | Literal["none"] | None, BeforeValidator(labels_or_none)] = None
@@ -136,6 +141,10 @@ class Config(Section):
         return self.task == "binary"
 
     @property
+    def multilabel(self) -> bool:
+        return self.task == "multilabel"
+
+    @property
     def labelled(self) -> bool:
         return self.labels != "none"
 
@@ -190,7 +199,8 @@ class Config(Section):
     @property
     def source(self) -> Source:
         own_folders = tuple(filter(None, (self.output, self.history, self.baseline_run)))
-        return Source(self.input, self.csv, self.verify_checksums, own_folders)
+        blank_columns = tuple(self.class_columns.values()) if self.label_separator else ()
+        return Source(self.input, self.csv, self.verify_checksums, own_folders, blank_columns)
 
     @property
     def labels_table(self) -> Labels | None:
@@ -340,7 +350,7 @@ class Config(Section):
     def _check_task(self) -> Self:
         binary_only: dict[Keys, object] = {
             ("positive",): "positive" in self.model_fields_set,
-            ("score_threshold",): self.score_threshold is not None,
+            ("score_threshold",): self.score_threshold is not None and not self.multilabel,
             ("columns", "score"): self.columns.score,
             ("costs",): self.costs,
             ("baseline", "score"): self.baseline and self.baseline.score,
@@ -348,6 +358,7 @@ class Config(Section):
         for keys, given in binary_only.items():
             if given and not self.binary:
                 raise KeyMistakeError("this is for a binary task only. Remove it, or set `task: binary`.", *keys)
+        refuse_misfit_of_sets(self)
         if not self.positive.strip():
             raise KeyMistakeError("a blank is no class. Name the class to find.", "positive")
         return self
@@ -357,7 +368,7 @@ class Config(Section):
         if self.score_threshold is not None and self.columns.prediction:
             message = "this and `columns.prediction` both say what the model predicted. Keep one."
             raise KeyMistakeError(message, "score_threshold")
-        if self.score_threshold is not None and not self.columns.score:
+        if self.score_threshold is not None and not (self.columns.score or self.multilabel):
             raise KeyMistakeError("a threshold needs a score. Name its column in `columns.score`.", "score_threshold")
         # Labels compared with themselves are always right, and labels as weights hide every negative.
         others = {"prediction": self.prediction_column, "score": self.columns.score, "weight": self.columns.weight}
@@ -438,7 +449,7 @@ class Config(Section):
         if not self.labelled and check.at and (condition := check.at.condition[0]) in METRICS:
             return "at", f"{condition} needs labels. With `labels: none`, choose the threshold by `top` or `threshold`."
         if metric.method(self.task) is None:
-            other = "multiclass" if self.binary else "binary"
+            other = next(task for task in ("binary", "multiclass", "multilabel") if metric.method(task))
             return "metric", f"{metric.name} is for a {other} task. Choose another metric, or set `task: {other}`."
         if metric.needs_scores and not self.columns.score:
             return "metric", f"{metric.name} needs scores. Name their column in `columns.score`."

@@ -166,3 +166,5 @@ class Source:
     verify_checksums: bool = False
     # The run's own results, which are never part of its input.
     own_folders: tuple[str, ...] = ()
+    # The columns in which a blank is a value: the empty set.
+    blank_columns: tuple[str, ...] = ()

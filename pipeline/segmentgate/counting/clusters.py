@@ -113,7 +113,11 @@ def by_bucket(statistic: Statistic) -> Statistic:
         name=BY_BUCKET[statistic.name],
         keys={**statistic.keys, "bucket": pl.col("bucket")},
         sizes={**statistic.sizes, "bucket": BUCKETS},
-        sums={name: value for name, value in statistic.sums.items() if not name.endswith(_UNUSED_SUMS)},
+        sums={
+            name: value
+            for name, value in statistic.sums.items()
+            if not (name.endswith(_UNUSED_SUMS) or statistic.exploded)
+        },
         finish=partial(_without_unused, statistic.finish),
     )
 

@@ -43,6 +43,15 @@ BY_BUCKET = {CONFUSION: "clusters", SCORES: "cluster_scores", LOSSES: "cluster_l
 CLUSTERS = BY_BUCKET[CONFUSION]
 BUCKETS = 256
 
+# In a multilabel task the confusion's cells hold these marks in place of sets, and tell which rows match exactly.
+SET_MARKS = EMPTY_SET, LABELLED_SET, OTHER_SET = ("no class", "the labels", "other classes")
+# A row for each class that a row's label, prediction or baseline holds: those that do name it, and the others are null.
+# A class's kind is the sum of their `ROLE_BITS`. `sum_beside_k` adds up w² times the row's number of classes of kind k.
+# Where rows have weights, each comes once more, not `weighted`. The table by bucket has no such sums.
+MEMBERS, CLUSTER_MEMBERS = "members", "cluster_members"
+ROLE_BITS = {"label": 4, "prediction": 2, "baseline": 1}
+BY_BUCKET[MEMBERS] = CLUSTER_MEMBERS
+
 
 class Stored(NamedTuple):
     """A statistic's file, and the key under which the metadata of counts.parquet lists its segmentations."""
@@ -55,6 +64,7 @@ STORED = {
     CONFUSION: Stored("counts.parquet", "segmentations"),
     SCORES: Stored("scores.parquet", "scored"),
     LOSSES: Stored("losses.parquet", "with_losses"),
+    MEMBERS: Stored("members.parquet", "with_members"),
     **{name: Stored(f"{name}.parquet", f"with_{name}") for name in BY_BUCKET.values()},
 }
 

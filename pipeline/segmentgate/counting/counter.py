@@ -29,6 +29,7 @@ from segmentgate.sources.table import POLARS_ERRORS, Chunk
 MAX_UNASKED_SEGMENTS = 1_000
 _PROBE_ROWS = (100_000, 1_000_000)
 _WAITING_CELLS = 100_000
+_OTHER_KEYS = {"bucket": pl.UInt8(), "class": pl.String(), "kind": pl.UInt8()}
 
 
 class ChunkCounter(Protocol):
@@ -62,7 +63,7 @@ def refuse_other_rows(chunk: Chunk, found: int) -> None:
 
 
 def empty_table(statistic: Statistic, columns: Segmentation) -> pl.DataFrame:
-    numbers = pl.LazyFrame(schema=dict.fromkeys(("score", "baseline_score"), pl.Float64()) | {"bucket": pl.UInt8()})
+    numbers = pl.LazyFrame(schema=dict.fromkeys(("score", "baseline_score"), pl.Float64()) | _OTHER_KEYS)
     own_keys = numbers.select(**statistic.keys).collect_schema()
     own_sums = dict.fromkeys(statistic.sums, pl.Float64())
     schema = dict.fromkeys(keys(columns), pl.String()) | CONFUSION_KEYS | SUM_TYPES | dict(own_keys) | own_sums
@@ -165,11 +166,13 @@ class RowCounter:
         outcome = [name for name in OUTCOME if name in columns]
 
         def in_roles(frame: pl.LazyFrame) -> pl.LazyFrame:
-            return (frame.filter(kept) if values or "count" in columns else frame).select(**columns)
+            rows = (frame.filter(kept) if values or "count" in columns else frame).select(**columns)
+            return expressions.sets.read(rows.collect()).lazy() if expressions.sets else rows
 
         if not self.distinct:
             self._probe(chunk, in_roles)
         slices = [plan.slice_rows for plan in self._plans(outcome).values() if plan.slice_rows]
+        slices += [expressions.sets.slice_rows] if expressions.sets else []
         step = min(slices, default=chunk.rows)
         for offset in range(0, chunk.rows, step):
             # The last slice is open-ended, so that rows beyond those promised are seen.
@@ -209,8 +212,20 @@ class RowCounter:
         return plans
 
     def _count(self, rows: pl.LazyFrame, outcome: list[str], expressions: RowExpressions) -> int:
-        """One scan serves every statistic. Those that have the same keys share a group-by."""
-        plans = self._plans(outcome)
+        """Returns how many rows there are."""
+        plans, found = self._plans(outcome), []
+        for lists in dict.fromkeys(totals.statistic.exploded for totals in plans):
+            own = {totals: plan for totals, plan in plans.items() if totals.statistic.exploded == lists}
+            found.append(self._scan(rows.explode(lists) if lists else rows, own, outcome, expressions))
+        self.kept_values |= expressions.used
+        if any(totals.crowded for totals in self.totals):
+            self._roll_up()
+        return found[0]
+
+    def _scan(
+        self, rows: pl.LazyFrame, plans: dict[Totals, Plan], outcome: list[str], expressions: RowExpressions
+    ) -> int:
+        """One scan serves all these statistics. Those that have the same keys share a group-by."""
         users: defaultdict[tuple[str, ...], list[tuple[Totals, Grouping]]] = defaultdict(list)
         own: dict[str, pl.Expr] = {}
         for totals, plan in plans.items():
@@ -223,12 +238,9 @@ class RowCounter:
             GroupBy(names, tuple(totals.aliases[name] for totals, _ in sharing for name in totals.statistic.sums))
             for names, sharing in users.items()
         ]
-        frames = grouped(rows.with_columns(**own), groups, plans[self.totals[0]].codes)
+        frames = grouped(rows.with_columns(**own), groups, next(iter(plans.values())).codes)
         for frame, sharing in zip(frames, users.values(), strict=True):
             self._keep(frame, sharing, expressions)
-        self.kept_values |= expressions.used
-        if any(totals.crowded for totals in self.totals):
-            self._roll_up()
         return int(frames[0]["rows"].sum())
 
     def _keep(self, frame: pl.DataFrame, sharing: list[tuple[Totals, Grouping]], expressions: RowExpressions) -> None:

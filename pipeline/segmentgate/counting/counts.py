@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import BY_BUCKET, CONFUSION, SCORES, is_sum, key, keys
+from segmentgate.counting.columns import BY_BUCKET, CONFUSION, MEMBERS, SCORES, is_sum, key, keys
 from segmentgate.counting.scores import pooled
 from segmentgate.counting.values import class_key
 from segmentgate.errors import InputError
@@ -45,6 +45,11 @@ class Counts:
     @property
     def cells(self) -> Tables:
         return self.tables[CONFUSION]
+
+    @property
+    def class_cells(self) -> pl.DataFrame:
+        """The whole table's cells that name classes, which in a multilabel task the confusion's do not."""
+        return self.tables[MEMBERS][()].filter("weighted") if MEMBERS in self.tables else self.cells[()]
 
     @property
     def scores(self) -> Tables:

@@ -9,7 +9,7 @@ from segmentgate.counting.closer import count_with_scores
 from segmentgate.counting.conventions import settled
 from segmentgate.counting.counter import ChunkCounter, RowCounter
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.feeds import Feed
+from segmentgate.counting.feeds import Feed, with_columns_by_class
 from segmentgate.counting.joins.joined import joined
 from segmentgate.counting.joins.sides import PREDICTIONS
 from segmentgate.counting.spec import CountSpec
@@ -33,6 +33,7 @@ class Counted:
 def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -> Counted:
     """Count `data`, a table in memory or in Spark, or else the spec's source."""
     spec, progress = replace(spec, ruled_out={}), progress or (lambda done, total: None)
+    spec = with_columns_by_class(spec, data)
     if spec.id:
         return _count_joined(spec, data, progress)
     feed = Feed.open(spec, data)

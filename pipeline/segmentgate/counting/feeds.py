@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from segmentgate.config.tables import Lookup
 from segmentgate.counting.rows import prune
+from segmentgate.counting.set_columns import with_set_columns
 from segmentgate.counting.spark import (
     OnSpark,
     is_spark_frame,
@@ -68,3 +70,14 @@ def columns_of(spec: CountSpec, data: Any, expected: Collection[str]) -> list[st
 def _with_connectors(spec: CountSpec, data: Any) -> tuple[Any, list[InputFile]]:
     found = read_with_spark(spec.source) if data is None and spec.on_spark else None
     return found or (data, [InputFile(None)])
+
+
+def with_columns_by_class(spec: CountSpec, data: Any) -> CountSpec:
+    """In a multilabel task, the spec with its patterns replaced by the tables' columns."""
+
+    def names(lookup: Lookup | None) -> list[str]:
+        if lookup:
+            return columns_of(replace(spec, source=lookup.source), spec.frames.get(lookup.name), lookup.id)
+        return columns_of(spec, data, spec.wanted)
+
+    return with_set_columns(spec, names) if spec.sets else spec

@@ -29,16 +29,20 @@ class ChunkReader:
     def __post_init__(self) -> None:
         self.schema = self.chunk.frame.collect_schema()
 
-    def column(self, name: str) -> tuple[pl.Expr, pl.DataType]:
+    def column(self, name: str, *, lists: bool = False) -> tuple[pl.Expr, pl.DataType]:
+        """With `lists`, it may hold lists of single values."""
         column, dtype = pl.col(raw(name)), self.schema[raw(name)]
         if isinstance(dtype, pl.BaseExtension):
             if dtype.ext_name() == "pandas.period":
-                raise InputError(f"{self._where(name)} holds pandas periods. Write them as text, or as dates.")
+                raise InputError(f"{self.where(name)} holds pandas periods. Write them as text, or as dates.")
             column = column.ext.storage()
             dtype = self.chunk.frame.select(column).collect_schema().dtypes()[0]
+        if lists and isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested():
+            dtype = pl.List(pl.String if dtype.inner == pl.Null else dtype.inner)
+            return column.cast(dtype), dtype
         if dtype.is_nested() or dtype.is_object():
             raise InputError(
-                f"{self._where(name)} is nested ({dtype.base_type()}), and a single value is needed "
+                f"{self.where(name)} is nested ({dtype.base_type()}), and a single value is needed "
                 f"({self.spec.wanted.get(name, 'for the gate')}). "
                 + (offer(name, dtype) or "Write the value that you mean as a column of its own.")
             )
@@ -49,10 +53,10 @@ class ChunkReader:
         column, dtype = self.column(name)
         if is_text(dtype):
             separator = self.chunk.provenance(name).separator
-            context = self.spec.source.csv, separator, self._where(name), self._ruled_out(name)
+            context = self.spec.source.csv, separator, self.where(name), self._ruled_out(name)
             column = self._parsed(column, lambda texts: parse(texts, *context))
         elif not (dtype.is_numeric() or dtype == pl.Boolean):
-            raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of numbers.")
+            raise InputError(f"{self.where(name)} holds {dtype.base_type()} values. Name a column of numbers.")
         precision = dtype if dtype.is_float() else pl.Float64()
         return column.cast(precision).fill_nan(None), precision
 
@@ -63,7 +67,7 @@ class ChunkReader:
         if dtype == pl.Date:
             return column
         self._refuse_unless_written(name, dtype)
-        context = self.spec.source.csv, self._where(name), self._ruled_out(name)
+        context = self.spec.source.csv, self.where(name), self._ruled_out(name)
         return self._parsed(column, lambda texts: parse_days(texts, *context, self.spec.timezone))
 
     def moments(self, name: str) -> pl.Expr:
@@ -74,16 +78,16 @@ class ChunkReader:
         if isinstance(dtype, pl.Datetime):
             return column.dt.epoch("us")
         self._refuse_unless_written(name, dtype)
-        context = self.spec.source.csv, self._where(name), self._ruled_out(name)
+        context = self.spec.source.csv, self.where(name), self._ruled_out(name)
         return self._parsed(column, lambda texts: parse_moments(texts, *context)).dt.epoch("us")
 
-    def _where(self, name: str) -> str:
+    def where(self, name: str) -> str:
         column, place, _ = self.chunk.provenance(name)
         return f"column {quoted([column])} of {place}"
 
     def _refuse_unless_written(self, name: str, dtype: pl.DataType) -> None:
         if not (is_text(dtype) or dtype.is_integer()):
-            raise InputError(f"{self._where(name)} holds {dtype.base_type()} values. Name a column of dates or times.")
+            raise InputError(f"{self.where(name)} holds {dtype.base_type()} values. Name a column of dates or times.")
 
     def _ruled_out(self, name: str) -> set[str]:
         """Files with another separator come from another writer, which may have other conventions."""

@@ -14,6 +14,7 @@ from segmentgate.counting.groups import group_of, members_among
 from segmentgate.counting.parsing import parse_counts
 from segmentgate.counting.ranks import rank
 from segmentgate.counting.reader import ChunkReader
+from segmentgate.counting.sets import SetReader
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.values import (
     as_stored,
@@ -49,6 +50,10 @@ class RowExpressions(ChunkReader):
     typed_columns: set[str] = field(default_factory=set)
     # The entries of `recode`, and the values with a threshold of their own, that the rows so far have used.
     used: set[tuple[str | None, str | None]] = field(default_factory=set)
+
+    @cached_property
+    def sets(self) -> SetReader | None:
+        return SetReader(self, self.spec.sets, self.used) if self.spec.sets else None
 
     def selection(self, partial: bool = False) -> tuple[pl.Expr, dict[str | None, pl.Expr]]:
         """Whether a row is kept, and its value in each filter column and, under None, its day.
@@ -124,7 +129,7 @@ class RowExpressions(ChunkReader):
         undated = column.is_null() if dtype.is_temporal() else day.is_null()
         if rows := self.chunk.frame.filter(undated, self.kept).select(pl.len()).collect().item():
             raise InputError(
-                f"{self._where(name)} has no date in at least {plural(rows, 'row')}, so `window` cannot place them. "
+                f"{self.where(name)} has no date in at least {plural(rows, 'row')}, so `window` cannot place them. "
                 "Give them dates, or set `window.skip_undated: true` to count them as filtered."
             )
 
@@ -132,7 +137,11 @@ class RowExpressions(ChunkReader):
         """The segment columns, the outcome, and the numbers that statistics read."""
         roles = self.spec.roles
         columns = {key(column): self._segment(column) for column in self.spec.segment_columns}
-        columns |= {role: self._classes(role) for role in CLASS_COLUMNS if role in roles}
+        if self.sets:
+            columns |= self.sets.columns(self._threshold("score") if "score" in self.spec.thresholds else None)
+            self.formatters |= dict.fromkeys(self.sets.roles, lambda mark: mark.cast(pl.String))
+        else:
+            columns |= {role: self._classes(role) for role in CLASS_COLUMNS if role in roles}
         for answer, role in SCORE_OF.items():
             columns |= self._scores(role, answer, columns.get(answer)) if role in roles else {}
         if any(statistic.name == LOSSES for statistic in self.spec.statistics):

@@ -14,6 +14,7 @@ from segmentgate.counting import statistics
 from segmentgate.counting.clusters import by_bucket
 from segmentgate.counting.columns import ABSENT, BY_BUCKET, LOSSES, PRESENT, SCORE_OF, SCORES
 from segmentgate.counting.recoding import Recoding
+from segmentgate.counting.set_columns import Sets
 from segmentgate.counting.statistics import Statistic
 from segmentgate.counting.values import Positive
 from segmentgate.metrics.registry import METRICS
@@ -43,6 +44,8 @@ class CountSpec:
     areas_by_rows: bool
     id: tuple[str, ...] = ()
     drops_copies: bool = False
+    # In a multilabel task.
+    sets: Sets | None = None
     lookups: tuple[Lookup, ...] = ()
     # The second tables that a caller handed over, by name.
     frames: Mapping[str, Any] = field(default_factory=dict, compare=False)
@@ -53,6 +56,8 @@ class CountSpec:
     def of(cls, config: Config, as_of: date, *, scores: bool = True) -> "CountSpec":
         """Without `scores`, only the confusion cells are counted."""
         counted = [statistics.confusion(tuple(config.segmentations)), *(_of_scores(config) if scores else ())]
+        if config.multilabel:
+            counted.append(statistics.members(config.roles, tuple(config.segmentations)))
         if "cluster" in config.roles:
             counted += [by_bucket(statistic) for statistic in counted if statistic.name in BY_BUCKET]
         return cls(
@@ -63,7 +68,8 @@ class CountSpec:
             thresholds=config.thresholds,
             score_meanings=config.score_meanings,
             positive=Positive(config.positive, config.case_sensitive),
-            recodings=_recodings(config),
+            recodings={} if config.multilabel else _recodings(config),
+            sets=Sets.of(config, _recodings(config)) if config.multilabel else None,
             timezone=config.timezone,
             wanted=_wanted(config),
             derive=config.derive,

@@ -7,7 +7,17 @@ from functools import partial
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, LOSSES, ORDERING, QUANTITIES, SCORES, chance
+from segmentgate.counting.columns import (
+    CLASS_COLUMNS,
+    CONFUSION,
+    LOSSES,
+    MEMBERS,
+    ORDERING,
+    QUANTITIES,
+    ROLE_BITS,
+    SCORES,
+    chance,
+)
 from segmentgate.counting.ranks import rank
 from segmentgate.counting.scores import EXACT_ROWS
 from segmentgate.counting.values import Positive, each_distinct
@@ -34,6 +44,8 @@ class Statistic:
     sizes: Mapping[str, int] = field(default_factory=dict)
     # The segmentations to give up if they turn out to have very many segments.
     optional: frozenset[Segmentation] = frozenset()
+    # Lists that the rows hold. With these, a row is counted once for each of their items.
+    exploded: tuple[str, ...] = ()
 
 
 def confusion(segmentations: tuple[Segmentation, ...]) -> Statistic:
@@ -122,3 +134,37 @@ def _with_losses(cells: pl.DataFrame, positive: Positive, weighted: bool, by_row
         )
     sums = sorted(name for name in labelled.columns if name.startswith("sum_"))
     return labelled.select(pl.selectors.all() - pl.selectors.by_name(sums), pl.col(sums).cast(pl.Float64))
+
+
+def kinds_of(paired: bool) -> range:
+    """The ways in which a class can be among a row's label, its prediction and any baseline."""
+    return range(1, 8) if paired else range(2, 8, 2)
+
+
+def beside(kind: int) -> str:
+    return f"sum_beside_{kind}"
+
+
+def members(roles: Collection[str], segmentations: tuple[Segmentation, ...]) -> Statistic:
+    """The confusion of a multilabel task, with the class as a key."""
+    sums = {name: pl.col(name).cast(pl.Float64) for name in map(beside, kinds_of("baseline" in roles))}
+    if "weight" in roles:
+        sums |= {f"{name}_by_squared": count * pl.col("weight") ** 2 for name, count in sums.items()}
+    own_keys = {name: pl.col(name) for name in ("class", "kind")}
+    sizes = {"class": 20, "kind": 3}
+    return Statistic(MEMBERS, segmentations, own_keys, sums, _by_member, sizes, exploded=tuple(own_keys))
+
+
+def _by_member(cells: pl.DataFrame) -> pl.DataFrame:
+    holders = {
+        role: pl.when(pl.col("kind") & bit > 0).then(pl.col("class").cast(pl.String)) for role, bit in ROLE_BITS.items()
+    }
+    valid = cells.filter(pl.col("fault").is_null(), pl.col("kind").is_not_null())
+    named = valid.with_columns(**holders, labelled=pl.col("label").is_not_null()).drop("class", "kind")
+    if "bucket" in named:
+        return named
+    weighed = [name for name in named.columns if name.endswith("_by_squared")]
+    by_weight = named.with_columns(pl.col(name).alias(name.removesuffix("_by_squared")) for name in weighed)
+    rows = pl.col("rows").cast(pl.Float64)
+    by_rows = [named.with_columns(support="rows", weight=rows, squared=rows, weighted=False)] if weighed else []
+    return pl.concat([by_weight.with_columns(weighted=True), *by_rows]).drop(weighed)

@@ -65,6 +65,8 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
 def _cause(role: str, config: Config) -> str:
     """What is wrong with a row that has no usable value in this role."""
     column = ({"baseline": config.roles.get("baseline_score")} | config.roles).get(role, role)
+    if config.columns.scores and config.multilabel and role == "score":
+        return "a score is null or NaN, or their list has another length,"
     if any(role in (lookup.name, *lookup.roles) for lookup in config.lookups):
         return f"the {role} is blank, or its table does not list the id,"
     return f"column {quoted([column])} is {_UNUSABLE.get(role, 'null, NaN or blank')}"

@@ -113,6 +113,7 @@ def headline_metrics(config: Config) -> list[str]:
     if not config.labelled:
         return ["selection_rate"]
     usual = ["recall", "precision", "f1"] if config.binary else ["accuracy", "macro_f1", "balanced_accuracy"]
+    usual = ["micro_f1", "macro_f1", "accuracy"] if config.multilabel else usual
     checked = [check.metric for check in config.checks if config.binary or not METRICS[check.metric].per_class]
     return list(dict.fromkeys([*checked, *usual]))
 

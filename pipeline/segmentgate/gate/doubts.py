@@ -19,6 +19,7 @@ from segmentgate.metrics.influence import of_unlabeled
 from segmentgate.metrics.intervals import EVERY, Level, binomial
 from segmentgate.metrics.measurements import Measurements, subjects_of
 from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.sets import SetEstimator
 from segmentgate.phrases import as_yaml, decimal, plural, printable, quoted
 
 _NAMED = 3
@@ -107,6 +108,8 @@ def _in_segments(
 
 
 def _labelled_cells(model: Estimator) -> pl.DataFrame:
+    if isinstance(model, SetEstimator):
+        return model.members.filter("labelled", id=0)
     return model.cells.filter(pl.col("id") == 0, pl.col("label") != NO_CLASS)
 
 
@@ -119,8 +122,8 @@ def _absent_positive(measured: Measurements) -> Iterator[Notice]:
 
 def _no_shared_class(measured: Measurements) -> Iterator[Notice]:
     cells, names = _labelled_cells(measured.model), measured.classes.names
-    labels, predictions = set(cells["label"].unique()), set(cells["prediction"].unique())
-    if not measured.config.binary and labels and not labels & predictions:
+    labels, predictions = (set(cells[side].unique()) - {NO_CLASS} for side in ("label", "prediction"))
+    if not measured.config.binary and labels and predictions and not labels & predictions:
         labelled, predicted = (quoted((names[n] for n in sorted(side)), most=3) for side in (labels, predictions))
         yield Notice(
             "no_shared_class",
@@ -144,16 +147,23 @@ def _suspect_classes(measured: Measurements) -> Iterator[Notice]:
             f"{quoted(missing, most=_NAMED)} counted as a class, and may be a missing value. "
             "Leave such values blank, or `recode` them to null.",
         )
+    if measured.config.multilabel and names.keys() == {"0", "1"}:
+        yield Notice(
+            "suspect_classes",
+            "The only classes are 0 and 1. If each list says for every class whether the row has it, list the classes "
+            "that it has in its place.",
+        )
     if lists := [name for key, name in names.items() if is_list(key)]:
         yield Notice(
             "suspect_classes",
-            f"{quoted(lists, most=_NAMED)} counted as one class, and may be a list of them. Give each row one class.",
+            f"{quoted(lists, most=_NAMED)} counted as one class, and may be a list of them. "
+            + ("Check `label_separator`." if measured.config.multilabel else "Give each row one class."),
         )
 
 
 def _merged_classes(measured: Measurements) -> Iterator[Notice]:
     label = pl.col("label")
-    spellings = measured.counts.cells[()].select(label.drop_nulls().unique().sort())
+    spellings = measured.counts.class_cells.select(label.drop_nulls().unique().sort())
     # Nobody tells two classes apart by `true` and `TRUE`.
     merged = spellings.filter(label.str.to_lowercase().is_duplicated(), ~class_key(label).is_in(["0", "1"]))
     if merged.height and not measured.config.case_sensitive:
@@ -168,7 +178,7 @@ def _one_true_class(measured: Measurements) -> Iterator[Notice]:
     blocking = [check.metric for check in measured.config.checks if check.severity == "error"]
     flattered = [name for name in dict.fromkeys(blocking) if METRICS[name].flattered_by_one_class]
     labels = _labelled_cells(measured.model)["label"].unique()
-    if flattered and len(labels) == 1:
+    if flattered and len(labels) == 1 and not measured.config.multilabel:
         yield Notice(
             "one_true_class",
             f"Every labelled row is {quoted([measured.classes.names[labels[0]]])}, which flatters "
@@ -233,14 +243,20 @@ def _unlabeled_segments(measured: Measurements) -> Iterator[Notice]:
     )
 
 
+def _rows_by_label(model: Estimator) -> pl.DataFrame:
+    """In a multilabel task a row counts for each of its classes, and once more under a number that no class has."""
+    cells = model.cells.select("id", "label", "rows")
+    if isinstance(model, SetEstimator):
+        once = cells.with_columns(label=NO_CLASS - (pl.col("label") != NO_CLASS).cast(pl.Int32))
+        cells = pl.concat([once, model.members.select(cells.columns).filter(pl.col("label") != NO_CLASS)])
+    return cells.group_by("id", "label").agg(pl.col("rows").sum()).sort("id", "label")
+
+
 def _baseline_rows(measured: Measurements) -> Iterator[Notice]:
     config, baseline = measured.config, measured.baseline
     if not (baseline and config.baseline_run and any(check.against == "baseline" for check in config.checks)):
         return
-    now, then = (
-        model.cells.group_by("id", "label").agg(pl.col("rows").sum()).sort("id", "label")
-        for model in (measured.model, baseline)
-    )
+    now, then = map(_rows_by_label, (measured.model, baseline))
     # A segment that only one run has is `missing`, or is no business of the checks.
     shared = now.join(then, "id", "semi")["id"].implode()
     differing = pl.concat([now, then]).filter(pl.col("id").is_in(shared), pl.struct(pl.all()).is_unique())
@@ -250,13 +266,15 @@ def _baseline_rows(measured: Measurements) -> Iterator[Notice]:
 
     def counted(rows: pl.DataFrame) -> str:
         own, names = rows.filter(id=segment), measured.classes.names
+        total = int(own.filter(pl.col("label") <= NO_CLASS if config.multilabel else True)["rows"].sum())
+        own = own.filter(pl.col("label") >= NO_CLASS)
         if not config.labelled:
-            return plural(int(own["rows"].sum()), "row")
+            return plural(total, "row")
         labels = [
             f"{count:,} {'unlabeled' if label == NO_CLASS else quoted([names[label]])}"
             for _, label, count in own.sort("label", descending=measured.classes.binary).head(4).rows()
         ]
-        return f"{plural(int(own['rows'].sum()), 'row')} ({', '.join(labels)}{', ...' if own.height > 4 else ''})"
+        return f"{plural(total, 'row')} ({', '.join(labels)}{', ...' if own.height > 4 else ''})"
 
     where = f" in {printable(measured.segments['name'][segment], 80)}" if segment else ""
     yield Notice(

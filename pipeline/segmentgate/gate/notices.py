@@ -17,6 +17,7 @@ from segmentgate.gate.drafts import Draft, expired
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.segments import stored
+from segmentgate.metrics.sets import EMPTY
 from segmentgate.phrases import decimal, plural, quoted, quoted_values, segment_name, segmentation_name
 
 _RERUN = "Check that their predictions were written."
@@ -72,13 +73,18 @@ def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
         return
     total = float(cells["weight"].sum())
     label, weight = cells.group_by("label").agg(pl.col("weight").sum()).sort("weight", "label").row(-1)
+    answer = "with no class"
+    if measured.config.multilabel:  # Only of the empty set is it known how many rows have it.
+        weight = float(cells.filter(label=EMPTY)["weight"].sum())
+    else:
+        answer = quoted([measured.classes.names[label]])
     accuracy = float(cells.filter(pl.col("label") == pl.col("prediction"))["weight"].sum()) / total
     constant = weight / total
-    if round(constant, 12) >= round(accuracy, 12):
+    if constant and round(constant, 12) >= round(accuracy, 12):
         places = next((n for n in (3, 4, 5, 6) if round(constant, n) > round(accuracy, n)), 3)
         yield Notice(
             "accuracy_paradox",
-            f"Accuracy is {decimal(accuracy, places)}, but always answering {quoted([measured.classes.names[label]])} "
+            f"Accuracy is {decimal(accuracy, places)}, but always answering {answer} "
             f"would score {decimal(constant, places)}. Accuracy says little here: look at recall and precision.",
         )
 

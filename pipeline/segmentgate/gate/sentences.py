@@ -68,7 +68,7 @@ def _at(check: Check, thresholds: Thresholds) -> str:
 
 def _statement(check: Check, config: Config) -> pl.Expr:
     metric = METRICS[check.metric]
-    phrase = metric.counts_phrase + (", before weighting" if config.columns.weight and check.weighted else "")
+    phrase = metric.phrase(config.task) + (", before weighting" if config.columns.weight and check.weighted else "")
     pieces = []
     for text, name, _, _ in Formatter().parse(phrase):
         singular = re.sub(r"\b(row|positive|negative)s\b", r"\1", text)

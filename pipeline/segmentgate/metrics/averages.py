@@ -23,6 +23,8 @@ class Averaged:
     # By pair: the slopes of a hit, a false alarm and a miss, and how far a unit of weight that turns wrong moves it.
     by_pair: tuple[Floats, Floats, Floats]
     stakes: Floats
+    # By segment: the part of the spread's squared step that allows for classes of a few rows.
+    of_small_classes: Floats
 
 
 def averaged(average: Average, confusion: Confusion) -> Averaged:
@@ -63,4 +65,5 @@ def averaged(average: Average, confusion: Confusion) -> Averaged:
         np.zeros(len(value)),
     )
     largest_step = confusion.largest(gain + miss) + confusion.largest(alarm)
-    return Averaged(value, spread, slopes, largest_step, (found, flagged, missed), np.nan_to_num(step / row))
+    by_pair, stakes = (found, flagged, missed), np.nan_to_num(step / row)
+    return Averaged(value, spread, slopes, largest_step, by_pair, stakes, squared_steps / 2)

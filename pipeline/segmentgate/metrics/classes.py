@@ -49,7 +49,7 @@ class Classes:
 def find_classes(counts: Counts, config: Config, baseline: Counts | None = None) -> Classes:
     columns = _columns(config)
     # What a threshold predicts is spelled by the config, so it says nothing of the data's classes.
-    spellings = _spellings(counts, config).filter(pl.col("part").is_in(list(columns)))
+    spellings = _spellings(counts, config).filter(pl.col("part").is_in(list(columns)) | config.multilabel)
     _refuse_scores(spellings, config)
     spelled = dict(spellings.unique("key", keep="first", maintain_order=True).select("key", "text").iter_rows())
     found = frozenset(spellings.filter(pl.col("part") != "baseline")["key"])
@@ -66,7 +66,7 @@ def find_classes(counts: Counts, config: Config, baseline: Counts | None = None)
 
 def _spellings(counts: Counts, config: Config) -> pl.DataFrame:
     """Each spelling of each class, the labels' commonest first."""
-    cells = counts.cells[()]
+    cells = counts.class_cells
     return pl.concat(
         cells.filter(pl.col(part) != NOT_POSITIVE)
         .group_by(text=part)

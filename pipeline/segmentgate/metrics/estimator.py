@@ -141,6 +141,18 @@ class Estimator:
             self._averages[metric.name] = averaged(method, self.labelled)
         return self._averages[metric.name]
 
+    def support_of(self, average: Average, ids: Integers, tally: Tally) -> Floats:
+        return np.asarray(tally.support.tp + tally.support.fn)
+
+    def design_effect(self, slopes: Floats) -> Floats:
+        """By segment: the variance of a sum of the labelled cells at these slopes, over that of independent cells."""
+        return np.ones(self.segments)
+
+    def agreeing_with(self, other: "Estimator") -> "Estimator":
+        """The model that answers only where this one and another on the same rows agree."""
+        agreed = pl.when(pl.col(self.answer) == pl.col(other.answer)).then(self.answer).otherwise(NO_CLASS)
+        return Estimator(self.cells.with_columns(agreed=agreed), "agreed", self.classes, self.wholes)
+
     def estimate(self, metric: Metric, subjects: Subjects) -> Estimate:
         found = self._of_independent_rows(metric, subjects)
         return replace(found, clustering=self._as_in_buckets._clustering(metric, subjects)) if self.by_bucket else found
@@ -196,8 +208,8 @@ class Estimator:
             case Mean():
                 return self._mean(metric, method, subjects.ids, tally)
             case Average():
-                found = self.average(metric, method)
-                return _of_spread(metric, found.value, found.spread, subjects.ids, rows.tp + rows.fn, tally)
+                found, support = self.average(metric, method), self.support_of(method, subjects.ids, tally)
+                return _of_spread(metric, found.value, found.spread, subjects.ids, support, tally)
             case Area():
                 return _of_spread(metric, *self._area(metric), subjects.ids, rarer_class, tally)
         raise ValueError(f"{metric.name} does not suit this run")

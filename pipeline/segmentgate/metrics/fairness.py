@@ -52,7 +52,7 @@ def fairness(measured: Measurements) -> list[Fairness]:
     criteria = CRITERIA if measured.config.labelled else {"demographic_parity": CRITERIA["demographic_parity"]}
     for number, columns in enumerate(measured.config.segmentations):
         segments = measured.segments.filter("present", segmentation=number).select("id", "too_many_invalid")
-        if columns and segments.height * len(numbers) <= _MAX_PAIRS:
+        if columns and numbers and segments.height * len(numbers) <= _MAX_PAIRS:
             pairs = pl.DataFrame({"class": numbers}).join(segments, how="cross", maintain_order="left_right")
             gaps = {name: _gaps(measured, name, pairs, len(numbers)) for name in set().union(*criteria.values())}
             for row, class_number in enumerate(numbers):

@@ -1,14 +1,25 @@
 """Counts made ready for any question: the segments, the classes, the model and its baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import BY_BUCKET, CLUSTERS, LOSSES, SCORE_KEYS, SCORE_OF, SCORES, SUM_TYPES
+from segmentgate.counting.columns import (
+    BY_BUCKET,
+    CLUSTER_MEMBERS,
+    CLUSTERS,
+    LOSSES,
+    MEMBERS,
+    SCORE_KEYS,
+    SCORE_OF,
+    SCORES,
+    SUM_TYPES,
+)
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.areas import Ranking
@@ -21,6 +32,7 @@ from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.losses import Losses, surest
 from segmentgate.metrics.registry import METRICS, Cost, Metric
 from segmentgate.metrics.segments import list_segments, valid_cells, with_ids
+from segmentgate.metrics.sets import MARKS, SetEstimator
 from segmentgate.phrases import plural, quoted
 
 MAX_PAIRS = 3_000_000
@@ -45,16 +57,29 @@ class Measurements:
         segments = list_segments(config, counts, earlier)
         costs = Cost(config.costs.fn, config.costs.fp) if config.costs else None
 
+        of_rows = MARKS if config.multilabel else classes
+
+        def estimator(source: Counts) -> Callable[..., Estimator]:
+            if not config.multilabel:
+                return Estimator
+            members, by_bucket = (
+                valid_cells(source.tables[name], segments, classes, config) if name in source.tables else None
+                for name in (MEMBERS, CLUSTER_MEMBERS)
+            )
+            assert members is not None
+            return partial(SetEstimator, members=members.filter("weighted"), bucket_members=by_bucket)
+
         def stacked(source: Counts, name: str, empty: pl.DataFrame, **only: bool) -> pl.DataFrame:
             tables = source.tables.get(name)
             return with_ids(tables, segments, config).filter(**only).collect() if tables else empty
 
         def models(source: Counts, *answers: str) -> Iterator[Estimator]:
-            cells, wholes = valid_cells(source.cells, segments, classes, config), np.zeros(segments.height, np.int64)
+            cells, wholes = valid_cells(source.cells, segments, of_rows, config), np.zeros(segments.height, np.int64)
             clusters = (
-                valid_cells(source.tables[CLUSTERS], segments, classes, config) if config.columns.cluster else None
+                valid_cells(source.tables[CLUSTERS], segments, of_rows, config) if config.columns.cluster else None
             )
             sums = stacked(source, LOSSES, _NO_LOSSES, weighted=True)
+            make = estimator(source)
             for answer in answers:
                 of_baseline, by_bucket = answer == "baseline", None
                 negated = source.negated if source is earlier else SCORE_OF[answer] in config.negated
@@ -66,7 +91,7 @@ class Measurements:
                     scores = stacked(source, BY_BUCKET[SCORES], _NO_SCORES, of_baseline=of_baseline)
                     own_sums = stacked(source, BY_BUCKET[LOSSES], _NO_LOSSES, weighted=True)
                     by_bucket = ByBucket(clusters, scores, own_sums, segments.height)
-                yield Estimator(cells, answer, classes, wholes, ranking, losses, costs, by_bucket)
+                yield make(cells, answer, classes, wholes, ranking, losses, costs, by_bucket)
 
         model, *others = models(counts, "prediction", *(["baseline"] if config.paired else []))
         others += models(earlier, "prediction") if earlier else ()

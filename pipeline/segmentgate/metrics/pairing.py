@@ -9,9 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.confusion import Chosen, Floats, Subjects, Tally, slopes_of
 from segmentgate.metrics.estimator import Estimate, Estimator
 from segmentgate.metrics.influence import of_pair
@@ -132,6 +130,8 @@ def _of_average(
     by_new, by_old = _contrast_slopes(kind, first.value, second.value)
     slopes = by_new[cells.ids] * first.slopes + by_old[cells.ids] * second.slopes
     pushes = _pushes(slopes, cells.sums[1], cells.sums[2], lambda part: cells.by_segment(cells.ids, part)[subjects.ids])
+    effect = new.design_effect(slopes)[subjects.ids]
+    pushes = [_Push(push.variance * effect, push.step * effect) for push in pushes]
     largest = np.maximum(abs(by_new) * first.largest_step, abs(by_old) * second.largest_step)[subjects.ids]
 
     def unseen(z2: Floats, chosen: Chosen, growth: Floats | float) -> tuple[Floats, Floats]:
@@ -174,9 +174,7 @@ def _of_matrices(kind: str, method: OfCells, new: Estimate, old: Estimate, joint
 
 
 def _joint_sums(new: Estimator, old: Estimator, subjects: Subjects, segment: Estimate, reference: Estimate) -> _Joint:
-    agreed = pl.when(pl.col(new.answer) == pl.col(old.answer)).then(new.answer).otherwise(NO_CLASS)
-    both = Estimator(new.cells.with_columns(agreed=agreed), "agreed", new.classes, new.wholes)
-    shared = both.tally(segment.metric, subjects)
+    shared = new.agreeing_with(old).tally(segment.metric, subjects)
     return _Joint(*map(_joint, segment.tally[:3], reference.tally[:3], shared[:3]))
 
 

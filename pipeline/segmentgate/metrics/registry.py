@@ -6,7 +6,7 @@ Formulas use plain arithmetic on arrays, so that validating a config imports no 
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 
@@ -78,6 +78,10 @@ class Average:
 
     terms: Callable[[Matrix], tuple[Any, ...]]
     combine: Callable[..., Any] = lambda numerator, denominator: numerator / denominator
+    # In a multilabel task: its support is the rows that have a class in any of these.
+    rests_on: tuple[str, ...] = ("label", "prediction")
+    # Whether the classes' cells are added up, so that no class counts by itself.
+    pooled: bool = False
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,8 @@ class Metric:
     flattered_by_one_class: bool = False
     # Why a segment that has rows has no value, where the method does not tell. `{}` qualifies the rows.
     undefined_when: str = ""
+    # Beside those of each class, which a multilabel task has as they are.
+    multilabel: Method | None = None
 
     @property
     def meaning(self) -> str:
@@ -144,11 +150,18 @@ class Metric:
         return self.range[1]
 
     def method(self, task: str) -> Method | None:
+        if task == "multilabel" and not self.per_class:
+            return self.multilabel
         return self.binary if task == "binary" else self.multiclass
 
     def statistic(self, task: str) -> str:
         """The name of the counted table that it is worked out from."""
         return getattr(self.method(task), "statistic", "confusion")
+
+    def phrase(self, task: str) -> str:
+        """The counts behind a value."""
+        of_sets = task == "multilabel" and isinstance(self.multilabel, Average)
+        return "{support} rows that have a class" if of_sets else self.counts_phrase
 
     def share(self, task: str) -> Share | None:
         method = self.method(task)
@@ -174,6 +187,8 @@ class Metric:
         if share := self.share(task):
             words = _LACKS.get(frozenset({*share.part, *share.rest}))
             return f"no row{weighed} is {words[task != 'binary']}" if words else WEIGHTLESS
+        if task == "multilabel" and isinstance(average := self.multilabel, Average):
+            return f"no row{weighed} has a class in its {' or its '.join(average.rests_on)}"
         return f"its rows{weighed} do not have both labels" if task == "binary" else WEIGHTLESS
 
 
@@ -214,6 +229,15 @@ def _macro(share: Share) -> Average:
 
 def _weighted(share: Share) -> Average:
     return Average(lambda m: (_or_zero(share, m) * (m.tp + m.fn), m.tp + m.fn))
+
+
+def _micro(share: Share, *rests_on: str) -> Average:
+    return Average(lambda m: (share.numerator(m), share.denominator(m)), rests_on=rests_on, pooled=True)
+
+
+def _of_classes(name: str, meaning: str, average: Average, *rests_on: str, **more: Any) -> Metric:
+    of_sets = replace(average, rests_on=rests_on or average.rests_on)
+    return Metric(name, meaning, None, average, multilabel=of_sets, **more)
 
 
 def _binary_mcc(m: Matrix) -> Any:
@@ -321,7 +345,7 @@ _METRICS = [
         higher_is_better=None,
         uses_prediction=False,
     ),
-    Metric("accuracy", "the share of rows predicted right", _ACCURACY, _ACCURACY, _RIGHT),
+    Metric("accuracy", "the share of rows predicted right", _ACCURACY, _ACCURACY, _RIGHT, multilabel=_ACCURACY),
     Metric(
         "balanced_accuracy",
         "the mean recall of the true classes",
@@ -347,21 +371,36 @@ _METRICS = [
         range=(-1, 1),
         undefined_when="the labels and the predictions of its rows{} are all of one class",
     ),
-    Metric(
-        "macro_precision", "the mean precision of the classes", None, _macro(_PRECISION), flattered_by_one_class=True
+    _of_classes(
+        "macro_precision", "the mean precision of the classes", _macro(_PRECISION), flattered_by_one_class=True
     ),
-    Metric("macro_recall", "the mean recall of the classes", None, _macro(_RECALL)),
-    Metric("macro_f1", "the mean F1 of the classes", None, _macro(_F1), flattered_by_one_class=True),
-    Metric(
+    _of_classes("macro_recall", "the mean recall of the classes", _macro(_RECALL), "label"),
+    _of_classes("macro_f1", "the mean F1 of the classes", _macro(_F1), flattered_by_one_class=True),
+    _of_classes(
         "weighted_precision",
         "the classes' precision, weighted by their labels",
-        None,
         _weighted(_PRECISION),
+        "label",
         flattered_by_one_class=True,
     ),
-    Metric("weighted_recall", "the classes' recall, weighted by their labels: the accuracy", None, _ACCURACY, _RIGHT),
     Metric(
-        "weighted_f1", "the classes' F1, weighted by their labels", None, _weighted(_F1), flattered_by_one_class=True
+        "weighted_recall",
+        "the classes' recall, weighted by their labels: with one label a row, the accuracy",
+        None,
+        _ACCURACY,
+        _RIGHT,
+        multilabel=_micro(_RECALL, "label"),
+    ),
+    _of_classes(
+        "weighted_f1", "the classes' F1, weighted by their labels", _weighted(_F1), "label", flattered_by_one_class=True
+    ),
+    *(
+        Metric(f"micro_{name}", meaning, None, None, flattered_by_one_class=name != "recall", multilabel=average)
+        for name, meaning, average in (
+            ("precision", "the share of all predicted classes that are right", _micro(_PRECISION, "prediction")),
+            ("recall", "the share of all labelled classes that the model finds", _micro(_RECALL, "label")),
+            ("f1", "the harmonic mean of micro precision and micro recall", _micro(_F1, "label", "prediction")),
+        )
     ),
     Metric("roc_auc", "the chance that a positive outscores a negative, a tie counting half", Area(), None, _RARER),
     Metric("average_precision", "the mean precision at each positive's score", Area(), None, _RARER),

@@ -6,7 +6,7 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, SUMS, key, keys
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, is_sum, key, keys
 from segmentgate.counting.counts import Counts, Tables
 from segmentgate.counting.values import as_stored
 from segmentgate.metrics.classes import NO_CLASS, Classes
@@ -132,6 +132,7 @@ def valid_cells(tables: Tables, segments: pl.DataFrame, classes: Classes, config
     numbers = pl.select(classes.number(pl.lit(texts))).to_series()
     numbered = pl.col(CLASS_COLUMNS).replace_strict(texts, numbers, default=NO_CLASS, return_dtype=pl.Int32)
     cells = with_ids(tables, segments, config).filter(pl.col("fault").is_null(), pl.col("support") > 0)
-    further_keys = [name for name in tables[()].columns if name not in (*CONFUSION_KEYS, *SUMS)]
+    sums = [name for name in tables[()].columns if is_sum(name)]
+    further_keys = [name for name in tables[()].columns if name not in (*CONFUSION_KEYS, *sums)]
     order = ["id", *CLASS_COLUMNS, *further_keys]
-    return cells.with_columns(numbered).select(*order, *SUMS).sort(order).collect()
+    return cells.with_columns(numbered).select(*order, *sums).sort(order).collect()

@@ -11,9 +11,11 @@ from segmentgate.gate.doubts import open_doubts
 from segmentgate.gate.findings import standing
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.fairness import Fairness, Gap
-from segmentgate.phrases import decimal, plural, printable, quoted, segment_name, segmentation_name
+from segmentgate.metrics.measurements import subjects_of
+from segmentgate.phrases import amount, decimal, plural, printable, quoted, segment_name, segmentation_name
 
 VERDICTS = {"passed": "Passed", "failed": "Failed", "inconclusive": "Inconclusive", "not_gated": "Not gated"}
+CLASS_HEADERS = ("found", "missed", "false alarms", "recall", "precision", "f1")
 _NAME_WIDTH = 80
 _SENTENCE_WIDTH = 400
 _DOUBT_WIDTH = 1_000
@@ -72,6 +74,19 @@ def matrix_rows(cells: pl.DataFrame, classes: list[int]) -> list[list[float]]:
     inside = cells.filter(pl.col("label").is_in(classes), pl.col("prediction").is_in(classes))
     weights = {(label, answer): weight for label, answer, weight in inside.rows()}
     return [[weights.get((label, answer), 0) for answer in classes] for label in classes]
+
+
+def class_table(result: Assessment, most: int) -> tuple[list[list[str]], int]:
+    """The whole table's classes from the lowest F1, each with its name and `CLASS_HEADERS`, and how many there are."""
+    classes = result.metrics.filter(metric="f1", id=0).sort("value", "class", nulls_last=True)
+    shown, model = subjects_of(classes.head(most)), result.measured.model
+    cells = model.labelled.tally(shown).weight
+    figures = [map(amount, cell.tolist()) for cell in (cells.tp, cells.fn, cells.fp)]
+    for metric in CLASS_HEADERS[3:]:
+        values = dict(result.metrics.filter(metric=metric, id=0).select("class", "value").rows())
+        figures.append(map(decimal, [values[number] for number in shown.classes]))
+    names = [result.measured.classes.names[number] for number in shown.classes]
+    return [list(row) for row in zip(names, *figures, strict=True)], classes.height
 
 
 def commonest_mistakes(result: Assessment, most: int) -> list[tuple[str, str, float, float]]:

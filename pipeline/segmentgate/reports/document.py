@@ -126,7 +126,7 @@ def _segments(result: Assessment, listed: pl.DataFrame) -> list[Json]:
         }
         if result.changes:
             measured["baseline"] = earlier
-    if result.config.labelled:
+    if result.config.labelled and not result.config.multilabel:
         _add_matrices(result, entries, amounts)
     if result.changes and result.changes.rows is not None:
         for number, gained, lost in result.changes.rows.join(listed, "id", "semi").rows():

@@ -67,6 +67,10 @@ def _measures(result: Assessment, most: int) -> Iterator[str]:
             for name, rows, *values, standing in frame.rows()
         ),
     )
+    if result.config.multilabel:
+        rows, total = digest.class_table(result, 2 * most)
+        yield "\n### Classes" + (f"\n\nThe lowest F1 of {total:,} classes." if total > len(rows) else "")
+        yield from _table(["class", *digest.CLASS_HEADERS], ([digest.shortened(name), *rest] for name, *rest in rows))
     if summaries := digest.widest_fairness(result, most):
         yield "\n### Fairness gaps"
         yield from _table(

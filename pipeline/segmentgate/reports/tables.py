@@ -57,7 +57,7 @@ def write_findings(result: Assessment, file: BinaryIO) -> None:
 
 
 def write_counts(result: Assessment, file: BinaryIO) -> None:
-    counts, negative = result.measured.counts, result.measured.classes.names[0]
+    counts, negative = result.measured.counts, next(iter(result.measured.classes.names), NOT_POSITIVE)
     cells = with_ids(counts.cells, result.segments, result.config).sort("id", *CLASS_COLUMNS, "fault")
     spelled = cells.select("id", pl.col(CLASS_COLUMNS).replace(NOT_POSITIVE, negative), "fault", *SUMS)
     _write(
@@ -84,7 +84,7 @@ def write_statistic(name: str, result: Assessment, file: BinaryIO) -> None:
     elif name == LOSSES:
         own_sums = sorted(column for column in table.collect_schema() if column.startswith("sum_"))
         table = table.select("id", "positive", "weighted", *SUMS, *own_sums)
-    sorting = ("id", "of_baseline", "weighted", "positive", "score", *CLASS_COLUMNS, "fault", "bucket")
+    sorting = ("id", "of_baseline", "weighted", "positive", "score", *CLASS_COLUMNS, "labelled", "fault", "bucket")
     order = [column for column in sorting if column in table.collect_schema()]
     _write(
         _named(table.sort(order, descending=[column == "score" for column in order]).collect(), result), result, file

@@ -26,6 +26,7 @@ STYLES = {
 _SEGMENTS = 14
 _SENTENCES = {"failed": 5, "inconclusive": 3, "warning": 3, "not judged": 2}
 _CLASSES = 6
+_CLASS_LINES = 10
 _SELECTIONS = 50
 
 
@@ -35,7 +36,7 @@ def summary(result: Assessment) -> Iterator[RenderableType]:
     yield Text(digest.row_account(result), "dim")
     yield from passage_lines(digest.doubt_passage(result))
     if result.config.labelled:
-        yield from _section(_matrix(result))
+        yield from _section(*_classes(result) if result.config.multilabel else [_matrix(result)])
         yield from _section(*_segments(result))
     else:
         yield from _section(*_selections(result))
@@ -76,6 +77,17 @@ def _mistakes(result: Assessment, classes: int) -> RenderableType:
     for label, answer, weight, _ in mistakes:
         table.add_row(Text(digest.shortened(label, 24)), Text(digest.shortened(answer, 24)), amount(weight))
     return table
+
+
+def _classes(result: Assessment) -> Iterator[RenderableType]:
+    """Sets have no square matrix, so each class has a line."""
+    rows, total = digest.class_table(result, _CLASS_LINES)
+    table = plain_table("class", *digest.CLASS_HEADERS, numbers=range(1, len(digest.CLASS_HEADERS) + 1))
+    for name, *figures in rows:
+        table.add_row(Text(digest.shortened(name, 24)), *figures)
+    yield table
+    if total > len(rows):
+        yield Text(f"The lowest F1 of {total:,} classes; metrics.parquet has them all.", "dim")
 
 
 def _matrix(result: Assessment) -> RenderableType:

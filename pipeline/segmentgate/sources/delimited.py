@@ -8,7 +8,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, groupby, islice
 
 import polars as pl
@@ -40,6 +40,8 @@ class Header:
     lines_above: int
     separator: str
     names: list[str]
+    # Whether a row of blanks is a row, as it is where every column holds a set.
+    has_blank_rows: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,11 +65,19 @@ class CsvPiece:
             yield Chunk(pl.concat(frames).lazy(), rows, separator)
 
 
-def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, options: Csv, glance: bool) -> None:
+def add_csv(
+    table: Table,
+    files: Sequence[Entry],
+    wanted: Wanted,
+    options: Csv,
+    glance: bool,
+    blank_columns: Collection[str] = (),
+) -> None:
     opened = []
     for file in files:
         version = version_of(file)
         header = read_header(file, wanted, options)
+        header = replace(header, has_blank_rows=set(map(loose, header.names)) <= set(map(loose, blank_columns)))
         opened.append((file, header, locate(wanted, header.names, list(file.partitions), file.location), version))
         table.files.append(file.record(None, _fingerprint(file, options.encoding, _GLANCE_BLOCKS if glance else None)))
     shares = [size // _PIECE_BYTES for size in accumulate(file.size or 0 for file in files)]
@@ -177,7 +187,8 @@ def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
         for batch in pyarrow.csv.open_csv(stream, read, parse, convert):
             if ragged:
                 break
-            if (rows := _without_headers(_without_empty_rows(from_arrow(batch)), file, header)).height:
+            rows = from_arrow(batch) if header.has_blank_rows else _without_empty_rows(from_arrow(batch))
+            if (rows := _without_headers(rows, file, header)).height:
                 yield rows
     if ragged:
         row = ragged[0]

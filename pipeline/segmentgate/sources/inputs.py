@@ -52,7 +52,7 @@ def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = 
     table.unread += skipped_tables(inputs.skipped)
     table.unread += unread_logs(inputs.listed)
     add_parquet(table, inputs.parquet, wanted, prune, source.verify_checksums)
-    add_csv(table, inputs.text, wanted, source.csv, glance)
+    add_csv(table, inputs.text, wanted, source.csv, glance, source.blank_columns)
     add_json(table, inputs.json, wanted, glance)
     for folder in inputs.delta:
         add_delta(table, folder, wanted, prune)

@@ -30,6 +30,8 @@ RUN_FILES = (
     "metrics.csv",
     "findings.parquet",
     "metrics.parquet",
+    "cluster_members.parquet",
+    "members.parquet",
     "cluster_losses.parquet",
     "cluster_scores.parquet",
     "clusters.parquet",

@@ -41,6 +41,7 @@ _OF_THE_MODEL = ("score_threshold", "score_means", "recode.prediction", "recode.
 _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "labels": lambda config: None if config.labelled else config.labels,
     "task": lambda config: config.task,
+    "label_separator": lambda config: config.label_separator,
     "case_sensitive": lambda config: config.case_sensitive,
     "positive": lambda config: (
         composed(class_keys([config.positive], config.case_sensitive)[0]) if config.binary else None
@@ -93,7 +94,7 @@ def inherit(settings: Settings, runs: Sequence[SavedRun]) -> None:
                 sides = (runs[0].folder, meaning(first)), (run.folder, meaning(run.config))
                 _refuse_difference(key, *sides, "Judge them apart.")
     inherited = ["task", "positive", "score_threshold", "columns", "derive", "repeats", "labels"]
-    inherited += ["recode", "case_sensitive", "score_means", "timezone"]
+    inherited += ["recode", "case_sensitive", "score_means", "timezone", "label_separator"]
     if first.paired and all(_MEANINGS["baseline"](run.config) == _MEANINGS["baseline"](first) for run in runs):
         inherited.append("baseline")
     saved = {key: value for key, value in first.resolved().items() if key in inherited}

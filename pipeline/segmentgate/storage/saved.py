@@ -183,7 +183,7 @@ class SavedRun:
     def _cells(self, table: pl.DataFrame, paired: bool) -> pl.DataFrame:
         positive = Positive(self.config.positive, self.config.case_sensitive)
         for answer, role in SCORE_OF.items():
-            if role in self.config.thresholds:
+            if role in self.config.thresholds and self.config.binary:
                 below = ~positive.matches(pl.col(answer))
                 table = table.with_columns(pl.when(below).then(pl.lit(NOT_POSITIVE)).otherwise(answer).alias(answer))
         if not paired:

@@ -107,7 +107,7 @@ def follow(
     runs: Sequence[PastRun], metric: str | None, segment: Mapping[str, str | None], class_name: str | None
 ) -> tuple[str, dict[str, dict[str, Any]]]:
     """The metric, by default recall or for a multiclass task accuracy, and its value in each run that has one."""
-    multiclass = any(run.task == "multiclass" for run in runs[-1:])
+    multiclass = any(run.task in ("multiclass", "multilabel") for run in runs[-1:])
     metric = metric or ("accuracy" if multiclass and not class_name else "recall")
     if metric not in METRICS:
         raise InputError(f"--metric {quoted([metric])} is unknown. {suggestion(metric, METRICS)}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -157,14 +158,22 @@ def _filled(column: pl.Series | None, is_listed: pl.Series, present: str | None,
 
 
 def _texts(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.List):
+        return column.list.eval(as_text(pl.element(), column.dtype.inner))  # type: ignore[arg-type]
     return each_distinct(column, lambda value: as_text(value, column.dtype))
 
 
 def _as_texts(rows: pl.DataFrame, side: Side) -> pl.DataFrame:
     """The ids, and the other columns in the spelling by which two rows agree. Classes agree as they are counted."""
     texts = {alias: _texts(rows[raw(alias)]) for alias in side.carried}
+    keyed, sets = partial(class_key, case_sensitive=side.spec.positive.case_sensitive), side.spec.sets
     for alias in texts.keys() & side.classes:
-        texts[alias] = each_distinct(texts[alias], lambda text: class_key(text, side.spec.positive.case_sensitive))
+        if sets and sets.separator and texts[alias].dtype == pl.String:
+            texts[alias] = _texts(rows[raw(alias)].cast(pl.String).str.split(sets.separator))
+        if texts[alias].dtype != pl.List:
+            texts[alias] = each_distinct(texts[alias], keyed)
+        elif sets and alias not in sets.columns:  # A list of scores has an order, and a set has none.
+            texts[alias] = texts[alias].list.eval(keyed(pl.element())).list.unique().list.sort()
     return rows.select(key_names(side.id)).hstack(list(texts.values()))
 
 

@@ -68,7 +68,7 @@ class Side:
     def _columns(self, expressions: RowExpressions) -> dict[str, pl.Expr]:
         columns = {key: expressions.column(name)[0] for key, name in zip(key_names(self.id), self.id, strict=True)}
         for alias, name in self.carried.items():
-            column, dtype = expressions.column(name)
+            column, dtype = expressions.column(name, lists=bool(self.spec.sets) and alias in self.classes)
             codes = pl.Categorical(pl.Categories(f"{self.token} {alias}"))
             columns[raw(alias)] = column.cast(codes) if alias in self.coded and dtype == pl.String else column
         return columns
@@ -124,6 +124,7 @@ def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
     ]
     own = {name: place for name, place in spec.wanted.items() if name not in borrowed}
     used = {*spec.roles.values(), *spec.choosing, *map(spec.read_from, spec.segment_columns)}
+    used |= set(spec.sets.columns if spec.sets else ())
     coded = tuple(name for name in spec.segment_columns if name not in spec.derive)
     carried = {name: name for name in own if name in used}
     sides = [Side(PREDICTIONS, _reading(spec, own), spec.id, carried, coded, _classes(spec))]
@@ -164,7 +165,8 @@ def _second_side(spec: CountSpec, lookup: Lookup, has: set[str], lent: list[str]
 
 
 def _classes(spec: CountSpec) -> frozenset[str]:
-    return frozenset(column for role, column in spec.roles.items() if role in CLASS_COLUMNS)
+    by_class = spec.sets.columns if spec.sets else ()
+    return frozenset(column for role, column in spec.roles.items() if role in CLASS_COLUMNS).union(by_class)
 
 
 def _reading(spec: CountSpec, wanted: dict[str, str]) -> CountSpec:

@@ -52,7 +52,7 @@ def write_page(result: Assessment, file: BinaryIO, trends: pl.DataFrame | None =
 def _with_labels(result: Assessment, ranked: pl.DataFrame) -> dict[str, object]:
     return {
         "unchecked": unchecked_panels(result),
-        "matrices": matrices(result, ranked),
+        "matrices": [] if result.config.multilabel else matrices(result, ranked),
         "grids": grids(result, ranked),
         "classes": class_listing(result),
         "curve_sets": curve_sets(result, ranked),

@@ -1,0 +1,212 @@
+"""A multilabel row's sets of classes, from lists, from delimited text, or from a column or a score for each class."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SET_MARKS
+from segmentgate.counting.counts import refuse_many_classes
+from segmentgate.counting.reader import ChunkReader
+from segmentgate.counting.set_columns import Sets
+from segmentgate.counting.statistics import beside, kinds_of
+from segmentgate.counting.values import as_text, class_key, class_keys, is_text
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
+
+_SLICE_ROWS, _SLICE_VALUES = 500_000, 20_000_000
+_THRESHOLD = "threshold"
+# So many lists of one length that hold only 0 and 1 are no sets of two classes.
+_TELLING_LISTS = 10
+
+
+class _Members(NamedTuple):
+    """One role's classes, as each one's row and its place in `texts`. A row whose set is `missing` has none."""
+
+    rows: NDArray[Any]
+    places: NDArray[Any]
+    texts: list[str]
+    missing: NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class SetReader:
+    """`used` learns the entries of `recode` that the rows use."""
+
+    reader: ChunkReader
+    sets: Sets
+    used: set[tuple[str | None, str | None]]
+
+    @property
+    def roles(self) -> list[str]:
+        return [role for role in CLASS_COLUMNS if role in self.reader.spec.roles or role in self.sets.by_class]
+
+    @property
+    def slice_rows(self) -> int:
+        """So many rows are held at a time."""
+        values = sum(len(each.classes) for each in self.sets.by_class.values())
+        return min(_SLICE_ROWS, _SLICE_VALUES // max(values, 1))
+
+    def columns(self, threshold: pl.Expr | None) -> dict[str, pl.Expr]:
+        """What `read` takes."""
+        return {role: self._column(role) for role in self.roles} | (
+            {} if threshold is None else {_THRESHOLD: threshold}
+        )
+
+    def _column(self, role: str) -> pl.Expr:
+        reader = self.reader
+        if (each := self.sets.by_class.get(role)) and role == "prediction" and self.sets.scores:
+            return each.array(reader.chunk, reader.numbers)
+        if each:
+            return pl.struct(reader.column(name)[0].alias(str(place)) for place, name in enumerate(each.columns))
+        name = reader.spec.roles[role]
+        column, dtype = reader.column(name, lists=True)
+        if isinstance(dtype, pl.List):
+            return column
+        if self.sets.separator is None:
+            raise InputError(
+                f"{reader.where(name)} holds single values, and a multilabel task needs sets. If they are lists "
+                'written as text, set `label_separator`, such as "|". For one class a row, set `task: multiclass`.'
+            )
+        return (column.cast(pl.String) if is_text(dtype) else as_text(column, dtype)).str.split(self.sets.separator)
+
+    def read(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """Each role becomes a mark that compares whole sets. The lists `class` and `kind` hold the row's classes."""
+        members = {role: self._members(role, rows) for role in self.roles}
+        self._refuse_unshared(members)
+        row, spelling, kind, texts = _merged(members, self.reader.spec.positive.case_sensitive)
+        kinds = kinds_of("baseline" in members)
+        by_kind = np.bincount(row * 8 + kind, minlength=8 * rows.height).reshape(-1, 8)
+        marks = {role: _marks(role, by_kind, own.missing) for role, own in members.items()}
+        ends = np.concatenate([[0], np.cumsum(np.bincount(row, minlength=rows.height))])
+        classes = pa.DictionaryArray.from_arrays(spelling.astype(np.int32), pa.array(texts, pa.large_string()))
+        lists = {"class": _lists(ends, classes), "kind": _lists(ends, pa.array(kind))}
+        counts = {beside(each): pl.Series(by_kind[:, each].astype(np.uint16)) for each in kinds}
+        return rows.drop(_THRESHOLD, strict=False).with_columns(**marks, **lists, **counts)
+
+    def _members(self, role: str, rows: pl.DataFrame) -> _Members:
+        column = rows[role]
+        if role not in self.sets.by_class:
+            return self._of_lists(role, column)
+        if column.dtype == pl.Struct:
+            held, missing = self._of_indicators(role, column.struct.unnest())
+        else:
+            scores = column.to_numpy().reshape(-1, len(self.sets.by_class[role].classes))
+            # In the scores' own precision, as for one score.
+            held = scores >= rows[_THRESHOLD].to_numpy().astype(scores.dtype)[:, None]
+            missing = np.isnan(scores).any(1)
+        holders, places = np.nonzero(held & ~missing[:, None])
+        return _Members(holders, places, list(self.sets.by_class[role].classes), missing)
+
+    def _spelled(self, role: str, name: str, values: pl.Series) -> pl.DataFrame:
+        """Each value as it is `written`, and the `text` of its class, which is null for a missing value."""
+        written = values.to_frame().select(written=as_text(pl.first(), values.dtype))
+        text = plain = pl.col("written")
+        if self.reader.chunk.provenance(name).separator:  # A CSV has no types: there `NaN` is a float's NaN.
+            plain = pl.when(text.str.to_lowercase() != "nan").then(text)
+        if recoding := self.sets.recodings.get(role):
+            entries = recoding.used(written["written"])
+            self.used.update({("recode", None), *((f"recode.{section}", value) for section, value in entries)})
+        return written.with_columns(text=recoding.apply(text, plain) if recoding else plain)
+
+    def _of_lists(self, role: str, lists: pl.Series) -> _Members:
+        """A missing value among the classes makes the set missing. A blank one is nothing."""
+        name, lengths = self.reader.spec.roles[role], lists.list.len().fill_null(0).to_numpy()
+        values = lists.filter(pl.Series(lengths > 0)).explode() if lengths.any() else pl.Series(dtype=pl.String)
+        distinct = values.unique()
+        spelled = self._spelled(role, name, distinct)
+        refuse_many_classes(spelled["text"], name)
+        self._refuse_indicators(name, spelled["written"], lengths[lists.is_not_null().to_numpy()], values.dtype)
+        is_blank = spelled["written"].is_null() & distinct.is_not_null() & is_text(values.dtype)
+        texts = spelled["text"].drop_nulls().to_list()
+        blank, absent = len(texts), len(texts) + 1
+        named = spelled["text"].is_not_null().to_numpy()
+        numbers = np.where(named, np.cumsum(named) - 1, np.where(is_blank.to_numpy(), blank, absent))
+        table = pl.DataFrame({"value": distinct, "place": numbers.astype(np.int32)})
+        places = values.to_frame("value").join(table, "value", "left", nulls_equal=True, maintain_order="left")
+        rows, place = np.repeat(np.arange(len(lists)), lengths), places["place"].to_numpy()
+        missing = lists.is_null().to_numpy(writable=True)
+        if len(texts) < len(distinct):
+            missing[rows[place == absent]] = True
+            kept = (place < blank) & ~missing[rows]
+            rows, place = rows[kept], place[kept]
+        return _Members(rows, place, texts, missing)
+
+    def _refuse_indicators(self, name: str, written: pl.Series, lengths: NDArray[Any], dtype: pl.DataType) -> None:
+        """Read as sets, [0, 1, 0] and [1, 0, 0] are equal, and any model would be right."""
+        alike = len(lengths) >= _TELLING_LISTS and lengths.min() == lengths.max() > 2
+        if dtype == pl.Boolean or (alike and set(class_keys(written.drop_nulls())) == {"0", "1"}):
+            raise InputError(
+                f"{self.reader.where(name)} holds lists of 0 and 1, which seem to say for each class whether the row "
+                'has it. List the classes that it has, or write a column for each and name them as in "y_*".'
+            )
+
+    def _of_indicators(self, role: str, columns: pl.DataFrame) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Whether each row has each class, and whether it lacks an answer for any."""
+        held, missing = np.zeros(columns.shape, bool), np.zeros(columns.height, bool)
+        for place, (name, column) in enumerate(zip(self.sets.by_class[role].columns, columns, strict=True)):
+            distinct = column.unique()
+            keys = self._spelled(role, name, distinct).select(class_key(pl.col("text"))).to_series()
+            if len(others := keys.filter(~keys.is_in(["0", "1"]))):
+                raise InputError(
+                    f"{self.reader.where(name)} holds {quoted(others.sort(), most=3)}, and a class's column holds 0 or "
+                    "1. Name scores in `columns.scores`, `recode` other values, or narrow the pattern."
+                )
+            held[:, place] = column.is_in(distinct.filter(keys == "1").implode()).fill_null(False).to_numpy()
+            if keys.has_nulls():
+                missing |= column.is_in(distinct.filter(keys.is_null()).implode(), nulls_equal=True).to_numpy()
+        return held, missing
+
+    def _refuse_unshared(self, members: dict[str, _Members]) -> None:
+        """Where each class has a column, a class without one could never be predicted, or never be verified."""
+        by_class, case_sensitive = self.sets.by_class, self.reader.spec.positive.case_sensitive
+        for answer in (role for role in members if role != "label" and "label" in members):
+            for role, other in ((answer, "label"), ("label", answer)):
+                if role not in by_class:
+                    continue
+                known, texts = set(class_keys(by_class[role].classes, case_sensitive)), members[other].texts
+                keyed = zip(texts, class_keys(texts, case_sensitive), strict=True)
+                if lacking := sorted(text for text, key in keyed if key not in known):
+                    what = "score" if role == "prediction" and self.sets.scores else f"column of the {role}"
+                    raise InputError(
+                        f"the class {quoted(lacking, most=3)} of the {other} has no {what}: those are for "
+                        f"{quoted(by_class[role].classes, most=8)}. Add it, or spell the classes alike."
+                    )
+
+
+def _merged(
+    members: dict[str, _Members], case_sensitive: bool
+) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], list[str]]:
+    """Each class of each row once: the row, its spelling's place in the texts, and the bits of the roles that hold it.
+
+    One sort of packed numbers does it. The label's spelling stands, and of several the first in order.
+    """
+    texts = sorted({text for own in members.values() for text in own.texts})
+    spellings = {text: place for place, text in enumerate(texts)}
+    classes = np.unique(np.array(class_keys(texts, case_sensitive), object), return_inverse=True)[1]
+    width = len(texts).bit_length()
+    packed = []
+    for role, own in members.items():
+        spelling = np.array([spellings[text] for text in own.texts], np.int64)
+        tail = (classes[spelling] << 2 | CLASS_COLUMNS.index(role)) << width | spelling
+        packed.append(own.rows.astype(np.int64) << (2 * width + 2) | tail[own.places])
+    ordered = np.sort(np.concatenate(packed))
+    starts = np.flatnonzero(np.diff(ordered >> (width + 2), prepend=-1))
+    bits = np.array([ROLE_BITS[role] for role in CLASS_COLUMNS], np.uint8)[ordered >> width & 3]
+    first = ordered[starts]
+    return first >> (2 * width + 2), first & (2**width - 1), np.bitwise_or.reduceat(bits, starts), texts
+
+
+def _marks(role: str, by_kind: NDArray[Any], missing: NDArray[np.bool_]) -> pl.Series:
+    """A mark equals the label's exactly where the set does."""
+    holds, labelled = (np.arange(8) & ROLE_BITS[each] > 0 for each in (role, "label"))
+    filled, differs = (by_kind[:, kinds].any(1) for kinds in (holds, holds != labelled))
+    places = pl.Series(np.where(filled, 1 + differs, SET_MARKS.index(EMPTY_SET)).astype(np.uint8))
+    return places.set(pl.Series(missing), None).cat.to(pl.Enum(SET_MARKS))
+
+
+def _lists(ends: NDArray[Any], values: pa.Array) -> pl.Series:
+    return pl.Series(pa.LargeListArray.from_arrays(pa.array(ends, pa.int64()), values))

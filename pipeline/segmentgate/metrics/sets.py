@@ -1,0 +1,169 @@
+"""A multilabel model: each class against the rest, and averages that allow for a row's classes going together."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SET_MARKS
+from segmentgate.counting.statistics import beside
+from segmentgate.metrics.averages import Averaged, averaged
+from segmentgate.metrics.buckets import BucketMatrices, remainder
+from segmentgate.metrics.classes import NO_CLASS, Classes
+from segmentgate.metrics.clusters import Clustering, Influence
+from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects, Sums, Tally
+from segmentgate.metrics.estimator import Estimator
+from segmentgate.metrics.registry import Average, Matrix, Metric
+from segmentgate.metrics.together import Together
+from segmentgate.metrics.weights import Weights
+
+# What the cells of whole rows hold in place of classes.
+MARKS = Classes(list(SET_MARKS), list(SET_MARKS), frozenset(SET_MARKS), binary=False)
+EMPTY = SET_MARKS.index(EMPTY_SET)
+
+
+class SetConfusion(Confusion):
+    """Each of a row's classes is a cell of its own, with the spare class on a side that lacks it.
+
+    `rows` is the confusion of whole sets, which gives the exact matches and the totals.
+    """
+
+    def __init__(self, members: pl.DataFrame, answer: str, spare: int, rows: Confusion, wholes: Integers) -> None:
+        labels, answers = (members[name].replace(NO_CLASS, spare).to_numpy() for name in ("label", answer))
+        sums = [members[name].cast(pl.Float64).to_numpy() for name in Sums._fields]
+        super().__init__(members["id"].to_numpy(), labels, answers, sums, spare + 1, wholes)
+        self.rows, self.totals = rows, rows.totals
+        self.is_class = self.pairs % self.classes != spare
+        self.matrices = Sums(*map(self._of_classes, self.matrices, self.totals))
+
+    def _of_classes(self, matrix: Matrix, total: Floats) -> Matrix:
+        tp, fp, fn = (cell * self.is_class for cell in matrix[:3])
+        return Matrix(tp, fp, fn, remainder(total[self.pair_ids], tp + fp + fn))
+
+    @cached_property
+    def weights(self) -> Weights:
+        """A row that the sample missed may be as heavy as any, even as one without classes."""
+        weights = Weights(self, self._wholes)
+        weights.heaviest = np.fmax(weights.heaviest, self.rows.weights.heaviest)
+        weights.lightest = np.fmin(weights.lightest, self.rows.weights.lightest)
+        weights.possible = Matrix(*[weights.heaviest[self.pair_ids] * self.is_class] * 4)
+        return weights
+
+    def tally(self, subjects: Subjects) -> Tally:
+        return self.rows.tally(subjects) if (subjects.classes == NO_CLASS).all() else super().tally(subjects)
+
+
+class _SetBuckets(BucketMatrices):
+    def __init__(
+        self, confusion: Confusion, cells: pl.DataFrame, answer: str, spare: int, rows: BucketMatrices
+    ) -> None:
+        super().__init__(confusion, cells, answer, spare)
+        self._right, self._wrong = rows._right, rows._wrong
+
+
+@dataclass(frozen=True)
+class SetEstimator(Estimator):
+    """`cells` compares whole sets, by their marks. `members` has the rows' classes, and `bucket_members` by bucket."""
+
+    members: pl.DataFrame = field(kw_only=True)
+    bucket_members: pl.DataFrame | None = field(kw_only=True)
+
+    @property
+    def task(self) -> str:
+        return "multilabel"
+
+    @property
+    def _spare(self) -> int:
+        """Never 1, which would be a binary task's."""
+        return max(len(self.classes.names), 2)
+
+    @cached_property
+    def _rows(self) -> Estimator:
+        return Estimator(self.cells, self.answer, MARKS, self.wholes, by_bucket=self.by_bucket)
+
+    @cached_property
+    def labelled(self) -> Confusion:
+        return SetConfusion(self.members.filter("labelled"), self.answer, self._spare, self._rows.labelled, self.wholes)
+
+    @cached_property
+    def with_unlabeled(self) -> Confusion:
+        if self._rows.with_unlabeled is self._rows.labelled:
+            return self.labelled
+        return SetConfusion(self.members, self.answer, self._spare, self._rows.with_unlabeled, self.wholes)
+
+    @cached_property
+    def _labelled_buckets(self) -> BucketMatrices:
+        assert self.bucket_members is not None
+        cells = self.bucket_members.filter("labelled")
+        return _SetBuckets(self.labelled, cells, self.answer, self._spare, self._rows._labelled_buckets)
+
+    @cached_property
+    def _all_buckets(self) -> BucketMatrices:
+        assert self.bucket_members is not None
+        return _SetBuckets(self.with_unlabeled, self.bucket_members, self.answer, self._spare, self._rows._all_buckets)
+
+    def agreeing_with(self, other: Estimator) -> Estimator:
+        agreed = pl.when(pl.col(self.answer) == pl.col(other.answer)).then(self.answer).otherwise(NO_CLASS)
+        cells, members = (table.with_columns(agreed=agreed) for table in (self.cells, self.members))
+        return replace(self, cells=cells, members=members, answer="agreed")
+
+    @cached_property
+    def together(self) -> Together:
+        members = self.members.filter("labelled")
+        kinds = members.select(
+            pl.sum_horizontal((pl.col(role) != NO_CLASS) * ROLE_BITS[role] for role in CLASS_COLUMNS)
+        )
+        sums = {kind: members[beside(kind)].fill_null(0).to_numpy() for kind in range(8) if beside(kind) in members}
+        return Together(self.labelled, kinds.to_series().to_numpy(), sums, self.wholes)
+
+    @cached_property
+    def _size(self) -> Floats:
+        """By segment: how many classes a row that turns wrong may take with it."""
+        cells = self.labelled
+        bits = ROLE_BITS["label"] | ROLE_BITS[self.answer]
+        return self.together.size(bits, ~cells.right)
+
+    def average(self, metric: Metric, method: Average) -> Averaged:
+        """Worked out as if each class of a row were a row, and then widened by what the rows show."""
+        if metric.name not in self._averages:
+            alone, size = averaged(method, self.labelled), self._size
+            spread = alone.spread
+            # Where the classes' cells are added up, one of a few rows does not understate its own variance.
+            of_small_classes = 0.0 if method.pooled else alone.of_small_classes
+            widened = spread._replace(
+                variance=self.together.variance(alone.slopes),
+                step=spread.step * size,
+                squared_step=(spread.squared_step - alone.of_small_classes) * size**2 + of_small_classes * size,
+                heavy_loss=spread.heavy_loss * size,
+                heavy_gain=spread.heavy_gain * size,
+            )
+            self._averages[metric.name] = replace(alone, spread=widened, largest_step=alone.largest_step * size)
+        return self._averages[metric.name]
+
+    def design_effect(self, slopes: Floats) -> Floats:
+        cells = self.labelled
+        alone = cells.by_segment(cells.ids, slopes**2 * cells.sums[2])
+        return np.asarray(np.nan_to_num(self.together.variance(slopes) / alone, nan=1))
+
+    def support_of(self, average: Average, ids: Integers, tally: Tally) -> Floats:
+        """A row with no class on the sides that count says nothing about an average of the classes."""
+        sides = ("label" if side == "label" else self.answer for side in average.rests_on)
+        rows = self.cells.filter(pl.col("label") != NO_CLASS, pl.any_horizontal(pl.col(*sides) != EMPTY))
+        return self.labelled.by_segment(rows["id"].to_numpy(), rows["support"].to_numpy())[ids]
+
+    def _clustering(self, metric: Metric, subjects: Subjects) -> Clustering:
+        clustering = super()._clustering(metric, subjects)
+        if not isinstance(method := self.method(metric), Average):
+            return clustering
+        buckets, (_, alarm, miss) = self._labelled_buckets, self.average(metric, method).by_pair
+        # A false alarm has no labelled class whose stake would stand for it.
+        harms = buckets.by_segment(abs(miss[buckets.label_pair] + alarm[buckets.prediction_pair]) * ~buckets.right)
+
+        def influence(chosen: Integers) -> Influence:
+            found, ids = clustering.influence(chosen), subjects.ids[chosen]
+            # A row's stake is that of all its classes, but a cluster is never worth more than one row at its worst.
+            squared_stake = np.minimum(found.squared_stake * self._size[ids], np.square(found.stake).sum(1))
+            return found._replace(outcomes=[found.outcomes[0], harms[ids]], squared_stake=squared_stake)
+
+        return replace(clustering, influence=influence)
