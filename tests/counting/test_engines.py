@@ -206,6 +206,17 @@ class TestLocal(OwnConnectors):
         frame = spark.createDataFrame([(1, 0.7, "x")], "label int, score float, `a.b` string")
         assert value(gate(frame, segments=["a.b"], **SCORED), "recall", **{"a.b": "x"}) == 1
 
+    def test_paths_lead_into_dataframes_and_json_lines(self, spark, tmp_path):
+        from pyspark.ml.linalg import Vectors
+
+        rows = [(1, Vectors.dense(0.1, 0.9), ("EU",)), (1, Vectors.sparse(2, {0: 1.0}), ("US",))]
+        frame = spark.createDataFrame(rows, ["label", "p", "meta"])
+        frame.coalesce(1).write.json(str(tmp_path / "out"))
+        config = {"columns": {"score": "p[1]"}, "score_threshold": 0.5, "segments": ["meta._1"]}
+        assert spark_engine.spark_columns(frame) == ["label", "p", "meta", "meta._1"]
+        for found in (gate(frame, **config), gate(tmp_path / "out", engine="spark", **config)):
+            assert [value(found, "recall", **{"meta._1": region}) for region in ("EU", "US")] == [1, 0]
+
     def test_a_retried_task_counts_once(self, spark, folder, tmp_path):
         def flaky(batches):
             from pyspark import TaskContext
