@@ -7,7 +7,7 @@ import platform
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from tests.benchmarks import clusters, coverage, discovery, doubts, false_alarms, history, speed, worst_cases
+from tests.benchmarks import classes, clusters, coverage, discovery, doubts, false_alarms, history, speed, worst_cases
 from tests.benchmarks.tables import FOLDER
 from tests.support import ROOT
 
@@ -29,7 +29,7 @@ def statistics():
 
 
 def main():
-    parts = {part.__name__: part for part in (*speed.PARTS, clusters.clusters, history.history)}
+    parts = {part.__name__: part for part in (*speed.PARTS, clusters.clusters, classes.classes, history.history)}
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)} and statistics; by default all")
     parser.add_argument("--rounds", type=int, default=3)

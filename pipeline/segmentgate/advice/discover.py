@@ -15,6 +15,7 @@ from segmentgate.advice.weakness import MAX_REPORTED, Search
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
+from segmentgate.counting.class_scores import resolve
 from segmentgate.counting.columns import key
 from segmentgate.counting.engines import Progress, count
 from segmentgate.counting.feeds import with_columns_by_class
@@ -155,6 +156,8 @@ def _columns(
         sets = with_columns_by_class(CountSpec.of(config, run.as_of, scores=False), None)
         by_class = [*sets.wanted.keys() - CountSpec.of(config, run.as_of).wanted.keys()]
         taken |= set(map(loose, [*by_class, *(name for each in sets.lookups for name in each.roles.values())]))
+    for scores in config.class_scores.values():
+        taken |= set(map(loose, resolve(scores, None, lambda: names, "`columns.scores`", case_sensitive=True).columns))
     chosen = [name if name in names else known[loose(name)] for name in named]
     candidates = chosen or [*(name for name in names if loose(name) not in taken), *config.derive]
     label = known.get(loose(config.columns.label), config.columns.label)

@@ -136,6 +136,8 @@ class OperatingPoint(Section):
     """The highest whose recall is at least this."""
     threshold: Number | None = None
     """This very threshold."""
+    top_k: Annotated[int, Field(ge=1, le=1_000)] | None = None
+    """With a score for each class, in place of a threshold: a row is right if its class is among so many highest."""
 
     @property
     def condition(self) -> tuple[str, float]:
@@ -144,7 +146,7 @@ class OperatingPoint(Section):
     @property
     def text(self) -> str:
         key, value = self.condition
-        return f"{key} {number_text(value)}"
+        return f"{key} {number_text(float(value))}"
 
     @model_validator(mode="before")
     @classmethod
@@ -157,7 +159,7 @@ class OperatingPoint(Section):
     def _check_one_condition(self) -> Self:
         given = [key for key, value in self if value is not None]
         if not given:
-            raise ValueError("`at` needs a condition. Give one of `fpr`, `top`, `recall` and `threshold`.")
+            raise ValueError("`at` needs a condition. Give one of `fpr`, `top`, `recall`, `threshold` and `top_k`.")
         if len(given) > 1:
             raise ValueError(f"`at` takes one condition, and has {quoted(given)}. Give each a check of its own.")
         return self
@@ -191,6 +193,14 @@ class Check(Bounds):
     def kind(self) -> str:
         """What the bounds apply to: `value`, `ratio` or `difference`."""
         return self.kinds[0]
+
+    @property
+    def top_k(self) -> int | None:
+        return self.at.top_k if self.at else None
+
+    @property
+    def has_threshold(self) -> bool:
+        return self.at is not None and not self.top_k
 
     @property
     def reference_name(self) -> str | None:

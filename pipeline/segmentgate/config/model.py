@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
+from segmentgate.config import score_rules
 from segmentgate.config.checks import EXTREMES, Check, Evidence
 from segmentgate.config.class_scores import ClassName
 from segmentgate.config.doubts import Acceptance
@@ -172,6 +173,12 @@ class Config(Section):
         return {role: column for role, column in named.items() if column}
 
     @property
+    def class_scores(self) -> dict[str, str | dict[str, str]]:
+        """For each model that gives a score for each class, where those lie."""
+        named = {"score": self.columns.scores, "baseline_score": self.baseline and self.baseline.scores}
+        return {role: scores for role, scores in named.items() if scores and self.task == "multiclass"}
+
+    @property
     def class_columns(self) -> dict[str, str]:
         """The roles whose classes are read from a column."""
         listed = "label" if self.labels_table and self.labels_table.present else None
@@ -269,7 +276,7 @@ class Config(Section):
     def needing(self, statistic: str) -> set[Segmentation]:
         """The segmentations of which a check needs this statistic."""
         checks = [check for check in self.checks if METRICS[check.metric].statistic(self.task) == statistic]
-        checks += [check for check in self.checks if check.at and statistic == "scores"]
+        checks += [check for check in self.checks if check.at and statistic == ("ranks" if check.top_k else "scores")]
         return {columns for check in checks for columns in self.covered_by(check)}
 
     @property
@@ -282,7 +289,7 @@ class Config(Section):
     @property
     def places_thresholds(self) -> bool:
         """Whether a check has its threshold chosen from the scores."""
-        return any(check.at and check.at.threshold is None for check in self.checks)
+        return any(check.at and check.at.threshold is None and not check.top_k for check in self.checks)
 
     def covers(self, check: Check, column: str) -> bool:
         """Whether the check speaks for every value of the column."""
@@ -322,8 +329,9 @@ class Config(Section):
             baseline = baseline.model_copy(update=answer)
         compared = (check for check in self.checks if check.against == "baseline")
         if baseline.column is None or any(check.at or METRICS[check.metric].needs_scores for check in compared):
-            baseline = baseline.model_copy(update={"score": baseline.score or self.columns.score})
-        if not (baseline.column or baseline.score):
+            own = {"score": baseline.score or self.columns.score, "scores": baseline.scores or self.columns.scores}
+            baseline = baseline.model_copy(update=own)
+        if not (baseline.column or baseline.score or baseline.scores):
             message = "a threshold needs a score. Name its column in `baseline.score`."
             raise KeyMistakeError(message, "baseline", "score_threshold")
         object.__setattr__(self, "baseline", baseline)
@@ -437,6 +445,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_checks(self) -> Self:
+        score_rules.check_keys(self)
         for index, check in enumerate(self.checks):
             if misfit := self._misfit(check):
                 raise KeyMistakeError(misfit[1], "checks", index, misfit[0])
@@ -451,7 +460,10 @@ class Config(Section):
         if metric.method(self.task) is None:
             other = next(task for task in ("binary", "multiclass", "multilabel") if metric.method(task))
             return "metric", f"{metric.name} is for a {other} task. Choose another metric, or set `task: {other}`."
-        if metric.needs_scores and not self.columns.score:
+        by_class = check.top_k or (metric.needs_scores and not self.binary)
+        if by_class and (misfit := score_rules.misfit(self, check)):
+            return misfit
+        if metric.needs_scores and not (by_class or self.columns.score):
             return "metric", f"{metric.name} needs scores. Name their column in `columns.score`."
         if metric.needs_costs and not self.costs:
             return "metric", f"{metric.name} needs the cost of each error. Add them, as in `costs: {{fn: 100, fp: 5}}`."
@@ -459,13 +471,19 @@ class Config(Section):
             return "classes", "this is for a per-class metric, such as recall, of a multiclass task. Remove it."
         if check.against == "baseline" and self.baseline is None:
             return "against", "there is no baseline. Set `baseline` in the config, or pass --baseline RUN_DIR."
-        if check.against == "baseline" and metric.needs_scores and self.paired and "baseline_score" not in self.roles:
+        if (
+            check.against == "baseline"
+            and metric.needs_scores
+            and self.binary
+            and self.paired
+            and "baseline_score" not in self.roles
+        ):
             return "against", f"{metric.name} needs the baseline's scores. Use `baseline.score` or `baseline.run`."
         if not self.scope(check):
             return "against", f"comparing with {check.against} needs a segmentation. Add a column to `segments`."
         if check.weighted and "weighted" in check.model_fields_set and not self.columns.weight:
             return "weighted", "there are no weights. Name their column in `columns.weight`, or remove this."
-        return self._misfit_of_point(check) if check.at else None
+        return self._misfit_of_point(check) if check.has_threshold else None
 
     def _misfit_of_point(self, check: Check) -> tuple[str, str] | None:
         if not self.binary:

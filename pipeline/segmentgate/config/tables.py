@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from segmentgate.config.class_scores import Scores
 from segmentgate.config.fields import KeyMistakeError, Location, Many, Proportion, Section, Some, Text
 from segmentgate.config.outputs import ScoreMeans, Threshold
 from segmentgate.config.shaping import Source
@@ -57,6 +58,8 @@ class Baseline(Section):
     """The production model's prediction for the same rows."""
     score: Text | None = None
     """Its score for the same rows."""
+    scores: Scores | None = None
+    """Its score for each class, written as `columns.scores` is."""
     score_threshold: Threshold | None = None
     """The threshold for that score."""
     score_means: ScoreMeans | None = None
@@ -79,9 +82,17 @@ class Baseline(Section):
         if "input" in given and "run" not in given:
             if {"column", "score_threshold"} <= given:
                 raise ValueError("`column` and `score_threshold` both say what the baseline predicted. Keep one.")
-        elif given not in ({"column"}, {"column", "score"}, {"score", "score_threshold"}, {"run"}):
+        elif given not in (
+            {"column"},
+            {"column", "score"},
+            {"score", "score_threshold"},
+            {"run"},
+            {"scores"},
+            {"column", "scores"},
+        ):
             raise ValueError(
-                "a baseline is `column`, or `score` with `score_threshold`, or `run`, or `input`. Give one of them."
+                "a baseline is `column`, or `score` with `score_threshold`, or `scores`, or `run`, or `input`. "
+                "Give one of them."
             )
         return self
 

@@ -79,15 +79,19 @@ def with_ranges(binned: pl.DataFrame, edges: dict[str, pl.Series]) -> pl.DataFra
     """Each bin's number becomes the range of scores that it holds. Its middle stands for them."""
     parts = []
     for role, own in edges.items():
-        lowest = np.concatenate([[-np.inf], own.to_numpy()])
-        highest = np.concatenate([np.nextafter(own.to_numpy(), -np.inf), [np.inf]])
-        with np.errstate(invalid="ignore"):
-            middle = np.where(lowest == highest, lowest, lowest / 2 + highest / 2)
-        middle[0], middle[-1] = (highest[0], lowest[-1]) if len(own) else (0, 0)
-        ranges = pl.DataFrame({"score": middle, "lowest": lowest, "highest": highest})
         rows = binned.filter(of_baseline=role != "score")
-        parts.append(rows.drop("bin").hstack(ranges[rows["bin"]]))
+        parts.append(rows.drop("bin").hstack(ranges(own.to_numpy())[rows["bin"]]))
     return pl.concat(parts)
+
+
+def ranges(edges: Floats) -> pl.DataFrame:
+    """A row for each bin."""
+    lowest = np.concatenate([[-np.inf], edges])
+    highest = np.concatenate([np.nextafter(edges, -np.inf), [np.inf]])
+    with np.errstate(invalid="ignore"):
+        middle = np.where(lowest == highest, lowest, lowest / 2 + highest / 2)
+    middle[0], middle[-1] = (highest[0], lowest[-1]) if len(edges) else (0, 0)
+    return pl.DataFrame({"score": middle, "lowest": lowest, "highest": highest})
 
 
 def error_bounds(scores: pl.DataFrame) -> pl.DataFrame:

@@ -61,7 +61,8 @@ class ClassScores:
         (name,) = self.columns
         column, dtype = pl.col(raw(name)), chunk.frame.collect_schema()[raw(name)]
         if isinstance(dtype, pl.BaseExtension):
-            column, dtype = column.ext.storage(), dtype.ext_storage()
+            column = column.ext.storage()
+            dtype = chunk.frame.select(column).collect_schema().dtypes()[0]
         if isinstance(dtype, pl.Struct) and {field.name for field in dtype.fields} == _VECTOR_FIELDS:
             return column, pl.Float64()
         if is_text(dtype) or dtype == pl.Null:

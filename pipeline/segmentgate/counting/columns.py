@@ -38,8 +38,15 @@ ORDERING = "ordering"
 LOSSES = "losses"
 QUANTITIES = ("score", "squared_error", "log_loss")
 
+# With a score for each class. The first is `SCORES` of the labelled rows, for each `class` against the rest. The second
+# has the confusion's columns without the answers, and the rank that each model gives the label, 0 being the best.
+# `LOSSES` then has only the log loss, and `sum_total` adds up all the scores.
+CLASS_SCORES, RANKS = "class_scores", "ranks"
+RANK_OF = {"score": "rank", "baseline_score": "baseline_rank"}
+
 # With `columns.cluster`, these statistics are counted once more, under these names, with the further key `bucket`.
 BY_BUCKET = {CONFUSION: "clusters", SCORES: "cluster_scores", LOSSES: "cluster_losses"}
+BY_BUCKET |= {CLASS_SCORES: "cluster_class_scores", RANKS: "cluster_ranks"}
 CLUSTERS = BY_BUCKET[CONFUSION]
 BUCKETS = 256
 
@@ -65,7 +72,7 @@ STORED = {
     SCORES: Stored("scores.parquet", "scored"),
     LOSSES: Stored("losses.parquet", "with_losses"),
     MEMBERS: Stored("members.parquet", "with_members"),
-    **{name: Stored(f"{name}.parquet", f"with_{name}") for name in BY_BUCKET.values()},
+    **{name: Stored(f"{name}.parquet", f"with_{name}") for name in (CLASS_SCORES, RANKS, *BY_BUCKET.values())},
 }
 
 

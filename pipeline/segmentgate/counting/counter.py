@@ -8,7 +8,7 @@ from typing import Protocol
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, SUM_TYPES, key, keys
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, RANK_OF, SUM_TYPES, key, keys
 from segmentgate.counting.counts import (
     Counts,
     refuse_many_buckets,
@@ -64,6 +64,7 @@ def refuse_other_rows(chunk: Chunk, found: int) -> None:
 
 def empty_table(statistic: Statistic, columns: Segmentation) -> pl.DataFrame:
     numbers = pl.LazyFrame(schema=dict.fromkeys(("score", "baseline_score"), pl.Float64()) | _OTHER_KEYS)
+    numbers = numbers.with_columns(pl.lit(0, pl.Int16).alias(name) for name in RANK_OF.values())
     own_keys = numbers.select(**statistic.keys).collect_schema()
     own_sums = dict.fromkeys(statistic.sums, pl.Float64())
     schema = dict.fromkeys(keys(columns), pl.String()) | CONFUSION_KEYS | SUM_TYPES | dict(own_keys) | own_sums
@@ -166,14 +167,14 @@ class RowCounter:
         outcome = [name for name in OUTCOME if name in columns]
 
         def in_roles(frame: pl.LazyFrame) -> pl.LazyFrame:
-            rows = (frame.filter(kept) if values or "count" in columns else frame).select(**columns)
+            rows = expressions.staged(frame.filter(kept) if values or "count" in columns else frame).select(**columns)
             return expressions.sets.read(rows.collect()).lazy() if expressions.sets else rows
 
         if not self.distinct:
             self._probe(chunk, in_roles)
         slices = [plan.slice_rows for plan in self._plans(outcome).values() if plan.slice_rows]
         slices += [expressions.sets.slice_rows] if expressions.sets else []
-        step = min(slices, default=chunk.rows)
+        step = min([*slices, self.spec.batch_rows or chunk.rows])
         for offset in range(0, chunk.rows, step):
             # The last slice is open-ended, so that rows beyond those promised are seen.
             rows = in_roles(chunk.frame.slice(offset, step if offset + step < chunk.rows else None))
@@ -186,7 +187,7 @@ class RowCounter:
 
     def _probe(self, chunk: Chunk, in_roles: Callable[[pl.LazyFrame], pl.LazyFrame]) -> None:
         for probe in _PROBE_ROWS:
-            self._measure(in_roles(chunk.spread(2, probe // 2).lazy()))
+            self._measure(in_roles(chunk.spread(2, min(probe, self.spec.batch_rows or probe) // 2).lazy()))
             # A column that fills much of a probe may be an id, or may only need a longer look.
             if max(self.distinct.values()) < probe / 5:
                 break
@@ -248,7 +249,7 @@ class RowCounter:
             self._learn(frame.select(pl.col(_row_keys(frame.columns)).n_unique()).row(0, named=True))
         cells = expressions.cells(frame)
         for role in CLASS_COLUMNS:
-            if self.distinct.get(role, 0) > 3:
+            if self.distinct.get(role, 0) > 3 and role in self.spec.roles:
                 refuse_many_classes(cells[role], self.spec.roles[role])
         for totals, grouping in sharing:
             own = cells.select(*keys(grouping.columns), *CONFUSION_KEYS, *SUM_TYPES, **totals.aliases)

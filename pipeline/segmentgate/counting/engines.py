@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from segmentgate.counting.class_columns import with_classes, with_columns
+from segmentgate.counting.class_passes import count_with_class_scores
 from segmentgate.counting.closer import count_with_scores
 from segmentgate.counting.conventions import settled
 from segmentgate.counting.counter import ChunkCounter, RowCounter
@@ -33,7 +35,7 @@ class Counted:
 def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -> Counted:
     """Count `data`, a table in memory or in Spark, or else the spec's source."""
     spec, progress = replace(spec, ruled_out={}), progress or (lambda done, total: None)
-    spec = with_columns_by_class(spec, data)
+    spec = with_columns(with_columns_by_class(spec, data), data)
     if spec.id:
         return _count_joined(spec, data, progress)
     feed = Feed.open(spec, data)
@@ -77,6 +79,8 @@ def _statistics(spec: CountSpec, feed: Feed, progress: Progress) -> Counts:
     progress(table.pruned_rows, table.rows)
 
     def every_pass() -> Counts:
+        if spec.class_scores:
+            return count_with_class_scores(with_classes(spec, one_pass), one_pass)
         rows = table.rows if table.files else None
         return count_with_scores(spec, one_pass, rows) if spec.score_roles else one_pass(partial(RowCounter, spec))
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from segmentgate.config.outputs import SegmentThresholds
+from segmentgate.counting import ranking
 from segmentgate.counting.clusters import bucket, has_cluster
 from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, chance, key
 from segmentgate.counting.counts import refuse_many_rows
@@ -50,6 +51,8 @@ class RowExpressions(ChunkReader):
     typed_columns: set[str] = field(default_factory=set)
     # The entries of `recode`, and the values with a threshold of their own, that the rows so far have used.
     used: set[tuple[str | None, str | None]] = field(default_factory=set)
+    # What `staged` adds, in order.
+    stages: list[dict[str, pl.Expr]] = field(default_factory=list)
 
     @cached_property
     def sets(self) -> SetReader | None:
@@ -144,7 +147,8 @@ class RowExpressions(ChunkReader):
             columns |= {role: self._classes(role) for role in CLASS_COLUMNS if role in roles}
         for answer, role in SCORE_OF.items():
             columns |= self._scores(role, answer, columns.get(answer)) if role in roles else {}
-        if any(statistic.name == LOSSES for statistic in self.spec.statistics):
+            columns |= self._class_scores(role, answer, columns) if self.spec.has_classes(role) else {}
+        if "score" in roles and any(statistic.name == LOSSES for statistic in self.spec.statistics):
             columns["positive"] = self._is_positive("label", columns["label"])
         if "weight" in roles:
             weight = self.numbers(roles["weight"])[0].cast(pl.Float64)
@@ -174,6 +178,30 @@ class RowExpressions(ChunkReader):
         # 1 - score would round tiny scores to one value, and lose their order.
         turned = {role: 0 - score, chance(role): 1 - wide}
         return columns | (turned if meaning == "negative" else {role: score, chance(role): wide})
+
+    def staged(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        """With the dear results that several of `columns` read."""
+        for stage in self.stages:
+            frame = frame.with_columns(**stage)
+        return frame
+
+    def _class_scores(self, role: str, answer: str, columns: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
+        """What a score for each class says of a row and, unless a column holds that, the answer."""
+        scores, place = self.spec.class_scores[role], pl.lit(None, pl.Int16)
+        if "label" in columns:
+            labels = self.chunk.frame.filter(self.kept).select(value=columns["label"].unique()).collect()
+            texts = labels.select(self.formatters["label"](pl.col("value"))).to_series()
+            places = ranking.places(texts, scores, self.spec.positive.case_sensitive)
+            place = columns["label"].replace_strict(labels["value"], places, default=None, return_dtype=pl.Int16)
+        array, names = scores.array(self.chunk, self.numbers), (ranking.ARRAY.format(role), ranking.PLACE.format(role))
+        precision = self.chunk.frame.select(array.arr.first()).collect_schema().dtypes()[0]
+        row = pl.col(f"{role} ranked")
+        ranked = ranking.ranked(pl.col(names[0]), pl.col(names[1]), precision)
+        self.stages += [dict(zip(names, (array, place), strict=True)), {f"{role} ranked": ranked}]
+        if answer in columns:
+            return ranking.in_roles(role, row)
+        self.formatters[answer] = lambda best: pl.lit(pl.Series(scores.classes)).gather(best)
+        return ranking.in_roles(role, row) | {answer: row.struct.field("best")}
 
     def _threshold(self, role: str) -> pl.Expr:
         rule = self.spec.thresholds[role]

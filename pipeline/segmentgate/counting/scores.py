@@ -9,8 +9,11 @@ EXACT_ROWS = 250_000
 EXACT_SCORES = 4_096
 # The most by which an area may be off, and the most of a class that a bin may hold where a threshold is to be placed.
 TOLERANCE = 0.001
+# With a score for each of more classes than this, bins are too few to place the positives of another run.
+POOLABLE_CLASSES = 30
 # A list is one model's scores in one class of one segment.
 _LONG_LIST = 20_000
+_OWNERS = ("of_baseline", "class", "positive")
 # A pool holds at most this share of the rows that rank above it, and this share of its list. Likewise by weight.
 _SHARE_OF_ABOVE, _SHARE_OF_LIST = 0.0015, 0.0005
 
@@ -22,7 +25,7 @@ def pooled(table: pl.DataFrame) -> pl.DataFrame:
     """
     if "lowest" not in table or table.height <= _LONG_LIST or table["rows"].sum() <= 2 * EXACT_ROWS:
         return table
-    owners = [name for name in table.columns if name.startswith(key("")) or name in ("of_baseline", "positive")]
+    owners = [name for name in table.columns if name.startswith(key("")) or name in _OWNERS]
     is_long = table.select(pl.len().over(owners) > _LONG_LIST).to_series()
     if not is_long.any():
         return table

@@ -4,15 +4,18 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cached_property
 from typing import Any
 
+from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import NOWHERE, Config
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.config.tables import Lookup
-from segmentgate.counting import statistics
+from segmentgate.counting import ranking, statistics
+from segmentgate.counting.class_scores import ClassScores
 from segmentgate.counting.clusters import by_bucket
-from segmentgate.counting.columns import ABSENT, BY_BUCKET, LOSSES, PRESENT, SCORE_OF, SCORES
+from segmentgate.counting.columns import ABSENT, BY_BUCKET, CLASS_SCORES, LOSSES, PRESENT, SCORE_OF, SCORES
 from segmentgate.counting.recoding import Recoding
 from segmentgate.counting.set_columns import Sets
 from segmentgate.counting.statistics import Statistic
@@ -47,6 +50,14 @@ class CountSpec:
     # In a multilabel task.
     sets: Sets | None = None
     lookups: tuple[Lookup, ...] = ()
+    # By role: a score for each class as the config names it, with its place there, and then as the table has it.
+    named_scores: Mapping[str, tuple[str | Mapping[str, str], str]] = field(default_factory=dict)
+    class_scores: Mapping[str, ClassScores] = field(default_factory=dict)
+    class_order: tuple[str, ...] | None = None
+    # The classes that checks name, each with its place.
+    checked_classes: Mapping[str, str] = field(default_factory=dict)
+    # Where checks need the areas of each class. None if those are not to be counted at all.
+    area_segmentations: frozenset[Segmentation] | None = None
     # The second tables that a caller handed over, by name.
     frames: Mapping[str, Any] = field(default_factory=dict, compare=False)
     # For each column of text and each separator, the decimal marks and date orders that its values have excluded.
@@ -77,15 +88,38 @@ class CountSpec:
             window=config.window,
             as_of=as_of,
             areas_by_rows=any(
-                not check.weighted and METRICS[check.metric].statistic(config.task) == SCORES for check in config.checks
+                not check.weighted and METRICS[check.metric].statistic(config.task) in (SCORES, CLASS_SCORES)
+                for check in config.checks
             ),
             id=config.columns.id or (),
+            named_scores={
+                role: (named, config.place("columns" if role == "score" else "baseline", "scores"))
+                for role, named in config.class_scores.items()
+            },
+            class_order=config.class_order,
+            checked_classes={
+                name: config.place("checks", number, "classes")
+                for number, check in enumerate(config.checks)
+                for name in check.classes or ()
+                if METRICS[check.metric].needs_scores or check.top_k or not config.columns.prediction
+            },
+            area_segmentations=frozenset(config.needing(CLASS_SCORES)) if scores and config.labelled else None,
             drops_copies=config.repeats == "drop",
             lookups=tuple(config.lookups),
             frames=config.frames,
             cuts=_cuts(config),
             places_thresholds=config.places_thresholds,
         )
+
+    @cached_property
+    def score_columns(self) -> set[str]:
+        return {column for scores in self.class_scores.values() for column in scores.columns}
+
+    @property
+    def batch_rows(self) -> int | None:
+        """Where rows are so wide that only so many should be in memory."""
+        width = sum(len(scores.classes) for scores in self.class_scores.values())
+        return ranking.BATCH_SCORES // width if width else None
 
     @property
     def segment_columns(self) -> list[str]:
@@ -122,6 +156,10 @@ class CountSpec:
         own |= {self.window.column} if self.window else set()
         return [name for name in dict.fromkeys(named) if name and name not in own]
 
+    def has_classes(self, role: str) -> bool:
+        """Whether that role is a score for each class, and the classes are known."""
+        return role in self.class_scores and bool(self.class_scores[role].classes)
+
     def after_joins(self) -> "CountSpec":
         """For rows that are selected and joined already."""
         return replace(self, id=(), lookups=(), frames={}, filter={}, window=None, ruled_out={})
@@ -136,6 +174,10 @@ class CountSpec:
 
 
 def _of_scores(config: Config) -> list[Statistic]:
+    if config.class_scores and config.labelled:
+        every = tuple(config.segmentations)
+        counted = ranking.statistics_of([*config.roles, *config.class_scores], every)
+        return [replace(each, optional=frozenset(every) - {(), *config.needing(each.name)}) for each in counted]
     if "score" not in config.roles:
         return []
     roles, positive, segmentations = (

@@ -69,6 +69,9 @@ def _cause(role: str, config: Config) -> str:
         return "a score is null or NaN, or their list has another length,"
     if any(role in (lookup.name, *lookup.roles) for lookup in config.lookups):
         return f"the {role} is blank, or its table does not list the id,"
+    if role not in config.roles and (scored := {"baseline": "baseline_score"}.get(role, role)) in config.class_scores:
+        key = "columns.scores" if scored == "score" else "baseline.scores"
+        return f"`{key}` has a null, a NaN or a list of another length"
     return f"column {quoted([column])} is {_UNUSABLE.get(role, 'null, NaN or blank')}"
 
 

@@ -67,7 +67,7 @@ class Assessment:
     @property
     def public_columns(self) -> list[str]:
         """Those of `findings` that readers get."""
-        return [*PUBLIC_COLUMNS, *(["threshold"] if any(check.at for check in self.config.checks) else [])]
+        return [*PUBLIC_COLUMNS, *(["threshold"] if any(check.has_threshold for check in self.config.checks) else [])]
 
     def count(self, status: str, *, blocking: bool = True, allowed: bool = False) -> int:
         return self.findings.filter(status=status, blocking=blocking, allowed=allowed).height

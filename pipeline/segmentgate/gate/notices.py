@@ -109,10 +109,15 @@ def _unchecked_requirements(config: Config) -> Iterator[Notice]:
 
 def _own_baseline(config: Config) -> Iterator[Notice]:
     if config.baseline and config.baseline.input is not None:
-        if set(config.baseline.input) & set(config.input) and config.baseline.column == config.prediction_column:
+        if (
+            set(config.baseline.input) & set(config.input)
+            and config.baseline.column == config.prediction_column
+            and config.baseline.scores in (None, config.columns.scores)
+        ):
             yield Notice("own_baseline", "The model and its baseline are read from the same input. Check `baseline`.")
         return
-    roles, thresholds = config.roles, config.thresholds
+    roles = {role: str(scores) for role, scores in config.class_scores.items()} | config.roles
+    thresholds = config.thresholds
     old = roles.get("baseline") or roles.get("baseline_score"), thresholds.get("baseline_score")
     same_answers = old == (roles.get("prediction") or roles.get("score"), thresholds.get("score"))
     # At an operating point the thresholds in the config play no part.

@@ -11,6 +11,7 @@ from segmentgate.config.checks import Check, OperatingPoint
 from segmentgate.counting.columns import SCORE_OF, SCORES
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
+from segmentgate.gate.top_k import at_top
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Comparison, independent
 from segmentgate.metrics.confusion import Subjects
@@ -54,6 +55,10 @@ def views(measured: Measurements, earlier: Counts | None = None) -> list[Measure
     @cache
     def view(point: OperatingPoint | None, weighted: bool) -> Measurements:
         checks = [check for check in config.checks if (check.at, check.weighted) == (point, weighted)]
+        if point and point.top_k:
+            return at_top(
+                point.top_k, checks, weighed(weighted), earlier and (earlier if weighted else earlier.by_rows())
+            )
         if point:
             return _at(point, checks, weighed(weighted), earlier)
         for check in checks:

@@ -8,9 +8,12 @@ import polars as pl
 
 from segmentgate.counting.scores import curves
 from segmentgate.metrics.confusion import Floats, Tally
+from segmentgate.metrics.intervals import Spread
 
 # A lucky sample understates its own bias and variance. Set by simulation, so that at most 5% pass on their bound.
 _BIAS_MARGIN = 6
+# One misranked row moves an area by about this much of a whole step.
+_AREA_STEP = 0.5
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,15 @@ class Ranking:
 
     def curves(self, ids: list[int]) -> pl.DataFrame:
         return curves(self.scores.filter(pl.col("id").is_in(ids)))
+
+
+def area_spread(ranking: Ranking, area: str, tally: Tally) -> tuple[Floats, Spread]:
+    """An entry for each of the ranking's segments, as in `tally`."""
+    value, variance, step, bias = (
+        ranking.areas[area + part].to_numpy() for part in ("", "_variance", "_step", "_bias")
+    )
+    heavy = heavy_step(area, tally)
+    return value, Spread(variance, _AREA_STEP * step, _AREA_STEP * step**2, heavy * value, heavy * (1 - value), bias)
 
 
 def heavy_step(metric: str, tally: Tally) -> Floats:

@@ -8,7 +8,7 @@ from itertools import accumulate
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE
+from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE, SCORE_OF
 from segmentgate.counting.counts import SCORES_ADVICE, Counts, refuse_many_classes
 from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
@@ -79,7 +79,11 @@ def _spellings(counts: Counts, config: Config) -> pl.DataFrame:
 
 def _columns(config: Config) -> dict[str, str]:
     """The columns that hold classes, by the part that they play."""
-    return {role: column for role, column in config.roles.items() if role in CLASS_COLUMNS}
+    scored = {
+        answer: str(config.class_scores[role]) for answer, role in SCORE_OF.items() if role in config.class_scores
+    }
+    named = scored | config.roles
+    return {role: named[role] for role in CLASS_COLUMNS if role in named}
 
 
 def _refuse_scores(spellings: pl.DataFrame, config: Config) -> None:

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from segmentgate.metrics import influence
-from segmentgate.metrics.areas import Ranking, heavy_step
+from segmentgate.metrics.areas import Ranking, area_spread
 from segmentgate.metrics.averages import Averaged, averaged
 from segmentgate.metrics.buckets import BucketMatrices, ByBucket, remainder
+from segmentgate.metrics.class_areas import ClassAreas
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
 from segmentgate.metrics.clusters import Clustering
 from segmentgate.metrics.combining import cost_interval, ratio_interval
@@ -28,8 +29,10 @@ from segmentgate.metrics.intervals import (
 )
 from segmentgate.metrics.losses import Losses, mean_interval
 from segmentgate.metrics.registry import (
+    METRICS,
     Area,
     Average,
+    ClassArea,
     Cost,
     Formula,
     Matrix,
@@ -40,9 +43,6 @@ from segmentgate.metrics.registry import (
     Ratio,
     Share,
 )
-
-# One misranked row moves an area by about this much of a whole step.
-_AREA_STEP = 0.5
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class Estimator:
     costs: Cost | None = None
     # Where the rows come in clusters.
     by_bucket: ByBucket | None = None
+    class_areas: ClassAreas | None = None
     _averages: dict[str, Averaged] = field(default_factory=dict, init=False)
 
     @property
@@ -171,6 +172,8 @@ class Estimator:
                 return influence.of_average(self.average(metric, method), self._labelled_buckets, ids)
             case Area():
                 return influence.of_area(metric.name, self.by_bucket, ids, tally, matrices)
+            case ClassArea():
+                return self._class_area_clustering(metric, method, subjects)
             case Mean():
                 assert self.losses
                 column, moments = self.losses.column(method.quantity), self.losses.moments(method, ids, tally)
@@ -212,6 +215,12 @@ class Estimator:
                 return _of_spread(metric, found.value, found.spread, subjects.ids, support, tally)
             case Area():
                 return _of_spread(metric, *self._area(metric), subjects.ids, rarer_class, tally)
+            case ClassArea() if self.class_areas and method.macro:
+                mean = self.class_areas.mean(method.area, self.labelled)
+                return _of_spread(metric, *mean, subjects.ids, rows.tp + rows.fn, tally)
+            case ClassArea() if self.class_areas:
+                each = self.class_areas.of_lists(method.area, self.labelled)
+                return _of_spread(metric, *each, self.class_areas.numbers(subjects), rarer_class, tally)
         raise ValueError(f"{metric.name} does not suit this run")
 
     def _mean(self, metric: Metric, mean: Mean, ids: Integers, tally: Tally) -> Estimate:
@@ -225,13 +234,20 @@ class Estimator:
 
     def _area(self, metric: Metric) -> tuple[Floats, Spread]:
         assert self.ranking
-        columns = (self.ranking.areas[metric.name + part] for part in ("", "_variance", "_step", "_bias"))
-        value, variance, step, bias = (column.to_numpy() for column in columns)
         tally = self.labelled.tally(Subjects(np.arange(self.segments), np.full(self.segments, POSITIVE)))
-        heavy = heavy_step(metric.name, tally)
-        return value, Spread(
-            variance, _AREA_STEP * step, _AREA_STEP * step**2, heavy * value, heavy * (1 - value), bias
-        )
+        return area_spread(self.ranking, metric.name, tally)
+
+    def _class_area_clustering(self, metric: Metric, method: ClassArea, subjects: Subjects) -> Clustering:
+        areas = self.class_areas
+        assert areas
+        assert self.by_bucket
+        tables = replace(self.by_bucket, scores=areas.by_bucket, segments=areas.count)
+        who = areas.lists if method.macro else subjects
+        matrices = partial(self.bucket_matrices, metric, who)
+        of_lists = influence.of_area(method.area, tables, areas.numbers(who), self.tally(metric, who), matrices)
+        if not method.macro:
+            return of_lists
+        return areas.mean_clustering(subjects.ids, of_lists, self._clustering(METRICS["balanced_accuracy"], subjects))
 
 
 def share_estimate(metric: Metric, share: Share, tally: Tally) -> Estimate:

@@ -13,6 +13,8 @@ from segmentgate.metrics.registry import Mean
 
 # The least chance that a row is taken to give its true class: 1% if no score is surer, and the floor of the log loss.
 _LEAST_CHANCE = (2.0**-52, 0.01)
+# What a row's scores may add up to on average, and what rounding them may add to one row.
+_MOST_TOTAL, _ROUNDING = 1.01, 0.25
 
 
 class Moments(NamedTuple):
@@ -49,8 +51,16 @@ class Losses:
         column = self.column("outside")
         return int(self.table.filter(id=0)[column].sum()) if column in self.table else 0
 
+    @cached_property
+    def inflated(self) -> bool:
+        """Whether some segment's scores for the classes add up to more than 1, past rounding. That hides a loss."""
+        if (column := self.column("total")) not in self.table:
+            return False
+        sums = self.table.group_by("id").agg(pl.sum(column, "rows"))
+        return bool((sums[column] > sums["rows"] * _MOST_TOTAL + sums["rows"].sqrt() * _ROUNDING).any())
+
     def _sum(self, column: str, ids: Integers, *, of_positives: bool = False) -> Floats:
-        if column not in self.table or self.outside:
+        if column not in self.table or self.outside or self.inflated:
             return np.full(len(ids), np.nan)
         rows = self.table.filter("positive") if of_positives else self.table
         sums = np.bincount(rows["id"].to_numpy(), rows[column].to_numpy(), self.segments).astype(float)

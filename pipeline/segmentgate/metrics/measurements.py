@@ -11,6 +11,7 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.counting.columns import (
     BY_BUCKET,
+    CLASS_SCORES,
     CLUSTER_MEMBERS,
     CLUSTERS,
     LOSSES,
@@ -24,6 +25,7 @@ from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.buckets import ByBucket
+from segmentgate.metrics.class_areas import ClassAreas
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
 from segmentgate.metrics.comparisons import Comparison, against_paired, independent
 from segmentgate.metrics.confusion import Floats, Subjects
@@ -38,6 +40,7 @@ from segmentgate.phrases import plural, quoted
 MAX_PAIRS = 3_000_000
 _NUMBERS = {"id": pl.Int64(), "bucket": pl.UInt8()}
 _NO_SCORES = pl.DataFrame(schema=_NUMBERS | SCORE_KEYS | SUM_TYPES)
+_NO_CLASS_SCORES = _NO_SCORES.with_columns(pl.lit(None, pl.String).alias("class"))
 _NO_LOSSES = pl.DataFrame(schema=_NUMBERS | {"positive": pl.Boolean()} | SUM_TYPES)
 
 
@@ -86,12 +89,19 @@ class Measurements:
                 ranking = Ranking(
                     stacked(source, SCORES, _NO_SCORES, of_baseline=of_baseline), segments.height, negated
                 )
-                losses = Losses(sums, segments.height, of_baseline, surest(ranking.chances))
+                listed, class_areas = ranking.chances, None
+                if config.task == "multiclass":
+                    listed, by_cluster = (
+                        stacked(source, name, _NO_CLASS_SCORES, of_baseline=of_baseline)
+                        for name in (CLASS_SCORES, BY_BUCKET[CLASS_SCORES])
+                    )
+                    class_areas = ClassAreas.of(listed, by_cluster, classes)
+                losses = Losses(sums, segments.height, of_baseline, surest(listed))
                 if clusters is not None:
                     scores = stacked(source, BY_BUCKET[SCORES], _NO_SCORES, of_baseline=of_baseline)
                     own_sums = stacked(source, BY_BUCKET[LOSSES], _NO_LOSSES, weighted=True)
                     by_bucket = ByBucket(clusters, scores, own_sums, segments.height)
-                yield make(cells, answer, classes, wholes, ranking, losses, costs, by_bucket)
+                yield make(cells, answer, classes, wholes, ranking, losses, costs, by_bucket, class_areas=class_areas)
 
         model, *others = models(counts, "prediction", *(["baseline"] if config.paired else []))
         others += models(earlier, "prediction") if earlier else ()
@@ -102,8 +112,8 @@ class Measurements:
     def _refuse_other_scores(self) -> None:
         """A check on a loss needs probabilities, and the baseline's too where it compares with them."""
         config = self.config
-        own = f"column {quoted([config.columns.score or ''])}"
-        earlier = f"the baseline run {config.baseline_run}"
+        own = "`columns.scores`" if config.columns.scores else f"column {quoted([config.columns.score or ''])}"
+        earlier = f"the baseline run {config.baseline_run}" if config.baseline_run else "`baseline.scores`"
         if column := config.roles.get("baseline_score"):
             earlier = f"the baseline's column {quoted([column])}"
         for number, check in enumerate(config.checks):
@@ -115,11 +125,16 @@ class Measurements:
                         f"{config.place('checks', number)}: {check.metric} needs scores from 0 to 1, but {holder} has "
                         f"{plural(outside, 'score')} outside that range. Give probabilities, or drop the check."
                     )
+                if model and model.losses and model.losses.inflated:
+                    raise InputError(
+                        f"{config.place('checks', number)}: {check.metric} needs scores that add up to 1 in each row, "
+                        f"but those of {holder} add up to more. Give probabilities, or drop the check."
+                    )
 
     def _counted_for(self, metric: Metric) -> list[int]:
         """The segmentations that have the metric's statistic."""
         statistic = metric.statistic(self.config.task)
-        if statistic == LOSSES and self.model.losses and self.model.losses.outside:
+        if statistic == LOSSES and self.model.losses and (self.model.losses.outside or self.model.losses.inflated):
             return []
         return self.numbers(list(self.counts.tables.get(statistic, ())))
 
@@ -164,7 +179,8 @@ class Measurements:
         for metric in METRICS.values():
             who = by_class if metric.per_class else wholes
             if metric.needs_scores:
-                who = who.filter(present["segmentation"].is_in(self._counted_for(metric)))
+                counted = present.filter(pl.col("segmentation").is_in(self._counted_for(metric)))
+                who = who.join(counted, "id", "semi", maintain_order="left")
             if self.model.method(metric) and who.height and (self.config.labelled or metric.uses_unlabeled):
                 estimate = self.model.estimate(metric, subjects_of(who))
                 low, high = estimate.interval(level)

@@ -92,6 +92,15 @@ class Area:
 
 
 @dataclass(frozen=True)
+class ClassArea:
+    """That `area` for each class against the rest or, if `macro`, its mean over the classes that are labelled."""
+
+    area: str
+    macro: bool = False
+    statistic = "class_scores"
+
+
+@dataclass(frozen=True)
 class Mean:
     """The sum of a quantity that counting takes from each score, over all rows or over the positives.
 
@@ -105,7 +114,7 @@ class Mean:
 
 
 OfCells = Share | Formula | Ratio | Cost
-Method = OfCells | Average | Area | Mean
+Method = OfCells | Average | Area | ClassArea | Mean
 WEIGHTLESS = "the rows that would count all have weight 0"
 # By the cells of a denominator: what no row is, in a binary task and for one class against the rest.
 _LACKS = {
@@ -150,7 +159,7 @@ class Metric:
         return self.range[1]
 
     def method(self, task: str) -> Method | None:
-        if task == "multilabel" and not self.per_class:
+        if task == "multilabel" and (self.needs_scores or not self.per_class):
             return self.multilabel
         return self.binary if task == "binary" else self.multiclass
 
@@ -169,7 +178,7 @@ class Metric:
 
     @property
     def needs_scores(self) -> bool:
-        return self.statistic("binary") != "confusion"
+        return isinstance(self.binary or self.multiclass, Area | ClassArea | Mean)
 
     @property
     def needs_costs(self) -> bool:
@@ -184,6 +193,10 @@ class Metric:
         weighed = " of weight above 0" if weighted else ""
         if self.undefined_when:
             return self.undefined_when.format(weighed)
+        if isinstance(self.method(task), ClassArea):
+            return f"its rows{weighed} do not have " + (
+                "both that class and another" if self.per_class else "two classes"
+            )
         if share := self.share(task):
             words = _LACKS.get(frozenset({*share.part, *share.rest}))
             return f"no row{weighed} is {words[task != 'binary']}" if words else WEIGHTLESS
@@ -216,6 +229,10 @@ def _likelihood_ratio(name: str, meaning: str, ratio: Ratio, formula: str, answe
 
 def _loss(name: str, meaning: str, method: Cost | Mean, phrase: str = "{support} rows", **more: Any) -> Metric:
     return Metric(name, meaning, method, None, phrase, higher_is_better=False, undefined_when=WEIGHTLESS, **more)
+
+
+def _area(name: str, meaning: str, **more: Any) -> Metric:
+    return Metric(name, meaning, Area(), ClassArea(name), _RARER, per_class=True, **more)
 
 
 def _or_zero(share: Share, matrix: Matrix) -> Any:
@@ -278,6 +295,7 @@ _RIGHT = "{part} of {support} rows right"
 _RARER = "{support} rows in the rarer class"
 _FPR, _FNR = _share("fp", "tn"), _share("fn", "tp")
 _FROM_0 = (0, math.inf)
+_LOG_LOSS = Mean("log_loss", largest=lambda least: -math.log(least))
 
 _METRICS = [
     _per_class(
@@ -402,8 +420,16 @@ _METRICS = [
             ("f1", "the harmonic mean of micro precision and micro recall", _micro(_F1, "label", "prediction")),
         )
     ),
-    Metric("roc_auc", "the chance that a positive outscores a negative, a tie counting half", Area(), None, _RARER),
-    Metric("average_precision", "the mean precision at each positive's score", Area(), None, _RARER),
+    _area("roc_auc", "the chance that a positive outscores a negative, a tie counting half"),
+    _area("average_precision", "the mean precision at each positive's score"),
+    Metric("macro_roc_auc", "the mean roc_auc of the true classes", None, ClassArea("roc_auc", macro=True)),
+    Metric(
+        "macro_average_precision",
+        "the mean average_precision of the true classes",
+        None,
+        ClassArea("average_precision", macro=True),
+        flattered_by_one_class=True,
+    ),
     _likelihood_ratio(
         "lr_positive",
         "how many times likelier a positive is to be flagged than a negative",
@@ -427,11 +453,9 @@ _METRICS = [
         range=_FROM_0,
     ),
     _loss("brier", "the mean squared gap between score and label", Mean("squared_error")),
-    _loss(
-        "log_loss",
-        "the mean of minus the log of the chance given to the true class",
-        Mean("log_loss", largest=lambda least: -math.log(least)),
-        range=_FROM_0,
+    replace(
+        _loss("log_loss", "the mean of minus the log of the chance given to the true class", _LOG_LOSS, range=_FROM_0),
+        multiclass=_LOG_LOSS,
     ),
     Metric(
         "calibration",

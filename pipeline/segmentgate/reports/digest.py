@@ -147,7 +147,7 @@ def _remedies(result: Assessment, kind: str, found: pl.DataFrame) -> list[str]:
     counts = dict(found["reason"].value_counts().rows())
     allowed = {reason for check in result.config.checks for reason in result.config.evidence_for(check).allow}
     remedies = dict(_REMEDIES)
-    if any(check.at for check in result.config.checks):
+    if any(check.has_threshold for check in result.config.checks):
         remedies["undefined"] += " Where no score meets an `at`, choose another condition."
     unjudged = "A check that could judge no segment blocks, whatever is allowed."
     return [

@@ -84,7 +84,8 @@ def write_statistic(name: str, result: Assessment, file: BinaryIO) -> None:
     elif name == LOSSES:
         own_sums = sorted(column for column in table.collect_schema() if column.startswith("sum_"))
         table = table.select("id", "positive", "weighted", *SUMS, *own_sums)
-    sorting = ("id", "of_baseline", "weighted", "positive", "score", *CLASS_COLUMNS, "labelled", "fault", "bucket")
+    sorting = ["id", "of_baseline", "class", "weighted", "positive", "score", *CLASS_COLUMNS, "labelled", "fault"]
+    sorting += ["rank", "baseline_rank", "bucket"]
     order = [column for column in sorting if column in table.collect_schema()]
     _write(
         _named(table.sort(order, descending=[column == "score" for column in order]).collect(), result), result, file

@@ -8,13 +8,15 @@ from typing import Any
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CLASS_COLUMNS
+from segmentgate.counting.columns import BY_BUCKET, CLASS_COLUMNS, CLASS_SCORES
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.counting.recoding import Recoding
+from segmentgate.counting.scores import POOLABLE_CLASSES
 from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
+from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
 from segmentgate.storage.overlap import distinct_rows, refuse_same_rows
 from segmentgate.storage.saved import SavedRun, composed
@@ -36,7 +38,15 @@ def _recoded(role: str, config: Config) -> dict[str, str | None] | None:
 
 
 # A baseline run is another model, which may answer in its own way.
-_OF_THE_MODEL = ("score_threshold", "score_means", "recode.prediction", "recode.baseline", "baseline")
+_OF_THE_MODEL = (
+    "columns.scores",
+    "class_order",
+    "score_threshold",
+    "score_means",
+    "recode.prediction",
+    "recode.baseline",
+    "baseline",
+)
 # What a run's counts mean, by the key that sets it.
 _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "labels": lambda config: None if config.labelled else config.labels,
@@ -53,6 +63,8 @@ _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "baseline": lambda config: (
         config.baseline.model_dump(exclude_none=True, exclude=_WHERE) if config.baseline and config.paired else None
     ),
+    "columns.scores": lambda config: config.columns.scores,
+    "class_order": lambda config: config.class_order,
     "score_means": lambda config: config.score_means,
     "timezone": lambda config: config.timezone,
     **{f"recode.{role}": partial(_recoded, role) for role in CLASS_COLUMNS},
@@ -94,7 +106,7 @@ def inherit(settings: Settings, runs: Sequence[SavedRun]) -> None:
                 sides = (runs[0].folder, meaning(first)), (run.folder, meaning(run.config))
                 _refuse_difference(key, *sides, "Judge them apart.")
     inherited = ["task", "positive", "score_threshold", "columns", "derive", "repeats", "labels"]
-    inherited += ["recode", "case_sensitive", "score_means", "timezone", "label_separator"]
+    inherited += ["recode", "case_sensitive", "score_means", "timezone", "label_separator", "class_order"]
     if first.paired and all(_MEANINGS["baseline"](run.config) == _MEANINGS["baseline"](first) for run in runs):
         inherited.append("baseline")
     saved = {key: value for key, value in first.resolved().items() if key in inherited}
@@ -132,10 +144,35 @@ def pooled(runs: Sequence[SavedRun], config: Config) -> tuple[Counts, list[Origi
     held = [(run.folder, origin) for run in runs for origin in run.origins]
     notices, origins = [*refuse_same_rows(held), *_mixed_columns(runs)], [origin for _, origin in held]
     notices += [notice for run in runs for notice in run.notices]
-    counts = merged([run.counts(config.segmentations, paired=config.paired) for run in runs])
+    counts = merged(
+        _with_poolable_areas([run.counts(config.segmentations, paired=config.paired) for run in runs], config)
+    )
     kept, read = counts.rows - counts.filtered, distinct_rows(origins)
     # Runs that kept different rows of one file have each read it whole.
     return counts if read is None else replace(counts, filtered=read - kept), origins, notices
+
+
+def _with_poolable_areas(parts: list[Counts], config: Config) -> list[Counts]:
+    """The areas of each class are left out where adding the runs' counts would not give them."""
+    wholes = [part.tables[CLASS_SCORES][()] for part in parts if CLASS_SCORES in part.tables]
+    classes = {frozenset(class_keys(whole["class"].unique(), config.case_sensitive)) for whole in wholes}
+    binned = any((whole["lowest"] < whole["highest"]).any() for whole in wholes)
+    if len(classes) > 1:
+        cause = "they have scores for different classes"
+    elif len(wholes) > 1 and binned and len(classes.pop()) > POOLABLE_CLASSES:
+        cause = f"with more than {POOLABLE_CLASSES} classes, each has bins that suit only its own rows"
+    else:
+        return parts
+    for number, check in enumerate(config.checks):
+        if METRICS[check.metric].statistic(config.task) == CLASS_SCORES:
+            raise InputError(
+                f"{config.place('checks', number)}: the runs do not add up to a {check.metric}: {cause}. "
+                "Count their rows in one run, or drop the check."
+            )
+    areas = CLASS_SCORES, BY_BUCKET[CLASS_SCORES]
+    return [
+        replace(part, tables={name: own for name, own in part.tables.items() if name not in areas}) for part in parts
+    ]
 
 
 def _mixed_columns(runs: Sequence[SavedRun]) -> Iterator[Notice]:

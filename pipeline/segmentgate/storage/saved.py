@@ -20,6 +20,7 @@ from segmentgate.counting.columns import (
     CLUSTERS,
     CONFUSION,
     NOT_POSITIVE,
+    RANK_OF,
     SCORE_OF,
     SCORES,
     STORED,
@@ -148,7 +149,11 @@ class SavedRun:
         statistic = METRICS[metric].statistic(self.config.task) if metric else CONFUSION
         if self.source_of(columns, statistic) is None:
             plain = statistic == CONFUSION
-            remedy = "that in `segments`" if plain else f"`columns.score` and the check on {metric}"
+            remedy = (
+                "that in `segments`"
+                if plain
+                else f"`columns.score{'' if self.config.binary else 's'}` and the check on {metric}"
+            )
             raise InputError(
                 f"the run in {self.folder} did not count {'rows' if plain else statistic} by "
                 f"{quoted([segmentation_name(columns)])}. Run it again with {remedy}, or drop that check."
@@ -162,6 +167,7 @@ class SavedRun:
                 continue
             table = self._read(stored.file).drop("run_id", "as_of", "format_version")
             table = self._cells(table, paired) if statistic in (CONFUSION, CLUSTERS) else table
+            table = table if paired else table.drop(RANK_OF["baseline_score"], strict=False)
             table = self._scores(table) if statistic == SCORES else table
             tables[statistic] = {
                 columns: summed(self._keyed(table, source, columns), columns)

@@ -160,6 +160,8 @@ def _filled(column: pl.Series | None, is_listed: pl.Series, present: str | None,
 def _texts(column: pl.Series) -> pl.Series:
     if isinstance(column.dtype, pl.List):
         return column.list.eval(as_text(pl.element(), column.dtype.inner))  # type: ignore[arg-type]
+    if column.dtype.is_nested():  # A score for each class.
+        return column.to_frame().to_struct().struct.json_encode()
     return each_distinct(column, lambda value: as_text(value, column.dtype))
 
 

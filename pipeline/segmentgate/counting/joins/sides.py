@@ -68,6 +68,9 @@ class Side:
     def _columns(self, expressions: RowExpressions) -> dict[str, pl.Expr]:
         columns = {key: expressions.column(name)[0] for key, name in zip(key_names(self.id), self.id, strict=True)}
         for alias, name in self.carried.items():
+            if alias in self.spec.score_columns:  # These may be lists.
+                columns[raw(alias)] = pl.col(raw(name))
+                continue
             column, dtype = expressions.column(name, lists=bool(self.spec.sets) and alias in self.classes)
             codes = pl.Categorical(pl.Categories(f"{self.token} {alias}"))
             columns[raw(alias)] = column.cast(codes) if alias in self.coded and dtype == pl.String else column
@@ -123,7 +126,7 @@ def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
         name for name in spec.describing if loose(name) in has.get("labels", ()) and loose(name) not in has[PREDICTIONS]
     ]
     own = {name: place for name, place in spec.wanted.items() if name not in borrowed}
-    used = {*spec.roles.values(), *spec.choosing, *map(spec.read_from, spec.segment_columns)}
+    used = {*spec.roles.values(), *spec.score_columns, *spec.choosing, *map(spec.read_from, spec.segment_columns)}
     used |= set(spec.sets.columns if spec.sets else ())
     coded = tuple(name for name in spec.segment_columns if name not in spec.derive)
     carried = {name: name for name in own if name in used}

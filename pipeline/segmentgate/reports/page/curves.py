@@ -79,7 +79,7 @@ def curve_sets(result: Assessment, ranked: pl.DataFrame) -> list[CurveSet]:
     drawable = ranked.join(
         result.metrics.filter(metric="roc_auc").drop_nulls("value"), "id", "semi", maintain_order="left"
     )
-    if ranking is None or not drawable.height:
+    if ranking is None or not (result.config.binary and drawable.height):
         return []
     whole = [_curve(result, ranking, 0, "overall", "whole")]
     if baseline and baseline.ranking and baseline.ranking.scores.height:

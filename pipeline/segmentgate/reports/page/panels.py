@@ -138,9 +138,9 @@ def _rule(check: Check, result: Assessment, threshold: float | None) -> str:
     bounds = " and ".join(f"{word} {number_text(bound)}" for word, bound in ends if bound is not None)
     evidence = result.config.evidence_for(check)
     sentences = [f"{subject} {'must' if check.severity == 'error' else 'should'} be {bounds}."]
-    if check.at and threshold is None:
+    if check.has_threshold and threshold is None:
         sentences.append("No score meets that condition.")
-    elif check.at and check.at.threshold is None:
+    elif check.at and check.has_threshold and check.at.threshold is None:
         sentences.append(f"The threshold, chosen on the whole table, is {threshold_text(threshold)}.")
         sentences.append("The intervals take it as fixed.")
     if check.severity == "warning":

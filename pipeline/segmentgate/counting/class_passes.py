@@ -1,0 +1,156 @@
+"""The passes over a table that has a score for each class: each score by itself, or in bins where they are many."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from segmentgate.config.fields import Segmentation
+from segmentgate.counting.bins import error_bounds, ranges
+from segmentgate.counting.class_lists import Array, ListCounter, Selection
+from segmentgate.counting.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, SUMS, keys
+from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS, Pass, RowCounter
+from segmentgate.counting.counts import MAX_CELLS, Counts, Tables, unweighted
+from segmentgate.counting.ranking import places
+from segmentgate.counting.scores import EXACT_ROWS, POOLABLE_CLASSES, TOLERANCE
+from segmentgate.counting.spec import CountSpec
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted, segmentation_name
+
+EXACT_PAIRS = 2 * EXACT_ROWS
+# Bins for each class. Precision changes fastest among the top scores, so the first k hold (k / _BINS) ** _NARROWING.
+_BINS, _NARROWING = 1_280, 1.7
+_COARSE_BINS = 24
+_SAMPLE = 20_000
+_UNASKED_CELLS = 2_500_000
+_ORDER = ("class", "of_baseline", "positive", "score", "lowest", "highest", *SUMS)
+
+
+def count_with_class_scores(spec: CountSpec, one_pass: Pass) -> Counts:
+    counts = one_pass(partial(RowCounter, spec))
+    if spec.area_segmentations is None:
+        return counts
+    models = [_of_model(spec, role, counts, one_pass) for role in spec.class_scores]
+    tables = {
+        name: {
+            columns: pl.concat(model[name][columns] for model in models)
+            for columns in first
+            if all(columns in model[name] for model in models)
+        }
+        for name, first in models[0].items()
+    }
+    return replace(counts, tables={**counts.tables, **tables})
+
+
+def _of_model(spec: CountSpec, role: str, counts: Counts, one_pass: Pass) -> dict[str, Tables]:
+    classes = spec.class_scores[role].classes
+
+    def counted(selection: Selection) -> Tables:
+        tables = one_pass(partial(ListCounter, spec, selection)).tables[CLASS_SCORES]
+        if selection.edges is not None:
+            bins = _bins(selection.edges, classes)
+            tables = {columns: table.hstack(bins[table["bin"]]) for columns, table in tables.items()}
+        further = ["bucket"] * selection.by_bucket
+        return {
+            columns: table.with_columns(of_baseline=role != "score").select(*keys(columns), *further, *_ORDER)
+            for columns, table in tables.items()
+        }
+
+    labelled = counts.cells[()].filter(pl.col("fault").is_null()).drop_nulls("label")
+    written_out = int(labelled["rows"].sum())
+    rows = min(written_out, sum(counts.rows_by_file.values()))
+    edges = coarse = None
+    if rows * len(classes) > EXACT_PAIRS:
+        by_label = labelled.group_by("label").agg(pl.sum("rows"))
+        own = places(by_label["label"], spec.class_scores[role], spec.positive.case_sensitive).to_numpy()
+        positives = np.bincount(own, by_label["rows"].to_numpy() * (rows / written_out), len(classes))
+        needs_negatives = len(classes) <= POOLABLE_CLASSES and positives.min() <= _BINS
+        strides = positives / _SAMPLE, (rows // _SAMPLE + 1) * int(needs_negatives)
+        edges = _edges(counted(Selection(role, ((),), strides=strides))[()], classes)
+        coarse = [each[:: max(len(each) // _COARSE_BINS, 1)] for each in edges]
+    tables = counted(Selection(role, _affordable(spec, counts, rows * len(classes), edges, 1), edges))
+    if edges and (unsettled := _unsettled(tables, spec.areas_by_rows)):
+        closer = counted(Selection(role, tuple(unsettled), only=unsettled))
+        for columns, lists in unsettled.items():
+            others = tables[columns].join(lists, lists.columns, "anti", nulls_equal=True)
+            tables = {**tables, columns: pl.concat([others, closer[columns]])}
+    if any(table["rows"].sum() != written_out * len(classes) for table in tables.values()):
+        raise InputError("the input gave other rows when it was read again. Check that nothing is writing to it.")
+    if "cluster" not in spec.roles:
+        return {CLASS_SCORES: tables}
+    segmentations = _affordable(spec, counts, rows * len(classes), coarse, BUCKETS)
+    by_bucket = counted(Selection(role, segmentations, coarse, by_bucket=True))
+    return {CLASS_SCORES: tables, BY_BUCKET[CLASS_SCORES]: by_bucket}
+
+
+def _affordable(
+    spec: CountSpec, counts: Counts, scores: int, edges: list[Array] | None, buckets: int
+) -> tuple[Segmentation, ...]:
+    """The segmentations that a check asks for, and the smallest of the others."""
+    asked = spec.area_segmentations or frozenset()
+    segments = {columns: cells.n_unique(keys(columns)) if columns else 1 for columns, cells in counts.cells.items()}
+    bins = 2 * sum(map(len, edges)) * buckets if edges else scores
+    chosen, cells = [], 0
+    for columns in sorted(segments, key=lambda columns: (columns not in asked, segments[columns])):
+        # Where each positive has a bin of its own, a segment's negatives fill only those between them.
+        cells += min(scores, segments[columns] * bins // (4 if edges and len(edges) > POOLABLE_CLASSES else 1))
+        if columns and columns in asked and cells > MAX_CELLS:
+            raise InputError(
+                f"the areas of each class by {quoted([segmentation_name(columns)])} would take more than "
+                f"{MAX_CELLS:,} cells, the limit. Give the checks on areas fewer or coarser `segments`."
+            )
+        if not columns or columns in asked or (cells <= _UNASKED_CELLS and segments[columns] <= MAX_UNASKED_SEGMENTS):
+            chosen.append(columns)
+    return tuple(columns for columns in segments if columns in chosen)
+
+
+def _edges(sample: pl.DataFrame, classes: tuple[str, ...]) -> list[Array]:
+    """The order of two negatives changes no area, so the edges follow the positives.
+
+    Where those are few, each has a bin to itself and the areas are exact. The negatives' quantiles then serve to place
+    the positives of another run.
+    """
+    lists = sample.sort("score", descending=True).partition_by("class", "positive", as_dict=True)
+    edges = []
+    for name in classes:
+        positives, negatives = (lists.get((name, side), sample.clear()) for side in (True, False))
+        scores = positives["score"].to_numpy()
+        if positives.height <= _BINS:
+            parts = [scores, np.nextafter(scores, np.inf), *_quantiles(negatives)]
+        else:
+            parts = _quantiles(positives)
+        edges.append(np.unique(np.concatenate(parts) + 0.0))
+    return edges
+
+
+def _quantiles(falling: pl.DataFrame) -> list[Array]:
+    """By rows and by weight. A score that many rows share gets a bin of its own."""
+    scores, parts = falling["score"].to_numpy(), []
+    for mass in (falling["rows"].to_numpy(), falling["weight"].to_numpy()):
+        if total := mass.sum():
+            found = np.searchsorted(mass.cumsum() / total, np.linspace(0, 1, _BINS) ** _NARROWING)
+            common = scores[mass > total / _BINS]
+            parts += [scores[np.minimum(found, len(scores) - 1)], common, np.nextafter(common, np.inf)]
+    return parts
+
+
+def _bins(edges: list[Array], classes: tuple[str, ...]) -> pl.DataFrame:
+    """By its number, each bin's class and range of scores."""
+    names = pl.Series("class", classes)[np.arange(len(classes)).repeat([len(own) + 1 for own in edges])]
+    return pl.concat(map(ranges, edges), rechunk=True).with_columns(names)
+
+
+def _unsettled(tables: Tables, by_rows: bool) -> Mapping[Segmentation, pl.DataFrame]:
+    """The lists whose bins could put an area off by more than the tolerance."""
+    found = {}
+    for columns, table in tables.items():
+        owners = [*keys(columns), "class"]
+        ranged = table.filter("positive", pl.col("lowest") < pl.col("highest"))
+        lists = ranged.select(owners).unique().with_row_index("id")
+        numbered = table.join(lists, owners, nulls_equal=True).drop(owners)
+        bounds = pl.concat(error_bounds(each) for each in [numbered, *([unweighted(numbered)] if by_rows else [])])
+        if (wide := lists.join(bounds.filter(pl.col("bound") > TOLERANCE), "id", "semi")).height:
+            found[columns] = wide.drop("id")
+    return found

@@ -1,0 +1,103 @@
+"""The areas of each class against the rest, and their mean over the classes that a segment's labels hold."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from segmentgate.counting.values import class_keys
+from segmentgate.metrics.areas import Ranking, area_spread
+from segmentgate.metrics.classes import Classes
+from segmentgate.metrics.clusters import Clustering, Influence
+from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects
+from segmentgate.metrics.intervals import Spread
+
+# A row that ranks low for its own class tends to rank high for another. With two classes that doubles the variance.
+_SHARED_ROWS = 2
+# Of the bias with its margin for luck, the part that many classes do not average out.
+_LASTING_BIAS = 1 / 3
+
+
+@dataclass(frozen=True)
+class ClassAreas:
+    """A list is a segment and a class that some of its rows have. `scores` and `by_bucket` number them in `id`.
+
+    The list after the last is empty, and stands for every other pair.
+    """
+
+    lists: Subjects
+    classes: int
+    scores: pl.DataFrame
+    by_bucket: pl.DataFrame
+
+    @classmethod
+    def of(cls, scores: pl.DataFrame, by_bucket: pl.DataFrame, classes: Classes) -> "ClassAreas":
+        size, texts = len(classes.keys), scores["class"].unique()
+        known = {key: number for number, key in enumerate(classes.keys)}
+        numbers = pl.Series([known.get(key) for key in class_keys(texts, classes.case_sensitive)], dtype=pl.Int64)
+        pair = pl.col("id") * size + pl.col("class").replace_strict(texts, numbers, default=None, return_dtype=pl.Int64)
+        held = scores.filter("positive", pl.col("support") > 0).select(pair=pair).unique().drop_nulls().sort("pair")
+        numbered = held.with_row_index("id").cast({"id": pl.Int64})
+        tables = (
+            each.with_columns(pair=pair).drop("id", "class").join(numbered, "pair") for each in (scores, by_bucket)
+        )
+        return cls(Subjects(*np.divmod(held["pair"].to_numpy(), size)), size, *tables)
+
+    @property
+    def count(self) -> int:
+        return len(self.lists.ids) + 1
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return Ranking(self.scores, self.count)
+
+    def numbers(self, subjects: Subjects) -> Integers:
+        pairs, wanted = (each.ids * self.classes + each.classes for each in (self.lists, subjects))
+        places = np.searchsorted(pairs, wanted)
+        return np.where(np.append(pairs, -1)[places] == wanted, places, len(pairs))
+
+    def of_lists(self, area: str, confusion: Confusion) -> tuple[Floats, Spread]:
+        padded = Subjects(*(np.append(each, 0) for each in self.lists))
+        return area_spread(self._ranking, area, confusion.tally(padded))
+
+    def mean(self, area: str, confusion: Confusion) -> tuple[Floats, Spread]:
+        """By segment. Of k classes' areas with variances v, the mean is given the variance 2 Σ v / k²."""
+        value, spread = self.of_lists(area, confusion)
+
+        def total(values: Floats) -> Floats:
+            return confusion.by_segment(self.lists.ids, values[:-1])
+
+        def largest(values: Floats) -> Floats:
+            found = np.zeros(confusion.segments)
+            np.fmax.at(found, self.lists.ids, values[:-1])
+            return found
+
+        classes = total(np.ones(self.count))
+        return total(value) / classes, Spread(
+            _SHARED_ROWS * total(spread.variance) / classes**2,
+            _SHARED_ROWS * total(spread.step) / classes**2,
+            _SHARED_ROWS * total(spread.squared_step) / classes**2,
+            _SHARED_ROWS * largest(spread.heavy_loss) / classes,
+            _SHARED_ROWS * largest(spread.heavy_gain) / classes,
+            total(spread.bias) / classes * np.maximum(classes**-0.5, _LASTING_BIAS),
+        )
+
+    def mean_clustering(self, ids: Integers, of_lists: Clustering, stakes: Clustering) -> Clustering:
+        """A bucket moves the mean by the mean of its shifts. `stakes` is that of any plain mean over the classes."""
+        starts, ends = (np.searchsorted(self.lists.ids, ids, side) for side in ("left", "right"))
+
+        def influence(chosen: Integers) -> Influence:
+            own = stakes.influence(chosen)
+            shift, *outcomes = (np.zeros_like(own.shift) for _ in range(3))
+            variance = np.zeros(len(chosen))
+            for entry, (start, end) in enumerate(zip(starts[chosen], ends[chosen], strict=True)):
+                if end > start:
+                    parts = of_lists.influence(np.arange(start, end))
+                    shift[entry] = parts.shift.mean(0)
+                    variance[entry] = _SHARED_ROWS * parts.variance.mean() / (end - start)
+                    for outcome, part in zip(outcomes, parts.outcomes, strict=True):
+                        outcome[entry] = part.mean(0)
+            return own._replace(shift=shift, outcomes=outcomes, variance=variance)
+
+        return Clustering(influence, len(ids))
