@@ -1,3 +1,4 @@
+import gc
 import gzip
 import json
 
@@ -7,6 +8,7 @@ import pytest
 from segmentgate.config.load import Settings
 from segmentgate.sources import json_text
 from segmentgate.sources.inputs import column_names
+from segmentgate.sources.table import Chunk
 from tests.sources.tally import Tally, refusal, segments
 
 ROW = '{"label": 1, "prediction": 1}'
@@ -127,3 +129,18 @@ def test_a_copy_has_the_same_fingerprint(write):
     files = [write(lines("1"), "a.jsonl"), write(lines("1"), "b.jsonl.gz"), write(lines("2"), "c.jsonl")]
     first, copy, other = (file.fingerprint for file in Tally(files).counted.inputs)
     assert first == copy != other
+
+
+@pytest.mark.parametrize(
+    "config", [{}, {"columns": {"score": "g"}, "score_threshold": 0.5}, {"task": "multilabel", "label_separator": "|"}]
+)
+def test_no_chunk_waits_for_the_collector(write, config):
+    """The command seldom collects cycles, so memory would grow with the rows."""
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) is Chunk for each in gc.get_objects())
+        Tally(write('{"label": "1", "prediction": "1", "g": 1, "h": "a"}'), segments=["h"], **config)
+        assert sum(type(each) is Chunk for each in gc.get_objects()) == before
+    finally:
+        gc.enable()

@@ -56,7 +56,12 @@ class RowExpressions(ChunkReader):
 
     @cached_property
     def sets(self) -> SetReader | None:
-        return SetReader(self, self.spec.sets, self.used) if self.spec.sets else None
+        """First asked for after `selection`. A reader of its own spares a cycle that would hold on to the chunk."""
+        return (
+            SetReader(ChunkReader(self.spec, self.chunk, self.kept), self.spec.sets, self.used)
+            if self.spec.sets
+            else None
+        )
 
     def selection(self, partial: bool = False) -> tuple[pl.Expr, dict[str | None, pl.Expr]]:
         """Whether a row is kept, and its value in each filter column and, under None, its day.
@@ -237,7 +242,7 @@ class RowExpressions(ChunkReader):
     def cells(self, grouped: pl.DataFrame) -> pl.DataFrame:
         """Grouped rows with their values as text, and the `fault` that makes them invalid. No other rule says that."""
         for role in self.spec.recodings.keys() & grouped.columns:
-            written = grouped.select(self._written(role, pl.col(role).unique())).to_series()
+            written = grouped.select(self._written(role)(pl.col(role).unique())).to_series()
             entries = self.spec.recodings[role].used(written)
             self.used |= {("recode", None), *((f"recode.{section}", value) for section, value in entries)}
         texts = [each_distinct(grouped[name], write) for name, write in self.formatters.items() if name in grouped]
@@ -261,22 +266,26 @@ class RowExpressions(ChunkReader):
     def _classes(self, role: str) -> pl.Expr:
         name = self.spec.roles[role]
 
+        # No formatter may refer to `self`: the cycle would keep every chunk's rows until the collector next runs.
+        written, recoding = self._written(role), self.spec.recodings.get(role)
+        separator = self.chunk.provenance(name).separator
+
         def as_class(value: pl.Expr) -> pl.Expr:
-            text = self._written(role, value)
+            text = written(value)
             # A CSV has no types: there `NaN` is a float's NaN.
-            plain = (
-                pl.when(text.str.to_lowercase() != "nan").then(text) if self.chunk.provenance(name).separator else text
-            )
-            return self.spec.recodings[role].apply(text, plain) if role in self.spec.recodings else plain
+            plain = pl.when(text.str.to_lowercase() != "nan").then(text) if separator else text
+            return plain if recoding is None else recoding.apply(text, plain)
 
         self.formatters[role] = as_class
         return self.column(name)[0]
 
-    def _written(self, role: str, value: pl.Expr) -> pl.Expr:
+    def _written(self, role: str) -> Callable[[pl.Expr], pl.Expr]:
         """A class as its column has it. In a CSV, `1,0` is 1.0 with a decimal comma."""
         name = self.spec.roles[role]
-        text = as_text(value, self.column(name)[1])
-        return text.str.replace(r"^(-?\d+),00?$", "$1") if self.chunk.provenance(name).separator else text
+        dtype = self.column(name)[1]
+        if self.chunk.provenance(name).separator:
+            return lambda value: as_text(value, dtype).str.replace(r"^(-?\d+),00?$", "$1")
+        return lambda value: as_text(value, dtype)
 
     def _plain(self, name: str) -> pl.Expr:
         column, dtype = self.column(name)
