@@ -103,14 +103,14 @@ def test_segments_have_few_values_and_are_never_ids(project, name):
     }
     table = pl.DataFrame(PLAIN | further)
     config, _ = draft(project, table.write_csv() if name == "t.csv" else table, name=name)
-    assert config["segments"] == ["region", "branch", "Age_band"]
+    assert config["segments"] == ["Age_band", "region", "branch"]
     assert config["derive"] == {"Age_band": {"column": "Age", "bins": ["37", "56"]}}
 
 
 def test_any_name_survives_the_draft(project):
     names = ["overall", "*", "a: b", "null", "NO", "age_band"]
     config, _ = draft(project, PLAIN | dict.fromkeys(names, REGION) | {"age": 18 + INDEX % 61})
-    assert config["segments"] == [["overall"], *names[1:]]
+    assert config["segments"] == ["age_band", ["overall"], *names[1:-1]]
     assert "derive" not in config
 
 

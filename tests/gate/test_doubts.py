@@ -212,7 +212,7 @@ def test_a_drafted_config_catches_a_collapse(project):
 
 
 def test_init_says_which_doubt_will_block(project):
-    project.write("table.parquet", classes(["x", "y", "NA"]))
+    project.write("table.parquet", classes(["x", "y", "[z]"]))
     assert "A doubt will block the first run" in project.command("init", "table.parquet").expect(0).stdout
     project.command("run").expect(3)
 

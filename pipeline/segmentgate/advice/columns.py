@@ -6,19 +6,6 @@ import polars as pl
 
 from segmentgate.counting.sample import Column
 
-USUAL_NAMES = {
-    "label": "label y_true target actual truth ground_truth true_label labels y obs observed outcome gold class",
-    "prediction": "prediction y_pred pred predicted predicted_label pred_label predicted_class y_hat yhat predictions",
-    "score": "score y_score probability proba prob y_prob y_proba pred_proba pred_prob model_score logit scores",
-    "weight": "weight sample_weight weights",
-}
-# Names made of a usual word and the user's own, such as `true_species` or `churn_probability`.
-_COMPOUNDS = {
-    "label": re.compile(r"^(true|actual)_|_(true|actual|truth)$|^(?!pred)\w+_label$"),
-    "prediction": re.compile(r"^(pred|predicted)_(?!prob|score)|_(pred|predicted|prediction)$"),
-    "score": re.compile(r"^(prob|proba|probability)_(?!0$)|_(prob|proba|probability)$"),
-    "weight": re.compile(r"^(survey|row|case)_weight$"),
-}
 _CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|code|phone)(_|$)")
 _ID = re.compile(r"(^|_)(id|uuid|guid|key|index|idx|email|unnamed)(_|$)|^row(_|$)")
 ONE_VALUE = "has one value"
@@ -33,16 +20,8 @@ def words(name: str) -> str:
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
 
 
-def usual_names() -> list[str]:
-    return [name for names in USUAL_NAMES.values() for name in names.split()]
-
-
-def named_like(part: str, names: list[str]) -> str | None:
-    """The column with the most usual name for this part, or else the only one whose name hints at it."""
-    by_words = {words(name): name for name in names}
-    usual = [by_words[name] for name in USUAL_NAMES[part].split() if name in by_words]
-    hinting = [name for name in names if _COMPOUNDS[part].search(words(name))]
-    return usual[0] if usual else hinting[0] if len(hinting) == 1 else None
+def is_output(name: str) -> bool:
+    return bool(_OUTPUT.search(words(name)))
 
 
 def is_code(column: Column) -> bool:
@@ -54,7 +33,7 @@ def is_code(column: Column) -> bool:
 def unsuitable(column: Column, most_values: int, classes: list[str]) -> str | None:
     """Why a column makes a poor segmentation, if it does."""
     name, distinct = words(column.name), len(column.values)
-    if _OUTPUT.search(name) or (column.numbers is not None and column.name in classes):
+    if is_output(column.name) or (column.numbers is not None and column.name in classes):
         return "looks like a label or a model's output"
     if _ID.search(name) and distinct > most_values / 2:
         return "looks like an id"

@@ -3,16 +3,31 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.text import Text
 
 from segmentgate.cli import options, screen
 from segmentgate.errors import InputError
-from segmentgate.phrases import printable
+from segmentgate.phrases import printable, quoted
+
+if TYPE_CHECKING:
+    from segmentgate.config.load import Settings
 
 _CSV_KEY = re.compile(r"`csv\.(encoding|separator|decimal)`")
+
+
+def _flag(metavar: str, text: str, *names: str) -> object:
+    return typer.Option(*names, metavar=metavar, help=text, rich_help_panel="How to read the model's output")
+
+
+Scores = Annotated[str | None, _flag("PATTERN", "A score for each class: columns such as 'p_*', or one of lists.")]
+ClassOrder = Annotated[str | None, _flag("CLASSES", "The class of each of those scores: cat,dog,bird.")]
+ScoreMeans = Annotated[str | None, _flag("MEANING", "Whose score it is: positive, negative or predicted.")]
+Recode = Annotated[list[str] | None, _flag("ENTRIES", "As in the config: 'label: {NA: null}'. Repeatable.")]
+CaseSensitive = Annotated[bool, _flag("", "Classes a and A differ.", "--case-sensitive")]
+LabelSeparator = Annotated[str | None, _flag("CHARACTER", "What stands between a row's several classes.")]
 
 
 def init(
@@ -33,8 +48,15 @@ def init(
     positive: options.Positive = None,
     task: options.Task = None,
     segments: options.Segments = None,
+    id_columns: options.Id = None,
+    scores: Scores = None,
+    class_order: ClassOrder = None,
+    score_means: ScoreMeans = None,
+    recode: Recode = None,
+    case_sensitive: CaseSensitive = False,
+    label_separator: LabelSeparator = None,
 ) -> None:
-    """Look at a table and draft a commented config that `run` accepts.
+    """Look at a table and draft a commented config that `run` accepts, or ask where it can be read in two ways.
 
     Example: segmentgate init predictions.parquet
     """
@@ -42,15 +64,27 @@ def init(
     with screen.errors_as_json(as_json):
         if os.path.lexists(path) and not force:
             raise InputError(f"{path} exists. Pass --force to overwrite it, or name another file with -c.")
-        from segmentgate.advice.first_config import as_text, draft_config
+        from segmentgate.advice.first_config.steps import draft_config
+        from segmentgate.advice.first_config.text import as_text
         from segmentgate.config.load import Settings
         from segmentgate.storage.folder import write_atomically
 
         csv = {"encoding": encoding, "separator": separator, "decimal": decimal}
         settings = Settings({"csv": {key: value for key, value in csv.items() if value}})
         flags.apply(settings)
+        readings = {
+            "class_order": class_order and _classes(class_order),
+            "score_means": score_means,
+            "case_sensitive": case_sensitive,
+            "label_separator": label_separator,
+        }
+        settings.values |= {key: value for key, value in readings.items() if value}
+        if scores:
+            settings.replace("--scores", scores, "columns", "scores")
+        for entries in recode or ():
+            _add_recode(settings, entries)
         try:
-            draft = draft_config(settings.values)
+            draft, result = draft_config(settings.values)
         except InputError as error:  # There is no config yet in which to set such a key.
             raise InputError(_CSV_KEY.sub(r"--\1", str(error))) from None
         paths = {"input": [_from(path, name) for name in inputs], "output": output and _from(path, output)}
@@ -58,15 +92,37 @@ def init(
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, lambda file: file.write(text.encode()))
     if as_json:
-        screen.emit_json({"path": str(path), "guesses": draft.guesses, "config": draft.values})
+        drafted = {"path": str(path), "guesses": draft.guesses, "config": draft.values}
+        screen.emit_json(drafted | {"verdict": result.verdict})
     elif not quiet:
-        from segmentgate.reports.terminal import bullets
+        from segmentgate.reports.terminal import bullets, confusion
 
         command = "segmentgate run" + (f" -c {path}" if config_path else "")
         closing = f"The floors sit a little under today's values, as a starting point. Next: {command}"
-        screen.show(
-            [Text(printable(f"Wrote {path}. It guesses:"), "bold"), bullets(draft.guesses), Text(printable(closing))]
-        )
+        guesses = Text(printable(f"Wrote {path}. It guesses:"), "bold"), bullets(draft.guesses)
+        counts = Text("Read that way, the table gives these counts. Check that they are your model's.", "bold")
+        screen.show([*guesses, Text(), counts, *confusion(result), Text(), Text(printable(closing))])
+
+
+def _classes(text: str) -> list[str]:
+    """`cat,dog`, or a YAML list where a class holds a comma."""
+    from segmentgate.config.document import parse_document
+
+    classes = parse_document(os.fsencode(text), "--class-order").content if text[0] == "[" else text.split(",")
+    if not (isinstance(classes, list) and all(isinstance(name, str) and name.strip() for name in classes)):
+        raise InputError(f"--class-order {quoted([text])} is no list of classes. Write it like cat,dog,bird.")
+    return [name.strip() for name in classes]
+
+
+def _add_recode(settings: "Settings", text: str) -> None:
+    from segmentgate.config.document import parse_document
+
+    given = parse_document(os.fsencode(text), "--recode").content
+    sections = list(given.values()) if isinstance(given, dict) else [None]
+    if not all(isinstance(each, dict) and all(isinstance(v, str | None) for v in each.values()) for each in sections):
+        raise InputError(f"--recode {quoted([text])} lists no values. Write it like --recode 'label: {{NA: null}}'.")
+    for section, entries in given.items():
+        settings.values.setdefault("recode", {}).setdefault(section, {}).update(entries)
 
 
 def _from(config: Path, location: str) -> str:

@@ -36,7 +36,7 @@ def summary(result: Assessment) -> Iterator[RenderableType]:
     yield Text(digest.row_account(result), "dim")
     yield from passage_lines(digest.doubt_passage(result))
     if result.config.labelled:
-        yield from _section(*_classes(result) if result.config.multilabel else [_matrix(result)])
+        yield from _section(*confusion(result))
         yield from _section(*_segments(result))
     else:
         yield from _section(*_selections(result))
@@ -77,6 +77,10 @@ def _mistakes(result: Assessment, classes: int) -> RenderableType:
     for label, answer, weight, _ in mistakes:
         table.add_row(Text(digest.shortened(label, 24)), Text(digest.shortened(answer, 24)), amount(weight))
     return table
+
+
+def confusion(result: Assessment) -> list[RenderableType]:
+    return list(_classes(result)) if result.config.multilabel else [_matrix(result)]
 
 
 def _classes(result: Assessment) -> Iterator[RenderableType]:

@@ -77,7 +77,7 @@ def first_step(path: str, names: Sequence[str]) -> tuple[int, str] | None:
     return None
 
 
-def _is_vector(dtype: pl.DataType) -> bool:
+def is_vector(dtype: pl.DataType) -> bool:
     return set(fields(dtype)) in _VECTORS and fields(dtype)["values"] == pl.List and fields(dtype)["type"].is_integer()
 
 
@@ -86,7 +86,7 @@ def _element(value: pl.Expr, dtype: pl.DataType, index: int) -> tuple[pl.Expr, p
     if isinstance(dtype, pl.List | pl.Array):
         listed = value if isinstance(dtype, pl.List) else value.arr.to_list()
         return listed.list.get(index, null_on_oob=True), instance(dtype.inner)
-    if not _is_vector(dtype):
+    if not is_vector(dtype):
         return None
     values = value.struct["values"].cast(pl.List(pl.Float64))
     element = pl.when(value.struct["type"] == 1).then(values.list.get(index, null_on_oob=True))

@@ -1,0 +1,46 @@
+"""The draft as commented YAML."""
+
+from typing import Any
+
+from segmentgate.advice.first_config.draft import Draft
+from segmentgate.phrases import as_yaml
+
+# The draft's keys in order, each with the comment that opens its paragraph.
+_LAYOUT = {
+    "input": "Drafted by `segmentgate init`. Check the guesses, then run `segmentgate run`.",
+    "output": None,
+    "csv": None,
+    "task": "What the model does.",
+    "positive": None,
+    "columns": None,
+    "class_order": None,
+    "score_means": None,
+    "score_threshold": None,
+    "label_separator": None,
+    "case_sensitive": None,
+    "recode": "Values that stand for other classes; null is a missing value.",
+    "segments": "Each item is judged segment by segment. Cross columns like [region, sex].",
+    "derive": None,
+    "max_invalid": "The share of rows that may lack the model's answer.",
+    "max_unlabeled": "The share of rows that may lack a label.",
+    "evidence": "A segment with fewer cases than min_support is reported as not judged, and does not block.",
+    "strict": "A doubt, such as a small segment whose breach is proven all the same, blocks a pass.",
+    "accept": None,
+}
+
+
+def as_text(draft: Draft, paths: dict[str, Any]) -> str:
+    """`paths` holds the input and the output, as seen from the config's folder."""
+    values = draft.values | paths | ({"input": paths["input"][0]} if len(paths["input"]) == 1 else {})
+    lines = []
+    for key, comment in _LAYOUT.items():
+        if values.get(key) in (None, {}):
+            continue
+        lines += ["", f"# {comment}"] if comment else []
+        if isinstance(values[key], dict):
+            lines += [f"{key}:", *(f"  {as_yaml(name)}: {as_yaml(item)}" for name, item in values[key].items())]
+        else:
+            lines.append(f"{key}: {as_yaml(values[key])}")
+    lines += ["", "# A starting point: floors a little under today's values. Replace them with what the job needs."]
+    floors = (f"  - {as_yaml(check)}  # {today}" for check, today in zip(values["checks"], draft.today, strict=True))
+    return "\n".join([*lines[1:], "checks:", *floors, ""])
