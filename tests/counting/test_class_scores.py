@@ -9,6 +9,7 @@ from sklearn import metrics
 
 from segmentgate.counting import class_passes, ranking
 from segmentgate.errors import InputError
+from tests.counting.test_engines import session
 from tests.support import finding, gate, measured, value
 
 pytestmark = pytest.mark.usefixtures("quick_judge")
@@ -187,7 +188,7 @@ def test_judge_pools_runs_and_discover_reads_the_scores(project):
     assert "p_cat" not in project.command("discover", "second.csv").expect(0).stdout
     animals(seed=5).with_columns(p_ant=0.0).write_csv("third.csv")
     project.command("run", "third.csv", "--output", "third").expect(0)
-    project.command("judge", "first", "third", "--output", "pooled").expect(2, "scores for different classes")
+    project.command("judge", "first", "third", "--output", "other").expect(2, "scores for different classes")
 
 
 @pytest.mark.parametrize(
@@ -209,3 +210,15 @@ def test_judge_pools_runs_and_discover_reads_the_scores(project):
 def test_refusals(change, config, message):
     with pytest.raises(InputError, match=message):
         gate(animals(40).with_columns(**change), **BASE | config)
+
+
+def test_spark_reads_vectors_and_bins_on_its_executors(monkeypatch):
+    table, config = animals(), {"class_order": NAMES}
+    with session("local[2]") as spark:
+        from pyspark.ml.linalg import Vectors
+
+        makers = Vectors.dense, lambda scores: Vectors.sparse(4, list(enumerate(scores)))
+        rows = [(makers[row[4] % 2](row[:4]), *row[5:7]) for row in table.rows()]
+        frame = spark.createDataFrame(spark.sparkContext.parallelize(rows, 2), ["probs", "label", "shop"])
+        monkeypatch.setattr(class_passes, "EXACT_PAIRS", 100)
+        hold_to_scikit_learn(run(frame, {"scores": "probs"}, **config), table)

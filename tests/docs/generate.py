@@ -71,10 +71,12 @@ def support(metric):
 
 
 def tasks(metric):
+    if metric.needs_scores:
+        named = ["binary"] * bool(metric.binary)
+        named += ["each class" if metric.per_class else "multiclass"] * bool(metric.multiclass)
+        return f"{'; '.join(named)}, with scores"
     if metric.per_class:
         return "binary; each class"
-    if metric.needs_scores:
-        return "binary, with scores"
     if metric.needs_costs:
         return "binary, with `costs`"
     return ", ".join(task for task in ("binary", "multiclass", "multilabel") if metric.method(task))

@@ -119,8 +119,8 @@ def test_a_class_and_weights_are_named():
 def test_every_metric_has_a_sentence_for_every_finding(task):
     names = [name for name, metric in METRICS.items() if metric.method(task)]
     checks = [{"metric": name, "against": "highest", "min_difference": -0.1} for name in names]
-    columns = {"score": "score"} if task == "binary" else {}
-    table = TABLE.with_columns(score="prediction")
+    columns = {"score": "score"} if task == "binary" else {"scores": "p_*", "prediction": "prediction"}
+    table = TABLE.with_columns(score="prediction", p_0=1 - pl.col("prediction"), p_1="prediction")
     config = {"task": task, "columns": columns, "segments": "g", "max_invalid": 0.01, "max_unlabeled": 0.01}
     config |= {"costs": {"fn": 5, "fp": 1}} if task == "binary" else {}
     findings = gate(table, checks=checks, **config, **INTERVAL).findings

@@ -88,7 +88,16 @@ def hold(found, expected):
 
 def test_every_metric_has_an_oracle():
     of_sets = {"micro_precision", "micro_recall", "micro_f1"}  # In test_multilabel.py.
-    assert set(METRICS) == {*PER_CLASS, *WHOLE, *AVERAGED, *SCORED, *PRICED, *of_sets}
+    assert set(METRICS) == {
+        *PER_CLASS,
+        *WHOLE,
+        *AVERAGED,
+        *SCORED,
+        *PRICED,
+        *of_sets,
+        "macro_roc_auc",
+        "macro_average_precision",
+    }
 
 
 @given(tables([0, 1]).map(as_chances), st.booleans())
@@ -126,6 +135,27 @@ def test_multiclass(table, weighted):
         one = predictions[0]
         for name, oracle in PER_CLASS.items():
             hold(found[segment, str(one), name], oracle(labels == one, predictions == one, sample_weight=weights))
+
+
+@given(tables([0, 1, 2]), st.booleans())
+def test_a_score_for_each_class(table, weighted):
+    odds = pl.col("score") + 4, pl.col("prediction") * 2 + 1, pl.lit(3)
+    table = table.with_columns((own / sum(odds)).alias(f"p{number}") for number, own in enumerate(odds))
+    columns = {"scores": {number: f"p{number}" for number in range(3)}, "weight": "weight" if weighted else None}
+    found = metrics_of(table, task="multiclass", segments=["g"], columns=columns)
+    for segment, rows in by_segment(table).items():
+        labels, scores = rows["label"].to_numpy(), rows["p0", "p1", "p2"].to_numpy()
+        weights = {"sample_weight": rows["weight"].to_numpy() if weighted else None}
+        hold(found[segment, None, "accuracy"], sk.accuracy_score(labels, scores.argmax(1), **weights))
+        hold(found[segment, None, "log_loss"], sk.log_loss(labels, scores, labels=range(3), **weights))
+        for name in ("roc_auc", "average_precision"):
+            undefined = name == "roc_auc" and len(set(labels)) == 1
+            each = {
+                own: NAN if undefined else SCORED[name](labels == own, scores[:, own], **weights) for own in set(labels)
+            }
+            for own, expected in each.items():
+                hold(found[segment, str(own), name], expected)
+            hold(found[segment, None, f"macro_{name}"], np.mean([*each.values()]))
 
 
 def test_likelihood_ratios_equal_those_of_scikit_learn():
