@@ -7,7 +7,18 @@ import platform
 from importlib.metadata import version
 from importlib.util import find_spec
 
-from tests.benchmarks import classes, clusters, coverage, discovery, doubts, false_alarms, history, speed, worst_cases
+from tests.benchmarks import (
+    classes,
+    clusters,
+    coverage,
+    discovery,
+    doubts,
+    false_alarms,
+    history,
+    multilabel,
+    speed,
+    worst_cases,
+)
 from tests.benchmarks.tables import FOLDER
 from tests.support import ROOT
 
@@ -18,6 +29,7 @@ def statistics():
         print(f"| {title} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
     worst_cases.report()
     clusters.report()
+    multilabel.report()
     print("\n| healthy tables | runs that raise a doubt |\n|---|--:|")
     for case in doubts.CASES:
         print(f"| {case} | {doubts.runs_in_doubt(case, doubts.RUNS):.1%} |", flush=True)
@@ -29,7 +41,10 @@ def statistics():
 
 
 def main():
-    parts = {part.__name__: part for part in (*speed.PARTS, clusters.clusters, classes.classes, history.history)}
+    parts = {
+        part.__name__: part
+        for part in (*speed.PARTS, clusters.clusters, classes.classes, multilabel.multilabel, history.history)
+    }
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)} and statistics; by default all")
     parser.add_argument("--rounds", type=int, default=3)

@@ -129,6 +129,23 @@ def test_a_drop_from_the_baseline_fails(project, baseline):
     assert not [notice for notice in project.json()["notices"] if notice["doubt"]]
 
 
+@pytest.mark.parametrize("own_table", [False, True])
+def test_a_baseline_of_scores(own_table):
+    old = LISTS.select("id", probs=_HELD.astype(float))
+    baseline = {"input": old} if own_table else {"scores": "old", "score_threshold": 0.5}
+    config = {"columns": {"id": "id", "scores": "probs"}, "class_order": CLASSES, "score_threshold": 0.5}
+    result = of(SCORED.with_columns(old=old["probs"]), baseline=baseline, **config)
+    assert_frame_equal(result.metrics, of(LISTS, baseline={"column": "label"}).metrics)
+
+
+def test_lists_of_scores_are_numbered_from_0():
+    table = {"label": [[0], [1, 2], [0]], "probs": [[0.5, 0.1, 0.2], [0.1, 0.9, 0.4], [0.9, None, 0.1]]}
+    config = TASK | {"columns": {"scores": "probs"}, "score_threshold": 0.5}
+    assert value(gate(table, max_invalid=0.5, **config), "micro_recall") == pytest.approx(2 / 3)
+    with pytest.raises(InputError, match=r"`columns\.scores` has a null"):
+        gate(table, **config)
+
+
 def test_a_table_without_any_class_is_not_passed(project):
     table = pl.DataFrame({"label": [[]] * 40, "prediction": [[]] * 40, "g": ["x", "y"] * 20})
     checks = [*TASK["checks"], {"metric": "recall", "min": 0.1}]
@@ -153,6 +170,7 @@ def test_discover_leaves_the_classes_columns_alone(project):
         (LISTS, {"task": "multiclass", "label_separator": "|", "checks": []}, "task: multilabel"),
         (LISTS, {"task": "multiclass"}, "micro_f1 is for a multilabel task"),
         (LISTS, {"checks": [{"metric": "mcc", "min": 0}]}, "mcc is for a binary task"),
+        (LISTS, {"checks": [{"metric": "roc_auc", "min": 0}]}, "roc_auc is for a binary task"),
         (LISTS, {"columns": {"label": "t_*"}}, "matches no column"),
         (LISTS.with_columns(label=_HELD.astype(int)), {}, "lists of 0 and 1"),
         (WIDE.drop("y_sea"), {"columns": PATTERNS}, "has no column of the label"),

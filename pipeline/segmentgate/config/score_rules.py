@@ -25,8 +25,8 @@ def check_keys(config: "Config") -> None:
         )
     if config.class_order and not scores:
         raise KeyMistakeError("this orders the classes of `columns.scores`. Name those, or remove it.", "class_order")
-    if config.baseline and config.baseline.scores and not (scores and config.task == "multiclass"):
-        message = "this needs `task: multiclass` and the model's own `columns.scores`. Add them, or remove it."
+    if config.baseline and config.baseline.scores and not scores:
+        message = "this needs the model's own `columns.scores`. Add them, or remove it."
         raise KeyMistakeError(message, "baseline", "scores")
     if config.labelled and not config.labels and scores:
         columns = scores.values() if isinstance(scores, dict) else [scores]

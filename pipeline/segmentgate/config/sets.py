@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from segmentgate.config.fields import KeyMistakeError, loose
+from segmentgate.config.fields import KeyMistakeError
 from segmentgate.phrases import quoted
 
 if TYPE_CHECKING:
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 def refuse_misfit_of_sets(config: "Config") -> None:
     if config.label_separator is not None and not config.multilabel:
         raise KeyMistakeError("this is for sets of classes. Remove it, or set `task: multilabel`.", "label_separator")
+    if config.task == "multiclass" and config.baseline and config.baseline.score_threshold is not None:
+        raise KeyMistakeError("the highest score is the prediction here. Remove it.", "baseline", "score_threshold")
     for message, *keys in _misfits(config) if config.multilabel else ():
         raise KeyMistakeError(message, *keys)
 
@@ -35,15 +37,7 @@ def _misfits(config: "Config") -> Iterator[tuple[str, ...]]:
             "a row may have any number of classes, so the scores need a `score_threshold`, and no prediction column."
         )
         yield message, "columns", "scores"
+    if config.baseline and config.baseline.scores and config.baseline.score_threshold is None:
+        yield "these need a `baseline.score_threshold`, and no `baseline.column`.", "baseline", "scores"
     if config.score_threshold is not None and not config.columns.scores:
         yield "a threshold needs a score for each class. Name them in `columns.scores`.", "score_threshold"
-    if (
-        isinstance(scores := config.columns.scores, str)
-        and not config.labels
-        and loose(scores) == loose(columns["label"])
-    ):
-        yield (
-            f"{quoted([scores])} cannot be both the labels and the scores. Name columns for each.",
-            "columns",
-            "scores",
-        )

@@ -88,6 +88,7 @@ class Baseline(Section):
             {"score", "score_threshold"},
             {"run"},
             {"scores"},
+            {"scores", "score_threshold"},
             {"column", "scores"},
         ):
             raise ValueError(

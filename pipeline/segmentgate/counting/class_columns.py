@@ -55,17 +55,10 @@ def _breadth(scores: str | Mapping[str, str]) -> float:
 
 def with_classes(spec: CountSpec, one_pass: Pass) -> CountSpec:
     """Lists without `class_order` have as many classes as most of the first lists have entries."""
-    found = dict(spec.class_scores)
-    for role, scores in found.items():
-        if not scores.classes:
-            lengths = one_pass(partial(_Lengths, spec, scores)).tables[_LENGTHS][()]
-            commonest = lengths.group_by("length").sum().sort("rows", "length")["length"].to_list()
-            if not commonest:
-                raise InputError(
-                    f"column {quoted(scores.columns)} ({spec.named_scores[role][1]}) holds no list of numbers in "
-                    'any row that is kept. For a column of each class, give a pattern such as "p_*".'
-                )
-            found[role] = scores.numbered(commonest[-1])
+    found = {
+        role: _numbered(scores, spec.named_scores[role][1], spec, one_pass)
+        for role, scores in spec.class_scores.items()
+    }
     case_sensitive = spec.positive.case_sensitive
     scored = class_keys(found["score"].classes, case_sensitive) if "score" in found else None
     for (name, place), key in zip(
@@ -75,6 +68,27 @@ def with_classes(spec: CountSpec, one_pass: Pass) -> CountSpec:
             listed = quoted(found["score"].classes)
             raise InputError(f"{place}: the class {quoted([name])} has no score. Those that have are {listed}.")
     return replace(spec, class_scores=found)
+
+
+def with_classes_of_sets(spec: CountSpec, one_pass: Pass) -> CountSpec:
+    """The same for the scores of a multilabel task."""
+    if not (sets := spec.sets):
+        return spec
+    found = {role: _numbered(sets.by_class[role], place, spec, one_pass) for role, (_, place) in sets.scores.items()}
+    return replace(spec, sets=replace(sets, by_class={**sets.by_class, **found}))
+
+
+def _numbered(scores: ClassScores, place: str, spec: CountSpec, one_pass: Pass) -> ClassScores:
+    if scores.classes:
+        return scores
+    lengths = one_pass(partial(_Lengths, spec, scores)).tables[_LENGTHS][()]
+    commonest = lengths.group_by("length").sum().sort("rows", "length")["length"].to_list()
+    if not commonest:
+        raise InputError(
+            f"column {quoted(scores.columns)} ({place}) holds no list of numbers in any row that is kept. "
+            'For a column of each class, give a pattern such as "p_*".'
+        )
+    return scores.numbered(commonest[-1])
 
 
 class _Lengths:

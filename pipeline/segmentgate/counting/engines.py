@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from segmentgate.counting.class_columns import with_classes, with_columns
+from segmentgate.counting.class_columns import with_classes, with_classes_of_sets, with_columns
 from segmentgate.counting.class_passes import count_with_class_scores
 from segmentgate.counting.closer import count_with_scores
 from segmentgate.counting.conventions import settled
@@ -81,6 +81,8 @@ def _statistics(spec: CountSpec, feed: Feed, progress: Progress) -> Counts:
     def every_pass() -> Counts:
         if spec.class_scores:
             return count_with_class_scores(with_classes(spec, one_pass), one_pass)
+        if spec.sets:
+            return one_pass(partial(RowCounter, with_classes_of_sets(spec, one_pass)))
         rows = table.rows if table.files else None
         return count_with_scores(spec, one_pass, rows) if spec.score_roles else one_pass(partial(RowCounter, spec))
 

@@ -146,7 +146,7 @@ class RowExpressions(ChunkReader):
         roles = self.spec.roles
         columns = {key(column): self._segment(column) for column in self.spec.segment_columns}
         if self.sets:
-            columns |= self.sets.columns(self._threshold("score") if "score" in self.spec.thresholds else None)
+            columns |= self.sets.columns(self._threshold)
             self.formatters |= dict.fromkeys(self.sets.roles, lambda mark: mark.cast(pl.String))
         else:
             columns |= {role: self._classes(role) for role in CLASS_COLUMNS if role in roles}

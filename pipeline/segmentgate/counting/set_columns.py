@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 from segmentgate.config.model import Config
 from segmentgate.config.tables import Lookup
 from segmentgate.counting.class_scores import ClassScores, is_pattern, resolve
-from segmentgate.counting.columns import CLASS_COLUMNS
 from segmentgate.counting.recoding import Recoding
-from segmentgate.errors import InputError
 
 if TYPE_CHECKING:
     from segmentgate.counting.spec import CountSpec
@@ -23,17 +21,19 @@ Names = Callable[[Lookup | None], Sequence[str]]
 class Sets:
     separator: str | None
     recodings: Mapping[str, Recoding]
-    # As in the config, with its place there.
-    scores: str | Mapping[str, str] | None
-    order: Sequence[str] | None
-    place: str
+    # By the answer that they give: scores as the config names them, with their place there.
+    scores: Mapping[str, tuple[str | Mapping[str, str], str]]
     # The roles that have a column, or a score, for each class.
     by_class: Mapping[str, ClassScores] = field(default_factory=dict)
 
     @classmethod
     def of(cls, config: Config, recodings: Mapping[str, Recoding]) -> "Sets":
-        scores, place = config.columns.scores, config.place("columns", "scores")
-        return cls(config.label_separator, recodings, scores, config.class_order, place)
+        named = {
+            "prediction": ("columns", config.columns.scores),
+            "baseline": ("baseline", getattr(config.baseline, "scores", None)),
+        }
+        scores = {role: (given, config.place(key, "scores")) for role, (key, given) in named.items() if given}
+        return cls(config.label_separator, recodings, scores)
 
     @property
     def columns(self) -> list[str]:
@@ -41,35 +41,32 @@ class Sets:
 
 
 def with_set_columns(spec: "CountSpec", names: Names) -> "CountSpec":
-    """The spec with each pattern replaced by its columns."""
+    """The spec with each pattern replaced by its columns, in the table that has them."""
     assert spec.sets
-    sets, own = spec.sets, {}
-    patterns = {role: name for role, name in spec.roles.items() if role in CLASS_COLUMNS and is_pattern(name)}
-    wanted = {name: place for name, place in spec.wanted.items() if name not in patterns.values()}
-    asked = {role: (name, None, spec.wanted[name]) for role, name in patterns.items()}
-    asked_of_all = asked | ({"prediction": (sets.scores, sets.order, sets.place)} if sets.scores else {})
-    # The longer pattern chooses first, so that `y_*` leaves the columns of `y_pred_*` alone.
-    for role, (given, order, place) in sorted(asked_of_all.items(), key=lambda item: -len(str(item[1][0]))):
-        own[role] = resolve(
-            given, order, partial(names, None), place, taken=wanted, case_sensitive=spec.positive.case_sensitive
+    tables: dict[str, Lookup | None] = {"label": None, "prediction": None, "baseline": None}
+    tables |= {"label" if each.name == "labels" else "baseline": each for each in spec.lookups}
+    asked = dict(spec.sets.scores)
+    for role, table in tables.items():
+        if is_pattern(name := (table.roles if table else spec.roles).get(role, "")):
+            asked[role] = name, f"`{table.name}.column`" if table else spec.wanted[name]
+    wanted = {name: place for name, place in spec.wanted.items() if (name, place) not in asked.values()}
+    taken, by_class = [*spec.id, *spec.describing, *spec.roles.values()], {}
+    # The narrower pattern chooses first, so that `y_*` leaves the columns of `y_pred_*` alone.
+    for role, (given, place) in sorted(asked.items(), key=lambda item: (is_pattern(item[1][0]), -len(item[1][0]))):
+        table, order = tables[role], spec.class_order if role in spec.sets.scores else None
+        shared = [name for other, own in by_class.items() if asked[other][0] != given for name in own.columns]
+        others = [*taken, *((*table.id, table.latest_by or "") if table else shared)]
+        found = resolve(
+            given, order, partial(names, table), place, taken=others, case_sensitive=spec.positive.case_sensitive
         )
-        wanted |= dict.fromkeys(own[role].columns, place)
-        if own[role].listed and not own[role].classes:
-            raise InputError(f"{place}: name the classes of these lists of scores in `class_order`.")
-    lookups = []
-    for lookup in spec.lookups:
-        roles = dict(lookup.roles)
-        for role in [role for role, name in roles.items() if is_pattern(name)]:
-            found = resolve(
-                roles.pop(role),
-                None,
-                partial(names, lookup),
-                f"`{lookup.name}.column`",
-                taken=[*lookup.id, *spec.describing, lookup.latest_by or ""],
-                case_sensitive=spec.positive.case_sensitive,
-            )
+        if table:
             numbered = {f"{role} {number}": column for number, column in enumerate(found.columns)}
-            roles |= numbered
-            own[role] = replace(found, columns=tuple(map(lookup.alias, numbered)))
-        lookups.append(replace(lookup, roles=roles))
-    return replace(spec, wanted=wanted, lookups=tuple(lookups), sets=replace(sets, by_class=own))
+            tables[role], found = (
+                replace(table, roles=numbered),
+                replace(found, columns=tuple(map(table.alias, numbered))),
+            )
+        else:
+            wanted |= dict.fromkeys(found.columns, place)
+        by_class[role] = found
+    lookups = tuple(filter(None, tables.values()))
+    return replace(spec, wanted=wanted, lookups=lookups, sets=replace(spec.sets, by_class=by_class))

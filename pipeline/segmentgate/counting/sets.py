@@ -1,5 +1,6 @@
 """A multilabel row's sets of classes, from lists, from delimited text, or from a column or a score for each class."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SET_MARKS
+from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SCORE_OF, SET_MARKS
 from segmentgate.counting.counts import refuse_many_classes
 from segmentgate.counting.reader import ChunkReader
 from segmentgate.counting.set_columns import Sets
@@ -18,7 +19,7 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 
 _SLICE_ROWS, _SLICE_VALUES = 500_000, 20_000_000
-_THRESHOLD = "threshold"
+_THRESHOLD = "threshold of the {}"
 # So many lists of one length that hold only 0 and 1 are no sets of two classes.
 _TELLING_LISTS = 10
 
@@ -50,15 +51,14 @@ class SetReader:
         values = sum(len(each.classes) for each in self.sets.by_class.values())
         return min(_SLICE_ROWS, _SLICE_VALUES // max(values, 1))
 
-    def columns(self, threshold: pl.Expr | None) -> dict[str, pl.Expr]:
-        """What `read` takes."""
-        return {role: self._column(role) for role in self.roles} | (
-            {} if threshold is None else {_THRESHOLD: threshold}
-        )
+    def columns(self, threshold: Callable[[str], pl.Expr]) -> dict[str, pl.Expr]:
+        """What `read` takes. `threshold` gives that of a score's role."""
+        thresholds = {_THRESHOLD.format(role): threshold(SCORE_OF[role]) for role in self.sets.scores}
+        return {role: self._column(role) for role in self.roles} | thresholds
 
     def _column(self, role: str) -> pl.Expr:
         reader = self.reader
-        if (each := self.sets.by_class.get(role)) and role == "prediction" and self.sets.scores:
+        if (each := self.sets.by_class.get(role)) and role in self.sets.scores:
             return each.array(reader.chunk, reader.numbers)
         if each:
             return pl.struct(reader.column(name)[0].alias(str(place)) for place, name in enumerate(each.columns))
@@ -85,7 +85,7 @@ class SetReader:
         classes = pa.DictionaryArray.from_arrays(spelling.astype(np.int32), pa.array(texts, pa.large_string()))
         lists = {"class": _lists(ends, classes), "kind": _lists(ends, pa.array(kind))}
         counts = {beside(each): pl.Series(by_kind[:, each].astype(np.uint16)) for each in kinds}
-        return rows.drop(_THRESHOLD, strict=False).with_columns(**marks, **lists, **counts)
+        return rows.drop(map(_THRESHOLD.format, self.sets.scores)).with_columns(**marks, **lists, **counts)
 
     def _members(self, role: str, rows: pl.DataFrame) -> _Members:
         column = rows[role]
@@ -96,7 +96,7 @@ class SetReader:
         else:
             scores = column.to_numpy().reshape(-1, len(self.sets.by_class[role].classes))
             # In the scores' own precision, as for one score.
-            held = scores >= rows[_THRESHOLD].to_numpy().astype(scores.dtype)[:, None]
+            held = scores >= rows[_THRESHOLD.format(role)].to_numpy().astype(scores.dtype)[:, None]
             missing = np.isnan(scores).any(1)
         holders, places = np.nonzero(held & ~missing[:, None])
         return _Members(holders, places, list(self.sets.by_class[role].classes), missing)
@@ -170,7 +170,7 @@ class SetReader:
                 known, texts = set(class_keys(by_class[role].classes, case_sensitive)), members[other].texts
                 keyed = zip(texts, class_keys(texts, case_sensitive), strict=True)
                 if lacking := sorted(text for text, key in keyed if key not in known):
-                    what = "score" if role == "prediction" and self.sets.scores else f"column of the {role}"
+                    what = "score" if role in self.sets.scores else f"column of the {role}"
                     raise InputError(
                         f"the class {quoted(lacking, most=3)} of the {other} has no {what}: those are for "
                         f"{quoted(by_class[role].classes, most=8)}. Add it, or spell the classes alike."

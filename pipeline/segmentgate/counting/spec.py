@@ -68,7 +68,7 @@ class CountSpec:
         """Without `scores`, only the confusion cells are counted."""
         counted = [statistics.confusion(tuple(config.segmentations)), *(_of_scores(config) if scores else ())]
         if config.multilabel:
-            counted.append(statistics.members(config.roles, tuple(config.segmentations)))
+            counted.append(statistics.members("weight" in config.roles, config.paired, tuple(config.segmentations)))
         if "cluster" in config.roles:
             counted += [by_bucket(statistic) for statistic in counted if statistic.name in BY_BUCKET]
         return cls(

@@ -145,10 +145,10 @@ def beside(kind: int) -> str:
     return f"sum_beside_{kind}"
 
 
-def members(roles: Collection[str], segmentations: tuple[Segmentation, ...]) -> Statistic:
+def members(weighted: bool, paired: bool, segmentations: tuple[Segmentation, ...]) -> Statistic:
     """The confusion of a multilabel task, with the class as a key."""
-    sums = {name: pl.col(name).cast(pl.Float64) for name in map(beside, kinds_of("baseline" in roles))}
-    if "weight" in roles:
+    sums = {name: pl.col(name).cast(pl.Float64) for name in map(beside, kinds_of(paired))}
+    if weighted:
         sums |= {f"{name}_by_squared": count * pl.col("weight") ** 2 for name, count in sums.items()}
     own_keys = {name: pl.col(name) for name in ("class", "kind")}
     sizes = {"class": 20, "kind": 3}

@@ -65,12 +65,10 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
 def _cause(role: str, config: Config) -> str:
     """What is wrong with a row that has no usable value in this role."""
     column = ({"baseline": config.roles.get("baseline_score")} | config.roles).get(role, role)
-    if config.columns.scores and config.multilabel and role == "score":
-        return "a score is null or NaN, or their list has another length,"
     if any(role in (lookup.name, *lookup.roles) for lookup in config.lookups):
         return f"the {role} is blank, or its table does not list the id,"
-    if role not in config.roles and (scored := {"baseline": "baseline_score"}.get(role, role)) in config.class_scores:
-        key = "columns.scores" if scored == "score" else "baseline.scores"
+    if role not in config.roles and config.columns.scores and role in ("score", "baseline"):
+        key = "columns.scores" if role == "score" else "baseline.scores"
         return f"`{key}` has a null, a NaN or a list of another length"
     return f"column {quoted([column])} is {_UNUSABLE.get(role, 'null, NaN or blank')}"
 

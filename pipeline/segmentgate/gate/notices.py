@@ -116,7 +116,8 @@ def _own_baseline(config: Config) -> Iterator[Notice]:
         ):
             yield Notice("own_baseline", "The model and its baseline are read from the same input. Check `baseline`.")
         return
-    roles = {role: str(scores) for role, scores in config.class_scores.items()} | config.roles
+    scores = {"score": config.columns.scores, "baseline_score": config.baseline and config.baseline.scores}
+    roles = {role: str(each) for role, each in scores.items() if each} | config.roles
     thresholds = config.thresholds
     old = roles.get("baseline") or roles.get("baseline_score"), thresholds.get("baseline_score")
     same_answers = old == (roles.get("prediction") or roles.get("score"), thresholds.get("score"))

@@ -20,6 +20,8 @@ from segmentgate.metrics.weights import Weights
 
 # What the cells of whole rows hold in place of classes.
 MARKS = Classes(list(SET_MARKS), list(SET_MARKS), frozenset(SET_MARKS), binary=False)
+# A row that the sample missed may have more classes than the usual one. Set by simulation.
+_UNSEEN_GROWTH = 0.5
 EMPTY = SET_MARKS.index(EMPTY_SET)
 
 
@@ -129,6 +131,8 @@ class SetEstimator(Estimator):
         if metric.name not in self._averages:
             alone, size = averaged(method, self.labelled), self._size
             spread = alone.spread
+            if method.pooled:
+                size = np.maximum(size, np.minimum(size + _UNSEEN_GROWTH * (size - 1), len(self.classes.names)))
             # Where the classes' cells are added up, one of a few rows does not understate its own variance.
             of_small_classes = 0.0 if method.pooled else alone.of_small_classes
             widened = spread._replace(
