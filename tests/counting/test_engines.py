@@ -19,6 +19,7 @@ from polars.testing import assert_frame_equal
 import segmentgate
 from segmentgate.counting import spark as spark_engine
 from segmentgate.counting.joins import joined
+from tests.counting import test_sets
 from tests.counting.test_bins import SCORED as SCORED_BY_G
 from tests.counting.test_bins import TABLES, areas_off
 from tests.counting.test_counter import counts_of
@@ -201,6 +202,13 @@ class TestLocal(OwnConnectors):
         frame = spark.read.parquet(str(project.folder / "many.parquet")).repartition(2)
         scores = counts_of(frame, **SCORED_BY_G).scores["g",]
         assert max(areas_off(table, scores).values()) < 0.001
+
+    def test_sets_of_classes(self, spark, project):
+        path = project.write("sets.parquet", test_sets.LISTS)
+        expected = test_sets.of(test_sets.LISTS).metrics
+        assert test_sets.of(spark.read.parquet(str(path)).repartition(3)).metrics.equals(expected)
+        wide = project.write("wide.parquet", test_sets.WIDE)
+        assert test_sets.of(wide, columns=test_sets.PATTERNS, engine="spark").metrics.equals(expected)
 
     def test_a_float32_score_meets_its_threshold(self, spark):
         frame = spark.createDataFrame([(1, 0.7, "x")], "label int, score float, `a.b` string")

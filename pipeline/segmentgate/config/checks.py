@@ -181,7 +181,7 @@ class Check(Bounds):
     only: Segment | None = None
     """Exactly this segment, which must be present."""
     classes: Some[Text] | None = None
-    """The classes covered, for a per-class metric of a multiclass task."""
+    """The classes covered, for a per-class metric of a multiclass or multilabel task."""
     severity: Annotated[Literal["error", "warning"], one_of("error", "warning")] = "error"
     """A `warning` is reported and never changes the verdict."""
     evidence: Evidence | None = None

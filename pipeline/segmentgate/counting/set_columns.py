@@ -50,7 +50,8 @@ def with_set_columns(spec: "CountSpec", names: Names) -> "CountSpec":
         if is_pattern(name := (table.roles if table else spec.roles).get(role, "")):
             asked[role] = name, f"`{table.name}.column`" if table else spec.wanted[name]
     wanted = {name: place for name, place in spec.wanted.items() if (name, place) not in asked.values()}
-    taken, by_class = [*spec.id, *spec.describing, *spec.roles.values()], {}
+    taken = [*spec.id, *spec.describing, *spec.roles.values()]
+    by_class: dict[str, ClassScores] = {}
     # The narrower pattern chooses first, so that `y_*` leaves the columns of `y_pred_*` alone.
     for role, (given, place) in sorted(asked.items(), key=lambda item: (is_pattern(item[1][0]), -len(item[1][0]))):
         table, order = tables[role], spec.class_order if role in spec.sets.scores else None
