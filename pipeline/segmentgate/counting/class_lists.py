@@ -19,6 +19,8 @@ from segmentgate.counting.spec import CountSpec
 from segmentgate.sources.table import Chunk
 
 Array = NDArray[Any]
+# Valid, labelled rows in roles, and how to write their values.
+Batch = tuple[pl.DataFrame, RowExpressions]
 # A segment's number stands for its values until the counting is done.
 _NUMBER = key("number")
 _DENSE_CELLS = 8_000_000
@@ -78,8 +80,9 @@ class ListCounter:
 
     done = False
 
-    def __init__(self, spec: CountSpec, selection: Selection) -> None:
-        self.spec, self.selection = spec, selection
+    def __init__(self, spec: CountSpec, selection: Selection, kept: list[Batch] | None = None) -> None:
+        """The batches are added to `kept`, so that the next counter need not read them again."""
+        self.spec, self.selection, self.kept = spec, selection, kept
         self.classes = pl.Series(spec.class_scores[selection.role].classes, dtype=pl.String)
         self.tables = [_Table(columns) for columns in selection.segmentations]
 
@@ -89,7 +92,7 @@ class ListCounter:
             kept, _ = expressions.selection()
             columns, step, role = expressions.columns(), self.spec.batch_rows or chunk.rows, self.selection.role
             outcome = [name for name in OUTCOME if name in columns]
-            segments = {name for table in self.tables for name in keys(table.columns)}
+            segments = keys(self.spec.segment_columns)
             names = [*outcome, *segments, *({"weight", "count", "bucket"} & columns.keys())]
             own = {name: columns[name] for name in names}
             for offset in range(0, chunk.rows, step):
@@ -100,9 +103,11 @@ class ListCounter:
                 if not usable.to_series().all():
                     batch = batch.filter(usable.to_series()[_positions(batch.select(outcome), outcomes)])
                 if batch.height:
-                    self._add_batch(batch, expressions)
+                    self.add_batch(batch, expressions)
+                    if self.kept is not None:
+                        self.kept.append((batch, expressions))
 
-    def _add_batch(self, rows: pl.DataFrame, expressions: RowExpressions) -> None:
+    def add_batch(self, rows: pl.DataFrame, expressions: RowExpressions) -> None:
         scores, place = rows["scores"].to_numpy(), rows["place"].to_numpy()
         sums = _sums(rows)
         buckets = rows["bucket"].to_numpy() if self.selection.by_bucket else None

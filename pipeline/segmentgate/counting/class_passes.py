@@ -9,11 +9,11 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.bins import error_bounds, ranges
-from segmentgate.counting.class_lists import Array, ListCounter, Selection
+from segmentgate.counting.class_lists import Array, Batch, ListCounter, Selection
 from segmentgate.counting.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, SUMS, keys
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS, Pass, RowCounter
 from segmentgate.counting.counts import MAX_CELLS, Counts, Tables, unweighted
-from segmentgate.counting.ranking import places
+from segmentgate.counting.ranking import BATCH_SCORES, places
 from segmentgate.counting.scores import EXACT_ROWS, POOLABLE_CLASSES, TOLERANCE
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
@@ -47,8 +47,16 @@ def count_with_class_scores(spec: CountSpec, one_pass: Pass) -> Counts:
 def _of_model(spec: CountSpec, role: str, counts: Counts, one_pass: Pass) -> dict[str, Tables]:
     classes = spec.class_scores[role].classes
 
+    # A table of one batch is read once. On Spark it is the executors' copies of this list that fill.
+    kept: list[Batch] = []
+    fits = sum(counts.rows_by_file.values()) * len(classes) <= BATCH_SCORES
+
     def counted(selection: Selection) -> Tables:
-        tables = one_pass(partial(ListCounter, spec, selection)).tables[CLASS_SCORES]
+        counter = ListCounter(spec, selection)
+        for batch in kept:
+            counter.add_batch(*batch)
+        found = counter.counts() if kept else one_pass(partial(ListCounter, spec, selection, kept if fits else None))
+        tables = found.tables[CLASS_SCORES]
         if selection.edges is not None:
             bins = _bins(selection.edges, classes)
             tables = {columns: table.hstack(bins[table["bin"]]) for columns, table in tables.items()}

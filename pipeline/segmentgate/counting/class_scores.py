@@ -40,7 +40,11 @@ class ClassScores:
     def array(self, chunk: Chunk, numbers: Numbers) -> pl.Expr:
         """Each row's scores in the order of the classes. NaN is missing, as is all of a list of another length."""
         if not self.listed:
-            return pl.concat_arr([numbers(column)[0].fill_null(np.nan) for column in self.columns])
+            schema = chunk.frame.collect_schema()
+            floats = (pl.col(raw(name)) if schema[raw(name)].is_float() else numbers(name)[0] for name in self.columns)
+            array = pl.concat_arr([column.fill_null(np.nan) for column in floats])
+            halves = all(schema[raw(name)] == pl.Float16 for name in self.columns)
+            return array.cast(pl.Array(pl.Float32, len(self.columns))) if halves else array
         column, precision = self._lists(chunk)
         dtype = pl.Array(precision, len(self.classes))
         return column.map_batches(partial(_as_array, dtype=dtype), dtype, is_elementwise=True)

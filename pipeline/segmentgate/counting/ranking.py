@@ -19,7 +19,7 @@ from segmentgate.phrases import quoted
 # Among the rows in roles: the place of the label among a model's classes, and that model's scores.
 PLACE, ARRAY = "{} place of the label", "{} of each class"
 # So many scores are in memory at a time.
-BATCH_SCORES = 5_000_000
+BATCH_SCORES = 10_000_000
 
 
 def places(labels: pl.Series, scores: ClassScores, case_sensitive: bool) -> pl.Series:
