@@ -102,6 +102,11 @@ def test_missing_sets_and_recoding():
         gate(table, **TASK)
 
 
+def test_a_file_of_nulls_is_unlabeled(project):
+    files = [project.write("a.parquet", LISTS), project.write("b.parquet", LISTS.with_columns(label=None))]
+    assert measured(of(files, max_unlabeled=0.5), "accuracy") == measured(of(LISTS), "accuracy")
+
+
 def test_checks_by_class_and_by_rows():
     checks = [
         {"metric": "recall", "classes": ["law", "typo"], "min": 0.1, "segments": ["overall"]},

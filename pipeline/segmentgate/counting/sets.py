@@ -67,6 +67,8 @@ class SetReader:
         if isinstance(dtype, pl.List):
             return column
         if self.sets.separator is None:
+            if reader.chunk.frame.select(column.is_null().all()).collect().item():  # Nulls alone show no type.
+                return pl.repeat(None, pl.len(), dtype=pl.List(pl.String))
             raise InputError(
                 f"{reader.where(name)} holds single values, and a multilabel task needs sets. If they are lists "
                 'written as text, set `label_separator`, such as "|". For one class a row, set `task: multiclass`.'
