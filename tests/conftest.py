@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from segmentgate.cli.main import app
 from segmentgate.gate import assessment
 from segmentgate.gate.decision import polars_judge
-from segmentgate.gate.expectations import GxJudge
+from segmentgate.gate.expectations import SUITE_NAME, GxJudge
 from tests.support import RECALL_FLOOR, Outcome, strict_json
 
 settings.register_profile(
@@ -74,6 +74,7 @@ def project(tmp_path, monkeypatch):
 
 class _QuickJudge(GxJudge):
     def __call__(self, table, tests):
+        self.suite, self.validation = {"name": SUITE_NAME}, {"suite_name": SUITE_NAME}  # Marks the files as ours.
         return polars_judge(table, tests)
 
 

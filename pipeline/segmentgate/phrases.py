@@ -19,6 +19,12 @@ def printable(text: str, width: int | None = None) -> str:
     return text if width is None or len(text) <= width else text[: width - 1] + "…"
 
 
+def shortened(text: str, width: int = 80) -> str:
+    """Printable, and cut in the middle: the end of a name is often what tells it from its neighbours."""
+    text, tail = printable(text), width // 3
+    return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
+
+
 def plural(count: int, noun: str) -> str:
     ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
     return f"{count:,} {noun}{ending}"

@@ -21,6 +21,7 @@ from segmentgate.runs import Run
 from segmentgate.storage.folder import OutputFolder
 from segmentgate.storage.history import History
 from segmentgate.storage.pooling import baseline_counts, pooled
+from segmentgate.storage.recall import recall
 from segmentgate.storage.saved import SavedRun
 from segmentgate.storage.trends import past_runs, trend
 
@@ -32,12 +33,14 @@ def assess_rows(config: Config, run: Run, data: Any = None, progress: Progress |
     earlier = baseline_counts(config)
     counted = count(CountSpec.of(config, run.as_of), data, progress)
     origins = [Origin.of(run, config, counted)]
-    return assess(counted.counts, config, run, origins, earlier, reading_notices(counted))
+    past, earlier, left_out = recall(config, run, counted.counts, origins, earlier)
+    return assess(counted.counts, config, run, origins, earlier, [*reading_notices(counted), *left_out], past)
 
 
 def assess_saved(saved: Sequence[SavedRun], config: Config, run: Run) -> Assessment:
     counts, origins, remarks = pooled(saved, config)
-    return assess(counts, config, run, origins, baseline_counts(config), remarks)
+    past, earlier, left_out = recall(config, run, counts, origins, baseline_counts(config))
+    return assess(counts, config, run, origins, earlier, [*remarks, *left_out], past)
 
 
 def publish(result: Assessment, folder: OutputFolder, history: History | None = None) -> bytes:

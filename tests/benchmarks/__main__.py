@@ -16,6 +16,7 @@ from tests.benchmarks import (
     false_alarms,
     history,
     multilabel,
+    nights,
     speed,
     worst_cases,
 )
@@ -36,6 +37,7 @@ def statistics():
     print("\n| every segment has | runs that fail | drops caught |\n|---|--:|--:|")
     for case in false_alarms.CASES:
         print(f"| {case} | {false_alarms.failed_runs(case, 1000):.1%} | {false_alarms.caught_drops(case, 1000):.1%} |")
+    nights.report()
     first, anything = discovery.rates(FOLDER)
     print(f"\ndiscover: the planted crossing came first in {first:.0%}; plain tables gave a report in {anything:.0%}.")
 
@@ -43,7 +45,7 @@ def statistics():
 def main():
     parts = {
         part.__name__: part
-        for part in (*speed.PARTS, clusters.clusters, classes.classes, multilabel.multilabel, history.history)
+        for part in (*speed.PARTS, clusters.clusters, classes.classes, multilabel.multilabel, *history.PARTS)
     }
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)} and statistics; by default all")

@@ -15,7 +15,7 @@ from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted
 from segmentgate.gate.origin import Origin
 from segmentgate.reports.document import encode, report
-from segmentgate.reports.tables import METADATA_KEY, write_counts, write_metrics
+from segmentgate.reports.tables import METADATA_KEY, write_counts, write_findings, write_metrics
 from segmentgate.runs import Run
 from segmentgate.sources.table import SKIPPED, InputFile
 from segmentgate.stages import assess_rows
@@ -29,12 +29,12 @@ FILE_ROWS = 100
 DAILY = {"segments": ["region"], "window": {"column": "day", "days": 1}}
 
 
-def table(days):
+def table(days, segments=20):
     """A partition a day. Every table starts with the same day, which is the one that is judged."""
-    random, rows = np.random.default_rng(0), FILES_A_DAY * FILE_ROWS
+    random, rows = np.random.default_rng(0), max(FILES_A_DAY * FILE_ROWS, 40 * segments)
     label = random.integers(0, 2, rows)
     prediction = label ^ (random.random(rows) < 0.1)
-    frame = pl.DataFrame({"label": label, "prediction": prediction, "region": random.integers(0, 20, rows)})
+    frame = pl.DataFrame({"label": label, "prediction": prediction, "region": random.integers(0, segments, rows)})
     folder = PLACE / f"table-{days:03}"
     for offset in range(days):
         partition = folder / f"day={FIRST + timedelta(offset)}"
@@ -43,22 +43,23 @@ def table(days):
     return folder
 
 
-def entries(path, count):
+def entries(path, count, **settings):
     """One real result, stored as each day's run would store it over a table that keeps a year of 28 files a day.
 
     Counting and wording every day anew would take longer than all the rest, so the first entry is copied and patched.
     """
-    config = Settings.from_mapping({"input": str(path), "checks": CHECKS} | DAILY).validated()
+    config = Settings.from_mapping({"input": str(path), "checks": CHECKS} | DAILY | settings).validated()
     result = assess_rows(config, Run.start(str(FIRST), FIRST))
     document, stored = encode(report(result)), {}
     for name, write in (("counts.parquet", write_counts), ("metrics.parquet", write_metrics)):
         write(result, file := BytesIO())
         stored[name] = pl.read_parquet(file.getvalue()), pl.read_parquet_metadata(file.getvalue())
+    write_findings(result, findings := BytesIO())
     for offset in range(count):
         day = FIRST + timedelta(offset)
         run = replace(result.run, id=str(day), as_of=day)
         files = files_of(day)
-        read = sum(file.rows for file in files)
+        read = max(sum(file.rows for file in files), result.rows.counted)
         rows = replace(result.rows, read=read, filtered=read - result.rows.counted)
         patch = {
             "run": run.about(),
@@ -71,7 +72,9 @@ def entries(path, count):
             own = {key: patch.get(key, value) for key, value in json.loads(metadata[METADATA_KEY]).items()}
             stamped = frame.with_columns(run_id=pl.lit(run.id), as_of=pl.lit(day))
             stamped.write_parquet(folder / name, metadata={METADATA_KEY: json.dumps(own)})
-        (folder / "report.json").write_bytes(document.replace(str(FIRST).encode(), run.id.encode()))
+        (folder / "findings.parquet").write_bytes(findings.getvalue())
+        # Only its start is ever read, and whole ones would fill gigabytes.
+        (folder / "report.json").write_bytes(document[:100_000].replace(str(FIRST).encode(), run.id.encode()))
         yield folder
 
 
@@ -81,6 +84,17 @@ def files_of(day):
     earlier = (day - timedelta(age) for age in range(1, min((day - FIRST).days, 364) + 1))
     size, rows = 1000 * FILES_A_DAY, FILE_ROWS * FILES_A_DAY
     return own + [InputFile(f"/data/day={old}/0.parquet", size, str(old), rows, SKIPPED) for old in earlier]
+
+
+def monitored(rounds):
+    shutil.rmtree(PLACE, ignore_errors=True)
+    path, wide = table(1, segments=2000), {"evidence": {"decide_by": "interval", "allow": ["uncertain", "undefined"]}}
+    list(entries(path, 1000, history="unused", **wide))
+    late = wide | DAILY | {"window": {"column": "day", "days": 1, "lag_days": 1000}}
+    flags = ("run", "--as-of", FIRST + timedelta(1000), "--run-id", "today")
+    runs = command(path, *flags, history=str(PLACE / "entries"), monitor={}, **late), command(path, *flags, **late)
+    behind, alone = in_turn(*runs, rounds=rounds)
+    row("a monitored run of 2,000 segments, 1,000 entries behind it / no history", behind.seconds, alone.seconds, 1.5)
 
 
 def history(rounds):
@@ -105,3 +119,6 @@ def history(rounds):
         sizes.append(sum(file.stat().st_size for file in (PLACE / "sizes" / path.name).rglob("*.*")) / 1e3)
     # The totals have more digits.
     row("an entry that skipped 364 partitions / 9", *sizes, 1.01, unit="kB")
+
+
+PARTS = [history, monitored]

@@ -10,6 +10,7 @@ from segmentgate.config.checks import Check, Evidence, OperatingPoint, Override
 from segmentgate.config.document import MAX_BYTES, MAX_CHARACTERS, MAX_VALUES
 from segmentgate.config.load import MAX_CHECKS
 from segmentgate.config.model import Config, Costs
+from segmentgate.config.monitor import Monitor
 from segmentgate.config.outputs import Recode, SegmentThresholds
 from segmentgate.config.schema import config_schema
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
@@ -29,6 +30,7 @@ SECTIONS = {
     "recode": Recode,
     "score_threshold": SegmentThresholds,
     "baseline": Baseline,
+    "monitor": Monitor,
     "derive.NAME": Derived,
     "window": Window,
     "csv": Csv,

@@ -88,6 +88,11 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         raise InputError(
             "`tune` needs a binary task with scores. Name their column in `columns.score`, or with --score."
         )
+    if config.baseline and config.baseline.history:
+        raise InputError(
+            "`tune` changes the threshold, and `baseline.history` leaves out the runs that had another. "
+            "Name one of them with --baseline."
+        )
     if config.score_means == "predicted":
         raise InputError(
             "`tune` finds a `score_threshold`, which a confidence (`score_means: predicted`) cannot take. "
@@ -127,7 +132,9 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
 def _with_threshold(config: Config, threshold: float) -> Config:
     columns = config.columns.model_copy(update={"prediction": None})
     recode = config.recode and config.recode.model_copy(update={"prediction": None})
-    return config.model_copy(update={"score_threshold": threshold, "columns": columns, "recode": recode})
+    return config.model_copy(
+        update={"score_threshold": threshold, "columns": columns, "recode": recode, "history": None}
+    )
 
 
 def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:

@@ -34,6 +34,9 @@ Quiet = Annotated[bool, Option("--quiet", "-q", metavar="", help="Print no summa
 ReportOnly = Annotated[
     bool, Option("--report-only", metavar="", help="Exit 0 whatever the verdict. Errors keep their codes.")
 ]
+FailOn = Annotated[
+    str, Option("--fail-on", metavar="WHAT", help="With new, exit 0 where all that blocks did so in the last run too.")
+]
 RunId = Annotated[
     str | None, Option("--run-id", metavar="ID", help="Names the run. A repeat replaces it in the history.")
 ]
@@ -133,7 +136,7 @@ class Flags:
             self._forget_labels(settings)
         if self.labels is not None and not isinstance(settings.values.get("labels"), dict):
             settings.values.pop("labels", None)
-        if self.baseline_input is not None and settings.path("baseline", "run"):
+        if self.baseline_input is not None and {"run", "history"} & set(settings.values.get("baseline") or ()):
             del settings.values["baseline"]
         # Either flag says what the model predicted, so it replaces the config's other way of saying so.
         if self.prediction and not self.threshold:

@@ -11,7 +11,7 @@ import typer
 from segmentgate.cli import options, screen
 from segmentgate.cli.exits import BY_VERDICT, explain
 from segmentgate.errors import InputError
-from segmentgate.phrases import printable
+from segmentgate.phrases import printable, quoted
 from segmentgate.runs import Run, parse_day
 from segmentgate.versions import error_document
 
@@ -29,6 +29,7 @@ def run(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     report_only: options.ReportOnly = False,
+    fail_on: options.FailOn = "any",
     strict: options.Strict = False,
     run_id: options.RunId = None,
     as_of: options.AsOf = None,
@@ -74,13 +75,15 @@ def run(
             dated = this if as_of else this.today_in(config.timezone)
             if not report_only:
                 config.require_gate()
+            _refuse_misuse(fail_on, config.history)
             from segmentgate.stages import assess_rows, publish
 
             with counting(config, quiet=quiet) as progress:
                 result = assess_rows(config, dated, progress=progress)
                 document = publish(result, work.folder, History(Path(config.history)) if config.history else None)
             _tell(result, work, document if as_json else None, quiet)
-    raise typer.Exit(0 if report_only else BY_VERDICT[result.verdict])
+    is_known = fail_on == "new" and not result.blocks_anew
+    raise typer.Exit(0 if report_only or is_known else BY_VERDICT[result.verdict])
 
 
 def judge(
@@ -131,6 +134,13 @@ def judge(
         document = publish(result, work.folder)
         _tell(result, work, document if as_json else None, quiet)
     raise typer.Exit(0 if report_only else BY_VERDICT[result.verdict])
+
+
+def _refuse_misuse(fail_on: str, history: str | None) -> None:
+    if fail_on not in ("any", "new"):
+        raise InputError(f"--fail-on {quoted([fail_on])} is unknown. Choose any or new.")
+    if fail_on == "new" and not history:
+        raise InputError("--fail-on new compares with the last run, and none is kept. Name a folder in `history`.")
 
 
 def start(run_id: str | None, as_of: str | None, tags: list[str] | None = None) -> Run:

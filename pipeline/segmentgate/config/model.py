@@ -30,6 +30,7 @@ from segmentgate.config.fields import (
     one_of,
     optional,
 )
+from segmentgate.config.monitor import Monitor
 from segmentgate.config.outputs import Recode, ScoreMeans, SegmentThresholds, Threshold, Zone
 from segmentgate.config.sets import refuse_misfit_of_sets
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
@@ -66,6 +67,8 @@ class Config(Section):
     """The output folder."""
     history: Location | None = None
     """A folder that keeps every run."""
+    monitor: Monitor | None = None
+    """Judge the checks that decide by interval on earlier runs too, pooled with this one."""
     engine: Annotated[Literal["polars", "spark"], one_of("polars", "spark")] = "polars"
     """What counts the rows: `polars` or `spark`."""
     task: Annotated[Literal["binary", "multiclass", "multilabel"], one_of("binary", "multiclass", "multilabel")] = (
@@ -235,7 +238,12 @@ class Config(Section):
     @property
     def paired(self) -> bool:
         """Whether the baseline answers the same rows."""
-        return self.baseline is not None and self.baseline.run is None
+        return self.baseline is not None and not self.stored_baseline
+
+    @property
+    def stored_baseline(self) -> bool:
+        """Whether the baseline is the counts of earlier runs."""
+        return bool(self.baseline and (self.baseline.run or self.baseline.history))
 
     @property
     def gated(self) -> bool:
@@ -335,6 +343,15 @@ class Config(Section):
             message = "a threshold needs a score. Name its column in `baseline.score`."
             raise KeyMistakeError(message, "baseline", "score_threshold")
         object.__setattr__(self, "baseline", baseline)
+        return self
+
+    @model_validator(mode="after")
+    def _check_history(self) -> Self:
+        message = "this reads earlier runs, and none are kept. Name a folder in `history`."
+        if self.monitor and not self.history:
+            raise KeyMistakeError(message, "monitor")
+        if self.baseline and self.baseline.history and not self.history:
+            raise KeyMistakeError(message, "baseline", "history")
         return self
 
     @model_validator(mode="after")

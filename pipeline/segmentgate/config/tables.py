@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from segmentgate.config.class_scores import Scores
 from segmentgate.config.fields import KeyMistakeError, Location, Many, Proportion, Section, Some, Text
+from segmentgate.config.monitor import MAX_RUNS
 from segmentgate.config.outputs import ScoreMeans, Threshold
 from segmentgate.config.shaping import Source
 
@@ -66,6 +67,8 @@ class Baseline(Section):
     """What that score is the score of; by default as the model's."""
     run: Location | None = None
     """The output folder of an earlier run."""
+    history: Annotated[int, Field(ge=1, le=MAX_RUNS)] | None = None
+    """So many runs before this one, pooled."""
     input: Many[Location] | None = None
     """A table of its own, paired by id. Its columns and threshold are by default the model's."""
     id: Some[Text] | None = None
@@ -79,7 +82,7 @@ class Baseline(Section):
         if "score_means" in given and not given & {"score", "input"}:
             raise KeyMistakeError("this is for `baseline.score`. Remove it, or name that column.", "score_means")
         given.discard("score_means")
-        if "input" in given and "run" not in given:
+        if "input" in given and not given & {"run", "history"}:
             if {"column", "score_threshold"} <= given:
                 raise ValueError("`column` and `score_threshold` both say what the baseline predicted. Keep one.")
         elif given not in (
@@ -87,12 +90,13 @@ class Baseline(Section):
             {"column", "score"},
             {"score", "score_threshold"},
             {"run"},
+            {"history"},
             {"scores"},
             {"scores", "score_threshold"},
             {"column", "scores"},
         ):
             raise ValueError(
-                "a baseline is `column`, or `score` with `score_threshold`, or `scores`, or `run`, or `input`. "
+                "a baseline is `column`, or `score` with `score_threshold`, or `scores`, `run`, `history` or `input`. "
                 "Give one of them."
             )
         return self

@@ -19,13 +19,16 @@ from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, w
 from segmentgate.gate.drafts import Draft, draft
 from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, worst_standings
+from segmentgate.gate.monitor import with_pools
 from segmentgate.gate.notices import Notice, notices
 from segmentgate.gate.origin import Origin
+from segmentgate.gate.past import News, Past, with_streaks
 from segmentgate.gate.views import views
 from segmentgate.metrics.changes import Changes, changes
 from segmentgate.metrics.fairness import Fairness, fairness
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.shifts import Shift, shifts
 from segmentgate.phrases import plural, quoted
 from segmentgate.runs import Run
 
@@ -48,6 +51,10 @@ class Assessment:
     changes: Changes | None
     gx_suite: dict[str, Any]
     gx_validation: dict[str, Any]
+    # With `history`.
+    news: News | None = None
+    baseline_runs: Sequence[str] = ()
+    shifts: Sequence[Shift] = ()
 
     @property
     def config(self) -> Config:
@@ -67,7 +74,20 @@ class Assessment:
     @property
     def public_columns(self) -> list[str]:
         """Those of `findings` that readers get."""
-        return [*PUBLIC_COLUMNS, *(["threshold"] if any(check.has_threshold for check in self.config.checks) else [])]
+        config = self.config
+        more: dict[str, object] = {
+            "threshold": any(check.has_threshold for check in config.checks),
+            "pooled_runs": config.monitor,
+        }
+        more |= {"since": config.history, "new": config.history}
+        return [*PUBLIC_COLUMNS, *(name for name, named in more.items() if named)]
+
+    @property
+    def blocks_anew(self) -> bool:
+        """Whether anything blocks that did not in the last run. A doubt that blocks always does."""
+        blocking = self.findings.filter("blocking", pl.col("status") != "passed", ~pl.col("allowed"))
+        in_doubt = self.config.strict and self.config.gated and bool(open_doubts(self.notices))
+        return in_doubt or bool(blocking["new"].any())
 
     def count(self, status: str, *, blocking: bool = True, allowed: bool = False) -> int:
         return self.findings.filter(status=status, blocking=blocking, allowed=allowed).height
@@ -126,14 +146,17 @@ def assess(
     origins: Sequence[Origin],
     earlier: Counts | None = None,
     remarks: Sequence[Notice] = (),
+    past: Past | None = None,
 ) -> Assessment:
     """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading."""
     rows = account(counts, config, run.as_of)
     measured = Measurements.of(counts, config, earlier)
-    drafts = _drafts(views(measured, earlier), run.as_of)
+    by_check, past = views(measured, earlier), past or Past()
+    drafts, of_pools = with_pools(_drafts(by_check, run.as_of), measured, past.pools, run.as_of)
     _refuse_only_warnings(drafts, config)
     metrics, judge = measured.table(), GxJudge()
     found = with_acceptance([*table_doubts(measured), *notices(measured, drafts, run.as_of), *remarks], config)
+    found += of_pools
     if drafts:
         decided = decide(drafts, judge, strict=config.strict, doubts=len(open_doubts(found)))
         found = finding_doubts(decided, measured) + found
@@ -143,6 +166,9 @@ def assess(
     else:
         findings, outcome = pl.DataFrame(schema=FINDINGS), "not_gated"
         judge(findings.select(pl.col("^gx_.*$")), [])
+    news = None
+    if config.history:
+        findings, news = with_streaks(findings, past.last, str(run.as_of))
     return Assessment(
         run=run,
         origins=origins,
@@ -156,6 +182,9 @@ def assess(
         changes=changes(measured, headline_metrics(config)),
         gx_suite=judge.suite,
         gx_validation=judge.validation,
+        news=news,
+        baseline_runs=past.baseline_runs,
+        shifts=shifts(by_check) if config.stored_baseline else (),
     )
 
 

@@ -29,6 +29,8 @@ DECIDED = DRAFT | GX_COLUMNS | dict.fromkeys(("allowed", "doubted", "in_doubt"),
 # Segment `breached_by` would break its bound, with `breach_value`, if the small `breached_against` were the extreme.
 SMALL_BREACH = {"breached_by": _COUNT, "breached_against": _COUNT, "breach_value": _NUMBER}
 DECIDED |= {"status": STATUS, "sharing": _COUNT, "doubt": _TEXT} | SMALL_BREACH
+# Which of its draft's pools proves a finding's breach, where this run alone does not.
+DECIDED |= {"pool": _INDEX}
 
 OVERRIDE = pl.Struct(dict.fromkeys(("where", "reason", "until"), _TEXT))
 COMPARISON = pl.Struct(
@@ -54,7 +56,7 @@ PUBLIC_COLUMNS = {
 }
 # `name` is the segment's, and `rank` counts from the worst finding. `threshold` is that of a check with `at`.
 FINDINGS = PUBLIC_COLUMNS | GX_COLUMNS | {"id": _COUNT, "number": _INDEX, "name": _TEXT, "blocking": _FLAG}
-FINDINGS |= {"rank": _COUNT, "threshold": _NUMBER}
+FINDINGS |= {"rank": _COUNT, "threshold": _NUMBER, "pooled_runs": _COUNT}
 
 
 def declared(columns: Mapping[str, pl.DataType]) -> list[pl.Expr]:

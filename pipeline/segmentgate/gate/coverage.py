@@ -24,7 +24,7 @@ def covered(check: Check, measured: Measurements) -> pl.DataFrame:
         chosen = having(check.only, config, measured.counts, exactly=True)
     else:
         in_a_run = pl.col("present")
-        if check.against == "baseline" and config.baseline_run:
+        if check.against == "baseline" and config.stored_baseline:
             in_a_run |= pl.col("baseline_present")
         chosen = pl.col("segmentation").is_in(measured.numbers(config.covered_by(check))) & in_a_run
     required = measured.numbers([(column,) for column in _required_of(check, config)])

@@ -17,6 +17,8 @@ NOT_COVERED = -1
 _SOFTENED = -2
 # So many cases do not all fail to turn up by chance.
 EXPECTED_SUPPORT = 20
+# Earlier runs can make up for too few rows in this one, and not for rows that are absent or unusable.
+_POOLABLE = ~pl.col("reason").is_in(["missing", "invalid_rows"]).fill_null(False)
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,22 @@ def _totals(drafts: Sequence[Draft]) -> pl.DataFrame:
     measured = judged | (pl.col("reason") == "low_support")
     findings = pl.concat(draft.findings.select("whole", "blocking", "reason") for draft in drafts)
     return findings.group_by("whole").agg(
-        error=(judged & blocking).sum(), warning=judged.sum(), with_small=(measured & blocking).sum()
+        error=(judged & blocking).sum(),
+        warning=judged.sum(),
+        with_small=(measured & blocking).sum(),
+        pooled_error=(_POOLABLE & blocking).sum(),
+        pooled_warning=_POOLABLE.sum(),
     )
 
 
+def _shares(draft: Draft, totals: pl.DataFrame, among: str) -> pl.Series:
+    if draft.strictness is None:
+        return totals[among].clip(1)
+    return totals["pooled_warning" if among == "warning" else "pooled_error"].clip(1).cast(pl.Int64) * draft.strictness
+
+
 def _sharing(draft: Draft, totals: pl.DataFrame, among: str) -> int | pl.Series:
-    counts = totals[among].clip(1)
+    counts = _shares(draft, totals, among)
     return counts[0] if totals.height == 1 else draft.findings["whole"].replace_strict(totals["whole"], counts)
 
 
@@ -115,7 +127,7 @@ def _with_small_breach(draft: Draft, totals: pl.DataFrame) -> pl.DataFrame:
         return draft.findings.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in SMALL_BREACH.items())
     pairs, measure = draft.small.pairs, draft.small.measure
     # Each finding could have been paired with each small segment.
-    sharing = pairs["whole"].replace_strict(totals["whole"], totals["with_small"].clip(1)) * pairs["small"]
+    sharing = pairs["whole"].replace_strict(totals["whole"], _shares(draft, totals, "with_small")) * pairs["small"]
     low, high = measure.interval(Level(Level.of(draft.evidence.confidence).tail / sharing.to_numpy(), exact=True))
     measured = pairs.with_columns(breach_value=defined(measure.value), low=defined(low), high=defined(high))
     breaches = measured.filter(_beyond_bounds(pl.col("low"), pl.col("high"))).select(
@@ -161,6 +173,37 @@ def _with_doubts(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFra
     )
 
 
+def _within_bounds() -> pl.Expr:
+    low, high, lower, upper = (pl.col(name).round(DECIMALS) for name in ("low", "high", "min", "max"))
+    return (
+        pl.col("reason").is_null() & (lower.is_null() | (low >= lower)) & (upper.is_null() | (high <= upper))
+    ).fill_null(False)
+
+
+def _with_pooled_proofs(findings: pl.DataFrame, draft: Draft, sharing: int | pl.Series, alone: pl.Expr) -> pl.DataFrame:
+    """The judge gets the interval of the shortest pool that proves a breach, unless a shorter one shows a pass."""
+    settled = _within_bounds() | (pl.col("reason").is_null() & alone)
+    is_open = findings.select(_POOLABLE & ~settled).to_series().to_numpy().copy()
+    tails = Level.of(draft.evidence.confidence).tail / np.broadcast_to(np.asarray(sharing), findings.height)
+    chosen, low, high = (np.full(findings.height, np.nan) for _ in range(3))
+    for number, pool in enumerate(draft.pools):
+        theirs = pool.draft.findings.select(pl.col("reason", "low", "high", "min", "max").gather(pool.rows))
+        suspect = theirs.select(pl.col("reason").is_null() & _beyond_bounds(pl.col("low"), pl.col("high")))
+        if len(at := np.flatnonzero(is_open & suspect.to_series().to_numpy())):  # The exact interval is dear.
+            rows, own = pool.rows.gather(at).to_numpy(), np.full(pool.draft.findings.height, tails.min())
+            own[rows] = tails[at]
+            ends = pool.draft.measure.outlook(Level(own, exact=True))(rows, 1.0)
+            proven = theirs[at].select(_beyond_bounds(*(pl.lit(defined(end)) for end in ends))).to_series().to_numpy()
+            at = at[proven]
+            chosen[at], low[at], high[at], is_open[at] = number, ends[0][proven], ends[1][proven], False
+        is_open &= ~theirs.select(_within_bounds()).to_series().to_numpy()
+    alone_still = pl.col("pool").is_null()
+    proofs = findings.with_columns(pool=defined(chosen).cast(pl.Int32), pool_low=defined(low), pool_high=defined(high))
+    return proofs.with_columns(
+        pl.when(alone_still).then(pl.col("reason", "doubt")), pl.col("allowed", "doubted") & alone_still
+    )
+
+
 def _prepared(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
     evidence, judged = draft.evidence, pl.col("reason").is_null()
     sharing, selector = _sharing(draft, totals, draft.check.severity), pl.col("number")
@@ -173,7 +216,12 @@ def _prepared(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
         adjusted_low, adjusted_high = _adjusted(draft, sharing)
     # The keys name released columns.
     compared = {"low": low, "high": high, "proof_low": adjusted_low, "proof_high": adjusted_high}
-    return _with_doubts(draft, totals, strict).with_columns(
+    findings = _with_doubts(draft, totals, strict).with_columns(pool=pl.lit(None, pl.Int32))
+    if draft.pools:
+        findings = _with_pooled_proofs(findings, draft, sharing, _beyond_bounds(adjusted_low, adjusted_high))
+        compared["proof_low"] = pl.coalesce("pool_low", adjusted_low)
+        compared["proof_high"] = pl.coalesce("pool_high", adjusted_high)
+    return findings.with_columns(
         sharing=sharing,
         uncertain_allowed=pl.lit("uncertain" in evidence.allow),
         **{f"gx_{name}": column.round(DECIMALS) for name, column in compared.items()},

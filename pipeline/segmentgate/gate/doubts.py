@@ -107,6 +107,12 @@ def _in_segments(
         yield Notice(code, f"{'; '.join(cases)}{more}. {advice}", is_accepted, acceptance)
 
 
+def _beyond_chance(config: Config) -> Level:
+    """With `monitor`, the doubts share one pool's chance of a false alarm."""
+    level = Level.of(config.evidence.confidence)
+    return Level(level.tail / (2 * config.monitor.strictness), exact=True) if config.monitor else level
+
+
 def _labelled_cells(model: Estimator) -> pl.DataFrame:
     if isinstance(model, SetEstimator):
         return model.members.filter("labelled", id=0)
@@ -194,7 +200,7 @@ def _reversed_score(measured: Measurements) -> Iterator[Notice]:
         if model is None:
             continue
         area = model.estimate(METRICS["roc_auc"], whole)
-        _, high = area.interval(Level.of(measured.config.evidence.confidence))
+        _, high = area.interval(_beyond_chance(measured.config))
         if area.support[0] and high[0] < 0.5:
             yield Notice(
                 "reversed_score",
@@ -230,8 +236,9 @@ def _unlabeled_segments(measured: Measurements) -> Iterator[Notice]:
     if not past.height:
         return
     unlabeled, total = (past[name].to_numpy().astype(float) for name in ("unlabeled", "total"))
-    tail = Level.of(config.evidence.confidence).tail / present.height
-    level, by_bucket = Level(tail, exact=True), measured.model.by_bucket
+    tail = _beyond_chance(config).tail / present.height
+    # Clusters that come with the labels say nothing of the rows that have none.
+    level, by_bucket = Level(tail, exact=True), None if config.labels_table else measured.model.by_bucket
     worth = of_unlabeled(by_bucket, past["id"].to_numpy()).growth(level, EVERY, 1.0) if by_bucket else 1.0
     low, _ = binomial(unlabeled * worth, (total - unlabeled) * worth, level)
     yield from _in_segments(

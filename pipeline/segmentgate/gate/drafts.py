@@ -1,5 +1,7 @@
 """A check's findings before they are decided: values, intervals, bounds, and what stands in the way of judging."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -32,6 +34,19 @@ class Draft:
     thresholds: Thresholds | None
     # For a blocking check against the highest or lowest.
     small: SmallReferences | None
+    # With `monitor`: how much stricter than in a single run a proof must be, and the pools, the shortest first.
+    strictness: int | None = None
+    pools: Sequence["PoolDraft"] = ()
+
+
+@dataclass(frozen=True)
+class PoolDraft:
+    runs: int
+    first_day: str
+    measured: Measurements
+    draft: Draft
+    # For each of this run's findings, its row among the pool's, or null.
+    rows: pl.Series
 
 
 def draft(number: int, measured: Measurements, as_of: date) -> Draft:
@@ -89,7 +104,10 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
         warns = bounds["override_number"].is_in(check.softening).fill_null(False)
         bounded = candidates.with_columns(**bounds).filter(~warns)
         small = small_references(bounded, check, measured, accepted("proven_breach", measured) | warns)
-    return Draft(check, evidence, findings.select(declared(DRAFT)), measure, unused, thresholds, small)
+    # The level is that of one tail. Where there is one bound only, it may have the other tail's chance too.
+    sides = sum(findings[bound].is_not_null().any() for bound in ("min", "max"))
+    strictness = math.ceil(config.monitor.strictness * max(sides, 1) / 2) if config.monitor else None
+    return Draft(check, evidence, findings.select(declared(DRAFT)), measure, unused, thresholds, small, strictness)
 
 
 def _measured(
@@ -146,13 +164,13 @@ def _missing(check: Check, measured: Measurements) -> pl.Expr:
         absent = [number for number, key in enumerate(classes.keys) if key not in classes.found]
         missing |= pl.col("class").is_in(absent)
     if check.against == "baseline":
-        return missing | ~pl.col("baseline_present") if measured.config.baseline_run else missing
+        return missing | ~pl.col("baseline_present") if measured.config.stored_baseline else missing
     has_class = (pl.col("class") != NO_CLASS) | pl.lit(not METRICS[check.metric].per_class)
     return missing | (pl.col("reference").is_null() & has_class) if check.against else missing
 
 
 def _too_many_invalid(check: Check, measured: Measurements) -> pl.Expr:
-    if check.against == "baseline" and measured.config.baseline_run:
+    if check.against == "baseline" and measured.config.stored_baseline:
         return pl.col("too_many_invalid") | pl.col("baseline_too_many_invalid")
     unsound = measured.segments.filter("too_many_invalid")["id"].implode()
     return pl.col("too_many_invalid") | pl.col("reference").is_in(unsound).fill_null(False)

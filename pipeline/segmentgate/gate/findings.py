@@ -38,15 +38,12 @@ def worst_standings(findings: pl.DataFrame, by: str) -> pl.DataFrame:
 
 def described(decided: pl.DataFrame, measured: Measurements, drafts: Sequence[Draft]) -> pl.DataFrame:
     """Keeps the order that the judge saw, so that the exported result's row numbers hold."""
-    config, segments = measured.config, measured.segments
-    about = segments.select(pl.exclude("^segment:.*$", "id", "whole", "segmentation"))
-    references = segments.select(reference_name="name", reference_segment="segment")
-    named = decided.hstack(about[decided["id"]]).with_columns(
-        *(column.gather(decided["reference"]) for column in references),
-        class_name=measured.classes.name(pl.col("class_number")),
+    config = measured.config
+    named = _named(decided, measured).with_columns(
         cases_to_settle=cases_to_settle(decided, drafts),
         position=pl.int_range(pl.len()),
         rank=_worst_first().arg_sort(),
+        pooled_runs=pl.when(pl.col("status") == "failed").then(1),
     )
     parts = []
     for (number, reason), part in named.partition_by("number", "reason", as_dict=True).items():
@@ -54,7 +51,35 @@ def described(decided: pl.DataFrame, measured: Measurements, drafts: Sequence[Dr
         threshold = pl.lit(thresholds.model if thresholds else None, pl.Float64)
         own = part.lazy().with_columns(more_cases=more_cases(check, config), threshold=threshold)
         parts.append(_public(own, check, message(check, config, reason, thresholds)))
-    return pl.concat(pl.collect_all(parts)).sort("position").select(*FINDINGS)
+    findings = pl.concat(pl.collect_all(parts)).sort("position").select(*FINDINGS)
+    return _with_pools_sentences(findings, decided, drafts)
+
+
+def _named(findings: pl.DataFrame, measured: Measurements) -> pl.DataFrame:
+    about = measured.segments.select(pl.exclude("^segment:.*$", "id", "whole", "segmentation"))
+    references = measured.segments.select(reference_name="name", reference_segment="segment")
+    return findings.hstack(about[findings["id"]]).with_columns(
+        *(column.gather(findings["reference"]) for column in references),
+        class_name=measured.classes.name(pl.col("class_number")),
+    )
+
+
+def _with_pools_sentences(findings: pl.DataFrame, decided: pl.DataFrame, drafts: Sequence[Draft]) -> pl.DataFrame:
+    """A finding that a pool failed keeps this run's figures, and its sentence gives the pool's."""
+    if decided["pool"].is_null().all():
+        return findings
+    places = decided.select(
+        "number", "pool", position=pl.int_range(pl.len()), row=pl.int_range(pl.len()).over("number")
+    )
+    messages, runs = findings["message"].clone(), findings["pooled_runs"].clone()
+    for (number, chosen), part in places.drop_nulls("pool").partition_by("number", "pool", as_dict=True).items():
+        pool = drafts[number].pools[chosen]
+        theirs = _named(pool.draft.findings[pool.rows.gather(part["row"])], pool.measured)
+        sentence = message(pool.draft.check, pool.measured.config, None, pool.draft.thresholds)
+        sentence += f" That is the last {pool.runs:,} runs together, from {pool.first_day}."
+        messages.scatter(part["position"], theirs.with_columns(status=pl.lit("failed")).select(sentence).to_series())
+        runs.scatter(part["position"], pool.runs)
+    return findings.with_columns(messages, runs)
 
 
 def _worst_first() -> pl.Expr:

@@ -144,10 +144,11 @@ def _cannot_be_judged(check: Check) -> str:
 
 def _why_missing(check: Check, config: Config) -> pl.Expr:
     absent, no_class = pl.lit("it has no rows"), pl.lit("no row has that class")
-    if check.against == "baseline" and config.baseline_run:
+    if check.against == "baseline" and config.stored_baseline:
         earlier = pl.col("baseline_present")
-        absent = pl.when(earlier).then(pl.lit("it is in the baseline run and has no rows now")).otherwise(absent)
-        other = pl.when(earlier).then(no_class).otherwise(pl.lit("it is not in the baseline run"))
+        runs = "the baseline run" if config.baseline_run else "the earlier runs that make the baseline"
+        absent = pl.when(earlier).then(pl.lit(f"it is in {runs} and has no rows now")).otherwise(absent)
+        other = pl.when(earlier).then(no_class).otherwise(pl.lit(f"it is not in {runs}"))
     elif check.against in (None, "baseline", "overall"):
         other = no_class
     else:

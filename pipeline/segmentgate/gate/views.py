@@ -115,7 +115,7 @@ def _scores(checks: Sequence[Check], measured: Measurements, *, of_baseline: boo
 def _refusal(check: Check, measured: Measurements, cause: str, *, of_baseline: bool) -> InputError:
     config, key = measured.config, "at" if check.at else "weighted"
     place = config.place("checks", config.checks.index(check), key)
-    whose = "the baseline run's counts" if of_baseline and config.baseline_run else "the counts"
+    whose = "the baseline run's counts" if of_baseline and config.stored_baseline else "the counts"
     return InputError(
         f"{place}: `{key}` cannot be judged exactly in {quoted([check.title])}: {whose} {cause}. "
         "Count the rows again, in one run that has this check."

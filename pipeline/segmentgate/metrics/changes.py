@@ -32,7 +32,7 @@ def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
         return None
     config, segments = measured.config, measured.segments
     present = pl.col("present")
-    earlier = pl.col("baseline_present") if config.baseline_run else present
+    earlier = pl.col("baseline_present") if config.stored_baseline else present
     who = segments.filter(present, earlier).select("id", measured.whole_class())
     frames = []
     for metric in map(METRICS.__getitem__, metrics):

@@ -113,7 +113,7 @@ class Measurements:
         """A check on a loss needs probabilities, and the baseline's too where it compares with them."""
         config = self.config
         own = "`columns.scores`" if config.columns.scores else f"column {quoted([config.columns.score or ''])}"
-        earlier = f"the baseline run {config.baseline_run}" if config.baseline_run else "`baseline.scores`"
+        earlier = f"the baseline run {config.baseline_run}" if config.baseline_run else "the baseline"
         if column := config.roles.get("baseline_score"):
             earlier = f"the baseline's column {quoted([column])}"
         for number, check in enumerate(config.checks):

@@ -13,10 +13,11 @@ from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.fairness import Fairness, Gap
 from segmentgate.metrics.measurements import subjects_of
 from segmentgate.phrases import amount, decimal, plural, printable, quoted, segment_name, segmentation_name
+from segmentgate.phrases import shortened as shortened
+from segmentgate.reports import news
 
 VERDICTS = {"passed": "Passed", "failed": "Failed", "inconclusive": "Inconclusive", "not_gated": "Not gated"}
 CLASS_HEADERS = ("found", "missed", "false alarms", "recall", "precision", "f1")
-_NAME_WIDTH = 80
 _SENTENCE_WIDTH = 400
 _DOUBT_WIDTH = 1_000
 _REMEDIES = {
@@ -37,12 +38,6 @@ class Passage:
     sentences: list[str]
     more: int = 0
     remedies: list[str] = field(default_factory=list)
-
-
-def shortened(text: str, width: int = _NAME_WIDTH) -> str:
-    """Printable, and cut in the middle: the end of a name is often what tells it from its neighbours."""
-    text, tail = printable(text), width // 3
-    return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
 
 
 def segment_table(result: Assessment, most: int, metrics: int = 4) -> tuple[pl.DataFrame, int]:
@@ -114,15 +109,27 @@ def finding_passages(result: Assessment, most: int) -> list[Passage]:
         "warning": "Warnings",
         "not judged": "Could not be judged, and does not block",
     }
-    findings = result.findings.select("rank", "reason", row=pl.int_range(pl.len()), kind=standing())
+    has_news = bool(result.news and result.news.last_day)
+    # What is new comes first.
+    rank = pl.col("rank") + (~pl.col("new")).cast(pl.Int64) * pl.len() if has_news else pl.col("rank")
+    findings = result.findings.select(rank, "reason", row=pl.int_range(pl.len()), kind=standing())
     passages = []
     for kind, heading in headings.items():
         found = findings.filter(kind=kind)
         if found.height:
             worst = result.findings[found.bottom_k(most, by="rank").sort("rank")["row"]]
             shown = [_sentence(*row) for row in worst.select("message", "name", "class", "comparison").rows()]
+            if has_news:
+                ages = ("New" if new else f"Since {since}" for new, since in worst.select("new", "since").rows())
+                shown = [f"{age}: {sentence}" for age, sentence in zip(ages, shown, strict=True)]
             passages.append(Passage(kind, heading, shown, found.height - len(shown), _remedies(result, kind, found)))
     return passages
+
+
+def resolved_passage(result: Assessment, most: int) -> Passage | None:
+    if not (result.news and (sentences := news.resolved(result, most))):
+        return None
+    return Passage("resolved", "Resolved", sentences, result.news.mended.height - len(sentences))
 
 
 def obstacles(result: Assessment, most: int) -> list[str]:
@@ -169,7 +176,7 @@ def listed(result: Assessment, ids: list[int], most: int = 3) -> str:
 def baseline_passage(result: Assessment, most: int) -> Passage | None:
     if not (changes := result.changes):
         return None
-    sentences = []
+    sentences = news.why_it_moved(result, min(most, 3))
     if changes.rows is not None and changes.rows.height:
         _, gained, lost = changes.rows.row(0)
         sentences.append(f"Of the rows where the two differ, {gained:,} were gained and {lost:,} lost.")
@@ -187,7 +194,8 @@ def baseline_passage(result: Assessment, most: int) -> Passage | None:
         sentences.append(f"No segment is worse in {', '.join(changes.metrics['metric'].unique(maintain_order=True))}.")
     for word, ids in (("Appeared", changes.appeared), ("Vanished", changes.vanished)):
         sentences += [f"{word}: {listed(result, ids)}."] if ids else []
-    return Passage("baseline", "Against the baseline", sentences, max(worse.height - most, 0))
+    pooled = f" ({plural(len(result.baseline_runs), 'earlier run')})" if result.baseline_runs else ""
+    return Passage("baseline", f"Against the baseline{pooled}", sentences, max(worse.height - most, 0))
 
 
 def _rates_then_and_now(result: Assessment, most: int) -> list[str]:

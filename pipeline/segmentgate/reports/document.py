@@ -9,9 +9,11 @@ from pydantic_core import to_json
 
 from segmentgate.config.model import sha256
 from segmentgate.gate.assessment import Assessment
+from segmentgate.gate.past import News
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.fairness import Gap
+from segmentgate.metrics.shifts import Shift
 from segmentgate.sources.table import InputFile
 from segmentgate.versions import FORMAT_VERSION, VERSION
 
@@ -69,6 +71,7 @@ def report(result: Assessment) -> Json:
         "rows": result.rows.as_dict(),
         "segments": _segments(result, listed if listed.height < present.height else listed.sort("id")),
         "findings": list(_findings((findings if truncated else result.findings).select(result.public_columns))),
+        **({"resolved": _resolved(result.news)} if result.news else {}),
         "fairness": _fairness(result),
         "baseline": _baseline(result),
         "notices": notice_entries(result),
@@ -82,6 +85,27 @@ def notice_entries(result: Assessment) -> list[Json]:
         | ({"accepted": notice.accepted} if notice.doubt else {})
         for notice in result.notices
     ]
+
+
+def _resolved(news: News) -> list[Json]:
+    resolved = (
+        news.resolved.sort("was_allowed", maintain_order=True).head(MAX_ENTRIES).select("check", "segment", "class")
+    )
+    return [entry | {"segment": json.loads(entry["segment"])} for entry in resolved.to_dicts()]
+
+
+def _shift(result: Assessment, shift: Shift) -> Json:
+    parts = zip(
+        _named(result, shift.segments["id"].to_list()), shift.segments.select("within", "mix").to_dicts(), strict=True
+    )
+    return {
+        "metric": shift.metric,
+        **({"class": shift.class_name} if shift.class_name else {}),
+        "segmentation": shift.segmentation,
+        "within": shift.within,
+        "mix": shift.mix,
+        "segments": [{"segment": segment} | own for segment, own in parts],
+    }
 
 
 def _findings(findings: pl.DataFrame) -> Iterator[Json]:
@@ -180,4 +204,6 @@ def _baseline(result: Assessment) -> Json | None:
         ],
         "appeared": _named(result, changes.appeared, MAX_ENTRIES),
         "vanished": _named(result, changes.vanished, MAX_ENTRIES),
+        **({} if result.config.paired else {"changes": [_shift(result, shift) for shift in result.shifts]}),
+        **({"runs": result.baseline_runs} if result.config.baseline and result.config.baseline.history else {}),
     }

@@ -8,7 +8,8 @@ import polars as pl
 
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.findings import standing
-from segmentgate.reports.digest import shortened
+from segmentgate.phrases import shortened
+from segmentgate.reports.news import since_last_run
 
 _MAX_CASES = 5_000
 _OUTCOMES = {"failed": "failure", "inconclusive": "failure", "warning": "skipped", "not judged": "skipped"}
@@ -54,6 +55,7 @@ def _add_doubts(suite: Element, result: Assessment) -> None:
 def _add_verdict(root: Element, result: Assessment) -> None:
     left_out = result.findings.height - _MAX_CASES
     summary = result.summary + (f" The best {left_out:,} findings are not listed." if left_out > 0 else "")
+    summary = " ".join(filter(None, (since_last_run(result), summary)))
     kind = {"not_gated": "not judged"}.get(result.verdict, result.verdict)
     case = _add_case(_add_suite(root, "verdict", result), "verdict", kind, summary)
     if kind == "passed":

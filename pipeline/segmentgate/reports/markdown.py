@@ -8,6 +8,7 @@ from segmentgate.gate.assessment import Assessment
 from segmentgate.phrases import decimal, plural
 from segmentgate.reports import digest
 from segmentgate.reports.digest import Passage
+from segmentgate.reports.news import since_last_run
 from segmentgate.reports.selections import selections
 
 MARK = "<!-- segmentgate -->"
@@ -38,12 +39,14 @@ def _passage(passage: Passage | None) -> Iterator[str]:
 
 def _lines(result: Assessment, most: int) -> Iterator[str]:
     yield f"{MARK}\n## segmentgate: {digest.VERDICTS[result.verdict]}\n"
+    if changed := since_last_run(result):
+        yield f"**{changed}**\n"
     yield f"{_escaped(result.summary)} {digest.row_account(result)}"
     yield from _passage(digest.doubt_passage(result))
     yield from () if result.config.labelled else _selections(result, 10 * most)
     for passage in digest.finding_passages(result, most):
         yield from _passage(passage)
-    for write in (digest.baseline_passage, digest.override_passage, digest.notice_passage):
+    for write in (digest.resolved_passage, digest.baseline_passage, digest.override_passage, digest.notice_passage):
         yield from _passage(write(result, most))
     yield from _measures(result, most) if result.config.labelled else ()
     yield f"\nRun {_escaped(result.run.id)}, as of {result.run.as_of}.\n"

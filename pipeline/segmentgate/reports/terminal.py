@@ -11,6 +11,7 @@ from segmentgate.gate.assessment import Assessment
 from segmentgate.phrases import amount, decimal, plural
 from segmentgate.reports import digest
 from segmentgate.reports.digest import Passage
+from segmentgate.reports.news import since_last_run
 from segmentgate.reports.selections import selections
 
 STYLES = {
@@ -33,6 +34,8 @@ _SELECTIONS = 50
 def summary(result: Assessment) -> Iterator[RenderableType]:
     verdict = Text(digest.VERDICTS[result.verdict].upper(), f"bold {STYLES[result.verdict]}")
     yield Text.assemble(verdict, "  ", result.summary)
+    if changed := since_last_run(result):
+        yield Text(changed, "bold")
     yield Text(digest.row_account(result), "dim")
     yield from passage_lines(digest.doubt_passage(result))
     if result.config.labelled:
@@ -42,6 +45,7 @@ def summary(result: Assessment) -> Iterator[RenderableType]:
         yield from _section(*_selections(result))
     for passage in digest.finding_passages(result, max(_SENTENCES.values())):
         yield from passage_lines(passage, _SENTENCES[passage.kind])
+    yield from passage_lines(digest.resolved_passage(result, 3))
     yield from passage_lines(digest.baseline_passage(result, 3))
     yield from _fairness(result)
     yield from passage_lines(digest.override_passage(result, 2))

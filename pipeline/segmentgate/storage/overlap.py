@@ -2,8 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import reduce
-from operator import or_
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,16 +37,17 @@ class _Mark(NamedTuple):
 
 def refuse_same_rows(held: Sequence[tuple[Path, Origin]]) -> list[Notice]:
     """Raises where two runs surely share rows, and returns a notice where they may."""
-    doubts = {}
-    for kind, subject, earlier, later in _shared_marks([origin for _, origin in held]):
-        (first, mine), (second, theirs) = held[earlier], held[later]
-        # A file that grows or is rewritten each day still holds yesterday's days.
-        if kind == "same" or (kind == "path" and mine.window and theirs.window):
-            raise InputError(
-                f"{first} and {second} both hold {subject}, so the same rows would count twice. Leave one out."
-            )
-        if kind in _DOUBTS:
+    doubts, seen = {}, Seen()
+    for second, theirs in held:
+        for kind, subject, earlier in seen.shared_with(theirs):
+            first, mine = held[earlier]
+            # A file that grows or is rewritten each day still holds yesterday's days.
+            if kind == "same" or (kind == "path" and mine.window and theirs.window):
+                raise InputError(
+                    f"{first} and {second} both hold {subject}, so the same rows would count twice. Leave one out."
+                )
             doubts[kind] = f"{first} and {second} {_DOUBTS[kind]}. Check that they hold different rows."
+        seen.add(theirs)
     return [Notice("possible_overlap", doubts[kind]) for kind in _DOUBTS if kind in doubts][:1]
 
 
@@ -82,44 +81,51 @@ def distinct_rows(origins: Sequence[Origin]) -> int | None:
     return totals.total()
 
 
-def _shared_marks(origins: Sequence[Origin]) -> Iterator[tuple[str, str, int, int]]:
-    """The kind and subject of each mark that an origin shares with an earlier one, and the two origins' numbers.
+class Seen:
+    """The origins so far, by number. A set of them is the bits of an integer, so a mark costs the same however held."""
 
-    A set of origins is the bits of an integer, so that a mark costs the same however many hold it.
-    """
-    rivals = _rivals(origins)
-    contested = reduce(or_, rivals, 0)
-    windowed = sum(1 << number for number, origin in enumerate(origins) if origin.window)
-    holders: defaultdict[tuple[str, object], int] = defaultdict(int)
-    for number, origin in enumerate(origins):
-        if not (rivals[number] or contested >> number & 1):
-            continue
-        for mark, subject in _marks(origin):
-            sharers = holders[mark.kind, mark.key] & rivals[number] & ~holders.get(("alibi", mark.unless), 0)
-            if sharers:
+    def __init__(self) -> None:
+        self.origins: list[Origin] = []
+        self.filters: list[dict[str, set[str | None]]] = []
+        self.holders: defaultdict[tuple[str, object], int] = defaultdict(int)
+        # Those whose marks are noted. Daily windows never meet, so most never need be.
+        self.noted = 0
+        self.windowed = 0
+
+    def add(self, origin: Origin) -> None:
+        self.windowed |= bool(origin.window) << len(self.origins)
+        self.origins.append(origin)
+        self.filters.append(_kept_values(origin))
+
+    def shared_with(self, origin: Origin) -> Iterator[tuple[str, str, int]]:
+        """The kind and subject of each sign that it holds the same rows as an earlier origin, and that one's number."""
+        rivals = self._rivals(origin)
+        for mark, subject in _marks(origin) if rivals else ():
+            sharers = self.holders[mark.kind, mark.key] & rivals & ~self.holders.get(("alibi", mark.unless), 0)
+            if sharers and mark.kind != "alibi":
                 # One with a window comes first: that can turn a doubt into a refusal.
-                yield mark.kind, subject, (sharers & windowed or sharers).bit_length() - 1, number
-            holders[mark.kind, mark.key] |= 1 << number
+                yield mark.kind, subject, (sharers & self.windowed or sharers).bit_length() - 1
+
+    def _rivals(self, origin: Origin) -> int:
+        """Those whose filter and window let through some of the same rows."""
+        rivals, mine, a = 0, _kept_values(origin), origin.window
+        for number, (other, theirs) in enumerate(zip(self.origins, self.filters, strict=True)):
+            b = other.window
+            if a and b and a[0] == b[0] and (a[2] < b[1] or b[2] < a[1]):
+                continue
+            if all(mine[column] & theirs[column] for column in mine.keys() & theirs.keys()):
+                rivals |= 1 << number
+                for mark, _ in () if self.noted >> number & 1 else _marks(other):
+                    self.holders[mark.kind, mark.key] |= 1 << number
+        self.noted |= rivals
+        return rivals
 
 
-def _rivals(origins: Sequence[Origin]) -> list[int]:
-    """For each origin, the earlier ones whose filter and window let through some of the same rows."""
-    filters = [
-        {
-            column: {composed(as_stored(value, text_column=False)) for value in values}
-            for column, values in origin.filter.items()
-        }
-        for origin in origins
-    ]
-
-    def meet(first: int, second: int) -> bool:
-        a, b = origins[first].window, origins[second].window
-        if a and b and a[0] == b[0] and (a[2] < b[1] or b[2] < a[1]):
-            return False
-        mine, theirs = filters[first], filters[second]
-        return all(mine[column] & theirs[column] for column in mine.keys() & theirs.keys())
-
-    return [sum(1 << earlier for earlier in range(later) if meet(earlier, later)) for later in range(len(origins))]
+def _kept_values(origin: Origin) -> dict[str, set[str | None]]:
+    return {
+        column: {composed(as_stored(value, text_column=False)) for value in values}
+        for column, values in origin.filter.items()
+    }
 
 
 def _marks(origin: Origin) -> Iterator[tuple[_Mark, str]]:

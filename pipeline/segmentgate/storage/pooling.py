@@ -1,8 +1,10 @@
 """When saved runs may be added together, or serve as a baseline."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from segmentgate.config.fields import loose
@@ -77,6 +79,16 @@ def _refuse_difference(key: str, first: tuple[object, Any], second: tuple[object
     if first[1] != second[1]:
         sides = (f"{'not set' if value in (None, {}) else value} in {where}" for where, value in (first, second))
         raise InputError(f"`{key}` is {', but '.join(sides)}, so they count different things. {remedy}")
+
+
+def first_difference(config: Config, other: Config) -> str | None:
+    """The key by which two runs of one job counted different things, if there is one."""
+    differing = (key for key, meaning in _MEANINGS.items() if meaning(config) != meaning(other))
+    differing = (key for key in differing if config.paired or "baseline" not in key)
+    mine, theirs = ({role: loose(name) for role, name in each.roles.items()} for each in (config, other))
+    renamed = (f"columns.{role}" for role in ("label", "prediction", "score") if mine.get(role) != theirs.get(role))
+    filters = ({column: set(values) for column, values in each.filter.items()} for each in (config, other))
+    return next(chain(differing, renamed, ["filter"] if operator.ne(*filters) else []), None)
 
 
 def baseline_counts(config: Config) -> Counts | None:

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import unicodedata
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -33,7 +34,7 @@ from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import quoted, segmentation_name
+from segmentgate.phrases import WHOLE_TABLE, quoted, segmentation_name
 from segmentgate.sources.table import POLARS_ERRORS, InputFile
 from segmentgate.storage.folder import run_folder
 from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
@@ -92,6 +93,7 @@ def _reported_notices(folder: Path) -> list[dict[str, str]]:
 class SavedRun:
     folder: Path
     metadata: dict[str, Any]
+    _tables: dict[str, pl.DataFrame] = field(default_factory=dict, compare=False)
 
     @classmethod
     def open(cls, folder: str | Path) -> "SavedRun":
@@ -159,16 +161,45 @@ class SavedRun:
                 f"{quoted([segmentation_name(columns)])}. Run it again with {remedy}, or drop that check."
             )
 
-    def counts(self, segmentations: list[Segmentation], *, paired: bool = False) -> Counts:
-        """The counts of those segmentations that the saved ones roll up to; `paired` keeps the baseline's answers."""
+    def stored(self, statistic: str) -> pl.DataFrame:
+        if statistic not in self._tables:
+            table = self._read(STORED[statistic].file).drop("run_id", "as_of", "format_version")
+            self._tables[statistic] = self._scores(table) if statistic == SCORES else table
+        return self._tables[statistic]
+
+    def load(self, without: Collection[str] = ()) -> list[str]:
+        """Read its statistics, and refuse them if they are not whole. Returns their names."""
+        names = [name for name, each in STORED.items() if self.metadata.get(each.listed_in) and name not in without]
+        for name in names:
+            self.stored(name)
+        rows = self.metadata["rows"]
+        if self.stored(CONFUSION).filter(segmentation=WHOLE_TABLE)["rows"].sum() + rows["filtered"] != rows["read"]:
+            raise InputError(f"the counts in {self.folder} do not add up to the rows that it read. Run it again.")
+        return names
+
+    @property
+    def layout(self) -> str:
+        """Runs of one job that agree in this can be stacked as they are stored."""
+        keys = (*(each.listed_in for each in STORED.values()), "typed_columns", "score_types")
+        return json.dumps([self.metadata.get(key) for key in keys])
+
+    def counts(
+        self,
+        segmentations: list[Segmentation],
+        *,
+        paired: bool = False,
+        without: Collection[str] = (),
+        alike: Sequence["SavedRun"] = (),
+    ) -> Counts:
+        """The counts of those segmentations that the saved ones roll up to; `paired` keeps the baseline's answers.
+
+        The runs that are `alike` in meaning and layout are added in, at far less cost than one by one.
+        """
         tables = {}
-        for statistic, stored in STORED.items():
-            if not self.metadata.get(stored.listed_in):
-                continue
-            table = self._read(stored.file).drop("run_id", "as_of", "format_version")
+        for statistic in self.load(without):
+            table = pl.concat((run.stored(statistic) for run in (self, *alike)), how="diagonal_relaxed")
             table = self._cells(table, paired) if statistic in (CONFUSION, CLUSTERS) else table
             table = table if paired else table.drop(RANK_OF["baseline_score"], strict=False)
-            table = self._scores(table) if statistic == SCORES else table
             tables[statistic] = {
                 columns: summed(self._keyed(table, source, columns), columns)
                 for columns in segmentations
@@ -182,8 +213,6 @@ class SavedRun:
         rows = self.metadata["rows"]
         of_ids = {kind: rows[kind] for kind in rows if kind == "repeated" or kind.startswith("unmatched_")}
         counts = Counts(tables, rows["filtered"], typed_columns=typed_columns, score_types=score_types, of_ids=of_ids)
-        if counts.rows != self.metadata["rows"]["read"]:
-            raise InputError(f"the counts in {self.folder} do not add up to the rows that it read. Run it again.")
         return replace(counts, negated="score" in self.config.negated)
 
     def _cells(self, table: pl.DataFrame, paired: bool) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -44,10 +44,23 @@ def past_runs(history: History, last: int | None = None, before: Run | None = No
 
     Only the `last` ones are opened. `before` leaves out that run's own entry, and later days.
     """
-    dated = sorted((*_when(folder), run_id_of(folder), folder) for folder in history.entries())
+    entries = in_order(history)
     if before:
-        dated = [entry for entry in dated if entry[0] <= str(before.as_of) and entry[2] != before.id]
-    return [_opened(folder) for *_, folder in dated[-(last or len(dated)) :]]
+        entries = [entry for entry in entries if entry.as_of <= str(before.as_of) and entry.id != before.id]
+    return [_opened(entry.folder) for entry in entries[-(last or len(entries)) :]]
+
+
+class Entry(NamedTuple):
+    """The day and the start are blank where the entry is too damaged to tell."""
+
+    as_of: str
+    started_at: str
+    id: str
+    folder: Path
+
+
+def in_order(history: History) -> list[Entry]:
+    return sorted(Entry(*_when(folder), run_id_of(folder), folder) for folder in history.entries())
 
 
 def _when(folder: Path) -> tuple[str, str]:

@@ -9,6 +9,7 @@ from segmentgate.gate.findings import standing
 from segmentgate.phrases import plural
 from segmentgate.reports import digest
 from segmentgate.reports.digest import Passage
+from segmentgate.reports.news import since_last_run
 
 _SENTENCES = 50
 _NAMED = 6
@@ -24,6 +25,7 @@ _MEANINGS = {
 class Opening:
     headline: str
     meaning: str
+    news: str | None
     passages: list[Passage]
     # By a passage's kind: the segments that it could not judge.
     unjudged: dict[str, str]
@@ -35,13 +37,15 @@ def opening(result: Assessment) -> Opening:
         headline += f", with {plural(allowed, 'finding')} not judged"
     if result.verdict == "passed" and result.doubts:
         headline += f"{' and' if allowed else ', with'} {plural(len(result.doubts), 'doubt')}"
-    others = (digest.baseline_passage, digest.override_passage, digest.notice_passage)
+    others = (digest.resolved_passage, digest.baseline_passage, digest.override_passage, digest.notice_passage)
     passages = [
         digest.doubt_passage(result),
         *(_reconciled(passage, allowed) for passage in digest.finding_passages(result, _SENTENCES)),
         *(write(result, _SENTENCES) for write in others),
     ]
-    return Opening(headline, _MEANINGS[result.verdict], list(filter(None, passages)), _unjudged(result))
+    return Opening(
+        headline, _MEANINGS[result.verdict], since_last_run(result), list(filter(None, passages)), _unjudged(result)
+    )
 
 
 def _reconciled(passage: Passage, allowed: int) -> Passage:

@@ -1,0 +1,66 @@
+"""`monitor`: each check that decides by interval, asked again of this run pooled with those before it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import date
+
+import polars as pl
+
+from segmentgate.config.model import Config
+from segmentgate.errors import InputError
+from segmentgate.gate.drafts import Draft, PoolDraft, draft
+from segmentgate.gate.notices import Notice
+from segmentgate.gate.past import Pool
+from segmentgate.gate.views import views
+from segmentgate.metrics.measurements import Measurements
+
+
+def with_pools(
+    drafts: Sequence[Draft], measured: Measurements, pools: Sequence[Pool], as_of: date
+) -> tuple[list[Draft], list[Notice]]:
+    """A pool that cannot be judged is named, and never stops the run."""
+    config = measured.config
+    numbers = [number for number, each in enumerate(drafts) if each.evidence.decide_by == "interval"]
+    if config.monitor and not numbers:
+        message = "`monitor` pools only checks that decide by interval. Set `evidence: {decide_by: interval}`."
+        return list(drafts), [Notice("nothing_pooled", message)]
+    found: dict[int, list[PoolDraft]] = {number: [] for number in numbers}
+    causes: list[str] = []
+    for pool in pools:
+        for number, view in _views(pool, config, numbers, causes):
+            found[number].append(aligned(drafts[number], measured, view, pool.runs, pool.first_day, as_of))
+    notices = [
+        Notice("runs_left_out", f"Earlier runs could not be pooled for every check: {cause}") for cause in causes
+    ]
+    return [replace(each, pools=found.get(number, ())) for number, each in enumerate(drafts)], notices[:1]
+
+
+def _views(pool: Pool, config: Config, numbers: list[int], causes: list[str]) -> Iterator[tuple[int, Measurements]]:
+    """Runs whose bins differ cannot give a threshold exactly, and that must not keep the other checks from them."""
+    plain = tuple(check.model_copy(update={"at": None}) for check in config.checks)
+    for checks in (config.checks, plain):
+        try:
+            measured = Measurements.of(pool.counts, config.model_copy(update={"checks": checks}), pool.baseline)
+            by_check = views(measured, pool.baseline)
+        except InputError as error:
+            causes.append(str(error))
+            continue
+        yield from ((number, by_check[number]) for number in numbers if checks[number].at == config.checks[number].at)
+        return
+
+
+def aligned(
+    own: Draft, measured: Measurements, view: Measurements, runs: int, first_day: str, as_of: date
+) -> PoolDraft:
+    """A pool may have more segments and classes than its last run, and so other numbers for them."""
+    pooled = draft(own.findings["number"][0], view, as_of)
+    theirs = _subjects(pooled, view).with_row_index("row")
+    rows = _subjects(own, measured).join(theirs, theirs.columns[1:], "left", nulls_equal=True, maintain_order="left")
+    return PoolDraft(runs, first_day, view, pooled, rows["row"])
+
+
+def _subjects(of: Draft, measured: Measurements) -> pl.DataFrame:
+    keys = dict(enumerate(measured.classes.keys))
+    segment = measured.segments["segment"].gather(of.findings["id"])
+    class_key = pl.col("class_number").replace_strict(keys, default=None, return_dtype=pl.String)
+    return of.findings.select("whole", segment, class_key)

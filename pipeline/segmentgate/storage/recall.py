@@ -1,0 +1,179 @@
+"""Which earlier runs a run may build on, and their counts. No row is counted twice, and no entry stops the run."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from itertools import pairwise
+from pathlib import Path
+
+import polars as pl
+
+from segmentgate.config.checks import Check
+from segmentgate.config.model import Config
+from segmentgate.counting.columns import BY_BUCKET, CLASS_SCORES, LOSSES, RANKS, SCORES
+from segmentgate.counting.counts import Counts, merged
+from segmentgate.errors import InputError
+from segmentgate.gate.notices import Notice
+from segmentgate.gate.origin import Origin
+from segmentgate.gate.past import Past, Pool
+from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import plural, quoted
+from segmentgate.runs import Run
+from segmentgate.sources.table import POLARS_ERRORS
+from segmentgate.storage.history import History
+from segmentgate.storage.overlap import Seen
+from segmentgate.storage.pooling import first_difference
+from segmentgate.storage.saved import SavedRun, ending_of
+from segmentgate.storage.streaks import last_run
+from segmentgate.storage.trends import Entry, in_order
+
+# Pools look at so many entries for each run that they may hold: older rows say little of today's model.
+_REACH = 8
+_SAME_ROWS = "may share rows with a later run (give each run a `window` of its own days, or a file of its own)"
+_OF_SCORES = (SCORES, LOSSES, CLASS_SCORES, RANKS)
+_DAMAGE = (InputError, OSError, LookupError, TypeError, *POLARS_ERRORS)
+
+
+def recall(
+    config: Config, run: Run, counts: Counts, origins: Sequence[Origin], baseline: Counts | None
+) -> tuple[Past, Counts | None, list[Notice]]:
+    """What the history tells, the baseline's counts, and what was left out. `baseline` is that of `baseline.run`."""
+    if not config.history:
+        return Past(), baseline, []
+    entries = in_order(History(Path(config.history)))
+    earlier = [entry for entry in entries if entry.as_of < str(run.as_of) and entry.id != run.id]
+    memory = _Memory(config, counts, origins, earlier[::-1])
+    compared: list[SavedRun] = []
+    if config.baseline and config.baseline.history:
+        checks = [check for check in config.checks if check.against == "baseline"]
+        compared = memory.chosen(config.baseline.history, checks, "the baseline")
+        baseline = memory.added_up(compared)
+    pools = memory.pools(baseline, compared) if config.monitor else []
+    ids = [each.metadata["run"]["id"] for each in compared]
+    return Past(last_run(earlier), pools, ids), baseline, memory.notices
+
+
+@dataclass
+class _Memory:
+    config: Config
+    counts: Counts
+    origins: Sequence[Origin]
+    # The latest first.
+    entries: Sequence[Entry]
+    notices: list[Notice] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.opened = cache(self._opened)
+
+    @cached_property
+    def unneeded(self) -> tuple[str, ...]:
+        if any(check.at or METRICS[check.metric].needs_scores for check in self.config.checks):
+            return ()
+        return (*_OF_SCORES, *(BY_BUCKET[name] for name in _OF_SCORES))
+
+    def chosen(self, most: int, checks: Sequence[Check], purpose: str) -> list[SavedRun]:
+        """The latest runs that hold what the checks need, and no row of this run or of each other."""
+        seen, chosen = Seen(), list[SavedRun]()
+        left_out = defaultdict[str, list[str]](list)
+        for origin in self.origins:
+            seen.add(origin)
+        is_baseline = purpose == "the baseline"
+        undated = [entry for entry in self.entries if not entry.as_of]
+        dated = self.entries[: len(self.entries) - len(undated)]
+        for entry in [*undated, *(dated if is_baseline else dated[: _REACH * (most + 1)])]:
+            if len(chosen) == most:
+                break
+            saved = self.opened(entry.folder)
+            if cause := saved if isinstance(saved, str) else self._objection(saved, checks, seen, is_baseline):
+                left_out[cause].append(entry.id)
+            elif isinstance(saved, SavedRun):
+                chosen.append(saved)
+                for origin in saved.origins:
+                    seen.add(origin)
+        for cause, ids in left_out.items():
+            message = f"{plural(len(ids), 'earlier run')} left out of {purpose} ({quoted(ids, most=3)}): each {cause}."
+            self.notices.append(
+                Notice("runs_left_out", message.replace(": each ", ": it ") if len(ids) == 1 else message)
+            )
+        return chosen
+
+    def _opened(self, folder: Path) -> SavedRun | str:
+        """Or why it cannot serve."""
+        try:
+            metadata = ending_of(folder)
+            if metadata["verdict"] == "error":
+                return "ended in an error"
+            saved = SavedRun(folder, metadata)
+            key = first_difference(self.config, saved.config)
+        except _DAMAGE:
+            return "is damaged, or from a newer release"
+        return f"had another `{key}`" if key else saved
+
+    def _objection(self, saved: SavedRun, checks: Sequence[Check], seen: Seen, is_baseline: bool) -> str | None:
+        try:
+            if any(any(seen.shared_with(origin)) for origin in saved.origins):
+                return _SAME_ROWS
+            for check in checks:
+                if not _holds(saved, check, self.config):
+                    return f"lacks counts that {quoted([check.title])} needs"
+            if is_baseline and _regressed(saved):
+                return "failed against its own baseline"
+            saved.load(self.unneeded)
+        except _DAMAGE:
+            return "is damaged, or from a newer release"
+        return None
+
+    def added_up(self, runs: Sequence[SavedRun]) -> Counts:
+        config, layouts = self.config, defaultdict[str, list[SavedRun]](list)
+        for each in runs:
+            layouts[each.layout].append(each)
+        parts = [
+            first.counts(config.segmentations, paired=config.paired, without=self.unneeded, alike=others)
+            for first, *others in layouts.values()
+        ]
+        return parts[0] if len(parts) == 1 else merged(parts or [_emptied(self.counts)])
+
+    def pools(self, baseline: Counts | None, compared: Sequence[SavedRun]) -> list[Pool]:
+        config = self.config
+        assert config.monitor
+        checks = [check for check in config.checks if config.evidence_for(check).decide_by == "interval"]
+        runs = self.chosen(config.monitor.runs - 1, checks, "the pools") if checks else []
+        sizes = sorted({min(size, len(runs) + 1) for size in config.monitor.sizes})
+        pools, total, empty = [], self.counts, _emptied(self.counts)
+        for shorter, size in pairwise(sizes):
+            try:
+                more = self.added_up(runs[shorter - 1 : size - 1])
+                # A segmentation that no pooled check covers may be new, and must still have its table.
+                filled = {
+                    name: {**each, **more.tables.get(name, {})}
+                    for name, each in empty.tables.items()
+                    if name in more.tables
+                }
+                total = merged([total, replace(more, tables=filled)])
+                if compared and any(check.against == "baseline" for check in checks):
+                    pooled = {each.folder for each in runs[: size - 1]}
+                    baseline = self.added_up([each for each in compared if each.folder not in pooled])
+            except InputError as error:
+                self.notices.append(Notice("runs_left_out", f"No more than {shorter:,} runs could be pooled: {error}"))
+                break
+            pools.append(Pool(size, runs[size - 2].metadata["run"]["as_of"], total, baseline))
+        return pools
+
+
+def _emptied(counts: Counts) -> Counts:
+    tables = {name: {columns: table.clear() for columns, table in each.items()} for name, each in counts.tables.items()}
+    return Counts(tables, score_types=counts.score_types)
+
+
+def _holds(saved: SavedRun, check: Check, config: Config) -> bool:
+    statistic = SCORES if check.at and config.binary else METRICS[check.metric].statistic(config.task)
+    return all(saved.source_of(columns, statistic) is not None for columns in config.covered_by(check))
+
+
+def _regressed(saved: SavedRun) -> bool:
+    if not any(check.against == "baseline" for check in saved.config.checks):
+        return False
+    findings = pl.scan_parquet(saved.folder / "findings.parquet", glob=False, hive_partitioning=False)
+    fell = (pl.col("status") == "failed") & (pl.col("comparison").struct.field("against") == "baseline")
+    return bool(findings.select(fell.any()).collect().item())
