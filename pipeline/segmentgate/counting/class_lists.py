@@ -148,7 +148,7 @@ class ListCounter:
         width = 2 * sum(len(own) + 1 for own in self.selection.edges or ())
         owners = numbers if buckets is None else numbers * BUCKETS + buckets
         codes, filled = (cells + owners * width).ravel(), None
-        if (owners.max() + 1) * width > _DENSE_CELLS:
+        if (owners.max() + 1) * width > max(_DENSE_CELLS, 2 * len(codes)):
             filled, codes = np.unique(codes, return_inverse=True)
         totals = {"rows": np.bincount(codes)}
         present = np.flatnonzero(totals["rows"])
