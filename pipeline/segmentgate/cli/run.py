@@ -1,7 +1,7 @@
 """`segmentgate run` and `segmentgate judge`: the same gate, over rows or over saved counts."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from segmentgate.cli import options, screen
-from segmentgate.cli.exits import BY_VERDICT, explain
+from segmentgate.cli.deliveries import Deliveries, deliver
+from segmentgate.cli.exits import BY_VERDICT, FAULT, explain
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable, quoted
 from segmentgate.runs import Run, parse_day
@@ -82,8 +83,10 @@ def run(
                 result = assess_rows(config, dated, progress=progress)
                 document = publish(result, work.folder, History(Path(config.history)) if config.history else None)
             _tell(result, work, document if as_json else None, quiet)
+        arrived = deliver(_deliveries(result, work))
     is_known = fail_on == "new" and not result.blocks_anew
-    raise typer.Exit(0 if report_only or is_known else BY_VERDICT[result.verdict])
+    code = 0 if report_only or is_known else BY_VERDICT[result.verdict]
+    raise typer.Exit(code or (0 if arrived else FAULT))
 
 
 def judge(
@@ -133,7 +136,15 @@ def judge(
         work.claim()
         document = publish(result, work.folder)
         _tell(result, work, document if as_json else None, quiet)
-    raise typer.Exit(0 if report_only else BY_VERDICT[result.verdict])
+        arrived = deliver(_deliveries(result, work))
+    code = 0 if report_only else BY_VERDICT[result.verdict]
+    raise typer.Exit(code or (0 if arrived else FAULT))
+
+
+def _deliveries(result: "Assessment", work: "Job") -> Deliveries:
+    """Who else gets the finished run. Each raises if it did not arrive."""
+    deliveries: dict[str, Callable[[], object]] = {}
+    return deliveries
 
 
 def _refuse_misuse(fail_on: str, history: str | None) -> None:

@@ -60,6 +60,13 @@ def show(parts: Iterable[RenderableType]) -> None:
     emit("".join(lines).encode(console.encoding, "backslashreplace"))
 
 
+def warn(line: str) -> None:
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except OSError:
+        abandon(sys.stderr)
+
+
 def complain(error: BaseException) -> None:
     try:
         if os.getenv(DEBUG):
