@@ -9,7 +9,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from segmentgate.config import score_rules
 from segmentgate.config.checks import EXTREMES, Check, Evidence
 from segmentgate.config.class_scores import ClassName
 from segmentgate.config.doubts import Acceptance
@@ -26,18 +25,16 @@ from segmentgate.config.fields import (
     Some,
     Text,
     between,
-    loose,
     one_of,
     optional,
 )
 from segmentgate.config.monitor import Monitor
 from segmentgate.config.outputs import Recode, ScoreMeans, SegmentThresholds, Threshold, Zone
-from segmentgate.config.sets import refuse_misfit_of_sets
+from segmentgate.config.rules import refuse_misfits
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
 from segmentgate.config.tables import Baseline, Labels, Lookup, labels_or_none
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import quoted
 
 Keys = tuple[str | int, ...]
 Places = dict[Keys, str]
@@ -346,172 +343,9 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_history(self) -> Self:
-        message = "this reads earlier runs, and none are kept. Name a folder in `history`."
-        if self.monitor and not self.history:
-            raise KeyMistakeError(message, "monitor")
-        if self.baseline and self.baseline.history and not self.history:
-            raise KeyMistakeError(message, "baseline", "history")
+    def _check(self) -> Self:
+        refuse_misfits(self)
         return self
-
-    @model_validator(mode="after")
-    def _check_ids(self) -> Self:
-        ids = self.columns.id or ()
-        if self.columns.count and (ids or self.lookups):
-            message = "a row that stands for many has no id, so this cannot go with `columns.id` or a second table."
-            raise KeyMistakeError(f"{message} Keep one.", "columns", "count")
-        if self.repeats == "drop" and not ids:
-            raise KeyMistakeError("copies are known by their id. Name its column in `columns.id`.", "repeats")
-        for lookup in self.lookups:
-            if not ids:
-                message = "a second table is matched by id. Name its column in `columns.id`, or with --id."
-                raise KeyMistakeError(message, lookup.name)
-            if len(lookup.id) != len(ids):
-                message = f"this must name as many columns as `columns.id` ({len(ids)}), in the same order."
-                raise KeyMistakeError(message, lookup.name, "id")
-        return self
-
-    @model_validator(mode="after")
-    def _check_task(self) -> Self:
-        binary_only: dict[Keys, object] = {
-            ("positive",): "positive" in self.model_fields_set,
-            ("score_threshold",): self.score_threshold is not None and not self.multilabel,
-            ("columns", "score"): self.columns.score,
-            ("costs",): self.costs,
-            ("baseline", "score"): self.baseline and self.baseline.score,
-        }
-        for keys, given in binary_only.items():
-            if given and not self.binary:
-                raise KeyMistakeError("this is for a binary task only. Remove it, or set `task: binary`.", *keys)
-        refuse_misfit_of_sets(self)
-        if not self.positive.strip():
-            raise KeyMistakeError("a blank is no class. Name the class to find.", "positive")
-        return self
-
-    @model_validator(mode="after")
-    def _check_columns(self) -> Self:
-        if self.score_threshold is not None and self.columns.prediction:
-            message = "this and `columns.prediction` both say what the model predicted. Keep one."
-            raise KeyMistakeError(message, "score_threshold")
-        if self.score_threshold is not None and not (self.columns.score or self.multilabel):
-            raise KeyMistakeError("a threshold needs a score. Name its column in `columns.score`.", "score_threshold")
-        # Labels compared with themselves are always right, and labels as weights hide every negative.
-        others = {"prediction": self.prediction_column, "score": self.columns.score, "weight": self.columns.weight}
-        for part, column in others.items():
-            if column and not self.labels and loose(column) == loose(self.columns.label):
-                message = f"column {quoted([column])} cannot be both the label and the {part}. Name a column for each."
-                raise KeyMistakeError(message, "columns", part if part in self.columns.model_fields_set else "label")
-        return self
-
-    @model_validator(mode="after")
-    def _check_without_labels(self) -> Self:
-        of_labels: dict[Keys, object] = {
-            ("columns", "label"): self.columns.label != ColumnNames().label,
-            ("max_unlabeled",): self.max_unlabeled,
-            ("costs",): self.costs,
-        }
-        for keys, given in of_labels.items():
-            if given and not self.labelled:
-                raise KeyMistakeError("this needs labels, and there is `labels: none`. Remove one of them.", *keys)
-        return self
-
-    @model_validator(mode="after")
-    def _check_count(self) -> Self:
-        """Counted by its label or its answer, a row of class 0 would vanish."""
-        for part, column in self.roles.items():
-            if self.columns.count and part not in ("count", "weight") and loose(column) == loose(self.columns.count):
-                message = f"column {quoted([column])} cannot be both the {part} and the count. Name a column for each."
-                raise KeyMistakeError(message, "columns", "count")
-        return self
-
-    @model_validator(mode="after")
-    def _check_score_means(self) -> Self:
-        if self.score_means != "positive" and not self.score_meanings:
-            raise KeyMistakeError(
-                "there is no score. Name its column in `columns.score`, or remove this.", "score_means"
-            )
-        for role, meaning in self.score_meanings.items():
-            if meaning == "predicted" and role in self.thresholds:
-                message = (
-                    "a confidence in the predicted class does not say which class that is, so it takes no threshold. "
-                    + (
-                        "Name the prediction column."
-                        if role == "score"
-                        else "Set `baseline.column`, or its `score_means`."
-                    )
-                )
-                raise KeyMistakeError(message, *(["baseline"] * (role != "score")), "score_means")
-        return self
-
-    @model_validator(mode="after")
-    def _check_recode(self) -> Self:
-        recode, columns = self.recode or Recode(), self.class_columns
-        for role in ("label", "prediction", "baseline"):
-            if getattr(recode, role) and role not in columns:
-                raise KeyMistakeError(
-                    f"no column holds the {role} here, so nothing is recoded. Remove it.", "recode", role
-                )
-        if recode.both and not columns:
-            raise KeyMistakeError("no column holds classes here, so nothing is recoded. Remove it.", "recode", "both")
-        if recode.prediction and recode.baseline is None and "baseline" in columns:
-            message = (
-                "the baseline may write its classes as the model does. Give `recode.baseline` too, or `{}` for none."
-            )
-            raise KeyMistakeError(message, "recode", "prediction")
-        return self
-
-    @model_validator(mode="after")
-    def _check_checks(self) -> Self:
-        score_rules.check_keys(self)
-        for index, check in enumerate(self.checks):
-            if misfit := self._misfit(check):
-                raise KeyMistakeError(misfit[1], "checks", index, misfit[0])
-        return self
-
-    def _misfit(self, check: Check) -> tuple[str, str] | None:
-        metric = METRICS[check.metric]
-        if not (self.labelled or metric.uses_unlabeled):
-            return "metric", f"{metric.name} needs labels. With `labels: none` the only metric is selection_rate."
-        if not self.labelled and check.at and (condition := check.at.condition[0]) in METRICS:
-            return "at", f"{condition} needs labels. With `labels: none`, choose the threshold by `top` or `threshold`."
-        if metric.method(self.task) is None:
-            other = next(task for task in ("binary", "multiclass", "multilabel") if metric.method(task))
-            return "metric", f"{metric.name} is for a {other} task. Choose another metric, or set `task: {other}`."
-        by_class = check.top_k or (metric.needs_scores and not self.binary)
-        if by_class and (misfit := score_rules.misfit(self, check)):
-            return misfit
-        if metric.needs_scores and not (by_class or self.columns.score):
-            return "metric", f"{metric.name} needs scores. Name their column in `columns.score`."
-        if metric.needs_costs and not self.costs:
-            return "metric", f"{metric.name} needs the cost of each error. Add them, as in `costs: {{fn: 100, fp: 5}}`."
-        if check.classes and (self.binary or not metric.per_class):
-            return "classes", "this is for a per-class metric, such as recall, of a multiclass task. Remove it."
-        if check.against == "baseline" and self.baseline is None:
-            return "against", "there is no baseline. Set `baseline` in the config, or pass --baseline RUN_DIR."
-        if (
-            check.against == "baseline"
-            and metric.needs_scores
-            and self.binary
-            and self.paired
-            and "baseline_score" not in self.roles
-        ):
-            return "against", f"{metric.name} needs the baseline's scores. Use `baseline.score` or `baseline.run`."
-        if not self.scope(check):
-            return "against", f"comparing with {check.against} needs a segmentation. Add a column to `segments`."
-        if check.weighted and "weighted" in check.model_fields_set and not self.columns.weight:
-            return "weighted", "there are no weights. Name their column in `columns.weight`, or remove this."
-        return self._misfit_of_point(check) if check.has_threshold else None
-
-    def _misfit_of_point(self, check: Check) -> tuple[str, str] | None:
-        if not self.binary:
-            return "at", "a threshold is for a binary task only. Remove `at`, or set `task: binary`."
-        if not METRICS[check.metric].follows_threshold:
-            return "at", f"{check.metric} does not depend on a threshold. Remove `at`, or choose another metric."
-        if not self.columns.score:
-            return "at", "`at` needs scores to choose a threshold from. Name their column in `columns.score`."
-        if check.against == "baseline" and self.paired and "baseline_score" not in self.roles:
-            return "at", "`at` needs the baseline's scores. Use `baseline.score` or `baseline.run`."
-        return None
 
 
 def place_of(places: Mapping[Keys, str], keys: Keys) -> str:
