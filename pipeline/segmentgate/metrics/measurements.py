@@ -40,7 +40,7 @@ from segmentgate.phrases import plural, quoted
 MAX_PAIRS = 3_000_000
 _NUMBERS = {"id": pl.Int64(), "bucket": pl.UInt8()}
 _NO_SCORES = pl.DataFrame(schema=_NUMBERS | SCORE_KEYS | SUM_TYPES)
-_NO_CLASS_SCORES = _NO_SCORES.with_columns(pl.lit(None, pl.String).alias("class"))
+_NO_CLASS_SCORES = pl.DataFrame(schema=_NUMBERS | SCORE_KEYS | SUM_TYPES | {"class": pl.String()})
 _NO_LOSSES = pl.DataFrame(schema=_NUMBERS | {"positive": pl.Boolean()} | SUM_TYPES)
 
 
