@@ -115,12 +115,14 @@ def counting(config: Config, *, quiet: bool, judges: bool = True) -> Iterator[Ca
     """Shows progress, and hides the seconds that Great Expectations takes to import behind a long count."""
     imports.skip_optional_imports(spark=config.engine == "spark")
     may_load = judges and config.engine != "spark"
+    # A row with several classes or scores takes as long as several plain ones.
+    long_count = _LONG_COUNT_ROWS // 10 if config.columns.scores or config.multilabel else _LONG_COUNT_ROWS
     with screen.progress_bar(quiet) as advance:
 
         def progress(done: int, total: int | None) -> None:
             nonlocal may_load
             advance(done, total)
-            if may_load and (total or 10 * done) >= _LONG_COUNT_ROWS:
+            if may_load and (total or 10 * done) >= long_count:
                 may_load = False
                 imports.load_in_background()
 
