@@ -9,7 +9,8 @@ import pandas
 import polars as pl
 import pytest
 
-from segmentgate.gate import decision, expectations
+from segmentgate.gate import expectations
+from segmentgate.gate.assertions import Assertion
 from segmentgate.gate.decision import polars_judge
 from segmentgate.gate.expectations import GxJudge, load
 from tests.support import ROOT, gate, joined, outcomes
@@ -92,7 +93,7 @@ def test_great_expectations_has_the_last_word(monkeypatch):
     """Shown other numbers, it reverses the verdict, so no comparison of ours stands behind it."""
     batch = expectations._batch
     monkeypatch.setattr(
-        expectations, "_batch", lambda gx, table: batch(gx, table.with_columns(gx_low=1 - pl.col("gx_low")))
+        expectations, "_batch", lambda gx, table: batch(gx, table.with_columns(pl.col("^gx_low$").neg() + 1))
     )
     assert gate(outcomes(tp=1)).verdict == "failed"
     assert gate(outcomes(fn=1)).verdict == "passed"
@@ -128,7 +129,7 @@ def test_both_judges_name_every_breach_and_fail_what_is_not_a_number():
         | {"check": chance.integers(0, 3, 3000)}
     )
     # Twins that differ only in their descriptions must both be run.
-    tests = [decision.Assertion("a", "b", "check", n, "failed", True, f"test {at}") for at, n in enumerate((2, 0, 0))]
+    tests = [Assertion("a", "b", "check", n, "failed", True, f"test {at}") for at, n in enumerate((2, 0, 0))]
     rows = list(enumerate(table.rows()))
     expected = [
         [at for at, (a, b, check) in rows if check == test.number and (None in (a, b) or a < b)] for test in tests
@@ -179,3 +180,53 @@ def test_users_text_is_never_a_column_or_a_condition():
     table = joined(outcomes(tp=1, r="a", R='" or "'), outcomes(fn=1, r="a", R="$x {y}"))
     result = gate(table, segments=["r", "R"], checks=[{"name": '${a} "b" {}', "metric": "recall", "min": 0.5}])
     assert result.findings["status"].to_list() == ["passed", "passed", "passed", "failed"]
+
+
+def validated(suite, folder="reports"):
+    asset = plain_context().data_sources.add_pandas("stored").add_dataframe_asset("findings")
+    frame = pandas.read_parquet(f"{folder}/findings.parquet")
+    batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": frame})
+    return batch.validate(load().ExpectationSuite(**suite)).success
+
+
+MET = {"metric": "accuracy", "min": 0.1}
+UNMET = {"metric": "accuracy", "max": 0.1}
+# The comparison that ends each suite of the first release.
+RELEASED = {
+    "type": "expect_column_pair_values_a_to_be_greater_than_b",
+    "kwargs": {"column_A": "gx_zero", "column_B": "gx_unjudged", "or_equal": True, "ignore_row_if": "neither"},
+}
+
+
+def test_a_stored_suite_fails_whatever_a_later_gate_blocks(project):
+    stored = [{"name": "released", "expectations": [RELEASED]}]
+    for checks in ([], [MET]):
+        project.configure(TABLE, segments=["g"], checks=checks).command("run", "--report-only").expect(0)
+        stored.append(project.json("reports/gx/suite.json"))
+    flattered = {"table": outcomes(tp=9), "checks": [{"metric": "precision", "min": 0.5}]}
+    for code, later in [
+        (0, {"table": TABLE, "checks": [MET, UNMET | {"severity": "warning"}]}),
+        (1, {"table": TABLE, "checks": [MET, UNMET]}),
+        (1, {"table": TABLE, "checks": [UNMET]}),
+        (3, {"table": outcomes(tp=3, fn=1), "checks": [MET, MET | {"min": 0.7, "evidence": BY_INTERVAL}]}),
+        (3, flattered | {"strict": True}),
+    ]:
+        project.configure(**later).command("run").expect(code)
+        assert [validated(suite) for suite in stored] == [code == 0] * 3, later
+
+
+def test_an_expectation_tells_its_check_and_a_failure_its_worst_segments(project):
+    table = {"g": [*range(300), 0], "label": [1] * 301, "prediction": [0] * 300 + [1]}
+    check = {"name": "<b>Found</b>", "metric": "recall", "min": 0.8, "overrides": [{"where": {"g": 7}, "min": 0}]}
+    project.configure(table, segments=["g"], checks=[check | {"segments": "g"}]).command("run").expect(1)
+    own = project.json("reports/gx/suite.json")["expectations"][0]
+    assert own["description"].startswith("&lt;b>Found&lt;/b>: in each segment judged, recall is at least 0.8")
+    assert ", or its override's 0" in own["description"]
+    assert own["meta"] == {"test": 0, "check": "<b>Found</b>", "metric": "recall", "min": 0.8, "max": None}
+    validation = project.json("reports/gx/validation.json")
+    assert validation["statistics"]["unsuccessful_expectations"] == 2
+    for item in validation["results"]:
+        names = [finding["name"] for finding in item["result"]["details"]["findings"]]
+        assert (item["result"]["unexpected_count"], len(names)) == (299, 100)
+        assert "g=1" in names
+        assert not {"g=0", "g=7"} & set(names)

@@ -13,6 +13,7 @@ from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
+from segmentgate.gate.assertions import NOTHING_BLOCKS
 from segmentgate.gate.columns import FINDINGS, PUBLIC_COLUMNS
 from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, with_acceptance
@@ -165,7 +166,8 @@ def assess(
             findings = findings.with_columns(decided["gx_doubts"])
     else:
         findings, outcome = pl.DataFrame(schema=FINDINGS), "not_gated"
-        judge(findings.select(pl.col("^gx_.*$")), [])
+        judge(findings.select(pl.col("^gx_.*$")), [NOTHING_BLOCKS])
+    judge.name_segments(findings)
     news = None
     if config.history:
         findings, news = with_streaks(findings, past.last, str(run.as_of))

@@ -19,7 +19,7 @@ DRAFT = {
     **dict.fromkeys(("blocking", "breach_accepted", "undefined_accepted"), _FLAG),
     "reason": REASON,
 }
-# What the judge sees. Under `strict` there is also `gx_doubts`.
+# What the judge sees. `gx_unjudged` marks every finding that blocks. Under `strict` there is also `gx_doubts`.
 GX_COLUMNS = {
     **{f"gx_{name}": _NUMBER for name in ("low", "high", "proof_low", "proof_high", "min", "max", "unjudged", "zero")},
     **dict.fromkeys(("gx_min_check", "gx_max_check"), _COUNT),

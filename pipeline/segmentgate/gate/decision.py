@@ -1,44 +1,22 @@
 """From drafts to decided findings and a verdict. A judge makes every comparison; this module only reads its answers."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
+from segmentgate.gate.assertions import NO_OPEN_DOUBT, NOT_COVERED, NOTHING_BLOCKS, SOFTENED, Assertion, Judge, of_check
 from segmentgate.gate.columns import DECIDED, DECIMALS, REASON, SMALL_BREACH, STATUS, declared
 from segmentgate.gate.drafts import Draft
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import defined
-from segmentgate.phrases import printable, quoted
+from segmentgate.phrases import quoted
 
-NOT_COVERED = -1
-# The findings of check n that an override makes warnings are selected by this number minus n.
-_SOFTENED = -2
 # So many cases do not all fail to turn up by chance.
 EXPECTED_SUPPORT = 20
+_BLOCKS = pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")
 # Earlier runs can make up for too few rows in this one, and not for rows that are absent or unusable.
 _POOLABLE = ~pl.col("reason").is_in(["missing", "invalid_rows"]).fill_null(False)
-
-
-@dataclass(frozen=True)
-class Assertion:
-    """`larger` must be at least `smaller` in each row whose `selector` column holds `number`.
-
-    A breach gives a finding the status `outcome`.
-    """
-
-    larger: str
-    smaller: str
-    selector: str
-    number: int
-    outcome: str
-    blocking: bool
-    description: str
-
-
-# Given the table and the assertions, returns for each assertion the positions of the rows that breach it.
-Judge = Callable[[pl.DataFrame, Sequence[Assertion]], Sequence[Sequence[int]]]
 
 
 def decide(drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int = 0) -> pl.DataFrame:
@@ -47,36 +25,44 @@ def decide(drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int =
         raise RuntimeError(f"the check {quoted(silent)} gave no finding, so nothing shows that it was met")
     totals = _totals(drafts)
     table = pl.concat((_prepared(draft, totals, strict) for draft in drafts), how="diagonal")
-    assertions = [assertion for number, draft in enumerate(drafts) for assertion in _assertions(number, draft, table)]
-    assertions.append(_NOTHING_UNJUDGED)
+    assertions = [assertion for number, draft in enumerate(drafts) for assertion in of_check(number, draft, table)]
     if strict:
         table = table.with_columns(gx_doubts=((pl.col("doubted") + doubts) * pl.col("blocking")).cast(pl.Float64))
-        assertions.append(_NO_OPEN_DOUBT)
-    breached = {outcome: np.zeros(table.height, bool) for outcome in ("failed", "uncertain", "unjudged", "in doubt")}
-    for assertion, rows in zip(assertions, judge(table.select(pl.col("^gx_.*$")), assertions), strict=True):
-        breached[assertion.outcome][np.asarray(rows, int)] = True
-    for assertion in {_NOTHING_UNJUDGED, _NO_OPEN_DOUBT}.intersection(assertions):
-        if (breached[assertion.outcome] != (table[assertion.smaller] > 0).to_numpy()).any():
-            raise RuntimeError(f'Great Expectations and the findings disagree on "{assertion.description}"')
+        assertions.append(NO_OPEN_DOUBT)
+    breached = _breached(table, assertions, judge)
     failed = pl.lit(pl.Series(breached["failed"]))
     uncertain = pl.lit(pl.Series(breached["uncertain"])) & ~failed
     inconclusive = uncertain | pl.col("reason").is_not_null()
     status = pl.when(failed).then(pl.lit("failed", STATUS)).when(inconclusive).then(pl.lit("inconclusive", STATUS))
-    return table.with_columns(
+    table = table.with_columns(
         status=status.otherwise(pl.lit("passed", STATUS)),
         reason=pl.when(uncertain).then(pl.lit("uncertain", REASON)).otherwise("reason"),
         allowed=pl.when(uncertain).then("uncertain_allowed").otherwise("allowed"),
         in_doubt=breached["in doubt"],
-    ).select(*declared(DECIDED), pl.col("^gx_doubts$"))
+    ).with_columns(gx_unjudged=(_BLOCKS | pl.col("in_doubt")).cast(pl.Float64))
+    _breached(table.select("gx_zero", "gx_unjudged"), [NOTHING_BLOCKS], judge)
+    return table.select(*declared(DECIDED), pl.col("^gx_doubts$"))
+
+
+def _breached(table: pl.DataFrame, assertions: Sequence[Assertion], judge: Judge) -> dict[str, np.ndarray]:
+    """For each outcome, whether the judge gives it to each finding."""
+    outcomes = ("failed", "uncertain", NO_OPEN_DOUBT.outcome, NOTHING_BLOCKS.outcome)
+    breached = {outcome: np.zeros(table.height, bool) for outcome in outcomes}
+    answers = judge(table.select(pl.col("^gx_.*$")), assertions) if assertions else []
+    for assertion, rows in zip(assertions, answers, strict=True):
+        breached[assertion.outcome][np.asarray(rows, int)] = True
+    for assertion in {NOTHING_BLOCKS, NO_OPEN_DOUBT}.intersection(assertions):
+        if (breached[assertion.outcome] != (table[assertion.smaller] > 0).to_numpy()).any():
+            raise RuntimeError(f'Great Expectations and the findings disagree on "{assertion.description}"')
+    return breached
 
 
 def verdict() -> pl.Expr:
     """Of the decided findings in a frame or a group."""
-    blocks = pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")
     return (
-        pl.when((blocks & (pl.col("status") == "failed")).any())
+        pl.when((_BLOCKS & (pl.col("status") == "failed")).any())
         .then(pl.lit("failed"))
-        .when((blocks | pl.col("in_doubt")).any())
+        .when((_BLOCKS | pl.col("in_doubt")).any())
         .then(pl.lit("inconclusive"))
         .when(pl.col("blocking").any())
         .then(pl.lit("passed"))
@@ -209,7 +195,7 @@ def _prepared(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
     sharing, selector = _sharing(draft, totals, draft.check.severity), pl.col("number")
     if draft.check.softening:
         sharing = pl.Series(np.where(draft.findings["blocking"], sharing, _sharing(draft, totals, "warning")))
-        selector = pl.when("blocking").then(selector).otherwise(_SOFTENED - selector)
+        selector = pl.when("blocking").then(selector).otherwise(SOFTENED - selector)
     low = high = adjusted_low = adjusted_high = pl.col("value")
     if evidence.decide_by == "interval":
         low, high = pl.col("low"), pl.col("high")
@@ -230,49 +216,8 @@ def _prepared(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
             f"gx_{bound}_check": pl.when(judged, pl.col(bound).is_not_null()).then(selector).otherwise(NOT_COVERED)
             for bound in ("min", "max")
         },
-        gx_unjudged=(~judged & ~pl.col("allowed") & pl.col("blocking")).cast(pl.Float64),
         gx_zero=pl.lit(0.0),
     )
-
-
-def _assertions(number: int, draft: Draft, table: pl.DataFrame) -> list[Assertion]:
-    assertions = _of_bounds(number, draft, table, "each segment judged", blocking=draft.check.severity == "error")
-    if draft.check.softening:
-        who = "each segment where an override makes it a warning"
-        assertions += _of_bounds(_SOFTENED - number, draft, table, who, blocking=False)
-    return assertions
-
-
-def _of_bounds(number: int, draft: Draft, table: pl.DataFrame, who: str, *, blocking: bool) -> list[Assertion]:
-    check, evidence = draft.check, draft.evidence
-    title = f"{printable(check.title)}: in {who},"
-    assertions = []
-    for bound, words, passes, proof in (
-        ("min", "at least its minimum", ("gx_low", "gx_min"), ("gx_proof_high", "gx_min")),
-        ("max", "at most its maximum", ("gx_max", "gx_high"), ("gx_max", "gx_proof_low")),
-    ):
-        rows = (f"gx_{bound}_check", number)
-        if not (table[rows[0]] == number).any():
-            continue
-        subject = printable(check.subject)
-        if evidence.decide_by == "value":
-            assertions.append(Assertion(*passes, *rows, "failed", blocking, f"{title} {subject} is {words}."))
-        else:
-            must_pass = blocking and "uncertain" not in evidence.allow
-            assertions += [
-                Assertion(
-                    *passes, *rows, "uncertain", must_pass, f"{title} the whole interval of {subject} is {words}."
-                ),
-                Assertion(*proof, *rows, "failed", blocking, f"{title} the data allow that {subject} is {words}."),
-            ]
-    return assertions
-
-
-# With this, the exported suite cannot succeed where the verdict is inconclusive.
-_NOTHING_UNJUDGED = Assertion(
-    "gx_zero", "gx_unjudged", "gx_zero", 0, "unjudged", True, "Each finding that can block was judged, or is allowed."
-)
-_NO_OPEN_DOUBT = Assertion("gx_zero", "gx_doubts", "gx_zero", 0, "in doubt", True, "Each doubt is accepted.")
 
 
 def polars_judge(table: pl.DataFrame, assertions: Sequence[Assertion]) -> list[Sequence[int]]:

@@ -1,6 +1,8 @@
-"""The one place that speaks to Great Expectations (GX)."""
+"""Great Expectations (GX) as the judge of the findings."""
 
+import html
 import logging
+import re
 import sys
 import threading
 import warnings
@@ -12,12 +14,15 @@ from typing import Any
 
 import polars as pl
 
-from segmentgate.gate.decision import Assertion
+from segmentgate.gate.assertions import Assertion
 
 SUITE_NAME = "segmentgate"
 # Other formats cap the list of rows, or are far slower.
 _RESULT_FORMAT = {"result_format": "COMPLETE", "return_unexpected_index_query": False}
 _ROWS = "unexpected_index_list"
+# What a browser would take for a tag or an entity.
+_MARKUP = re.compile(r"<(?=[A-Za-z/!?])|&(?=[#\w])")
+_NAMED = 100
 _TURN = threading.Lock()
 
 
@@ -44,21 +49,48 @@ def load() -> Any:
 
 @dataclass
 class GxJudge:
-    """Judges with stock expectations, and keeps the suite and its result for export."""
+    """Judges with stock expectations. Those of all its calls make one suite and one result, for export."""
 
     suite: dict[str, Any] = field(default_factory=dict)
     validation: dict[str, Any] = field(default_factory=dict)
 
     def __call__(self, table: pl.DataFrame, assertions: Sequence[Assertion]) -> list[list[int]]:
+        numbered = list(enumerate(assertions, len(self.suite.get("expectations", ()))))
         with _alone_in_gx() as gx:
             batch = _batch(gx, table)
-            suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *numbered) for numbered in enumerate(assertions)])
+            suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *each) for each in numbered])
             result = batch.validate(suite, result_format=_RESULT_FORMAT)
         # Results come back reordered.
         by_number = {item.expectation_config.meta["test"]: item for item in result.results}
-        breaches = [_breaches(by_number.get(number), assertion, table) for number, assertion in enumerate(assertions)]
-        self.suite, self.validation = suite.to_json_dict(), _exported(result)
+        breaches = [_breaches(by_number.get(number), assertion, table) for number, assertion in numbered]
+        self._keep(suite.to_json_dict(), _exported(result))
         return breaches
+
+    def _keep(self, suite: dict[str, Any], validation: dict[str, Any]) -> None:
+        expectations = [*self.suite.get("expectations", ()), *suite["expectations"]]
+        results = [*self.validation.get("results", ()), *validation["results"]]
+        self.suite = suite | {"expectations": expectations}
+        self.validation = (self.validation or validation) | totalled(results)
+
+    def name_segments(self, findings: pl.DataFrame) -> None:
+        """Give each failure its worst findings by name. GX's own way takes seconds where many fail."""
+        named = findings.select("rank", "name", "segment", "class", "check", "message")
+        for item in self.validation.get("results", ()):
+            if rows := item["result"][_ROWS]:
+                worst = named[rows].bottom_k(_NAMED, by="rank").sort("rank").drop("rank")
+                item["result"]["details"] = {"findings": worst.to_dicts()}
+
+
+def totalled(results: list[dict[str, Any]]) -> dict[str, Any]:
+    """These results, with the totals that GX gives a suite's."""
+    met = sum(bool(item["success"]) for item in results)
+    statistics = {
+        "evaluated_expectations": len(results),
+        "successful_expectations": met,
+        "unsuccessful_expectations": len(results) - met,
+        "success_percent": 100 * met / len(results) if results else None,
+    }
+    return {"success": met == len(results), "results": results, "statistics": statistics}
 
 
 @contextmanager
@@ -105,8 +137,9 @@ def _expectation(gx: Any, number: int, assertion: Assertion) -> Any:
         ignore_row_if="neither",
         row_condition=Column(assertion.selector) == assertion.number,
         severity="critical" if assertion.blocking else "warning",
-        description=assertion.description,
-        meta={"test": number},
+        # Data Docs show a description as HTML, wherever the suite is stored.
+        description=_MARKUP.sub(lambda found: html.escape(found[0]), assertion.description),
+        meta={"test": number, **assertion.about},
     )
 
 
