@@ -78,6 +78,8 @@ def evaluate(
     unless `report_only` is set.
     """
     config = _validated(config)
+    if config.gx:
+        raise InputError("`gx` writes to a project, and evaluate writes nothing. Remove it, or use `segmentgate run`.")
     if not report_only:
         config.require_gate()
     if isinstance(data, str | os.PathLike):

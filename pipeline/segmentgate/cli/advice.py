@@ -12,6 +12,7 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import printable
 
 _SHOWN = 10
+_NOT_DELIVERED = "Note: only run and judge give a verdict, so the project in `gx` gets nothing and no action fires."
 
 
 def tune(
@@ -48,6 +49,8 @@ def tune(
     with job(context, config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
         this, config = start(None, as_of), work.config(flags)
         this = this if as_of else this.today_in(config.timezone)
+        if config.gx and not quiet:
+            screen.warn(_NOT_DELIVERED)
         if not config.gated:
             raise InputError(
                 "there is no check of severity error, so there is nothing to tune for. "
@@ -113,6 +116,8 @@ def discover(
     with job(context, config_path, flags, as_json=as_json, names=DISCOVER_FILES) as work:
         this, config = start(None, as_of), work.config(flags)
         this = this if as_of else this.today_in(config.timezone)
+        if config.gx and not quiet:
+            screen.warn(_NOT_DELIVERED)
         from segmentgate.advice.discover import discover as search
         from segmentgate.reports import advice
         from segmentgate.reports.digest import Passage

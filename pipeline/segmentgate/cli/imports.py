@@ -1,6 +1,7 @@
 """Great Expectations (GX) takes seconds to import. The command trims that, and hides it behind a long count.
 
-Only the command does this: in a program that calls `evaluate`, the imports are that program's own.
+Only the command does this: in a program that calls `evaluate`, the imports are that program's own. Nor is
+anything trimmed beside a team's project, whose data sources, plugins and actions may use any library.
 """
 
 import sys

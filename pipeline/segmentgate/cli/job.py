@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
@@ -18,6 +19,9 @@ from segmentgate.config.model import Config
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable
 from segmentgate.storage.folder import RUN_FILES, OutputFolder
+
+if TYPE_CHECKING:
+    from segmentgate.storage.gx_project import GxProject
 
 # Past this many rows, Great Expectations is imported while Polars counts.
 _LONG_COUNT_ROWS = 2_000_000
@@ -110,10 +114,20 @@ def _refuse_to_lose_runs(
         folder.refuse_if_among([history, Path(history, folder.path.name)], "part of the history")
 
 
+def team_project(config: Config) -> "GxProject | None":
+    """Opened before any row is counted, and with every library as it is: the team's own code may need any of them."""
+    if config.gx is None:
+        return None
+    from segmentgate.storage.gx_project import GxProject
+
+    return GxProject.open(config.gx, config.place("gx"))
+
+
 @contextmanager
 def counting(config: Config, *, quiet: bool, judges: bool = True) -> Iterator[Callable[[int, int | None], None]]:
     """Shows progress, and hides the seconds that Great Expectations takes to import behind a long count."""
-    imports.skip_optional_imports(spark=config.engine == "spark")
+    if config.gx is None:
+        imports.skip_optional_imports(spark=config.engine == "spark")
     may_load = judges and config.engine != "spark"
     # A row with several classes or scores takes as long as several plain ones.
     long_count = _LONG_COUNT_ROWS // 10 if config.columns.scores or config.multilabel else _LONG_COUNT_ROWS

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from segmentgate.cli.job import Job
     from segmentgate.config.load import Settings
     from segmentgate.gate.assessment import Assessment
+    from segmentgate.storage.gx_project import GxProject
 
 
 def run(
@@ -58,7 +60,7 @@ def run(
 
     Example: segmentgate run scores.parquet --segment region --min recall=0.8
     """
-    from segmentgate.cli.job import counting, job
+    from segmentgate.cli.job import counting, job, team_project
     from segmentgate.storage.history import History
 
     flags = options.Flags.among(locals())
@@ -79,11 +81,12 @@ def run(
             _refuse_misuse(fail_on, config.history)
             from segmentgate.stages import assess_rows, publish
 
+            team = team_project(config)
             with counting(config, quiet=quiet) as progress:
                 result = assess_rows(config, dated, progress=progress)
                 document = publish(result, work.folder, History(Path(config.history)) if config.history else None)
             _tell(result, work, document if as_json else None, quiet)
-        arrived = deliver(_deliveries(result, work))
+        arrived = deliver(_deliveries(result, work, team))
     is_known = fail_on == "new" and not result.blocks_anew
     code = 0 if report_only or is_known else BY_VERDICT[result.verdict]
     raise typer.Exit(code or (0 if arrived else FAULT))
@@ -113,7 +116,7 @@ def judge(
 
     Example: segmentgate judge history/2026-03-0* -o reports/week
     """
-    from segmentgate.cli.job import counting, job
+    from segmentgate.cli.job import counting, job, team_project
 
     flags = options.Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json, judged=folders or ()) as work:
@@ -131,19 +134,22 @@ def judge(
         config = work.config(flags)
         if not report_only:
             config.require_gate()
+        team = team_project(config)
         with counting(config, quiet=True):
             result = assess_saved(saved, config, this if as_of else this.today_in(config.timezone))
         work.claim()
         document = publish(result, work.folder)
         _tell(result, work, document if as_json else None, quiet)
-        arrived = deliver(_deliveries(result, work))
+        arrived = deliver(_deliveries(result, work, team))
     code = 0 if report_only else BY_VERDICT[result.verdict]
     raise typer.Exit(code or (0 if arrived else FAULT))
 
 
-def _deliveries(result: "Assessment", work: "Job") -> Deliveries:
+def _deliveries(result: "Assessment", work: "Job", team: "GxProject | None") -> Deliveries:
     """Who else gets the finished run. Each raises if it did not arrive."""
     deliveries: dict[str, Callable[[], object]] = {}
+    if team:
+        deliveries["the Great Expectations project"] = partial(team.receive, result)
     return deliveries
 
 

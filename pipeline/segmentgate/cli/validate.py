@@ -27,7 +27,7 @@ def validate(
 
     Example: segmentgate validate -c nightly.yaml
     """
-    from segmentgate.cli.job import read_settings
+    from segmentgate.cli.job import read_settings, team_project
     from segmentgate.config.model import sha256
 
     with screen.errors_as_json(as_json):
@@ -36,6 +36,7 @@ def validate(
         config = settings.validated()
         if not report_only:
             config.require_gate()
+        team_project(config)
     if as_json:
         resolved = config.resolved()
         screen.emit_json(

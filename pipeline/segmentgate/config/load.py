@@ -126,6 +126,7 @@ class Settings:
 
     def _with_absolute_paths(self, config: Config) -> Config:
         folders = {("output",): config.output, ("history",): config.history, ("baseline", "run"): config.baseline_run}
+        folders["gx", "project"] = config.gx.project if config.gx else None
         for keys, folder in folders.items():
             if folder and URL.match(folder):
                 raise InputError(f"{config.place(*keys)}: {'.'.join(keys)} must be a local folder. Copy it afterwards.")
@@ -138,6 +139,8 @@ class Settings:
             "history": config.history and absolute(config.history, self.folder),
             "baseline": baseline,
         }
+        if config.gx:
+            paths["gx"] = config.gx.model_copy(update={"project": absolute(config.gx.project, self.folder)})
         for lookup in config.lookups:
             inputs = tuple(absolute(location, self.folder) for location in lookup.source.input)
             paths[lookup.name] = getattr(config, lookup.name).model_copy(update={"input": inputs})

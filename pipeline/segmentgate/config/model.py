@@ -28,6 +28,7 @@ from segmentgate.config.fields import (
     one_of,
     optional,
 )
+from segmentgate.config.gx import Gx
 from segmentgate.config.monitor import Monitor
 from segmentgate.config.outputs import Recode, ScoreMeans, SegmentThresholds, Threshold, Zone
 from segmentgate.config.rules import refuse_misfits
@@ -122,6 +123,8 @@ class Config(Section):
     """Let a doubt that is not accepted turn `passed` into `inconclusive`."""
     accept: Many[Acceptance] = optional(())
     """Doubts that are known. They are still shown, and do not block."""
+    gx: Gx | None = None
+    """A Great Expectations project that is to get each result of `run` and `judge`."""
     checks: tuple[Check, ...] = ()
     """Each item is a check, or a YAML file that holds a list of checks."""
 

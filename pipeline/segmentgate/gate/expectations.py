@@ -56,7 +56,7 @@ class GxJudge:
 
     def __call__(self, table: pl.DataFrame, assertions: Sequence[Assertion]) -> list[list[int]]:
         numbered = list(enumerate(assertions, len(self.suite.get("expectations", ()))))
-        with _alone_in_gx() as gx:
+        with alone_in_gx() as gx:
             batch = _batch(gx, table)
             suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *each) for each in numbered])
             result = batch.validate(suite, result_format=_RESULT_FORMAT)
@@ -94,7 +94,7 @@ def totalled(results: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 @contextmanager
-def _alone_in_gx() -> Iterator[Any]:
+def alone_in_gx() -> Iterator[Any]:
     """GX keeps one current context for the whole process. Threads take turns, and a caller's own is put back."""
     with _TURN:
         gx = load()
