@@ -150,7 +150,7 @@ def test_a_model_that_finds_nothing_gets_no_floor_that_it_passes(project):
         ({"label": LABEL, "answer": PREDICTION}, "--prediction or --score", ["--prediction", "answer"]),
         ({"label": LABEL, "score": SCORE * 8}, "--score-threshold", ["--score-threshold", "4"]),
         ({"label": LABEL + 1, "prediction": PREDICTION + 1}, "--positive", ["--positive", "2"]),
-        ({"class": REGION, "survived": LABEL, "pred": PREDICTION}, "no prediction is right", ["--label", "survived"]),
+        ({"class": REGION, "survived": LABEL, "pred": PREDICTION}, "--label survived", ["--label", "survived"]),
         ({"label": REGION, "score": SCORE, "answer": REGION}, "only two classes", ["--prediction", "answer"]),
     ],
 )

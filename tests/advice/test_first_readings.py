@@ -120,6 +120,8 @@ BINARY = {
         "SageMakerOutput": [{"predicted_label": a, "score": c} for a, c in zip(ANSWER, CHANCE, strict=True)],
     },
     "NannyML": {"identifier": INDEX, "y_pred_proba": CHANCE, "y_pred": ANSWER, "clf_target": TRUTH},
+    "a confidence beside its prediction": {"Label": TRUTH, "Score": CONFIDENCE, "Prediction": ANSWER},
+    "named after the truth": {"smoker": SMOKER, "bought": TRUTH, "predicted_bought": ANSWER, "score": CHANCE},
     "label_value": {"label_value": TRUTH, "score": CHANCE},
     "the score of the other class": {"label": spelled(TRUTH, "good", "bad"), "probability": (1 - CHANCE).round(4)},
     "-1 for 0": {"label": TRUTH, "prediction": 2 * ANSWER - 1, "score": CHANCE},
@@ -181,6 +183,11 @@ def test_a_missing_label_is_no_third_class(project, missing):
     assert_is_the_model(result, KEPT, scored=False)
 
 
+def test_pycarets_label_is_the_prediction_among_many_classes_too(project):
+    config, _ = drafted(project, write(project, {"pet": PET, "Label": SAYS_PET, "Score": CHANCES.max(1)}))
+    assert config["columns"] == {"label": "pet", "prediction": "Label"}
+
+
 def test_numbers_stand_for_the_classes_in_order(project):
     _, result = drafted(project, write(project, {"label": PET, "prediction": GUESS}))
     assert value(result, "accuracy") == pytest.approx(accuracy_score(KIND, GUESS))
@@ -196,6 +203,8 @@ RIGHT, RIGHT_KIND = accuracy_score(TRUTH, ANSWER), accuracy_score(KIND, GUESS)
 REGIONS, PATHS = ("EU", "NA", "US"), ("pet|cat", "pet|dog", "wild|fox")
 QUESTIONS = {
     "two truths": ({"label": SMOKER, "target": TRUTH, "prediction": ANSWER}, 1, RIGHT),
+    "no prediction by name": ({"target": TRUTH, "label": ANSWER}, 0, RIGHT),
+    "a feature named like the truth": ({"class": MEMBER, "bought": TRUTH, "prediction": ANSWER}, 0, RIGHT),
     "two models": ({"label": TRUTH, "rf_pred": ANSWER, "lr_pred": SMOKER}, 0, RIGHT),
     "two scores": ({"label": TRUTH, "rf_prob": CHANCE, "lr_prob": (CHANCE + CHANCES[:, 0]) / 2}, 0, RIGHT),
     "no name": ({"smoker": SMOKER, "bought": TRUTH, "Label": ANSWER, "Score": CONFIDENCE}, 0, RIGHT),

@@ -17,7 +17,7 @@ USUAL = {
 }
 # Names made of a usual word and the user's own, such as `true_species` or `churn_probability`.
 _COMPOUNDS = {
-    "label": re.compile(r"^(true|actual|gold|label)_|_(true|actual|truth)$|^(?!pred)\w+_(label|target)$"),
+    "label": re.compile(r"^(true|actual|gold)_|^label_(name|text)$|_(true|actual|truth)$|^(?!pred)\w+_(label|target)$"),
     "prediction": re.compile(r"^(pred|predicted|prediction)_(?!prob|score)|_(pred|predicted|prediction)$"),
     "score": re.compile(r"(^|_)(prob|proba|probability)(_|$)|^(pred|predicted)_(score|probabilities)|^p_?[01]$"),
     "weight": re.compile(r"^(survey|row|case)_weight$"),
@@ -68,6 +68,13 @@ def hinted(role: str, columns: Iterable[Column]) -> list[Column]:
         return names[0] in usual or any(map(_COMPOUNDS[role].search, names))
 
     return sorted(filter(suits, columns), key=lambda column: usual.get(last_words(column), len(usual)))
+
+
+def predicted_by_name(columns: list[Column]) -> list[Column]:
+    """`species`, where `predicted_species` stands beside it."""
+    names = (words(column.name) for column in columns if not column.fractional)
+    stems = {_COMPOUNDS["prediction"].sub("", name) for name in names if _COMPOUNDS["prediction"].search(name)}
+    return [column for column in columns if words(column.name) in stems]
 
 
 def most_usual(role: str, columns: list[Column]) -> list[Column]:

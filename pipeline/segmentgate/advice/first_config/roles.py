@@ -1,11 +1,13 @@
 """Which column is the truth, and which the model's answer."""
 
+import re
+
 import polars as pl
 
 from segmentgate.advice.columns import is_output
 from segmentgate.advice.first_config.agreement import agree, are_copies, crossed, ranking
 from segmentgate.advice.first_config.draft import Draft, QuestionError, named, which_column
-from segmentgate.advice.first_config.names import TOOLS, bare, hinted, last_words, most_usual
+from segmentgate.advice.first_config.names import TOOLS, bare, hinted, last_words, most_usual, predicted_by_name
 from segmentgate.advice.first_config.scores import could_be_confidence, score_columns
 from segmentgate.advice.first_config.spellings import MISSING
 from segmentgate.counting.counts import MAX_CLASSES
@@ -32,17 +34,24 @@ def guess_roles(draft: Draft) -> None:
 
 def _labels(draft: Draft) -> list[Column]:
     given = draft.column("label")
-    return [given] if given else hinted("label", draft.free())
+    free = draft.free()
+    predicted = [column for column in predicted_by_name(list(draft.table.values())) if column in free]
+    return [given] if given else hinted("label", free) or predicted
 
 
 def _holds_classes(column: Column) -> bool:
     if column.lists is not None:
         return not column.fractional
-    return not (column.fractional or column.temporal) and len(column.values) <= MAX_CLASSES
+    return not (column.fractional or column.temporal) and len(_members(column)) <= MAX_CLASSES
+
+
+def _members(column: Column) -> set[str]:
+    """Sets of classes are compared by their members, since nearly every row may have a set of its own."""
+    return {member for value in column.values for member in re.split("[|;,]", value)}
 
 
 def _classes(column: Column) -> set[str]:
-    found = {bare(key) for key in class_keys(column.values)}
+    found = {bare(key) for key in class_keys(_members(column))}
     return {key for key in found if not MISSING.fullmatch(key)}
 
 
@@ -83,10 +92,12 @@ def _is_answer(draft: Draft, column: Column) -> bool:
     """Whether a column called `label` was written by the model, going by the score beside it."""
     if column is draft.column("label") or not _holds_classes(column):
         return False
+    others = [other for other in draft.table.values() if _holds_classes(other) and other is not column]
+    if any(_share_classes(column, other) for other in hinted("prediction", others)):
+        return False
     scores = score_columns(draft)[:1]
-    if len(column.values) > 2:
-        others = [other for other in _labels(draft) if other is not column]
-        return bool(scores) and any(_share_classes(column, other) for other in others)
+    if len(column.values) > 2:  # One score cannot stand in for the prediction, so one of the two columns is that.
+        return bool(scores) and any(_share_classes(column, other) and not are_copies(column, other) for other in others)
     rivals = any(_share_classes(column, other) for other in _labels(draft) if not are_copies(column, other))
     return any(could_be_confidence(score) or _is_cut_from(column, score, rivals) for score in scores)
 
@@ -131,6 +142,7 @@ def _truth(draft: Draft) -> Column:
     answer, named_so = draft.column("prediction"), _labels(draft)
     likely = [column for column in named_so if _holds_classes(column)]
     if answer is None:
+        _ask_which_answers(draft, _distinct(likely))
         return _only(most_usual("label", likely) or named_so[:1], draft)
     sharing = [column for column in draft.free() if _holds_classes(column) and _share_classes(column, answer)]
     unnamed = [column for column in sharing if column not in likely and not is_output(column.name)]
@@ -140,6 +152,9 @@ def _truth(draft: Draft) -> Column:
         if not differing and rivals:
             doubt = f"{named(fitting[0])} equals the prediction in every row, so it may not be the truth. Which is?"
             raise which_column(doubt, "--label", [*rivals, fitting[0]])
+        if rivals and not any(_agree(column, answer) for column in differing):
+            doubt = f"the predictions follow {named(rivals[0])}, and not {named(differing[0])}. Which is the truth?"
+            raise which_column(doubt, "--label", [*rivals[:7], differing[0]])
         return _only(differing or fitting, draft)
     if not likely and (settled := _by_values(draft, answer, unnamed)):
         return settled
@@ -152,6 +167,24 @@ def _truth(draft: Draft) -> Column:
         readings = [(f"{named(each)} is the truth", ["--label", each.name]) for each in [*choices[:7], answer]]
         raise QuestionError(doubt, *readings)
     raise which_column("cannot tell which column is the label.", "--label", choices) if choices else _no_label(draft)
+
+
+def _ask_which_answers(draft: Draft, truths: list[Column]) -> None:
+    """Of two columns that are both named like the truth, one may be the prediction."""
+    if len(truths) != 2 or not _share_classes(*truths) or "score_threshold" in draft.values:
+        return
+    readings = [
+        (
+            f"{named(truth)} is the truth and {named(answer)} the prediction",
+            ["--label", truth.name, "--prediction", answer.name],
+        )
+        for truth, answer in (truths[::-1], truths)
+    ]
+    if score_columns(draft):
+        readings += [
+            (f"{named(each)} is the truth and the score predicts it", ["--label", each.name]) for each in truths
+        ]
+    raise QuestionError("cannot tell which column is the label.", *readings)
 
 
 def _equal(first: Column, second: Column) -> bool:

@@ -180,8 +180,9 @@ def _align(answers: _Answers) -> None:
         draft.guesses.append(f"The predictions spell the classes in another way: {as_yaml(entries)}.")
         return
     pairings = [best, *([usual] if usual and usual != best else [])]
-    if len(pairings) == 1 and len(best) == 2:
-        pairings.append(dict(zip(best, reversed(best.values()), strict=True)))
+    if len(pairings) == 1 and len(labels) == 2:
+        other = dict(zip(labels, reversed(labels), strict=True))
+        pairings.append({key: other[meant] for key, meant in best.items()})
     if labels.keys() & predictions.keys() and len(labels) > 2:
         pairings.append({key: key for key in predictions})
         labels = predictions | labels
