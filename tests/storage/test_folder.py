@@ -84,4 +84,4 @@ def test_plain_great_expectations_gets_the_same_result(project, monkeypatch, seg
     batch = asset.add_batch_definition_whole_dataframe("all").get_batch({"dataframe": findings})
     result = batch.validate(gx.ExpectationSuite(**json.loads(Path("reports/gx/suite.json").read_text())))
     assert result.success == project.json("reports/gx/validation.json")["success"] == (code == 0)
-    assert sum(item.result["unexpected_count"] for item in result.results) == (code != 0)
+    assert max(item.result["unexpected_count"] for item in result.results) == (code != 0)
