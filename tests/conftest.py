@@ -20,6 +20,10 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# MLflow, here and in every process that a test starts, keeps to the test's own folder.
+for _name in [name for name in os.environ if name.startswith("MLFLOW_")]:
+    del os.environ[_name]
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
 @dataclass

@@ -1,10 +1,13 @@
 """The Python interface."""
 
+import json
 import os
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from functools import cached_property
+from numbers import Number
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -14,10 +17,14 @@ from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.errors import GateError, InputError
 from segmentgate.gate.assessment import Assessment
+from segmentgate.phrases import printable, quoted
+from segmentgate.reports import document
 from segmentgate.reports.digest import obstacles
+from segmentgate.reports.page.notebook import display
 from segmentgate.reports.tables import findings_table, metrics_table
 from segmentgate.runs import Run, parse_day
 from segmentgate.stages import assess_rows, publish
+from segmentgate.storage import mlflow
 from segmentgate.storage.folder import OutputFolder
 
 
@@ -31,6 +38,26 @@ class Result:
     def verdict(self) -> str:
         """`passed`, `failed` or `inconclusive`; `not_gated` only with `report_only`."""
         return self._assessment.verdict
+
+    @property
+    def summary(self) -> str:
+        """The verdict's grounds in a sentence."""
+        return self._assessment.summary
+
+    @property
+    def rows(self) -> dict[str, Any]:
+        """How many rows were read, and what became of them."""
+        return self._assessment.rows.as_dict()
+
+    @property
+    def notices(self) -> list[dict[str, Any]]:
+        """Each with its `code`, `message` and `doubt`; the doubts come first."""
+        return document.notice_entries(self._assessment)
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What report.json holds."""
+        return dict(json.loads(document.encode(document.report(self._assessment))))
 
     @cached_property
     def metrics(self) -> pl.DataFrame:
@@ -49,14 +76,25 @@ class Result:
         with output.claimed():
             publish(self._assessment, output)
 
+    def log_to_mlflow(self) -> str:
+        """Log the verdict, tags, metrics and reports to MLflow's active run, or to a new one. Returns that run's id."""
+        mlflow.require_mlflow()
+        with TemporaryDirectory(prefix="segmentgate-") as folder:
+            self.write(folder)
+            return mlflow.log(self._assessment, Path(folder))
+
     def raise_for_verdict(self) -> None:
         """Raise `GateError` if the verdict is `failed` or `inconclusive`."""
+        __tracebackhide__ = True  # pytest then points at the caller's line.
         if self.verdict in ("failed", "inconclusive"):
             worst = obstacles(self._assessment, 5)
             raise GateError("\n".join([f"{self.verdict}: {self._assessment.summary}", *worst]), self.verdict)
 
     def __repr__(self) -> str:
-        return f"<Result {self.verdict}: {self._assessment.summary}>"
+        return f"<Result {self.verdict}: {printable(self.summary, 160)}>"
+
+    def _repr_html_(self) -> str:
+        return display(self._assessment)
 
     def __bool__(self) -> bool:
         """So that `if result:` and `assert result` cannot wave a failed gate through."""
@@ -69,11 +107,14 @@ def evaluate(
     *,
     as_of: date | str | None = None,
     report_only: bool = False,
+    tags: Mapping[str, str | float] | None = None,
+    run_id: str | None = None,
 ) -> Result:
     """Count, measure and judge. Nothing is written.
 
     `data` is a path, a list of paths, or a Polars, pandas, Arrow or Spark table; None reads the config's `input`.
     In a mapping, `labels.input` and `baseline.input` may be such tables too.
+    `tags` and `run_id` name the run in its reports.
     Raises `InputError` for a bad config or bad data, and for a config with no check of severity `error`
     unless `report_only` is set.
     """
@@ -93,7 +134,9 @@ def evaluate(
         config, data = config.model_copy(update={"input": paths}), None
     elif data is not None:
         config = config.model_copy(update={"input": ()})
-    run = Run.start(as_of=_day(as_of, config.timezone))
+    if not isinstance(run_id, str | None):
+        raise InputError(f"`run_id` is a {type(run_id).__name__}. Pass text, such as 'nightly-7'.")
+    run = Run.start(run_id, _day(as_of, config.timezone), _tags({} if tags is None else tags))
     return Result(assess_rows(config, run if as_of else run.today_in(config.timezone), data))
 
 
@@ -112,6 +155,18 @@ def _validated(config: object) -> Config:
     if isinstance(config, str | os.PathLike):
         return Settings.from_file(Path(config).expanduser()).validated()
     raise InputError(f"a {type(config).__name__} is no config. Pass a path, a mapping or a Config.")
+
+
+def _tags(tags: object) -> dict[str, str]:
+    """As text, which is what `--tag` gives."""
+    if not isinstance(tags, Mapping):
+        raise InputError(f"`tags` is a {type(tags).__name__}. Pass a mapping, such as {{'model': 'v7'}}.")
+    for key, value in tags.items():
+        if not (isinstance(key, str) and key.strip() and isinstance(value, str | Number | date | os.PathLike)):
+            raise InputError(
+                f"the tag {quoted([key])} needs a name, and text or a number for its value, as in {{'model': 'v7'}}."
+            )
+    return {printable(key): printable(str(value)) for key, value in tags.items()}
 
 
 def _is_table(value: object) -> bool:

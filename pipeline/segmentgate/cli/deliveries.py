@@ -1,10 +1,12 @@
 """Handing a finished run to other systems. Whatever goes wrong there, the reports and the verdict stand."""
 
+import io
 import os
 import re
 import sys
 from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
+from typing import TextIO
 
 from segmentgate.cli import screen
 from segmentgate.phrases import printable
@@ -25,12 +27,24 @@ _MASKS = (
 )
 
 
+class _Masked(io.StringIO):
+    def __init__(self, stream: TextIO) -> None:
+        super().__init__()
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with suppress(OSError):
+            self._stream.write(without_credentials(text))
+        return len(text)
+
+
 def deliver(deliveries: Deliveries) -> bool:
     """Try each in turn, and say whether all arrived."""
     arrived = True
     for name, send in deliveries.items():
         try:
-            with redirect_stdout(sys.stderr):  # Libraries print, and stdout may hold a JSON document.
+            # Libraries print their addresses, and stdout may hold a JSON document.
+            with redirect_stdout(_Masked(sys.stderr)) as masked, redirect_stderr(masked):
                 send()
         except BaseException as error:  # Also a library's own exit, which could read as a pass.
             arrived = False

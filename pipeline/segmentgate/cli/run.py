@@ -1,6 +1,7 @@
 """`segmentgate run` and `segmentgate judge`: the same gate, over rows or over saved counts."""
 
 import json
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -37,6 +38,7 @@ def run(
     run_id: options.RunId = None,
     as_of: options.AsOf = None,
     tags: options.Tags = None,
+    mlflow: options.Mlflow = False,
     label: options.Label = None,
     prediction: options.Prediction = None,
     score: options.Score = None,
@@ -83,10 +85,11 @@ def run(
 
             team = team_project(config)
             with counting(config, quiet=quiet) as progress:
+                _require_mlflow(mlflow)
                 result = assess_rows(config, dated, progress=progress)
                 document = publish(result, work.folder, History(Path(config.history)) if config.history else None)
             _tell(result, work, document if as_json else None, quiet)
-        arrived = deliver(_deliveries(result, work, team))
+        arrived = deliver(_deliveries(result, work, team, mlflow=mlflow))
     is_known = fail_on == "new" and not result.blocks_anew
     code = 0 if report_only or is_known else BY_VERDICT[result.verdict]
     raise typer.Exit(code or (0 if arrived else FAULT))
@@ -107,6 +110,7 @@ def judge(
     run_id: options.RunId = None,
     as_of: options.AsOf = None,
     tags: options.Tags = None,
+    mlflow: options.Mlflow = False,
     segments: options.Segments = None,
     minimums: options.Minimums = None,
     maximums: options.Maximums = None,
@@ -136,21 +140,35 @@ def judge(
             config.require_gate()
         team = team_project(config)
         with counting(config, quiet=True):
+            _require_mlflow(mlflow)
             result = assess_saved(saved, config, this if as_of else this.today_in(config.timezone))
         work.claim()
         document = publish(result, work.folder)
         _tell(result, work, document if as_json else None, quiet)
-        arrived = deliver(_deliveries(result, work, team))
+        arrived = deliver(_deliveries(result, work, team, mlflow=mlflow))
     code = 0 if report_only else BY_VERDICT[result.verdict]
     raise typer.Exit(code or (0 if arrived else FAULT))
 
 
-def _deliveries(result: "Assessment", work: "Job", team: "GxProject | None") -> Deliveries:
+def _deliveries(result: "Assessment", work: "Job", team: "GxProject | None", *, mlflow: bool) -> Deliveries:
     """Who else gets the finished run. Each raises if it did not arrive."""
     deliveries: dict[str, Callable[[], object]] = {}
     if team:
         deliveries["the Great Expectations project"] = partial(team.receive, result)
+    if mlflow:
+        from segmentgate.storage.mlflow import log
+
+        deliveries["Logging to MLflow"] = lambda: log(result, work.folder.path)
     return deliveries
+
+
+def _require_mlflow(wanted: bool) -> None:
+    """Call it once PySpark is hidden, or MLflow would import that."""
+    if wanted:
+        from segmentgate.storage.mlflow import require_mlflow
+
+        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+        require_mlflow()
 
 
 def _refuse_misuse(fail_on: str, history: str | None) -> None:

@@ -10,6 +10,7 @@ from segmentgate.reports import digest
 from segmentgate.reports.digest import Passage
 from segmentgate.reports.news import since_last_run
 from segmentgate.reports.selections import selections
+from segmentgate.reports.subject import subject
 
 MARK = "<!-- segmentgate -->"
 _MAX_BYTES = 58_000
@@ -50,6 +51,8 @@ def _lines(result: Assessment, most: int) -> Iterator[str]:
         yield from _passage(write(result, most))
     yield from _measures(result, most) if result.config.labelled else ()
     yield f"\nRun {_escaped(result.run.id)}, as of {result.run.as_of}.\n"
+    yield from (f"- {heading}: {_escaped(text)}" for heading, text in subject(result, most).items())
+    yield ""
 
 
 def _selections(result: Assessment, most: int) -> Iterator[str]:

@@ -70,5 +70,9 @@ def _environment() -> Environment:
     return environment
 
 
+def rendered(template: str, **content: Any) -> str:
+    return _environment().get_template(template).render(content)
+
+
 def render(template: str, file: BinaryIO, **content: Any) -> None:
-    file.write(_environment().get_template(template).render(content).encode())
+    file.write(rendered(template, **content).encode())
