@@ -87,7 +87,8 @@ def test_write_makes_a_folder_that_the_command_can_use(project):
     assert project.json("deep/out/report.json")["verdict"] == "failed"
     assert_frame_equal(pl.read_parquet("deep/out/metrics.parquet").select(result.metrics.columns), result.metrics)
     project.configure(**POLICY).command("judge", "deep/out").expect(1)
-    assert_frame_equal(pl.read_parquet("reports/findings.parquet").select(result.findings.columns), result.findings)
+    findings = result.findings.drop("since", "new")  # The second config has no history.
+    assert_frame_equal(pl.read_parquet("reports/findings.parquet").select(findings.columns), findings)
 
 
 def test_write_refuses_what_the_command_refuses(project):
