@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from segmentgate.gate.expectations import load
-from segmentgate.storage.folder import RUN_FILES
 from segmentgate.storage.ownership import is_ours
+from tests.storage.test_faults import WRITTEN
 from tests.support import joined, outcomes
 
 SCORED = {"columns": {"score": "score"}}
@@ -15,7 +15,8 @@ SCORED = {"columns": {"score": "score"}}
 
 def test_a_failed_gate_writes_every_file_and_knows_each_again(project):
     project.configure(outcomes(tp=1, fn=9, tn=1, score=0.5), **SCORED).command("run", "--run-id", "mon").expect(1)
-    assert all(Path("reports", name).stat().st_size and is_ours(Path("reports", name)) for name in RUN_FILES)
+    written = [Path("reports", name) for name in (*WRITTEN, "scores.parquet", "losses.parquet")]
+    assert all(path.stat().st_size and is_ours(path) for path in written)
     for path in Path("reports").glob("*.parquet"):
         assert pl.read_parquet(path).select("format_version", "run_id").unique().rows() == [(1, "mon")]
         assert pl.read_parquet_metadata(path)["format_version"] == "1"

@@ -77,7 +77,7 @@ def test_an_entry_is_a_baseline_and_the_history_goes_on(stored):
 
 
 def test_every_file_is_known_as_ours_and_replaced(stored):
-    assert all(Path("reports", name).exists() for name in set(RUN_FILES) - {"losses.parquet"})
+    assert {path.relative_to("reports").as_posix() for path in Path("reports").rglob("*.*")} <= set(RUN_FILES)
     stored.configure(history="history").command("run", "--run-id", "wed").expect(2, "table.parquet")
     assert [name for name in RUN_FILES if Path("reports", name).exists()] == ["report.json"]
     assert stored.json()["verdict"] == stored.json("history/wed/report.json")["verdict"] == "error"
