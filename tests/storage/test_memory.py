@@ -199,3 +199,48 @@ def test_the_manuals_nightly_job_over_a_month(project):
         paged += [day] * project.command("run", "-q", "--as-of", as_of, "--run-id", as_of, "--fail-on", "new").code
     assert paged == [13]
     assert project.json()["verdict"] == "passed"
+
+
+@pytest.mark.usefixtures("quick_judge")
+class TestOneOddNight:
+    """It must not blind the pools of the nights after it."""
+
+    def test_with_another_spelling_of_the_negative_class(self, project):
+        weak = {"tp": 10, "fn": 10}
+        night(project, 1, a=weak, **MONITOR).expect(0)
+        night(project, 2, a=weak, **MONITOR).expect(0)
+        project.write("odd.parquet", {"label": ["1", "no"], "prediction": ["1", "no"], "g": ["a", "a"]})
+        night(project, 3, input="odd.parquet", **MONITOR)
+        night(project, 4, a=weak, **MONITOR).expect(1)
+        assert of(project, "a")["pooled_runs"] == 3
+        assert '"n3"): it spells the classes in another way' in left_out(project)
+
+    def test_with_a_segment_of_invalid_rows(self, project):
+        config = MONITOR | {"max_invalid": 0.05}
+        weak, unscored = {"tp": 10, "fn": 10}, pl.DataFrame({"label": [1] * 20, "g": "a"})
+        project.write("odd.parquet", joined(outcomes(tp=900, g="b"), unscored))
+        night(project, 1, a=weak, **config).expect(0)
+        night(project, 2, a=weak, **config).expect(0)
+        night(project, 3, input="odd.parquet", **config).expect(3)
+        night(project, 4, a=weak, **config).expect(1)
+        assert "30 of 60" in of(project, "a")["message"]
+
+    def test_whose_damage_shows_only_in_adding_up(self, project):
+        config = MONITOR | AGAINST_HISTORY
+        for day in (1, 2, 3):
+            night(project, day, **config)
+        path = "history/n3/counts.parquet"
+        metadata = {key: text for key, text in pl.read_parquet_metadata(path).items() if key != "ARROW:schema"}
+        pl.read_parquet(path).with_columns(segment=pl.lit("{")).write_parquet(path, metadata=metadata)
+        project.write("history/other/report.json", '{"format_version": 1, "verdict": "error", "run": null}')
+        night(project, 4, **config).expect(0)
+        assert project.json()["baseline"]["runs"] == ["n2", "n1"]
+        assert '"n3"): it is damaged' in left_out(project)
+
+    def test_that_is_the_baseline_run(self, project):
+        config = MONITOR | AGAINST_HISTORY | {"baseline": {"run": "history/n1"}}
+        night(project, 1, a={"tp": 1900, "fn": 100}).expect(0)
+        for day in (2, 3, 4):
+            night(project, day, a={"tp": 12, "fn": 8}, **config)
+        assert (of(project, "a")["status"], of(project, "a")["pooled_runs"]) == ("failed", 3)
+        assert '"n1"): it is in the baseline' in left_out(project)

@@ -17,6 +17,7 @@ EXPECTED_SUPPORT = 20
 _BLOCKS = pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")
 # Earlier runs can make up for too few rows in this one, and not for rows that are absent or unusable.
 _POOLABLE = ~pl.col("reason").is_in(["missing", "invalid_rows"]).fill_null(False)
+_CAN_CONVICT = (pl.col("reason") == "invalid_rows").fill_null(True)
 
 
 def decide(drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int = 0) -> pl.DataFrame:
@@ -174,7 +175,8 @@ def _with_pooled_proofs(findings: pl.DataFrame, draft: Draft, sharing: int | pl.
     chosen, low, high = (np.full(findings.height, np.nan) for _ in range(3))
     for number, pool in enumerate(draft.pools):
         theirs = pool.draft.findings.select(pl.col("reason", "low", "high", "min", "max").gather(pool.rows))
-        suspect = theirs.select(pl.col("reason").is_null() & _beyond_bounds(pl.col("low"), pl.col("high")))
+        # One night's invalid rows must not hide what the valid rows of every pool that holds it prove.
+        suspect = theirs.select(_CAN_CONVICT & _beyond_bounds(pl.col("low"), pl.col("high")))
         if len(at := np.flatnonzero(is_open & suspect.to_series().to_numpy())):  # The exact interval is dear.
             rows, own = pool.rows.gather(at).to_numpy(), np.full(pool.draft.findings.height, tails.min())
             own[rows] = tails[at]

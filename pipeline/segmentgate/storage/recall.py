@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,8 +11,9 @@ import polars as pl
 
 from segmentgate.config.checks import Check
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import BY_BUCKET, CLASS_SCORES, LOSSES, RANKS, SCORES
+from segmentgate.counting.columns import BY_BUCKET, CLASS_COLUMNS, CLASS_SCORES, CONFUSION, LOSSES, RANKS, SCORES
 from segmentgate.counting.counts import Counts, merged
+from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
@@ -24,7 +25,7 @@ from segmentgate.sources.table import POLARS_ERRORS
 from segmentgate.storage.history import History
 from segmentgate.storage.overlap import Seen
 from segmentgate.storage.pooling import first_difference
-from segmentgate.storage.saved import SavedRun, ending_of
+from segmentgate.storage.saved import SavedRun, composed, ending_of
 from segmentgate.storage.streaks import last_run
 from segmentgate.storage.trends import Entry, in_order
 
@@ -44,12 +45,11 @@ def recall(
     entries = in_order(History(Path(config.history)))
     earlier = [entry for entry in entries if entry.as_of < str(run.as_of) and entry.id != run.id]
     memory = _Memory(config, counts, origins, earlier[::-1])
-    compared: list[SavedRun] = []
-    if config.baseline and config.baseline.history:
-        checks = [check for check in config.checks if check.against == "baseline"]
-        compared = memory.chosen(config.baseline.history, checks, "the baseline")
-        baseline = memory.added_up(compared)
-    pools = memory.pools(baseline, compared) if config.monitor else []
+    try:
+        compared, baseline, pools = memory.recalled(baseline)
+    except _DAMAGE:
+        memory = replace(memory, notices=[], thorough=True)
+        compared, baseline, pools = memory.recalled(baseline)
     ids = [each.metadata["run"]["id"] for each in compared]
     return Past(last_run(earlier), pools, ids), baseline, memory.notices
 
@@ -62,15 +62,31 @@ class _Memory:
     # The latest first.
     entries: Sequence[Entry]
     notices: list[Notice] = field(default_factory=list)
+    # Some damage shows only in adding up. Trying each run alone finds whose it is, and is too slow for every night.
+    thorough: bool = False
 
     def __post_init__(self) -> None:
         self.opened = cache(self._opened)
+        self.keys_of = cache(partial(class_keys, case_sensitive=self.config.case_sensitive))
 
     @cached_property
     def unneeded(self) -> tuple[str, ...]:
         if any(check.at or METRICS[check.metric].needs_scores for check in self.config.checks):
             return ()
         return (*_OF_SCORES, *(BY_BUCKET[name] for name in _OF_SCORES))
+
+    @cached_property
+    def in_baseline_run(self) -> set[tuple[str, str]]:
+        return _runs_in(SavedRun.open(self.config.baseline_run)) if self.config.baseline_run else set()
+
+    def recalled(self, baseline: Counts | None) -> tuple[list[SavedRun], Counts | None, list[Pool]]:
+        """The runs of `baseline.history`, the baseline's counts, and the pools."""
+        config, compared = self.config, list[SavedRun]()
+        if config.baseline and config.baseline.history:
+            checks = [check for check in config.checks if check.against == "baseline"]
+            compared = self.chosen(config.baseline.history, checks, "the baseline")
+            baseline = self.added_up(compared)
+        return compared, baseline, self.pools(baseline, compared) if config.monitor else []
 
     def chosen(self, most: int, checks: Sequence[Check], purpose: str) -> list[SavedRun]:
         """The latest runs that hold what the checks need, and no row of this run or of each other."""
@@ -114,15 +130,39 @@ class _Memory:
         try:
             if any(any(seen.shared_with(origin)) for origin in saved.origins):
                 return _SAME_ROWS
+            if any(check.against == "baseline" for check in checks) and _runs_in(saved) & self.in_baseline_run:
+                return "is in the baseline, and would be compared with itself"
             for check in checks:
                 if not _holds(saved, check, self.config):
                     return f"lacks counts that {quoted([check.title])} needs"
             if is_baseline and _regressed(saved):
                 return "failed against its own baseline"
             saved.load(self.unneeded)
+            if self.thorough:
+                self.added_up([saved])
+            if self.config.binary and not is_baseline and not self._shares_classes(saved):
+                return "spells the classes in another way"
         except _DAMAGE:
             return "is damaged, or from a newer release"
         return None
+
+    @cached_property
+    def negatives(self) -> set[str]:
+        """Tonight's class besides `positive` or, where tonight has none, that of the latest run in the pools."""
+        return self._negatives(self.counts.cells[()])
+
+    def _negatives(self, cells: pl.DataFrame) -> set[str]:
+        config = self.config
+        roles = config.roles.keys() & CLASS_COLUMNS
+        texts = {composed(text) for role in roles for text in cells[role].unique() if text}
+        return set(self.keys_of(frozenset(texts))) - set(self.keys_of(frozenset([config.positive])))
+
+    def _shares_classes(self, saved: SavedRun) -> bool:
+        """A binary task has two, so a run with a third would keep every pool that holds it from being judged."""
+        theirs = self._negatives(saved.stored(CONFUSION))
+        if not self.negatives:
+            self.negatives.update(theirs)
+        return theirs <= self.negatives
 
     def added_up(self, runs: Sequence[SavedRun]) -> Counts:
         config, layouts = self.config, defaultdict[str, list[SavedRun]](list)
@@ -164,6 +204,10 @@ class _Memory:
 def _emptied(counts: Counts) -> Counts:
     tables = {name: {columns: table.clear() for columns, table in each.items()} for name, each in counts.tables.items()}
     return Counts(tables, score_types=counts.score_types)
+
+
+def _runs_in(saved: SavedRun) -> set[tuple[str, str]]:
+    return {(origin.run_id, origin.started_at) for origin in saved.origins}
 
 
 def _holds(saved: SavedRun, check: Check, config: Config) -> bool:

@@ -39,8 +39,8 @@ def _days(earlier: Sequence[Entry]) -> Iterator[tuple[str, pl.DataFrame, bool]]:
             scan = pl.scan_parquet(entry.folder / "findings.parquet", glob=False, hive_partitioning=False)
             is_final = "since" in scan.collect_schema() and entry.started_at == newest
             stored = scan.select(*FINDING[:-1], *STATE, since="since" if is_final else pl.lit(entry.as_of)).collect()
+            findings = identified(stored).with_columns(stored["since"].cast(pl.String))
         except (OSError, *POLARS_ERRORS):
             continue
         day = entry.as_of
-        findings = identified(stored).with_columns(stored["since"].cast(pl.String))
         yield day, findings.filter(pl.col("status") != "passed"), is_final

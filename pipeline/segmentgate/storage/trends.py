@@ -77,7 +77,7 @@ def _opened(folder: Path) -> PastRun:
         ending: dict[str, Any] = ending_of(folder)
     except (InputError, OSError):
         ending = {"verdict": "damaged"}
-    run = ending.get("run", {})
+    run = ending.get("run") or {}
     return PastRun(
         folder=folder,
         id=run_id_of(folder),
