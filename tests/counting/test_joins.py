@@ -255,3 +255,33 @@ def test_the_manuals_jobs(project, job):
     )
     project.command("run", "--as-of", "2026-03-31").expect(0)
     assert project.json()["segments"][0]["counts"] == {"tn": 950, "fp": 50, "fn": 200, "tp": 800}
+
+
+def test_rows_agree_where_they_are_recoded_to_one_class():
+    labels = {"id": [11, 11, 12, 13, 14], "label": ["fraud", "1", "0", "1", "0"]}
+    assert value(with_labels(labels, config={"recode": {"label": {"fraud": 1}}}), "recall") == 0.5
+    with pytest.raises(InputError, match="disagree for 1 id"):
+        with_labels(labels, config={"recode": {"label": {"fraud": 0}}})
+
+
+def test_rows_agree_where_their_sets_are_recoded_to_one():
+    labels = {"id": [11, 11], "label": [["cat", "dog"], ["dog", "kitten"]]}
+    config = {"task": "multilabel", "recode": {"label": {"kitten": "cat"}}}
+    assert value(with_labels(labels, {"id": [11], "prediction": [["dog", "cat"]]}, config=config), "accuracy") == 1
+
+
+def test_a_baseline_table_without_a_score_has_no_meaning_for_one():
+    with pytest.raises(InputError, match=r"baseline\.score_means: the baseline has no score"):
+        with_labels(TRUTH, config={"baseline": {"input": MODEL, "score_means": "negative"}})
+
+
+@pytest.mark.usefixtures("quick_judge")
+def test_judge_does_not_add_up_two_columns_of_the_labels(project):
+    project.write("labels.parquet", TRUTH.with_columns(other=1 - pl.col("label")))
+    for column, model in (("label", MODEL), ("other", MODEL.reverse())):
+        path = project.write(f"{column}.parquet", model)
+        project.configure(input=path.name, labels={"input": "labels.parquet", "column": column}, **ID)
+        project.command("run", "-o", column).expect(0)
+    project.command("judge", "other").expect(0)
+    project.command("judge", "label").expect(2, "labels.column")
+    project.configure().command("judge", "label", "other").expect(2, "labels.column")

@@ -104,6 +104,9 @@ def _check_count(config: "Config") -> None:
 
 
 def _check_score_means(config: "Config") -> None:
+    if config.baseline and config.baseline.score_means and "baseline_score" not in config.roles:
+        message = "the baseline has no score. Name its column in `baseline.score`, or remove this."
+        raise KeyMistakeError(message, "baseline", "score_means")
     if config.score_means != "positive" and not config.score_meanings:
         raise KeyMistakeError("there is no score. Name its column in `columns.score`, or remove this.", "score_means")
     for role, meaning in config.score_meanings.items():

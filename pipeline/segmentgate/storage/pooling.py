@@ -189,7 +189,7 @@ def _with_poolable_areas(parts: list[Counts], config: Config) -> list[Counts]:
 
 def _mixed_columns(runs: Sequence[SavedRun]) -> Iterator[Notice]:
     """A column may have been renamed between two days, or two models may have been mixed up."""
-    columns = [run.config.resolved()["columns"] for run in runs]
+    columns = [run.config.resolved()["columns"] | run.config.class_columns for run in runs]
     for part in ("label", "prediction", "score"):
         if len(names := {loose(each[part]): each[part] for each in columns if part in each}) > 1:
             message = f"The runs took the {part} from different columns: {quoted(names.values())}."
@@ -203,6 +203,9 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
     for key, meaning in _MEANINGS.items():
         if "baseline" not in key or config.paired:
             refuse(key, meaning(config), meaning(run.config))
+    tables = config.labels_table, run.config.labels_table
+    if all(tables) and any(table and table.column for table in tables):
+        refuse("labels.column", *(loose(each.roles["label"]) for each in (config, run.config)))
     if config.columns.id and not run.config.columns.id:
         refuse("columns.id", quoted(config.columns.id), None)
     limits = {lookup.name: lookup.max_unmatched or 0 for lookup in run.config.lookups}

@@ -11,6 +11,7 @@ from segmentgate.counting.columns import ABSENT, PRESENT
 from segmentgate.counting.joins.ids import example, key_names, shared
 from segmentgate.counting.joins.shares import Share, Tally, stacked
 from segmentgate.counting.joins.sides import EVERY_ID, IN_SCOPE, KEPT, PREDICTIONS, REPORTED, Side
+from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.values import as_text, class_key, each_distinct
 from segmentgate.sources.table import Provenance, raw
 
@@ -168,8 +169,9 @@ def _texts(column: pl.Series) -> pl.Series:
 def _as_texts(rows: pl.DataFrame, side: Side) -> pl.DataFrame:
     """The ids, and the other columns in the spelling by which two rows agree. Classes agree as they are counted."""
     texts = {alias: _texts(rows[raw(alias)]) for alias in side.carried}
-    keyed, sets = partial(class_key, case_sensitive=side.spec.positive.case_sensitive), side.spec.sets
-    for alias in texts.keys() & side.classes:
+    sets = side.spec.sets
+    for alias in texts.keys() & side.classes.keys():
+        keyed = partial(_as_counted, spec=side.spec, role=side.classes[alias])
         if sets and sets.separator and texts[alias].dtype == pl.String:
             texts[alias] = _texts(rows[raw(alias)].cast(pl.String).str.split(sets.separator))
         if texts[alias].dtype != pl.List:
@@ -177,6 +179,12 @@ def _as_texts(rows: pl.DataFrame, side: Side) -> pl.DataFrame:
         elif sets and alias not in sets.columns:  # A list of scores has an order, and a set has none.
             texts[alias] = texts[alias].list.eval(keyed(pl.element())).list.unique().list.sort()
     return rows.select(key_names(side.id)).hstack(list(texts.values()))
+
+
+def _as_counted(text: pl.Expr, spec: CountSpec, role: str | None) -> pl.Expr:
+    recodings = spec.sets.recodings if spec.sets else spec.recodings
+    recoding = recodings.get(role) if role else None
+    return class_key(recoding.apply(text, text) if recoding else text, spec.positive.case_sensitive)
 
 
 def _in_common_types(side: Side, layouts: list[Share]) -> pl.DataFrame:

@@ -39,9 +39,9 @@ class Side:
     id: tuple[str, ...]
     # The columns that it hands on: the name under which each is counted, and its name here.
     carried: dict[str, str] = field(default_factory=dict)
-    # Those of them that have few values, and take less room as codes, and those that hold classes.
+    # Those of them that have few values, and take less room as codes, and those that hold classes, with their role.
     coded: tuple[str, ...] = ()
-    classes: frozenset[str] = frozenset()
+    classes: dict[str, str | None] = field(default_factory=dict)
     lookup: Lookup | None = None
     # The columns of the filter that only this table has, and those of the whole selection that it lacks.
     filters: tuple[str, ...] = ()
@@ -167,9 +167,9 @@ def _second_side(spec: CountSpec, lookup: Lookup, has: set[str], lent: list[str]
     return Side(lookup.name, reading, lookup.id, carried, coded, _classes(spec), lookup, filters, lacks)
 
 
-def _classes(spec: CountSpec) -> frozenset[str]:
-    by_class = spec.sets.columns if spec.sets else ()
-    return frozenset(column for role, column in spec.roles.items() if role in CLASS_COLUMNS).union(by_class)
+def _classes(spec: CountSpec) -> dict[str, str | None]:
+    by_class = dict.fromkeys(spec.sets.columns if spec.sets else ())
+    return by_class | {column: role for role, column in spec.roles.items() if role in CLASS_COLUMNS}
 
 
 def _reading(spec: CountSpec, wanted: dict[str, str]) -> CountSpec:
