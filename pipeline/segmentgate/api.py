@@ -23,6 +23,7 @@ from segmentgate.reports.digest import obstacles
 from segmentgate.reports.page.notebook import display
 from segmentgate.reports.tables import findings_table, metrics_table
 from segmentgate.runs import Run, parse_day
+from segmentgate.sources.memory import rereadable
 from segmentgate.stages import assess_rows, publish
 from segmentgate.storage import mlflow
 from segmentgate.storage.folder import OutputFolder
@@ -150,7 +151,9 @@ def _validated(config: object) -> Config:
             if isinstance(section, Mapping) and _is_table(section.get("input")):
                 frames[name], sections[name] = section["input"], {**section, "input": []}
         validated = Settings.from_mapping(sections).validated()
-        validated._frames = frames
+        validated._frames = (
+            {name: rereadable(each) for name, each in frames.items()} if validated.data_checks else frames
+        )
         return validated
     if isinstance(config, str | os.PathLike):
         return Settings.from_file(Path(config).expanduser()).validated()

@@ -16,6 +16,7 @@ from segmentgate.config.schema import config_schema
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
 from segmentgate.config.tables import Baseline, Labels
 from segmentgate.counting.counts import MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
+from segmentgate.counting.kept import MAX_ROWS
 from segmentgate.gate.assessment import MAX_FINDINGS
 from segmentgate.metrics.measurements import MAX_PAIRS
 from segmentgate.metrics.registry import METRICS, Average, Cost, Mean, Share
@@ -103,6 +104,8 @@ def tables():
         "keys and values in it, with its aliases written out": MAX_VALUES,
         "characters in it, likewise": MAX_CHARACTERS,
         "checks": MAX_CHECKS,
+        "data checks": MAX_CHECKS,
+        "rows kept, with `data_checks`": MAX_ROWS,
         "classes": MAX_CLASSES,
         "segments": MAX_SEGMENTS,
         "pairs of a segment and a class": MAX_PAIRS,

@@ -24,6 +24,8 @@ from segmentgate.counting.spark import connector_inputs
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
+from segmentgate.gate.data_checks import check_data
+from segmentgate.gate.data_results import DataChecked
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.intervals import Level
@@ -70,6 +72,7 @@ class Discovery:
     # Whether the whole table has a value of the metric, for any class.
     defined: bool
     weaknesses: list[Weakness]
+    data: DataChecked
 
     @property
     def snippet(self) -> str:
@@ -114,6 +117,7 @@ def discover(
             f"`discover` samples the columns on the driver, so it cannot read {foreign[0]} through Spark's connectors. "
             "Give a path, or a URL that starts with s3://, gs:// or az://."
         )
+    data = check_data(config, run.as_of)
     sizes, derive, left_out = _columns(config, run, named)
     crossings = _crossings(sizes, depth)
     config = _segmented(config, crossings).model_copy(update={"derive": derive})
@@ -128,7 +132,7 @@ def discover(
     found = [weakness for search in searches for weakness in _weaknesses(search)]
     found.sort(key=lambda weakness: -weakness.added_errors)
     defined, worst = bool(whole.support.any()), found[:MAX_REPORTED]
-    return Discovery(run, config, rows, metric.name, depth, list(sizes), left_out, searched, defined, worst)
+    return Discovery(run, config, rows, metric.name, depth, list(sizes), left_out, searched, defined, worst, data)
 
 
 def _segmented(config: Config, segmentations: Sequence[tuple[str, ...]]) -> Config:

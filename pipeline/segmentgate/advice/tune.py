@@ -17,6 +17,8 @@ from segmentgate.errors import InputError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.columns import DECIMALS
+from segmentgate.gate.data_checks import check_data
+from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.doubts import open_doubts, table_doubts, with_acceptance
 from segmentgate.gate.notices import reading_notices, selection_notices
 from segmentgate.gate.origin import Origin
@@ -99,6 +101,7 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
             "Give the score of one class, or judge another threshold with a check's `at`."
         )
     scored = _with_threshold(config, 0.0)
+    data = check_data(scored, run.as_of)
     surveyed = _survey(scored, run, progress)
     unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks if not check.at)
     unlabeled |= not config.labelled
@@ -126,7 +129,7 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         # A narrow window may lie between two candidates, beside the nearest miss. Look while that gets nearer.
         shortfall = best["shortfall"] or 0
         thresholds = _closer(thresholds, best["trial"])
-    return _tuning(config, run, earlier, counted, measured, swept, thresholds, every_score)
+    return _tuning(config, run, earlier, counted, measured, swept, thresholds, every_score, data)
 
 
 def _with_threshold(config: Config, threshold: float) -> Config:
@@ -217,6 +220,7 @@ def _tuning(
     swept: Sweep,
     thresholds: list[float],
     every_score: bool,
+    data: DataChecked,
 ) -> Tuning:
     def limit(row: Row) -> Limit | None:
         if row["number"] is None:
@@ -227,7 +231,7 @@ def _tuning(
     trials, best = swept.trials.to_dicts(), _best(swept.trials)
     passing = []
     for passed, members in groupby(trials, lambda trial: trial["verdict"] == "passed"):
-        if passed:
+        if passed and not data.blocking:
             numbers = [trial["trial"] for trial in members]
             first, last = numbers[0], numbers[-1]
             beyond = (limit(trials[at]) if 0 <= at < len(trials) else None for at in (first - 1, last + 1))
@@ -238,10 +242,12 @@ def _tuning(
         there = count(CountSpec.of(_with_threshold(config, threshold), run.as_of, scores=False)).counts
         counts = replace(counts, tables={**counts.tables, **there.tables})
     origins = [Origin.of(run, config, counted)]
-    result = assess(counts, _with_threshold(config, threshold), run, origins, earlier, reading_notices(counted))
-    if result.verdict != best["verdict"]:
+    result = assess(
+        counts, _with_threshold(config, threshold), run, origins, earlier, reading_notices(counted), data=data
+    )
+    if result.verdict != data.verdict(best["verdict"]):
         raise RuntimeError(f"at {threshold} the sweep found {best['verdict']} and Great Expectations {result.verdict}")
-    needs = [] if passing else _conflict(swept.findings, thresholds)
+    needs = [] if best["verdict"] == "passed" else _conflict(swept.findings, thresholds)
     conflict = [Need(found, at_least, at_most) for row, at_least, at_most in needs if (found := limit(row))]
     values = swept.values.select(pl.lit(pl.Series(thresholds)).gather("trial").alias("threshold"), pl.exclude("trial"))
     return Tuning(

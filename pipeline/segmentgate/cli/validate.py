@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 from rich.text import Text
 
-from segmentgate.cli import options, screen
+from segmentgate.cli import imports, options, screen
 from segmentgate.phrases import plural, printable
 from segmentgate.versions import FORMAT_VERSION
 
@@ -36,6 +36,11 @@ def validate(
         config = settings.validated()
         if not report_only:
             config.require_gate()
+        if config.data_checks:  # Only Great Expectations knows their arguments, and it takes seconds to import.
+            from segmentgate.gate.data_checks import refuse_bad_data_checks
+
+            imports.skip_optional_imports(spark=False)
+            refuse_bad_data_checks(config)
         team_project(config)
     if as_json:
         resolved = config.resolved()

@@ -30,6 +30,7 @@ SECTIONS = (
     "evidence",
     "accept",
     "checks",
+    "data_checks",
 )
 _NULLS = ("", "~", "null", "Null", "NULL")
 

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from segmentgate.config.data_checks import read_suite
 from segmentgate.config.document import SECTIONS, Document, read_document
 from segmentgate.config.fields import URL, KeyMistakeError
 from segmentgate.config.model import NOWHERE, Config, Keys, Places, place_of
@@ -81,8 +82,9 @@ class Settings:
 
     def validated(self) -> Config:
         values = {key: value for key, value in self.values.items() if value is not None or key not in SECTIONS}
-        places = {keys: place for keys, place in self.places.items() if keys[0] != "checks"}
+        places = {keys: place for keys, place in self.places.items() if keys[0] not in ("checks", "data_checks")}
         values["checks"] = self._checks_with_policies(places)
+        values["data_checks"] = self._data_checks_with_suites(places)
         try:
             config = Config.model_validate(values)
         except ValidationError as error:
@@ -110,6 +112,21 @@ class Settings:
                     f"{place}: there are more than {MAX_CHECKS:,} checks, the limit. "
                     "Give one check `overrides` in place of a check for each segment."
                 )
+        return checks
+
+    def _data_checks_with_suites(self, places: Places) -> list[Any]:
+        checks: list[Any] = []
+        for index, item in enumerate(_items(self.values.get("data_checks"))):
+            place = place_of(self.places, ("data_checks", index))
+            found = {place: item}
+            if isinstance(item, str | Path):
+                path = self.folder / os.path.expanduser(item)
+                found = {f"{path}, expectation {at}": each for at, each in enumerate(read_suite(path, place), 1)}
+            for written, each in found.items():
+                places["data_checks", len(checks)] = written
+                checks.append(each)
+            if len(checks) > MAX_CHECKS:
+                raise InputError(f"{place}: there are more than {MAX_CHECKS:,} `data_checks`, the limit. Keep fewer.")
         return checks
 
     @staticmethod

@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from segmentgate.config.checks import EXTREMES, Check, Evidence
 from segmentgate.config.class_scores import ClassName
+from segmentgate.config.data_checks import DataCheck
 from segmentgate.config.doubts import Acceptance
 from segmentgate.config.fields import (
     Columns,
@@ -127,6 +128,8 @@ class Config(Section):
     """A Great Expectations project that is to get each result of `run` and `judge`."""
     checks: tuple[Check, ...] = ()
     """Each item is a check, or a YAML file that holds a list of checks."""
+    data_checks: tuple[DataCheck, ...] = optional(())
+    """Expectations on the rows that are kept. Each item is one, or a suite that Great Expectations saved."""
 
     _places: Places = PrivateAttr(default_factory=dict)
     _frames: dict[str, Any] = PrivateAttr(default_factory=dict)

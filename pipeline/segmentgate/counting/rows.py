@@ -70,7 +70,7 @@ class RowExpressions(ChunkReader):
         """
         values: dict[str | None, pl.Expr] = {}
         if "count" in self.spec.roles:
-            self.kept &= self._stands_for != 0
+            self.kept &= self.stands_for != 0
         for column, allowed in self.spec.filter.items():
             if raw(self.spec.read_from(column)) in self.schema:
                 grouped = self._segment(column)
@@ -92,7 +92,7 @@ class RowExpressions(ChunkReader):
         members = self._members()
         if not values:
             return 0, members
-        rows = self._stands_for.sum() if "count" in self.spec.roles else pl.len()
+        rows = self.stands_for.sum() if "count" in self.spec.roles else pl.len()
         seen = (pl.when(self.kept).then(value).alias(str(index)) for index, value in enumerate(values.values()))
         groups = self.chunk.frame.group_by(self.kept.alias("kept"), *seen).agg(len=rows.cast(pl.Int64)).collect()
         texts = (groups.filter("kept")[str(index)].cast(pl.String).unique() for index in range(len(values)))
@@ -117,7 +117,7 @@ class RowExpressions(ChunkReader):
         return pl.when(count.is_finite(), count >= 0, count == count.floor()).then(count)
 
     @property
-    def _stands_for(self) -> pl.Expr:
+    def stands_for(self) -> pl.Expr:
         """A row without a usable count is one invalid row."""
         return self._count.fill_null(1.0)
 
@@ -126,7 +126,7 @@ class RowExpressions(ChunkReader):
         files, sizes = list(self.chunk.rows_by_file), pl.Series(self.chunk.rows_by_file.values())
         number = pl.lit(sizes.cum_sum().head(-1)).search_sorted(pl.col("position").cast(pl.Int64), "right")
         numbered = self.chunk.frame.with_row_index("position").group_by(file=number)
-        totals = numbered.agg(held=pl.len(), rows=self._stands_for.sum()).collect()
+        totals = numbered.agg(held=pl.len(), rows=self.stands_for.sum()).collect()
         refuse_many_rows(float(totals["rows"].sum()), self.spec.roles["count"])
         return int(totals["held"].sum()), {files[file]: int(rows) for file, _, rows in totals.rows()}
 
@@ -160,7 +160,7 @@ class RowExpressions(ChunkReader):
             columns["weighed"] = (weight.is_finite() & (weight >= 0)).fill_null(False)
             columns["weight"] = pl.when(columns["weighed"]).then(weight).otherwise(0.0)
         if "count" in roles:
-            columns |= {"countable": self._count.is_not_null(), "count": self._stands_for}
+            columns |= {"countable": self._count.is_not_null(), "count": self.stands_for}
         if "cluster" in roles:
             cluster, dtype = self.column(roles["cluster"])
             columns |= {"bucket": bucket(cluster), "clustered": has_cluster(cluster, dtype)}

@@ -47,6 +47,8 @@ class CountSpec:
     areas_by_rows: bool
     id: tuple[str, ...] = ()
     drops_copies: bool = False
+    # Further columns for a join to carry, which data checks read.
+    checked: tuple[str, ...] = ()
     # In a multilabel task.
     sets: Sets | None = None
     lookups: tuple[Lookup, ...] = ()
@@ -152,6 +154,7 @@ class CountSpec:
     def describing(self) -> list[str]:
         """The columns that only say where a row belongs, which may come with its label."""
         named = [*map(self.read_from, (*self.segment_columns, *self.filter)), *self.choosing, self.roles.get("cluster")]
+        named += self.checked
         own = {*self.id, *(column for role, column in self.roles.items() if role != "cluster")}
         own |= {self.window.column} if self.window else set()
         return [name for name in dict.fromkeys(named) if name and name not in own]

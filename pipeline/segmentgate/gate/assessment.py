@@ -1,7 +1,7 @@
 """From counts to everything that the reports show."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -15,10 +15,11 @@ from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.gate.assertions import NOTHING_BLOCKS
 from segmentgate.gate.columns import FINDINGS, PUBLIC_COLUMNS
+from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, with_acceptance
 from segmentgate.gate.drafts import Draft, draft
-from segmentgate.gate.expectations import GxJudge
+from segmentgate.gate.expectations import GxJudge, totalled
 from segmentgate.gate.findings import described, worst_standings
 from segmentgate.gate.monitor import with_pools
 from segmentgate.gate.notices import Notice, notices
@@ -56,6 +57,7 @@ class Assessment:
     news: News | None = None
     baseline_runs: Sequence[str] = ()
     shifts: Sequence[Shift] = ()
+    data: DataChecked = field(default_factory=DataChecked)
 
     @property
     def config(self) -> Config:
@@ -85,10 +87,10 @@ class Assessment:
 
     @property
     def blocks_anew(self) -> bool:
-        """Whether anything blocks that did not in the last run. A doubt that blocks always does."""
+        """Whether anything blocks that did not in the last run. A doubt or a data check that blocks always does."""
         blocking = self.findings.filter("blocking", pl.col("status") != "passed", ~pl.col("allowed"))
         in_doubt = self.config.strict and self.config.gated and bool(open_doubts(self.notices))
-        return in_doubt or bool(blocking["new"].any())
+        return in_doubt or bool(self.data.blocking) or bool(blocking["new"].any())
 
     def count(self, status: str, *, blocking: bool = True, allowed: bool = False) -> int:
         return self.findings.filter(status=status, blocking=blocking, allowed=allowed).height
@@ -104,7 +106,7 @@ class Assessment:
             "failed": f"{failed:,} of {total} failed" + (f"; {blocked:,} could not be judged" if blocked else ""),
             "inconclusive": f"Nothing failed, but {blocked:,} of {total} could not be judged",
             "passed": f"{self.count('passed'):,} of {total} passed",
-        }["passed" if self.verdict == "inconclusive" and not blocked else self.verdict]
+        }["failed" if failed else "inconclusive" if blocked else "passed" if self.config.gated else "not_gated"]
         if allowed:
             lead += f"; {allowed:,} {'more ' if blocked else ''}could not be judged, which the config allows"
         if warnings := self.count("failed", blocking=False):
@@ -112,7 +114,8 @@ class Assessment:
         unchecked = [notice.message for notice in self.notices if notice.code == "unchecked_segments"]
         cluster = self.config.columns.cluster
         clustered = [f"Intervals allow for the clusters of {quoted([cluster])}."] if cluster else []
-        return " ".join([f"{lead}{self._doubts_counted}.", *unchecked, *clustered])
+        grounds = [f"{lead}{self._doubts_counted}.", *([self.data.summary] if self.data.results else [])]
+        return " ".join([*(reversed(grounds) if self.data.blocking else grounds), *unchecked, *clustered])
 
     @property
     def doubts(self) -> list[Notice]:
@@ -148,9 +151,11 @@ def assess(
     earlier: Counts | None = None,
     remarks: Sequence[Notice] = (),
     past: Past | None = None,
+    data: DataChecked | None = None,
 ) -> Assessment:
     """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading."""
-    rows = account(counts, config, run.as_of)
+    rows, data = account(counts, config, run.as_of), data or DataChecked()
+    data.refuse_other_rows(rows.read - rows.filtered)
     measured = Measurements.of(counts, config, earlier)
     by_check, past = views(measured, earlier), past or Past()
     drafts, of_pools = with_pools(_drafts(by_check, run.as_of), measured, past.pools, run.as_of)
@@ -159,7 +164,9 @@ def assess(
     found = with_acceptance([*table_doubts(measured), *notices(measured, drafts, run.as_of), *remarks], config)
     found += of_pools
     if drafts:
-        decided = decide(drafts, judge, strict=config.strict, doubts=len(open_doubts(found)))
+        decided = decide(
+            drafts, judge, strict=config.strict, doubts=len(open_doubts(found)), bad_data=bool(data.blocking)
+        )
         found = finding_doubts(decided, measured) + found
         findings, outcome = described(decided, measured, drafts), decided.select(verdict()).item()
         if config.strict:
@@ -168,6 +175,8 @@ def assess(
         findings, outcome = pl.DataFrame(schema=FINDINGS), "not_gated"
         judge(findings.select(pl.col("^gx_.*$")), [NOTHING_BLOCKS])
     judge.name_segments(findings)
+    if data.results:
+        judge.validation |= totalled([*judge.validation.get("results", ()), *(each.as_gx() for each in data.results)])
     news = None
     if config.history:
         findings, news = with_streaks(findings, past.last, str(run.as_of))
@@ -176,7 +185,7 @@ def assess(
         origins=origins,
         measured=measured,
         rows=rows,
-        verdict=outcome,
+        verdict=data.verdict(outcome),
         metrics=metrics,
         findings=findings,
         notices=sorted(found, key=lambda notice: (not notice.doubt, notice.accepted)),
@@ -185,6 +194,7 @@ def assess(
         gx_suite=judge.suite,
         gx_validation=judge.validation,
         news=news,
+        data=data,
         baseline_runs=past.baseline_runs,
         shifts=shifts(by_check) if config.stored_baseline else (),
     )

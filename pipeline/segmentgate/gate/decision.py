@@ -20,8 +20,13 @@ _POOLABLE = ~pl.col("reason").is_in(["missing", "invalid_rows"]).fill_null(False
 _CAN_CONVICT = (pl.col("reason") == "invalid_rows").fill_null(True)
 
 
-def decide(drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int = 0) -> pl.DataFrame:
-    """The findings as `DECIDED`. `doubts` counts those about the whole run that are not accepted."""
+def decide(
+    drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int = 0, bad_data: bool = False
+) -> pl.DataFrame:
+    """The findings as `DECIDED`. `doubts` counts those about the whole run that are not accepted.
+
+    `bad_data` says that a data check blocks. No finding can be relied on then, so the exported suite fails them all.
+    """
     if silent := [draft.check.title for draft in drafts if not draft.findings.height]:
         raise RuntimeError(f"the check {quoted(silent)} gave no finding, so nothing shows that it was met")
     totals = _totals(drafts)
@@ -40,7 +45,7 @@ def decide(drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int =
         reason=pl.when(uncertain).then(pl.lit("uncertain", REASON)).otherwise("reason"),
         allowed=pl.when(uncertain).then("uncertain_allowed").otherwise("allowed"),
         in_doubt=breached["in doubt"],
-    ).with_columns(gx_unjudged=(_BLOCKS | pl.col("in_doubt")).cast(pl.Float64))
+    ).with_columns(gx_unjudged=(_BLOCKS | pl.col("in_doubt") | bad_data).cast(pl.Float64))
     _breached(table.select("gx_zero", "gx_unjudged"), [NOTHING_BLOCKS], judge)
     return table.select(*declared(DECIDED), pl.col("^gx_doubts$"))
 

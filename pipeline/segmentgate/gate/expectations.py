@@ -57,7 +57,7 @@ class GxJudge:
     def __call__(self, table: pl.DataFrame, assertions: Sequence[Assertion]) -> list[list[int]]:
         numbered = list(enumerate(assertions, len(self.suite.get("expectations", ()))))
         with alone_in_gx() as gx:
-            batch = _batch(gx, table)
+            batch = batch_of(gx, _as_floats(table))
             suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *each) for each in numbered])
             result = batch.validate(suite, result_format=_RESULT_FORMAT)
         # Results come back reordered.
@@ -110,8 +110,13 @@ def alone_in_gx() -> Iterator[Any]:
             project_manager.set_project(earlier)
 
 
-def _batch(gx: Any, table: pl.DataFrame) -> Any:
+def _as_floats(table: pl.DataFrame) -> Any:
     import pandas
+
+    return pandas.DataFrame({column.name: column.cast(pl.Float64).to_numpy() for column in table})
+
+
+def batch_of(gx: Any, frame: Any) -> Any:
     from great_expectations.data_context.types import base
 
     # An explicit config, or GX would read ./gx, the home folder and its cloud's settings.
@@ -121,7 +126,6 @@ def _batch(gx: Any, table: pl.DataFrame) -> Any:
         progress_bars=base.ProgressBarsConfig(globally=False),
     )
     context = gx.get_context(project_config=project, mode="ephemeral")
-    frame = pandas.DataFrame({column.name: column.cast(pl.Float64).to_numpy() for column in table})
     asset = context.data_sources.add_pandas(SUITE_NAME).add_dataframe_asset("findings")
     return asset.add_batch_definition_whole_dataframe("findings").get_batch({"dataframe": frame})
 
@@ -165,8 +169,14 @@ def _breaches(item: Any, assertion: Assertion, table: pl.DataFrame) -> list[int]
 def _cause(item: Any) -> str:
     if not item:
         return "no result"
+    return raised(item) or "its counts of rows do not add up"
+
+
+def raised(item: Any) -> str | None:
     # An exception is filed either directly or under the metric that raised it.
     for record in (item.exception_info, *item.exception_info.values()):
         if hasattr(record, "get") and record.get("exception_message"):
             return str(record.get("exception_message"))
-    return "its counts of rows do not add up"
+        if hasattr(record, "get") and record.get("raised_exception"):
+            return "an exception without a message"
+    return None

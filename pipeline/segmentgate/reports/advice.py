@@ -6,8 +6,8 @@ from dataclasses import asdict
 from segmentgate.advice.discover import Discovery
 from segmentgate.advice.tune import Limit, Need, Tuning
 from segmentgate.phrases import decimal, number_text, plural, printable, quoted
-from segmentgate.reports.digest import Passage, doubt_passage, finding_passages
-from segmentgate.reports.document import Json, about_run, notice_entries
+from segmentgate.reports.digest import Passage, data_passages, doubt_passage, finding_passages
+from segmentgate.reports.document import Json, about_run, data_entries, notice_entries
 from segmentgate.versions import FORMAT_VERSION
 
 CONFIRM_ELSEWHERE = "A threshold chosen on these rows is fitted to them: confirm it with `segmentgate run` on others."
@@ -37,9 +37,14 @@ def tune_headline(tuning: Tuning) -> str:
 
 def tune_passages(tuning: Tuning) -> list[Passage]:
     tried = plural(len(tuning.thresholds), "threshold") + (" tried: every score" if tuning.every_score else " tried")
-    doubts = list(filter(None, [doubt_passage(tuning.result)]))
+    doubts = [*filter(None, [doubt_passage(tuning.result)]), *data_passages(tuning.result, 5)]
     if not tuning.passing:
         missed = [each for each in finding_passages(tuning.result, 5) if each.kind in ("failed", "inconclusive")]
+        if not missed and tuning.result.data.blocking:
+            return [
+                *doubts,
+                Passage("failed", "Data checks block at every threshold", ["Mend the rows, and try again."]),
+            ]
         if not missed:
             return [*doubts, Passage("failed", f"Only doubts block ({tried})", ["Mend or accept them, and try again."])]
         conflict = "; ".join(map(_need, tuning.conflict)) or "each finding passes somewhere, but never all together"
@@ -104,6 +109,7 @@ def tune_document(tuning: Tuning) -> Json:
         "thresholds_tried": len(tuning.thresholds),
         "every_score_tried": tuning.every_score,
         "notices": notice_entries(tuning.result),
+        **data_entries(tuning.result.data),
         "run": about_run(tuning.result),
         "rows": asdict(tuning.result.rows),
     }
@@ -124,7 +130,9 @@ def discover_scope(discovery: Discovery) -> list[str]:
     )
     reasons = [f"{quoted([name])} {reason}" for name, reason in discovery.left_out.items()]
     more = f"; and {len(reasons) - 6} more" if len(reasons) > 6 else ""
-    return [searched, *([f"Left out: {'; '.join(reasons[:6])}{more}."] if reasons else [])]
+    data = discovery.data
+    checked = [data.summary, *(printable(each.message) for each in data.unmet[:5])] if data.results else []
+    return [searched, *([f"Left out: {'; '.join(reasons[:6])}{more}."] if reasons else []), *checked]
 
 
 def discover_document(discovery: Discovery) -> Json:
@@ -141,6 +149,7 @@ def discover_document(discovery: Discovery) -> Json:
         "searched": discovery.searched,
         "confidence": discovery.config.evidence.confidence,
         "snippet": discovery.snippet,
+        **data_entries(discovery.data),
         "run": discovery.run.about(),
         "rows": asdict(discovery.rows),
     }

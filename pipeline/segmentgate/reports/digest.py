@@ -132,12 +132,28 @@ def resolved_passage(result: Assessment, most: int) -> Passage | None:
     return Passage("resolved", "Resolved", sentences, result.news.mended.height - len(sentences))
 
 
+def data_passages(result: Assessment, most: int) -> list[Passage]:
+    headings = {
+        "failed": "Data checks that failed",
+        "inconclusive": "Data checks that could not be judged",
+        "warning": "Data checks that warn",
+        "not judged": "Data checks that could not be judged, and do not block",
+        "passed": "Data checks that passed",
+    }
+    passages = []
+    for kind, heading in headings.items():
+        found = [printable(each.message, _DOUBT_WIDTH) for each in result.data.results if each.standing == kind]
+        passages += [Passage(kind, heading, found[:most], len(found[most:]))] if found else []
+    return passages
+
+
 def obstacles(result: Assessment, most: int) -> list[str]:
-    """What stands between the result and a pass: the doubts that block, then the worst findings that do."""
+    """What stands between the result and a pass: the doubts and data checks that block, then the worst findings that do."""
     doubts = open_doubts(result.notices) if result.config.strict else []
     passages = [passage for passage in finding_passages(result, most) if passage.kind in ("failed", "inconclusive")]
     findings = passages[0].sentences if passages else []
-    return [*(printable(notice.text, _DOUBT_WIDTH) for notice in doubts), *findings]
+    data = [printable(each.message, _DOUBT_WIDTH) for each in result.data.blocking[:most]]
+    return [*(printable(notice.text, _DOUBT_WIDTH) for notice in doubts), *data, *findings]
 
 
 def _sentence(message: str, name: str, class_name: str | None, comparison: dict[str, Any] | None) -> str:

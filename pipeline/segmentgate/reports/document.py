@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from segmentgate.config.model import sha256
 from segmentgate.gate.assessment import Assessment
+from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.past import News
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
@@ -72,11 +73,16 @@ def report(result: Assessment) -> Json:
         "segments": _segments(result, listed if listed.height < present.height else listed.sort("id")),
         "findings": list(_findings((findings if truncated else result.findings).select(result.public_columns))),
         **({"resolved": _resolved(result.news)} if result.news else {}),
+        **data_entries(result.data),
         "fairness": _fairness(result),
         "baseline": _baseline(result),
         "notices": notice_entries(result),
         "truncated": truncated,
     }
+
+
+def data_entries(data: DataChecked) -> Json:
+    return {"data_checks": [each.entry() for each in data.results]} if data.results else {}
 
 
 def notice_entries(result: Assessment) -> list[Json]:

@@ -28,10 +28,21 @@ def project_result(result: Assessment) -> dict[str, Any]:
 
 def _shown(item: dict[str, Any]) -> dict[str, Any]:
     """Data Docs list the unexpected values of a failure, so its findings' sentences take their place."""
+    if "data_check" in (asked := item["expectation_config"])["meta"]:
+        asked = asked | {"kwargs": _all_escaped(asked["kwargs"])}
+        return item | {"expectation_config": asked, "result": _all_escaped(item["result"])}
     found = item["result"].get("details", {}).get("findings", ())
     counts = {name: item["result"].get(name) for name in _COUNTS}
     sentences = [_escaped(finding["message"]) for finding in found]
     return item | {"result": counts | {"partial_unexpected_list": sentences}}
+
+
+def _all_escaped(value: Any) -> Any:
+    if isinstance(value, dict):  # A condition's operator, such as <, is no text of a user's.
+        return {_escaped(key): item if key == "operator" else _all_escaped(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_all_escaped, value))
+    return _escaped(value) if isinstance(value, str) else value
 
 
 def _escaped(text: str) -> str:

@@ -23,6 +23,10 @@ def write_junit(result: Assessment, file: BinaryIO) -> None:
     suite_names = Counter(["verdict"])
     if result.doubts:
         _add_doubts(_add_suite(root, _distinct("doubts", suite_names), result), result)
+    if result.data.results:
+        suite, case_names = _add_suite(root, _distinct("data checks", suite_names), result), Counter[str]()
+        for each in result.data.results:
+            _add_case(suite, _distinct(each.name, case_names), each.standing, each.message)
     for findings in listed.partition_by("number"):
         suite, case_names = _add_suite(root, _distinct(findings["check"][0], suite_names), result), Counter[str]()
         for name, class_name, kind, message in findings.select("name", "class", standing(), "message").rows():

@@ -44,6 +44,8 @@ def _lines(result: Assessment, most: int) -> Iterator[str]:
         yield f"**{changed}**\n"
     yield f"{_escaped(result.summary)} {digest.row_account(result)}"
     yield from _passage(digest.doubt_passage(result))
+    for passage in digest.data_passages(result, most):
+        yield from _passage(passage)
     yield from () if result.config.labelled else _selections(result, 10 * most)
     for passage in digest.finding_passages(result, most):
         yield from _passage(passage)

@@ -38,6 +38,8 @@ def summary(result: Assessment) -> Iterator[RenderableType]:
         yield Text(changed, "bold")
     yield Text(digest.row_account(result), "dim")
     yield from passage_lines(digest.doubt_passage(result))
+    for passage in digest.data_passages(result, 5):
+        yield from passage_lines(passage)
     if result.config.labelled:
         yield from _section(*confusion(result))
         yield from _section(*_segments(result))

@@ -72,6 +72,11 @@ def memory_table(data: Any, wanted: Wanted) -> Table:
     return Table([LazyPiece(frame)], [InputFile(None, rows=rows)])
 
 
+def rereadable(data: Any) -> Any:
+    """A stream of Arrow batches gives its rows only once."""
+    return _as_arrow(data) if hasattr(data, "__arrow_c_stream__") and not hasattr(type(data), "columns") else data
+
+
 def memory_columns(data: Any) -> list[str]:
     pandas = sys.modules.get("pandas")
     if isinstance(data, pl.DataFrame | pl.LazyFrame):

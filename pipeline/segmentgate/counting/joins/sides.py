@@ -127,7 +127,7 @@ def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
     ]
     own = {name: place for name, place in spec.wanted.items() if name not in borrowed}
     used = {*spec.roles.values(), *spec.score_columns, *spec.choosing, *map(spec.read_from, spec.segment_columns)}
-    used |= set(spec.sets.columns if spec.sets else ())
+    used |= {*spec.checked, *(spec.sets.columns if spec.sets else ())}
     coded = tuple(name for name in spec.segment_columns if name not in spec.derive)
     carried = {name: name for name in own if name in used}
     sides = [Side(PREDICTIONS, _reading(spec, own), spec.id, carried, coded, _classes(spec))]

@@ -19,6 +19,7 @@ _MEANINGS = {
     "inconclusive": "This is not a pass: the data cannot show that the model meets every bound.",
     "not_gated": "This is not a pass: the model was only measured.",
 }
+_BAD_DATA = "This is not a pass: the rows did not pass a required data check, whatever the findings say."
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ def opening(result: Assessment) -> Opening:
     others = (digest.resolved_passage, digest.baseline_passage, digest.override_passage, digest.notice_passage)
     passages = [
         digest.doubt_passage(result),
+        *digest.data_passages(result, _SENTENCES),
         *(_reconciled(passage, allowed) for passage in digest.finding_passages(result, _SENTENCES)),
         *(write(result, _SENTENCES) for write in others),
     ]

@@ -1,0 +1,126 @@
+"""A pass that counts nothing: it collects a few columns of the kept rows, for the data checks."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from segmentgate.counting import statistics
+from segmentgate.counting.class_columns import with_columns
+from segmentgate.counting.conventions import settled
+from segmentgate.counting.counter import naming_damage, refuse_other_rows
+from segmentgate.counting.feeds import Feed, columns_of, with_columns_by_class
+from segmentgate.counting.joins.joined import joined
+from segmentgate.counting.kept_columns import KeptColumn
+from segmentgate.counting.rows import RowExpressions
+from segmentgate.counting.spark import is_spark_frame
+from segmentgate.counting.spec import CountSpec
+from segmentgate.errors import InputError
+from segmentgate.sources.table import Table, Wanted, raw
+
+MAX_ROWS = 30_000_000
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The rows that the filter and the window keep, each id once, and each row as often as its count says."""
+
+    rows: int
+    columns: Mapping[str, KeptColumn]
+
+
+def needs_join(spec: CountSpec) -> bool:
+    """Ids alone change no row: a repeat ends the run."""
+    return bool(spec.lookups or spec.drops_copies)
+
+
+def header(spec: CountSpec, data: Any) -> list[str]:
+    """The input's own columns, without the paths into them."""
+    names = columns_of(spec, data, spec.wanted)
+    stems = {name.rpartition(".")[0].partition(".")[0] for name in names} & set(names)
+    if not stems:
+        return names
+    # A column may have a dot in its name too, so it takes the type of the stem to tell.
+    table = Feed.open(_only_selecting(spec, dict.fromkeys(stems, "`data_checks`")), data).table
+    schema = next(chunk for piece in table.pieces for chunk in piece.chunks()).frame.collect_schema()
+    paths = tuple(f"{stem}." for stem in stems if schema[raw(stem)].is_nested())
+    return [name for name in names if not name.startswith(paths)]
+
+
+def kept(spec: CountSpec, data: Any, wanted: Wanted) -> Kept:
+    if any(map(is_spark_frame, (data, *spec.frames.values()))):
+        raise InputError("`data_checks` cannot judge a Spark DataFrame. Remove them, or pass the table's path.")
+    with _opened(replace(spec, ruled_out={}), data, wanted) as (reading, table):
+        return settled(lambda: _collected(reading, table, wanted), table.pieces, reading)
+
+
+@contextmanager
+def _opened(spec: CountSpec, data: Any, wanted: Wanted) -> Iterator[tuple[CountSpec, Table]]:
+    def refuse_early(done: int, total: int | None) -> None:
+        if not (spec.selecting or spec.drops_copies or "count" in spec.roles):
+            _refuse_many(total or 0)
+
+    if needs_join(spec):
+        spec = with_columns(with_columns_by_class(spec, data), data)
+        spec = replace(spec, wanted={**wanted, **spec.wanted}, checked=tuple(wanted))
+        with joined(spec, data, refuse_early) as join:
+            yield _only_selecting(spec.after_joins(), wanted), join.rows.table
+    else:
+        reading = _only_selecting(spec, wanted)
+        table = Feed.open(reading, data).table
+        refuse_early(0, table.rows)
+        yield reading, table
+
+
+def _only_selecting(spec: CountSpec, wanted: Wanted) -> CountSpec:
+    roles = {role: column for role, column in spec.roles.items() if role == "count"}
+    needed = [*spec.selecting, *roles.values()]
+    # Some column must be read, or a CSV's header and rows could not be told.
+    needed = needed or ([] if wanted else list(spec.wanted)[:1])
+    return replace(
+        spec,
+        statistics=(statistics.confusion(((),)),),
+        roles=roles,
+        wanted={**wanted, **{name: spec.wanted[name] for name in needed}},
+        sets=None,
+        class_scores={},
+    )
+
+
+def _refuse_many(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InputError(
+            f"`data_checks` judge at most {MAX_ROWS:,} rows, and never a sample, but at least {rows:,} are kept. "
+            "Keep fewer with `filter` or `window`, or validate this table in a job of its own."
+        )
+
+
+def _collected(spec: CountSpec, table: Table, wanted: Wanted) -> Kept:
+    columns, rows = {name: KeptColumn(name, spec.source.csv) for name in wanted}, 0
+    for chunk in (chunk for piece in table.pieces for chunk in piece.chunks()):
+        with naming_damage(chunk):
+            expressions = RowExpressions(spec, chunk)
+            counted = "count" in spec.roles
+            held, by_file = expressions.written_out() if counted else (chunk.rows, chunk.rows_by_file)
+            keeps, values = expressions.selection()
+            own = sum(by_file.values()) - expressions.account(values)[0]
+            _refuse_many(rows := rows + own)
+            if not (own and wanted):
+                continue
+            times = [expressions.stands_for.cast(pl.Int64).alias("times")] if counted else []
+            named = (_values(expressions, name) for name in wanted)
+            frame = chunk.frame.filter(keeps).select(*named, *times).collect()
+        if counted:
+            frame = frame[np.repeat(np.arange(frame.height), frame["times"].to_numpy())]
+        refuse_other_rows(chunk, held - own + frame.height)
+        for name, column in columns.items():
+            column.add(frame[raw(name)], chunk.provenance(name).separator)
+    return Kept(rows, columns)
+
+
+def _values(expressions: RowExpressions, name: str) -> pl.Expr:
+    is_nested = expressions.schema[raw(name)].is_nested()
+    return pl.col(raw(name)) if is_nested else expressions.column(name)[0].alias(raw(name))
