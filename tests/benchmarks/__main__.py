@@ -11,6 +11,7 @@ from tests.benchmarks import (
     classes,
     clusters,
     coverage,
+    data_checks,
     discovery,
     doubts,
     false_alarms,
@@ -45,7 +46,14 @@ def statistics():
 def main():
     parts = {
         part.__name__: part
-        for part in (*speed.PARTS, clusters.clusters, classes.classes, multilabel.multilabel, *history.PARTS)
+        for part in (
+            *speed.PARTS,
+            clusters.clusters,
+            classes.classes,
+            multilabel.multilabel,
+            data_checks.data_checks,
+            *history.PARTS,
+        )
     }
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")
     parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)} and statistics; by default all")

@@ -14,6 +14,7 @@ from segmentgate import GateError, InputError
 from segmentgate.counting import kept
 from segmentgate.gate import stock
 from segmentgate.gate.expectations import alone_in_gx, batch_of
+from tests.docs.pages import blocks
 from tests.support import ROOT, gate, joined, outcomes
 
 NAN = float("nan")
@@ -311,3 +312,11 @@ def test_the_other_commands(project):
     assert "1 of 1 data check failed" in project.command("discover").expect(0).stdout
     project.configure(columns={"score": "s"}, data_checks=[RANGE | {"severity": "warning"}]).command("tune").expect(0)
     project.configure(data_checks=[RANGE | {"most": 1}]).command("validate").expect(2, "config.yaml, line", "most")
+
+
+def test_the_example_in_the_docs(project):
+    (example,) = (block for block in blocks(ROOT / "docs/ecosystem.md", "yaml") if block.startswith("data_checks"))
+    project.configure(input=str(ROOT / "data/adult.parquet"), columns={"score": "score"}, score_threshold=0.5)
+    project.write("config.yaml", (project.folder / "config.yaml").read_text() + example)
+    project.command("run").expect(0)
+    assert [entry["status"] for entry in entries(project)] == ["passed", "passed", "passed", "failed"]

@@ -1,4 +1,4 @@
-"""`data_checks`: expectations on the rows, in place or from a saved suite. What needs Great Expectations comes later."""
+"""`data_checks`: expectations on the rows, in place or from a saved suite."""
 
 import json
 import math
@@ -147,7 +147,7 @@ def scalar(text: str) -> bool | int | float | str:
 
 
 def read_suite(path: Path, place: str) -> list[Any]:
-    """Its expectations, as they would be written in place. Great Expectations' own loader drops what it does not know."""
+    """Its expectations, as they would be written in place. Great Expectations' loader drops unknown types."""
     name = printable(str(path), 300)
     if not path.is_file():
         raise InputError(

@@ -25,7 +25,7 @@ _READINGS: dict[str, Reading] = {
     "_(lengths|match|parseable)": "text",
 }
 _ORDERED = "_between|greater_than_b|creasing"
-_OPERATORS = {
+_OPERATORS: dict[str, Callable[[pl.Series, Any], pl.Series]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,
@@ -139,19 +139,16 @@ def matching(condition: Condition, columns: Mapping[str, KeptColumn]) -> pl.Seri
         return column.read("presence").is_null() == bool(condition["is_null"])
     sign = condition["operator"]
     ordered = sign[0] in "<>"
-    met: pl.Series
     if "other_column" in condition:
         other = columns[condition["other_column"]["name"]]
         how, _ = _compared([column, other], [], ordered=ordered)
-        met = _OPERATORS[sign](column.read(how), other.read(how))
-        return met.fill_null(False)
+        return _OPERATORS[sign](column.read(how), other.read(how)).fill_null(False)
     given = condition["parameter"] if sign in ("IN", "NOT_IN") else [condition["parameter"]]
     how, fit = _compared([column], given, ordered=ordered or any(dtype != pl.String for dtype in column.types))
     values, fitted = column.read(how), list(map(fit, given))
     if any(isinstance(value, float) for value in fitted):
         values, fitted = values.cast(pl.Float64), list(map(float, fitted))
     if ordered:
-        met = _OPERATORS[sign](values, fitted[0])
-        return met.fill_null(False)
+        return _OPERATORS[sign](values, fitted[0]).fill_null(False)
     among = values.is_in(pl.Series(fitted, dtype=values.dtype).implode()).fill_null(False)
     return among if sign in ("==", "IN") else ~among

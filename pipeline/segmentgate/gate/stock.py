@@ -62,7 +62,9 @@ def refuse_mistakes(name: str, arguments: Mapping[str, Any], *, conditional: boo
     except (ValueError, TypeError, load().exceptions.GreatExpectationsError) as error:
         first = error.errors()[0] if hasattr(error, "errors") else {"loc": ["__root__"], "msg": str(error)}
         which = "its arguments" if first["loc"][0] == "__root__" else f"`{first['loc'][0]}`"
-        raise InputError(f"{name} refuses {which}: {printable(first['msg'].rstrip('.'), 300)}. Correct it.") from None
+        raise InputError(
+            f"{name} refuses {which}: {printable(str(first['msg']).rstrip('.'), 300)}. Correct it."
+        ) from None
 
 
 def answers(table: pl.DataFrame, rows: int, questions: Sequence[Question]) -> list[Answer]:

@@ -148,7 +148,7 @@ def data_passages(result: Assessment, most: int) -> list[Passage]:
 
 
 def obstacles(result: Assessment, most: int) -> list[str]:
-    """What stands between the result and a pass: the doubts and data checks that block, then the worst findings that do."""
+    """What stands between the result and a pass: the doubts and data checks that block, then the worst findings."""
     doubts = open_doubts(result.notices) if result.config.strict else []
     passages = [passage for passage in finding_passages(result, most) if passage.kind in ("failed", "inconclusive")]
     findings = passages[0].sentences if passages else []

@@ -25,6 +25,7 @@ class _Table:
 def display(result: Assessment) -> str:
     passages = [
         digest.doubt_passage(result),
+        *digest.data_passages(result, _SENTENCES),
         *digest.finding_passages(result, _SENTENCES),
         digest.baseline_passage(result, _SENTENCES),
         digest.override_passage(result, _SENTENCES),

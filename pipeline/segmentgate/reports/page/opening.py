@@ -45,9 +45,8 @@ def opening(result: Assessment) -> Opening:
         *(_reconciled(passage, allowed) for passage in digest.finding_passages(result, _SENTENCES)),
         *(write(result, _SENTENCES) for write in others),
     ]
-    return Opening(
-        headline, _MEANINGS[result.verdict], since_last_run(result), list(filter(None, passages)), _unjudged(result)
-    )
+    meaning = _BAD_DATA if result.data.blocking else _MEANINGS[result.verdict]
+    return Opening(headline, meaning, since_last_run(result), list(filter(None, passages)), _unjudged(result))
 
 
 def _reconciled(passage: Passage, allowed: int) -> Passage:

@@ -1,0 +1,19 @@
+"""What five range and not-null checks add to a run."""
+
+from tests.benchmarks import tables
+from tests.benchmarks.timing import command, in_turn, row
+
+RANGES = [
+    {"type": "expect_column_values_to_be_between", "column": column, "min_value": 0, "max_value": 1}
+    for column in ("score", "label")
+]
+NOT_NULL = [
+    {"type": "expect_column_values_to_not_be_null", "column": column} for column in ("score", "label", "region")
+]
+
+
+def data_checks(rounds):
+    path, config = tables.scored(10 * tables.MILLION), {"columns": {"score": "score"}, "score_threshold": 0.5}
+    runs = command(path, **config), command(path, **config, data_checks=RANGES + NOT_NULL)
+    without, checked = in_turn(*runs, rounds=rounds)
+    row("`run`, 10M rows with five data checks / without", checked.seconds, without.seconds, 2)
