@@ -1,5 +1,7 @@
 """What five range and not-null checks add to a run."""
 
+import polars as pl
+
 from tests.benchmarks import tables
 from tests.benchmarks.timing import command, in_turn, row
 
@@ -12,8 +14,14 @@ NOT_NULL = [
 ]
 
 
+@tables.kept(".parquet")
+def with_scores(path, rows):
+    """Only the data checks read the score, so the run without them is the quickest kind."""
+    pl.concat(tables.blocks(rows)).write_parquet(path)
+
+
 def data_checks(rounds):
-    path, config = tables.scored(10 * tables.MILLION), {"columns": {"score": "score"}, "score_threshold": 0.5}
-    runs = command(path, **config), command(path, **config, data_checks=RANGES + NOT_NULL)
+    path = with_scores(10 * tables.MILLION)
+    runs = command(path), command(path, data_checks=RANGES + NOT_NULL)
     without, checked = in_turn(*runs, rounds=rounds)
     row("`run`, 10M rows with five data checks / without", checked.seconds, without.seconds, 2)
