@@ -17,8 +17,10 @@ from segmentgate.gate.assessment import Assessment, assess, headline_metrics
 from segmentgate.gate.data_checks import check_data
 from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
+from segmentgate.reports.digest import worst_first
 from segmentgate.reports.document import encode, report
 from segmentgate.reports.formats import Writer, result_files
+from segmentgate.reports.page.trends import FOLLOWED_METRICS, FOLLOWED_SEGMENTS
 from segmentgate.runs import Run
 from segmentgate.sources.memory import rereadable
 from segmentgate.storage.folder import OutputFolder
@@ -26,10 +28,9 @@ from segmentgate.storage.history import History
 from segmentgate.storage.pooling import baseline_counts, pooled
 from segmentgate.storage.recall import recall
 from segmentgate.storage.saved import SavedRun
-from segmentgate.storage.trends import past_runs, trend
+from segmentgate.storage.trends import past_runs, timeline
 
 _TREND_RUNS = 30
-_TREND_SEGMENTS = 6
 
 
 def assess_rows(config: Config, run: Run, data: Any = None, progress: Progress | None = None) -> Assessment:
@@ -77,5 +78,5 @@ def _copy(source: Path, file: BinaryIO) -> None:
 def _trends(result: Assessment, history: History) -> pl.DataFrame:
     """Earlier runs' headline metrics, for the whole table and this run's worst segments."""
     runs = past_runs(history, _TREND_RUNS, before=result.run)
-    segments = result.ranked_segments["segment"].head(_TREND_SEGMENTS).to_list()
-    return trend(runs, headline_metrics(result.config), segments)
+    segments = worst_first(result)["segment"].head(FOLLOWED_SEGMENTS).to_list()
+    return timeline(runs, headline_metrics(result.config)[:FOLLOWED_METRICS], segments)

@@ -2,9 +2,11 @@
 
 import shutil
 
+import polars as pl
 import pytest
 
-from tests.reports.scenarios import MARKUP
+from tests.reports.scenarios import ARABIC, MARKUP
+from tests.support import joined, outcomes
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -24,6 +26,12 @@ SET_FONT = """font => {
     const sheet = new CSSStyleSheet();
     sheet.replaceSync(`* { ${font} }`);
     document.adoptedStyleSheets = [sheet];
+}"""
+OPEN = """async link => {
+    location.hash = link;
+    await new Promise(done => addEventListener("hashchange", done, {once: true}));
+    const dialog = document.querySelector("dialog[open]");
+    return [dialog.textContent, dialog.scrollWidth - dialog.clientWidth];
 }"""
 
 
@@ -47,14 +55,17 @@ def trouble():
 
 @pytest.fixture
 def visit(browser, written, trouble):
-    def opened(scenario, command="run", name="report.html", **options):
-        url = (written(scenario, command).folder / name).as_uri()
+    def opened(scenario, command="run", name="report.html", fragment="", **options):
+        folder = written(scenario, command).folder if isinstance(scenario, str) else scenario
+        url = (folder / name).as_uri()
         page = browser.new_context(offline=True, locale="en-US", timezone_id="UTC", **options).new_page()
         page.on("request", lambda request: request.url == url or trouble.append(request.url))
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(str(error)))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.goto(url)
+        page.goto(url + fragment)
+        if name == "report.html" and options.get("java_script_enabled", True):
+            page.locator("#explorer .filter:not([hidden])").wait_for(state="attached")
         return page
 
     yield opened
@@ -123,7 +134,12 @@ def test_undefined_values_sort_last_both_ways(visit):
 
 def test_the_filter_matches_names_and_statuses(visit, trouble):
     page = visit("example")
-    for text, names in {"SEX": ["sex=Female", "sex=Male"], "age warning": ["age_band=<30"], "(.*": []}.items():
+    for text, names in {
+        "SEX": ["sex=Female", "sex=Male"],
+        "male": ["sex=Male"],
+        "age warning": ["age_band=<30"],
+        "(.*": [],
+    }.items():
         page.get_by_label("Filter segments").fill(text)
         assert sorted(column(page, 1)) == names
         assert page.locator("#segments output").inner_text().startswith(f"{len(names)} of 12")
@@ -135,6 +151,7 @@ def test_the_filter_matches_names_and_statuses(visit, trouble):
 def test_without_javascript_all_is_there_and_no_control_is_dead(visit):
     page = visit("example", java_script_enabled=False)
     assert page.locator(SHOWN).count() == 12
+    assert page.locator("select:visible").count() == 0
     assert page.locator("#curves svg[role=img]").first.is_visible()
     assert page.locator("input:visible, button:visible").count() == 0
 
@@ -151,3 +168,94 @@ def test_on_paper_tables_are_unrolled_and_there_is_a_line_to_sign(visit):
     assert page.locator(".signature").is_visible()
     assert page.locator("#classes .scroll").evaluate("box => box.scrollHeight <= box.clientHeight + 1")
     assert page.pdf().startswith(b"%PDF")
+
+
+def opened_text(page):
+    return " ".join(page.locator("dialog[open]").inner_text().split())
+
+
+def test_a_segment_opens_from_the_keyboard_and_from_its_link(visit, trouble):
+    page = visit("failed")
+    link = page.get_by_role("link", name="region=APAC")
+    link.press("Enter")
+    text = opened_text(page)
+    assert "recall is 0.75 (3 of 4 positives found)" in text
+    assert "actual 0 1 0 0 2 1 1 3" in text
+    assert "recall 0.750 0.30 to 0.95 4" in text
+    assert opened_text(visit("failed", fragment="#" + page.url.partition("#")[2])) == text
+    page.keyboard.press("Escape")
+    page.wait_for_url("**#segments")
+    assert link.evaluate("link => link === document.activeElement")
+    assert "no such segment" in opened_text(visit("failed", fragment="#segment=%"))
+    assert trouble == []
+
+
+@pytest.mark.parametrize(
+    ("scenario", "shows"),
+    [("hostile", MARKUP), ("everything", ARABIC), ("sparse", "undefined"), ("60 classes", "kind 1 · recall")],
+)
+def test_every_segment_opens_on_a_phone(visit, trouble, scenario, shows):
+    page, texts = visit(scenario, viewport=PHONE), []
+    for link in page.locator("#explorer tbody a").evaluate_all("links => links.map(link => link.hash)"):
+        text, overflow = page.evaluate(OPEN, link)
+        assert "Rows: " in text
+        assert overflow == 0
+        texts.append(text)
+    assert shows in " ".join(texts)
+    assert (page.locator("img").count(), trouble) == (0, [])
+
+
+def test_segments_filter_by_column_and_status_and_sort_by_any_metric(visit, written):
+    page = visit("example")
+    page.locator("[name=column]").select_option("sex")
+    assert sorted(column(page, 1)) == ["sex=Female", "sex=Male"]
+    page.locator("[name=column]").select_option("")
+    page.locator("[name=metric]").select_option("mcc")
+    expected = sorted(segment["metrics"]["mcc"]["value"] for segment in written("example").report["segments"])
+    shown = page.locator(f"{SHOWN} > :last-child").all_inner_texts()
+    assert list(map(float, shown)) == pytest.approx(expected, abs=0.0005)
+    page.locator("[name=status]").select_option("warning")
+    assert column(page, 1) == ["age_band=<30"]
+
+
+def test_the_last_of_thousands_is_found_and_unchecked_segments_go_by_their_number(visit, project, trouble):
+    number = pl.int_range(3_000)
+    table = pl.select(shop=pl.format("s{}", number), label=1, prediction=(number != 2_500).cast(pl.Int8))
+    project.configure(table, segments=["shop"], checks=[]).command("run", "--report-only")
+    page = visit(project.folder / "reports")
+    assert (column(page, 1)[:2], page.locator(SHOWN).count()) == (["overall", "shop=s2500"], 100)
+    page.get_by_role("button", name="Next").click()
+    assert "Rows 101 to 200 of 3,001" in page.locator(".pager").inner_text()
+    page.get_by_label("Filter segments").fill("s999")
+    page.get_by_role("link", name="shop=s999").click()
+    assert "recall 1.000" in opened_text(page)
+    assert trouble == []
+
+
+def test_trends_lead_with_a_fall_that_still_passes_and_show_missing_nights(visit, project, trouble):
+    steady = [outcomes(tp=60, fn=40, g=f"low {number}") for number in range(7)]
+    for day, found in ((1, 99), (2, 90), (3, None), (5, 80)):
+        table = joined(*steady, outcomes(tp=found or 1, fn=100 - (found or 1), g="falling"))
+        project.configure(table if found else table.drop("label"), segments=["g"], history="history")
+        project.command("run", "--run-id", f"r{day}", "--as-of", f"2026-03-0{day}").expect(0 if found else 2)
+    page = visit(project.folder / "reports")
+    assert page.locator(".moved tbody th").all_inner_texts() == ["g=falling"]
+    daily = page.locator(".daily[open] tbody tr > :nth-child(3)").all_inner_texts()
+    assert daily == ["0.990", "0.900", "\N{EN DASH}", "\N{EN DASH}", "0.800"]
+    assert page.locator(".runs .status span").all_inner_texts() == ["passed", "passed", "error", "no run", "passed"]
+    page.get_by_role("link", name="g=falling").click()
+    page.get_by_text("Values by day").click()
+    assert "2026-03-02 0.900" in opened_text(page)
+    assert trouble == []
+
+
+def test_a_dark_phone_keeps_support_and_reasons_and_paper_is_light_with_nothing_folded(visit):
+    page = visit("example", viewport=PHONE, color_scheme="dark")
+    paper = "getComputedStyle(document.body).backgroundColor"
+    assert page.evaluate(paper) == "rgb(18, 23, 30)"
+    assert page.locator("#checks td.support").first.is_visible()
+    assert page.locator("#checks .verdict small").first.bounding_box()["height"] > 5
+    page.emulate_media(media="print")
+    assert page.evaluate(paper) == "rgb(255, 255, 255)"
+    assert page.locator(".passage summary:visible").count() == 0
+    assert page.locator(".passage details li").first.evaluate("item => item.checkVisibility()")

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from segmentgate.reports.page.charts import line_path, stepped
+from segmentgate.reports.page.names import told_apart
 from segmentgate.reports.page.scales import UNIT, Scale
 from tests.reports.scenarios import ARABIC, SCORED, classes, scored
 from tests.support import gate, joined, outcomes
@@ -17,7 +18,7 @@ def section(page, name):
 
 
 def words(markup):
-    visible = re.sub(r"(?s)<(style|script)>.*?</\1>|</?bdi>", "", markup)
+    visible = re.sub(r"(?s)<(style|script)>.*?</\1>|</?bdi[^>]*>", "", markup)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", visible)).split())
 
 
@@ -131,7 +132,7 @@ def test_100_000_segments_show_the_worst_first_and_say_what_is_left_out(written)
     run = written("huge")
     segments = words(section(run.text("report.html"), "segments"))
     assert run.size("report.html") < 5_000_000
-    assert "the worst 1,000 of 100,001 segments; the other 99,001 are left out" in segments
+    assert "the worst 20,001 of 100,001 segments; the other 80,000 are left out" in segments
     assert segments.index("a=999, b=93") < segments.index("a=0, b=0")
 
 
@@ -195,3 +196,31 @@ def test_a_line_breaks_where_its_value_is_undefined():
 
 def test_a_value_holds_back_to_the_point_before_it():
     assert stepped(pl.DataFrame({"x": [1, 2], "y": [9, 5]}), "x").rows() == [(1, 9), (1, 5), (2, 5)]
+
+
+def test_long_names_that_differ_in_the_middle_are_told_apart():
+    names = [f"{'x' * 90}{first}{'y' * 90}{second}{'z' * 90}" for first in "ab" for second in "cd"]
+    labels = told_apart(names, 64).values()
+    assert len(set(labels)) == 4
+    assert max(map(len, labels)) < 130
+
+
+def test_a_reviewer_is_told_what_is_signed(written):
+    signed = words(section(written("everything").text("report.html"), "signed"))
+    assert 'Scores in "score", at the threshold 0.5' in signed
+    assert re.search(r"1,200 rows counted.* 4 blocking checks.* 3 findings under an override", signed)
+    allowed = words(section(written("allowed").text("report.html"), "signed"))
+    assert "1 finding allowed to go unjudged: low_support" in allowed
+
+
+def test_no_sentence_of_the_examples_opening_comes_twice(written):
+    sentences = re.findall("<li>(.*?)</li>", written("example").text("report.html").partition("<nav")[0])
+    assert len(set(sentences)) == len(sentences) > 10
+
+
+def test_fairness_gives_its_counts_and_a_reference_is_called_one(tmp_path):
+    table = joined(outcomes(tp=40, fn=10, g="a"), outcomes(tp=2, g="b"))
+    checks = [{"metric": "recall", "against": {"g": "a"}, "min_ratio": 0.8}]
+    gate(table, segments=["g"], checks=checks).write(tmp_path)
+    assert "on 50 and 2 cases: too few to rely on" in words(section(page_of(tmp_path), "fairness"))
+    assert "g=a \N{EN DASH} reference" in words(section(page_of(tmp_path), "segments"))

@@ -12,6 +12,7 @@ from segmentgate.gate.findings import standing
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.fairness import Fairness, Gap
 from segmentgate.metrics.measurements import subjects_of
+from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import amount, decimal, plural, printable, quoted, segment_name, segmentation_name
 from segmentgate.phrases import shortened as shortened
 from segmentgate.reports import news
@@ -40,9 +41,23 @@ class Passage:
     remedies: list[str] = field(default_factory=list)
 
 
+def worst_first(result: Assessment) -> pl.DataFrame:
+    """The ranked segments, with those that no check covers ordered by the first headline metric."""
+    ranked = result.ranked_segments
+    unchecked = pl.col("standing").is_null() & (pl.col("id") != 0)
+    if not (rest := ranked.filter(unchecked)).height:
+        return ranked
+    metric = headline_metrics(result.config)[0]
+    values = result.metrics.filter(metric=metric).group_by("id").agg(pl.col("value").min())
+    rest = rest.join(values, "id", "left", maintain_order="left").sort(
+        "value", descending=METRICS[metric].higher_is_better is False, nulls_last=True, maintain_order=True
+    )
+    return pl.concat([ranked.filter(~unchecked), rest.drop("value")])
+
+
 def segment_table(result: Assessment, most: int, metrics: int = 4) -> tuple[pl.DataFrame, int]:
     """The worst segments' name, rows, headline metrics and standing, and the number of segments in all."""
-    ranked = result.ranked_segments.filter(pl.col("present") | pl.col("standing").is_not_null())
+    ranked = worst_first(result).filter(pl.col("present") | pl.col("standing").is_not_null())
     shown = ranked.head(most) if ranked.height > most else ranked.sort("id")
     table = shown.select("id", "name", pl.col("rows").fill_null(0), "standing")
     values = result.metrics.join(table, "id", "semi")
@@ -102,7 +117,8 @@ def row_account(result: Assessment) -> str:
     return " ".join([f"{plural(rows.read, 'row')} read: {', '.join(parts)}.", *of_ids])
 
 
-def finding_passages(result: Assessment, most: int) -> list[Passage]:
+def finding_passages(result: Assessment, most: int, *, name_checks: bool = False) -> list[Passage]:
+    """With `name_checks`, sentences that would read alike say which check each is of."""
     headings = {
         "failed": "Failed",
         "inconclusive": "Could not be judged",
@@ -119,6 +135,11 @@ def finding_passages(result: Assessment, most: int) -> list[Passage]:
         if found.height:
             worst = result.findings[found.bottom_k(most, by="rank").sort("rank")["row"]]
             shown = [_sentence(*row) for row in worst.select("message", "name", "class", "comparison").rows()]
+            if name_checks:
+                shown = [
+                    f"{sentence} Check: {quoted([check])}." if shown.count(sentence) > 1 else sentence
+                    for sentence, check in zip(shown, worst["check"], strict=True)
+                ]
             if has_news:
                 ages = ("New" if new else f"Since {since}" for new, since in worst.select("new", "since").rows())
                 shown = [f"{age}: {sentence}" for age, sentence in zip(ages, shown, strict=True)]

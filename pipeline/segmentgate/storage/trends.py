@@ -116,6 +116,17 @@ def trend(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[st
     return rows.with_columns(pl.col("segment").replace(spellings))
 
 
+def timeline(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str]) -> pl.DataFrame:
+    """The trend of the metrics that are not of one class. A run without any still has a row, so that it is missed."""
+    about = [(run.id, run.as_of, run.verdict) for run in runs]
+    nights = pl.DataFrame(about, dict.fromkeys(("run_id", "as_of", "verdict"), pl.String), orient="row")
+    types = {"run_id": pl.String(), "segment": pl.String(), "metric": pl.String(), "value": pl.Float64()}
+    values = pl.DataFrame(schema=types)
+    if (rows := trend(runs, metrics, segments)).height:
+        values = rows.filter(pl.col("class").is_null()).select(pl.col(name).cast(kind) for name, kind in types.items())
+    return nights.join(values, "run_id", "left", maintain_order="left")
+
+
 def follow(
     runs: Sequence[PastRun], metric: str | None, segment: Mapping[str, str | None], class_name: str | None
 ) -> tuple[str, dict[str, dict[str, Any]]]:

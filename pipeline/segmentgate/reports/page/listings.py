@@ -8,9 +8,11 @@ import polars as pl
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import worst_standings
 from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.reports.digest import worst_first
 from segmentgate.reports.page.scales import UNIT, Scale
 
-_SEGMENTS = 1_000
+# As many as read without JavaScript. The explorer holds the others.
+_SEGMENTS = 100
 _CLASSES = 300
 _DROPS = 30
 _METRICS = 6
@@ -27,10 +29,20 @@ class Listing:
     scale: Scale = UNIT
 
 
-def segment_listing(result: Assessment, ranked: pl.DataFrame) -> Listing:
-    """`ranked` holds the segments from the worst."""
-    known = ranked.filter(pl.col("present") | pl.col("standing").is_not_null())
-    table = known.head(_SEGMENTS).select("id", "name", "standing", pl.col("rows", "invalid", "unlabeled").fill_null(0))
+def known_segments(result: Assessment) -> pl.DataFrame:
+    """From the worst, each with the `margin` by which its worst finding is inside its bounds."""
+    known = worst_first(result).filter(pl.col("present") | pl.col("standing").is_not_null())
+    value, findings = pl.col("value"), result.findings
+    margins = findings.select("rank", margin=pl.min_horizontal(value - pl.col("min"), pl.col("max") - value))
+    references = findings["comparison"].struct.field("reference").drop_nulls().unique()
+    reference = pl.when(pl.col("segment").is_in(references.implode())).then(pl.lit("reference"))
+    known = known.join(margins, "rank", "left", maintain_order="left")
+    return known.with_columns(pl.col("standing").fill_null(reference))
+
+
+def segment_listing(result: Assessment, known: pl.DataFrame) -> Listing:
+    counts = pl.col("rows", "invalid", "unlabeled").fill_null(0)
+    table = known.head(_SEGMENTS).select("id", "name", "standing", "margin", counts)
     metrics = headline_metrics(result.config)[:_METRICS]
     values = result.metrics.filter(pl.col("metric").is_in(metrics)).join(table, "id", "semi")
     cells = {(number, metric): value for number, metric, value in values.select("id", "metric", "value").rows()}

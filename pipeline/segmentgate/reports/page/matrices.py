@@ -31,7 +31,7 @@ class MatrixPicture:
 def matrices(result: Assessment, ranked: pl.DataFrame) -> list[MatrixPicture]:
     """The whole table's, then the worst segments'. Rows that all weigh 0 make none."""
     classes = len(result.measured.classes.names)
-    most = 12 if classes == 2 else 6 if classes <= _ROOMY_CLASSES else 1
+    most = 12 if classes <= _ROOMY_CLASSES else 1
     chosen = ranked.filter(pl.col("rows") > 0).head(most).select("id", "name", "standing")
     drawn = (_matrix(result, *segment) for segment in chosen.rows())
     return [matrix for matrix in drawn if any(matrix.totals)]

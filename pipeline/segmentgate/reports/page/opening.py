@@ -42,7 +42,7 @@ def opening(result: Assessment) -> Opening:
     passages = [
         digest.doubt_passage(result),
         *digest.data_passages(result, _SENTENCES),
-        *(_reconciled(passage, allowed) for passage in digest.finding_passages(result, _SENTENCES)),
+        *(_reconciled(passage, allowed) for passage in digest.finding_passages(result, _SENTENCES, name_checks=True)),
         *(write(result, _SENTENCES) for write in others),
     ]
     meaning = _BAD_DATA if result.data.blocking else _MEANINGS[result.verdict]
@@ -54,9 +54,8 @@ def _reconciled(passage: Passage, allowed: int) -> Passage:
     others = len(passage.sentences) + passage.more - allowed
     if passage.kind != "not judged" or not others:
         return passage
-    return replace(
-        passage, remedies=[f"The verdict's count leaves out {plural(others, 'finding')} of severity `warning`."]
-    )
+    counted = f"The verdict counts {allowed:,} of these {allowed + others:,}"
+    return replace(passage, remedies=[f"{counted}: it leaves out {plural(others, 'finding')} of severity `warning`."])
 
 
 def _unjudged(result: Assessment) -> dict[str, str]:

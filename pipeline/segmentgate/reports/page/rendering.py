@@ -13,11 +13,14 @@ from markupsafe import Markup, escape
 from segmentgate.gate.findings import STANDINGS
 from segmentgate.phrases import amount, decimal, plural, printable
 from segmentgate.reports.digest import shortened
+from segmentgate.reports.page.names import told_apart, tooltip
 from segmentgate.versions import VERSION
 
 _RIGHT_TO_LEFT = "[\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 _WHOLE_NUMBER = "[ _-]?[0-9]+(?![.,]?[0-9])"
 _RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}(?:[ …\u200c\u200d0-9_-]*{_RIGHT_TO_LEFT})*(?:{_WHOLE_NUMBER})?")
+# It is given room, since "age=<30" and "age=>=60" read as other signs.
+_EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=&[lg]t;)")
 
 
 def _as_text(value: object) -> object:
@@ -25,7 +28,10 @@ def _as_text(value: object) -> object:
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
     text = printable(value)
-    return text if text.isascii() else Markup(_RIGHT_TO_LEFT_WORDS.sub(r"<bdi>\g<0></bdi>", str(escape(text))))
+    if text.isascii() and "=<" not in text and "=>" not in text:
+        return text
+    isolated = _RIGHT_TO_LEFT_WORDS.sub(r"<bdi>\g<0></bdi>", str(escape(text)))
+    return Markup(_EQUALS_BEFORE_A_BIN.sub('<bdi class="is">=</bdi>', isolated))
 
 
 def _figure(value: float | None, *bounds: float | None, signed: bool = False) -> str:
@@ -38,9 +44,10 @@ def _figure(value: float | None, *bounds: float | None, signed: bool = False) ->
     return ("+" if signed and value > 0 else "") + decimal(value, places)
 
 
-def _asset(name: str) -> dict[str, str]:
+@cache
+def asset(*names: str) -> dict[str, str]:
     """A style sheet or script, and the hash by which the Content-Security-Policy admits it and nothing else."""
-    text = (files(__package__) / "templates" / name).read_text("utf-8")
+    text = "\n".join((files(__package__) / "templates" / name).read_text("utf-8") for name in names)
     return {"text": Markup(text), "hash": b64encode(sha256(text.encode()).digest()).decode()}
 
 
@@ -60,12 +67,14 @@ def _environment() -> Environment:
         "plural": plural,
         "figure": _figure,
         "short": shortened,
+        "told_apart": told_apart,
+        "tooltip": tooltip,
     }
     environment.globals |= {
         "version": VERSION,
         "standings": STANDINGS,
-        "style": _asset("page.css"),
-        "script": _asset("page.js"),
+        "style": asset("page.css"),
+        "script": asset("page.js"),
     }
     return environment
 

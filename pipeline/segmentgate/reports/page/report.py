@@ -5,20 +5,24 @@ from typing import BinaryIO
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
+from segmentgate.metrics.fairness import Fairness, Gap
 from segmentgate.reports import digest
 from segmentgate.reports.page.curves import curve_sets
+from segmentgate.reports.page.explorer import explorer
 from segmentgate.reports.page.grids import grids
-from segmentgate.reports.page.listings import change_listing, class_listing, segment_listing
+from segmentgate.reports.page.listings import change_listing, class_listing, known_segments, segment_listing
 from segmentgate.reports.page.matrices import matrices
 from segmentgate.reports.page.opening import opening
 from segmentgate.reports.page.panels import check_panels, unchecked_panels
 from segmentgate.reports.page.record import record
-from segmentgate.reports.page.rendering import render
+from segmentgate.reports.page.rendering import asset, render
 from segmentgate.reports.page.scales import UNIT
+from segmentgate.reports.page.signing import signed
 from segmentgate.reports.page.trends import trend_charts
 from segmentgate.reports.selections import selections
 
 _FAIRNESS_SUMMARIES = 8
+_FEW_CASES = 30
 _SELECTIONS = 300
 # The parts that a page has only with labels, or only without.
 _ABSENT: dict[str, object] = {
@@ -29,7 +33,8 @@ _ABSENT: dict[str, object] = {
 
 def write_page(result: Assessment, file: BinaryIO, trends: pl.DataFrame | None = None) -> None:
     """`trends` holds the metrics of earlier runs."""
-    ranked = result.ranked_segments
+    ranked = known_segments(result)
+    segments, followed = segment_listing(result, ranked), trend_charts(result, ranked, trends)
     content = (
         _with_labels(result, ranked) if result.config.labelled else {"selections": selections(result, _SELECTIONS)}
     )
@@ -42,8 +47,11 @@ def write_page(result: Assessment, file: BinaryIO, trends: pl.DataFrame | None =
         unit=UNIT,
         opening=opening(result),
         panels=check_panels(result),
-        segments=segment_listing(result, ranked),
-        trends=trend_charts(result, ranked, trends),
+        segments=segments,
+        explorer=explorer(result, ranked, segments, followed),
+        script=asset("page.js", "segment.js", "explorer.js"),
+        signed=signed(result),
+        trends=followed,
         record=record(result),
         **_ABSENT | content,
     )
@@ -56,6 +64,19 @@ def _with_labels(result: Assessment, ranked: pl.DataFrame) -> dict[str, object]:
         "grids": grids(result, ranked),
         "classes": class_listing(result),
         "curve_sets": curve_sets(result, ranked),
-        "fairness": digest.widest_fairness(result, _FAIRNESS_SUMMARIES),
+        "fairness": _fairness(result),
+        "few_cases": _FEW_CASES,
         "changes": change_listing(result),
     }
+
+
+def _fairness(result: Assessment) -> list[Fairness]:
+    """The widest gaps first, but those that rest on a few cases after all others."""
+
+    def solid(gap: Gap) -> bool:
+        return all(end and end.support >= _FEW_CASES for end in (gap.lowest, gap.highest))
+
+    def width(summary: Fairness) -> float:
+        return max((gap.difference or 0 for gap in summary.gaps.values() if solid(gap)), default=-1)
+
+    return sorted(digest.widest_fairness(result, len(result.fairness)), key=width, reverse=True)[:_FAIRNESS_SUMMARIES]

@@ -1,7 +1,7 @@
 "use strict";
 // Sorting and filtering. The page is complete without them, so their controls appear only here.
 
-const STATUSES = ["failed", "inconclusive", "warning", "not-judged", "passed", "unchecked"];
+const STATUSES = ["failed", "inconclusive", "warning", "not-judged", "passed", "reference", "unchecked"];
 const collator = new Intl.Collator("en", { numeric: true });
 
 function sortKey(cell) {
@@ -10,16 +10,30 @@ function sortKey(cell) {
   return cell.classList.contains("number") ? parseFloat(cell.textContent.replaceAll(",", "")) : cell.textContent;
 }
 
-function sortBy(header, body) {
+// An undefined value is neither low nor high: it comes last both ways.
+function compare(a, b, direction) {
+  if (typeof a === "string") return direction * collator.compare(a, b);
+  return Number.isNaN(a) - Number.isNaN(b) || direction * (a - b) || 0;
+}
+
+function turnSort(header) {
   const direction = header.getAttribute("aria-sort") === "ascending" ? -1 : 1;
   for (const other of header.parentElement.cells) other.removeAttribute("aria-sort");
   header.setAttribute("aria-sort", direction > 0 ? "ascending" : "descending");
+  return direction;
+}
+
+function sortable(header, sort) {
+  const button = document.createElement("button");
+  button.append(...header.childNodes);
+  button.addEventListener("click", () => sort(header));
+  header.append(button);
+}
+
+function sortBy(header, body) {
+  const direction = turnSort(header);
   const keyed = Array.from(body.rows, (row) => [sortKey(row.cells[header.cellIndex]), row]);
-  keyed.sort(([a], [b]) => {
-    if (typeof a === "string") return direction * collator.compare(a, b);
-    // An undefined value is neither low nor high: it comes last both ways.
-    return Number.isNaN(a) - Number.isNaN(b) || direction * (a - b) || 0;
-  });
+  keyed.sort(([a], [b]) => compare(a, b, direction));
   body.replaceChildren(...keyed.map(([, row]) => row));
 }
 
@@ -35,17 +49,12 @@ function filterBy(text, body, output) {
   output.value = words.length ? `${matching} of ${listed} match “${text}”` : `${listed} listed`;
 }
 
-for (const listing of document.querySelectorAll(".listing")) {
+for (const listing of document.querySelectorAll(".listing:not(#explorer)")) {
   const body = listing.querySelector("tbody");
   const filter = listing.querySelector(".filter");
   const output = filter.querySelector("output");
   filter.hidden = false;
   filterBy("", body, output);
   filter.addEventListener("input", (event) => filterBy(event.target.value, body, output));
-  for (const header of listing.querySelectorAll("thead th")) {
-    const button = document.createElement("button");
-    button.append(...header.childNodes);
-    button.addEventListener("click", () => sortBy(header, body));
-    header.append(button);
-  }
+  for (const header of listing.querySelectorAll("thead th")) sortable(header, () => sortBy(header, body));
 }

@@ -1,0 +1,160 @@
+// One segment, opened. Users' text reaches the page only through `make`, as text nodes.
+
+const SIGNS = { passed: "✓", failed: "✕", inconclusive: "?", warning: "!", "not judged": "?" };
+const MATRIX_CLASSES = 20;
+const UNPRINTABLE = /[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]/g;
+// Right-to-left words, which would drag nearby numbers along, and the "=" of a name such as "age=<30".
+const SET_APART = /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc](?:[ \d_-]*[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc])*|(?<=\w)=(?=[<>]))/;
+
+function printable(text) {
+  return text.replace(UNPRINTABLE, (mark) => {
+    const code = mark.charCodeAt(0).toString(16);
+    return { "\n": "\\n", "\r": "\\r", "\t": "\\t" }[mark] ?? (code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`);
+  });
+}
+
+function asText(text) {
+  const apart = (part) => Object.assign(document.createElement("bdi"), { textContent: part, className: part === "=" ? "is" : "" });
+  return printable(text).split(SET_APART).map((part, index) => (index % 2 ? apart(part) : part));
+}
+
+function make(tag, properties = {}, ...children) {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children.flatMap((child) => (typeof child === "string" ? asText(child) : child)));
+  return element;
+}
+
+function shape(tag, attributes, ...children) {
+  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.append(...children);
+  return element;
+}
+
+const formatter = (options) => new Intl.NumberFormat("en", options).format;
+const [whole, fourDigits] = [formatter({ maximumFractionDigits: 0 }), formatter({ maximumSignificantDigits: 4 })];
+const [threePlaces, twoPlaces] = [3, 2].map((places) => formatter({ minimumFractionDigits: places, maximumFractionDigits: 9 }));
+const amount = (value) => (Number.isInteger(value) || value >= 1000 ? whole(value) : fourDigits(value));
+const decimal = (value) => (value === null ? "undefined" : threePlaces(value));
+const signed = (value) => (value > 0 ? "+" : "") + decimal(value);
+const interval = ({ low, high }) => (low === null ? "" : `${twoPlaces(low)} to ${high === null ? "∞" : twoPlaces(high)}`);
+const numberCell = (text, style = "") => make("td", { className: `number ${style}` }, text);
+const rowHeading = (text) => make("th", { scope: "row" }, text);
+const note = (text) => make("p", { className: "note" }, text);
+const boundsOf = ({ min, max }) => [["minimum", min], ["maximum", max]].filter(([, bound]) => bound !== null);
+
+function badge(word) {
+  const sign = make("i", { ariaHidden: "true" }, SIGNS[word] ?? "–");
+  return make("span", { className: `status ${word.replace(" ", "-")}` }, sign, make("span", {}, word));
+}
+
+const scrolling = (content) => make("div", { className: "scroll", tabIndex: 0 }, content);
+
+function table(headings, rows) {
+  const head = make("tr", {}, ...headings.map((text, at) => make("th", { className: at ? "number" : "" }, text)));
+  const lines = rows.map((cells) => make("tr", {}, ...cells));
+  return scrolling(make("table", { className: "lined" }, make("thead", {}, head), make("tbody", {}, ...lines)));
+}
+
+function findingsView(about, findings) {
+  const items = findings.map((finding) => {
+    const check = about.checks[finding.number];
+    const figures = [
+      finding.value !== null && `${check.kind === "value" ? check.measure : check.kind} ${decimal(finding.value)}`,
+      finding.low !== null && `interval ${interval(finding)}`,
+      ...boundsOf(finding).map((bound) => bound.join(" ") + (finding.overridden ? " under an override" : "")),
+      `support ${amount(finding.support ?? 0)}`,
+      finding.reason?.replace("_", " "),
+    ];
+    const title = make("b", {}, check.title + (finding.class === null || about.binary ? "" : `, class ${finding.class}`));
+    const words = make("div", {}, title, make("p", {}, finding.message ?? ""), note(figures.filter(Boolean).join(" · ")));
+    return make("li", {}, badge(finding.standing), words);
+  });
+  return [make("ul", { className: "findings" }, ...items)];
+}
+
+function metricsView(about, rows) {
+  const compared = "baseline" in rows[0];
+  const headings = ["class" in rows[0] ? "Class and metric" : "Metric", "Value", "Interval", "Support"];
+  const lines = rows.map((row) => {
+    const name = ("class" in row ? `${about.classes[row.class]} · ` : "") + about.metrics[row.metric];
+    const cells = [rowHeading(name), numberCell(decimal(row.value)), numberCell(interval(row), "soft"), numberCell(amount(row.support), "soft")];
+    if (!compared) return cells;
+    const change = row.value === null || row.baseline === null ? "–" : signed(+(row.value - row.baseline).toFixed(9));
+    return [...cells, numberCell(row.baseline === null ? "–" : decimal(row.baseline)), numberCell(change)];
+  });
+  return [table(compared ? [...headings, "Baseline", "Change"] : headings, lines)];
+}
+
+function matrixView(about, cells) {
+  const name = (number) => about.classes[number];
+  const present = about.binary ? [0, 1] : [...new Set(cells.flatMap((cell) => [cell.label, cell.prediction]))].sort((a, b) => a - b);
+  if (present.length > MATRIX_CLASSES) {
+    const wrong = cells.filter((cell) => cell.label !== cell.prediction).sort((a, b) => b.weight - a.weight);
+    const lines = wrong.slice(0, MATRIX_CLASSES).map((cell) => [rowHeading(name(cell.label)), numberCell(name(cell.prediction)), numberCell(amount(cell.weight))]);
+    return [note(`Of ${amount(present.length)} classes, the commonest mistakes.`), table(["Actual", "Predicted", "Amount"], lines)];
+  }
+  const rows = present.map((label) => {
+    const weights = present.map((answer) => cells.find((cell) => cell.label === label && cell.prediction === answer)?.weight ?? 0);
+    const total = weights.reduce((sum, weight) => sum + weight);
+    const shaded = (weight, at) => make("td", { className: `h${Math.ceil((7 * weight) / total) || 0} ${present[at] === label ? "right" : ""}` }, amount(weight));
+    return make("tr", {}, rowHeading(name(label)), ...weights.map(shaded));
+  });
+  const above = make("tr", {}, make("td"), make("th", { className: "soft", colSpan: present.length }, "predicted"));
+  const names = present.map((number) => make("th", { scope: "col" }, name(number)));
+  const head = make("tr", {}, make("th", { className: "soft corner" }, "actual"), ...names);
+  return [scrolling(make("table", { className: `heat ${present.length > 6 ? "dense" : ""}` }, above, head, ...rows))];
+}
+
+function trendChart(title, days, values, bounds) {
+  const known = [...values.filter((value) => value !== null), ...bounds.map(([, bound]) => bound)];
+  const [low, high] = [Math.min(...known), Math.max(...known)];
+  const x = (at) => `${4 + (92 * at) / (days.length - 1)}%`;
+  const y = (value) => `${high > low ? (100 * (high - value)) / (high - low) : 50}%`;
+  const level = (value, style) => shape("line", { class: style, x2: "100%", y1: y(value), y2: y(value) });
+  const marks = [low, high].flatMap((value) => [level(value, "grid"), shape("text", { class: "end", x: -7, y: y(value), dy: 4 }, value.toFixed(3))]);
+  for (const [word, bound] of bounds) marks.push(level(bound, "bound"), shape("text", { class: "label start", x: 4, y: y(bound), dy: -5 }, `${word} ${bound}`));
+  for (const at of [0, days.length - 1]) marks.push(shape("text", { x: x(at), y: "100%", dy: 19 }, days[at].slice(5)));
+  values.forEach((value, at) => {
+    if (value === null) return marks.push(shape("line", { class: "mark", x1: x(at), x2: x(at), y2: "100%" }));
+    if (at && values[at - 1] !== null) marks.push(shape("line", { class: "step", x1: x(at - 1), y1: y(values[at - 1]), x2: x(at), y2: y(value) }));
+    marks.push(shape("circle", { cx: x(at), cy: y(value), r: 4 }, shape("title", {}, `${days[at]}: ${decimal(value)}`)));
+  });
+  const picture = shape("svg", { role: "img", "aria-label": `${title} by day` }, ...marks);
+  return make("figure", { className: "chart" }, make("figcaption", {}, make("b", {}, title)), make("div", {}, picture));
+}
+
+function trendsView(about, rows, findings) {
+  const days = about.nights.map(([, day]) => day);
+  const series = new Map(about.headline.map((name) => [name, days.map(() => null)]));
+  for (const row of rows) series.get(about.metrics[row.metric])[row.night] = row.value;
+  const drawn = [...series].filter(([, values]) => values.some((value) => value !== null));
+  const charts = drawn.map(([name, values]) => {
+    const own = findings.find(({ number }) => about.checks[number].bounds && about.checks[number].measure === name);
+    return trendChart(name, days, values, own ? boundsOf(own) : []);
+  });
+  const lines = days.map((day, at) => [rowHeading(day), ...drawn.map(([, values]) => numberCell(values[at] === null ? "–" : decimal(values[at])))]);
+  const daily = make("details", {}, make("summary", {}, "Values by day"), table(["Day", ...drawn.map(([name]) => name)], lines));
+  return [make("div", { className: "charts" }, ...charts), daily];
+}
+
+function segmentView(about, segments, details, at) {
+  function part(heading, kind, view, elsewhere, style = "") {
+    const rows = details[kind](at);
+    if (rows?.length === 0) return "";
+    const content = rows ? view(about, rows, details.findings(at) ?? []) : [note(`Left out to keep this page small: see ${elsewhere}.`)];
+    return make("section", { className: style }, make("h3", {}, heading), ...content);
+  }
+  const counts = ["rows", "invalid", "unlabeled"].filter((name) => name === "rows" || segments[name][at]);
+  const account = counts.map((name) => `${name[0].toUpperCase()}${name.slice(1)}: ${amount(segments[name][at])}`).join(" · ");
+  const unfollowed = about.nights.length && details.trends(at)?.length === 0;
+  const parts = [
+    part("Findings", "findings", findingsView, "findings.parquet", "across"),
+    part("Confusion matrix", "cells", matrixView, "counts.parquet"),
+    part("Metrics", "metrics", metricsView, "metrics.csv", "grows"),
+    part("Classes", "classes", metricsView, "metrics.csv", "across"),
+    unfollowed ? note("This page holds no trend for it: see segmentgate history.") : part("Trend", "trends", trendsView, "segmentgate history", "across"),
+  ];
+  const link = make("a", { href: location.hash }, "Link to this segment");
+  return [make("p", { className: "note" }, `${account} · `, link), make("div", { className: "parts" }, ...parts)];
+}
