@@ -18,6 +18,7 @@ from tests.benchmarks import (
     history,
     multilabel,
     nights,
+    page,
     speed,
     worst_cases,
 )
@@ -53,6 +54,7 @@ def main():
             multilabel.multilabel,
             data_checks.data_checks,
             *history.PARTS,
+            page.page,
         )
     }
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")

@@ -20,6 +20,8 @@ _SEGMENTS = 20_000
 # Of each kind of detail. The worst segments get theirs first.
 _DETAIL_ROWS = 200_000
 _SENTENCES, _SENTENCE_WIDTH = 5_000, 1_000
+# JSON has no infinity, and null means undefined.
+_INFINITE = 1e308
 _MOST_BYTES = 3_800_000
 _CLASS_METRICS = ["recall", "precision", "f1"]
 
@@ -65,7 +67,7 @@ def _tables(result: Assessment, shown: pl.DataFrame, trends: Trends | None, deta
     """The members of a JSON object. A detail's rows go by segment, and `sizes` says how many each segment has."""
     places = shown.lazy().select("id").with_row_index("at")
     details = _details(result, places, trends)
-    frames = pl.collect_all(rows.sort("at", maintain_order=True) for rows in details.values())
+    frames = pl.collect_all(details.values())
     counts = pl.col("rows", "invalid", "unlabeled").fill_null(0)
     segments = shown.select("name", "segmentation", "standing", counts, _rounded("margin"))
     members = [f'"segments":{_columns(segments)}']
@@ -80,7 +82,7 @@ def _tables(result: Assessment, shown: pl.DataFrame, trends: Trends | None, deta
 
 def _details(result: Assessment, places: pl.LazyFrame, trends: Trends | None) -> dict[str, pl.LazyFrame]:
     def own(frame: pl.DataFrame) -> pl.LazyFrame:
-        return frame.lazy().join(places, "id", maintain_order="left")
+        return places.join(frame.lazy(), "id", maintain_order="left_right")
 
     config, keys = result.config, ("at", "id")
     figures = [pl.col("metric").to_physical(), _rounded("value"), *_interval(), pl.col("support")]
@@ -105,7 +107,7 @@ def _details(result: Assessment, places: pl.LazyFrame, trends: Trends | None) ->
 def _findings(findings: pl.LazyFrame) -> pl.LazyFrame:
     worded = (pl.col("status") != "passed") & (pl.col("rank") < _SENTENCES)
     message = pl.when(worded).then(pl.col("message").str.strip_prefix(pl.col("name") + ": "))
-    return findings.sort("rank").select(
+    return findings.sort("at", "rank").select(
         *("at", "id", "number", "class", "min", "max", "support"),
         pl.col("reason").cast(pl.String),
         _rounded("value", 3, "min", "max"),
@@ -128,7 +130,7 @@ def _rounded(name: str, places: int = 3, *bounds: str) -> pl.Expr:
         return ~pl.any_horizontal(value.round(digits).eq_missing(mark) for mark in (0, 1, *map(pl.col, bounds)))
 
     shortest = (pl.when(clear_at(digits)).then(value.round(digits)) for digits in (places, places + 1))
-    return pl.coalesce(*shortest, value.round(9)).alias(name)
+    return pl.coalesce(*shortest, value.round(9)).clip(-_INFINITE, _INFINITE).alias(name)
 
 
 def _columns(frame: pl.DataFrame) -> str:

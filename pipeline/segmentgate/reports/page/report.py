@@ -1,5 +1,6 @@
 """report.html."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO
 
 import polars as pl
@@ -35,26 +36,27 @@ def write_page(result: Assessment, file: BinaryIO, trends: pl.DataFrame | None =
     """`trends` holds the metrics of earlier runs."""
     ranked = known_segments(result)
     segments, followed = segment_listing(result, ranked), trend_charts(result, ranked, trends)
-    content = (
-        _with_labels(result, ranked) if result.config.labelled else {"selections": selections(result, _SELECTIONS)}
-    )
-    render(
-        "report.html",
-        file,
-        run=result.run,
-        result=result,
-        digest=digest,
-        unit=UNIT,
-        opening=opening(result),
-        panels=check_panels(result),
-        segments=segments,
-        explorer=explorer(result, ranked, segments, followed),
-        script=asset("page.js", "segment.js", "explorer.js"),
-        signed=signed(result),
-        trends=followed,
-        record=record(result),
-        **_ABSENT | content,
-    )
+    with ThreadPoolExecutor(1) as aside:  # Polars and zlib pack the explorer's data while Python draws the rest.
+        packed = aside.submit(explorer, result, ranked, segments, followed)
+        labelled = result.config.labelled
+        content = _with_labels(result, ranked) if labelled else {"selections": selections(result, _SELECTIONS)}
+        render(
+            "report.html",
+            file,
+            run=result.run,
+            result=result,
+            digest=digest,
+            unit=UNIT,
+            script=asset("page.js", "segment.js", "explorer.js"),
+            opening=opening(result),
+            signed=signed(result),
+            panels=check_panels(result),
+            segments=segments,
+            packed=packed,
+            trends=followed,
+            record=record(result),
+            **_ABSENT | content,
+        )
 
 
 def _with_labels(result: Assessment, ranked: pl.DataFrame) -> dict[str, object]:

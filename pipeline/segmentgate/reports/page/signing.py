@@ -15,7 +15,7 @@ def signed(result: Assessment) -> dict[str, list[str]]:
         of_model.append("No tag names it: give one with --tag.")
     return {
         "Model": [_answers(result), *of_model],
-        "Data": [f"{plural(result.rows.counted, 'row')} counted, as of {result.run.as_of}", *about.values()],
+        "Data": [f"{plural(result.rows.counted, 'row')} counted", f"As of {result.run.as_of}", *about.values()],
         "Policy": _policy(result),
         "Exceptions": _exceptions(result) or ["No override, allowance or accepted doubt was used."],
     }
@@ -35,6 +35,8 @@ def _policy(result: Assessment) -> list[str]:
     lines = [f"{plural(len(blocking), 'blocking check')}: {quoted(blocking, _NAMED)}" if blocking else "Nothing blocks"]
     if warning := len(config.checks) - len(blocking):
         lines.append(f"{plural(warning, 'check')} of severity warning")
+    if config.data_checks:
+        lines.append(plural(len(config.data_checks), "data check"))
     return [*lines, *(["Strict: an open doubt blocks"] if config.strict else [])]
 
 

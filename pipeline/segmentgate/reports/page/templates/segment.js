@@ -2,6 +2,7 @@
 
 const SIGNS = { passed: "✓", failed: "✕", inconclusive: "?", warning: "!", "not judged": "?" };
 const MATRIX_CLASSES = 20;
+const INFINITE = 1e308;
 const UNPRINTABLE = /[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]/g;
 // Right-to-left words, which would drag nearby numbers along, and the "=" of a name such as "age=<30".
 const SET_APART = /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc](?:[ \d_-]*[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc])*|(?<=\w)=(?=[<>]))/;
@@ -35,9 +36,10 @@ const formatter = (options) => new Intl.NumberFormat("en", options).format;
 const [whole, fourDigits] = [formatter({ maximumFractionDigits: 0 }), formatter({ maximumSignificantDigits: 4 })];
 const [threePlaces, twoPlaces] = [3, 2].map((places) => formatter({ minimumFractionDigits: places, maximumFractionDigits: 9 }));
 const amount = (value) => (Number.isInteger(value) || value >= 1000 ? whole(value) : fourDigits(value));
-const decimal = (value) => (value === null ? "undefined" : threePlaces(value));
+const decimal = (value) => (value === null ? "undefined" : value >= INFINITE ? "infinite" : threePlaces(value));
 const signed = (value) => (value > 0 ? "+" : "") + decimal(value);
-const interval = ({ low, high }) => (low === null ? "" : `${twoPlaces(low)} to ${high === null ? "∞" : twoPlaces(high)}`);
+const end = (value) => (Math.abs(value) < INFINITE ? twoPlaces(value) : value > 0 ? "∞" : "-∞");
+const interval = ({ low, high }) => (low === null ? "" : `${end(low)} to ${end(high ?? INFINITE)}`);
 const numberCell = (text, style = "") => make("td", { className: `number ${style}` }, text);
 const rowHeading = (text) => make("th", { scope: "row" }, text);
 const note = (text) => make("p", { className: "note" }, text);
@@ -80,7 +82,7 @@ function metricsView(about, rows) {
     const name = ("class" in row ? `${about.classes[row.class]} · ` : "") + about.metrics[row.metric];
     const cells = [rowHeading(name), numberCell(decimal(row.value)), numberCell(interval(row), "soft"), numberCell(amount(row.support), "soft")];
     if (!compared) return cells;
-    const change = row.value === null || row.baseline === null ? "–" : signed(+(row.value - row.baseline).toFixed(9));
+    const change = [row.value, row.baseline].some((value) => value === null || value >= INFINITE) ? "–" : signed(+(row.value - row.baseline).toFixed(9));
     return [...cells, numberCell(row.baseline === null ? "–" : decimal(row.baseline)), numberCell(change)];
   });
   return [table(compared ? [...headings, "Baseline", "Change"] : headings, lines)];
