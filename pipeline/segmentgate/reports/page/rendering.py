@@ -20,7 +20,7 @@ _RIGHT_TO_LEFT = "[\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U000
 _WHOLE_NUMBER = "[ _-]?[0-9]+(?![.,]?[0-9])"
 _RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}(?:[ …\u200c\u200d0-9_-]*{_RIGHT_TO_LEFT})*(?:{_WHOLE_NUMBER})?")
 # It is given room, since "age=<30" and "age=>=60" read as other signs.
-_EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=&[lg]t;)")
+_EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=&[lg]t;=?-?[0-9])")
 
 
 def _as_text(value: object) -> object:
