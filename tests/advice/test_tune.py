@@ -98,7 +98,10 @@ def test_a_conflict_is_named_with_the_nearest_miss(project):
     found = project.json("reports/tune.json")
     assert (found["passing"], found["recommended"]) == ([], None)
     assert found["nearest_miss"]["threshold"] == 0.31
-    assert "recall in g=APAC needs at most 0.31; precision in g=EU needs at least 0.44" in outcome.stdout
+    assert (
+        "recall in g=APAC needs a threshold of at most 0.31; precision in g=EU needs one of at least 0.44"
+        in outcome.stdout
+    )
 
 
 def test_a_window_between_two_candidates_is_found(tmp_path):

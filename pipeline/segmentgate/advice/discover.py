@@ -42,6 +42,7 @@ _MOST_VALUES = 250
 _BINS = 4
 # A guess at how many periods a column of times spans.
 _PERIODS = 24
+_NAME_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -73,11 +74,13 @@ class Discovery:
     defined: bool
     weaknesses: list[Weakness]
     data: DataChecked
+    # Whether a blocking check on the metric covers whatever `segments` lists.
+    covered: bool
 
     @property
     def snippet(self) -> str:
         """Config lines that put the worst segments under the gate."""
-        crossed = list(dict.fromkeys(tuple(weakness.segment) for weakness in self.weaknesses[:10]))
+        crossed = list(dict.fromkeys(tuple(weakness.segment) for weakness in self.weaknesses))
         used = {column for columns in crossed for column in columns}
         derived = [
             f"  {as_yaml(name)}: {as_yaml(item.model_dump(exclude_none=True))}"
@@ -88,7 +91,13 @@ class Discovery:
             f"  - {as_yaml(columns if len(columns) > 1 or columns == ('overall',) else columns[0])}"
             for columns in crossed
         ]
-        return "\n".join([*(["derive:", *derived] if derived else []), "segments:", *listed]) if crossed else ""
+        lines = [*(["derive:", *derived] if derived else []), "segments:", *listed]
+        if not self.covered:
+            bound = (
+                "max_difference: 0.05" if METRICS[self.metric].higher_is_better is False else "min_difference: -0.05"
+            )
+            lines += ["checks:", f"  - {{metric: {self.metric}, against: overall, {bound}}}"]
+        return "\n".join(lines) if crossed else ""
 
 
 def _searchable(name: str, task: str) -> tuple[Metric, Share]:
@@ -118,6 +127,10 @@ def discover(
             "Give a path, or a URL that starts with s3://, gs:// or az://."
         )
     data = check_data(config, run.as_of)
+    general = (
+        check for check in config.checks if not (check.segments or check.only or isinstance(check.against, dict))
+    )
+    covered = any(check.metric == metric.name and check.severity == "error" for check in general)
     sizes, derive, left_out = _columns(config, run, named)
     crossings = _crossings(sizes, depth)
     config = _segmented(config, crossings).model_copy(update={"derive": derive})
@@ -132,7 +145,9 @@ def discover(
     found = [weakness for search in searches for weakness in _weaknesses(search)]
     found.sort(key=lambda weakness: -weakness.added_errors)
     defined, worst = bool(whole.support.any()), found[:MAX_REPORTED]
-    return Discovery(run, config, rows, metric.name, depth, list(sizes), left_out, searched, defined, worst, data)
+    return Discovery(
+        run, config, rows, metric.name, depth, list(sizes), left_out, searched, defined, worst, data, covered
+    )
 
 
 def _segmented(config: Config, segmentations: Sequence[tuple[str, ...]]) -> Config:
@@ -187,7 +202,7 @@ def _columns(
             if not named and name not in config.filter and len(columns[name].values) > _MOST_VALUES:
                 left_out[name] = "has too many values"
         elif rule := derivation(columns[name], _BINS):
-            name = _new_name(f"{name}_{rule.get('every', 'band')}", [*names, *derive])
+            name = _new_name(f"{name[:_NAME_LENGTH]}_{rule.get('every', 'band')}", [*names, *derive])
             derive[name] = Derived.model_validate(rule)
         if name in left_out:
             continue

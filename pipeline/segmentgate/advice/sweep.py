@@ -29,7 +29,8 @@ _FINDING = ["number", "segment", "class_number"]
 
 @dataclass(frozen=True)
 class Sweep:
-    # By trial: verdict, blockers, unjudged, room, shortfall, cost, and the tightest finding (`_FINDING`).
+    # By trial: the verdict, how far it is from one that differs, the tightest finding (`_FINDING`), and the whole
+    # table's `cost` and share `selected`.
     trials: pl.DataFrame
     # By finding that blocks somewhere: the first and last trials at which it does not, or null.
     findings: pl.DataFrame
@@ -81,6 +82,7 @@ def sweep(measured: Measurements, earlier: Counts | None, thresholds: int, as_of
     margin = pl.min_horizontal(pl.col("gx_low") - pl.col("gx_min"), pl.col("gx_max") - pl.col("gx_high"))
     room = pl.when(pl.col("blocking") & (blocks | pl.col("at_stake"))).then(margin)
     tightest = pl.when(blocks).then(room.fill_null(-1).clip(upper_bound=0) - 1).otherwise(room).arg_min()
+    is_gap = pl.col("reason").is_not_null() & (pl.col("reason") != "uncertain")
     decides = pl.col("blocking") | ~pl.col("blocking").any()
     judged = pl.when(decides, (pl.col("status") != "inconclusive") | (pl.col("reason") == "uncertain")).then("value")
     in_buckets = config.columns.cluster and turns_on_intervals(config)
@@ -98,24 +100,31 @@ def sweep(measured: Measurements, earlier: Counts | None, thresholds: int, as_of
             unjudged=(pl.col("blocking") & (pl.col("status") == "inconclusive")).sum(),
             room=room.min(),
             shortfall=(-room.fill_null(-1)).filter(blocks).max(),
+            total_shortfall=(-room.fill_null(-1)).filter(blocks).sum(),
+            checks_broken=pl.col("number").filter(blocks, ~is_gap).n_unique(),
+            breach=(-room).filter(blocks, ~is_gap).max(),
+            gaps=(blocks & is_gap).sum(),
         )
         by_finding = _stretches(findings.filter(blocks))
         whole = pl.col("value").filter(pl.col("segment") == 0).first()
         by_number = findings.group_by("trial", "number").agg(overall=whole, lowest=judged.min(), highest=judged.max())
         summaries.append(pl.collect_all([by_trial, by_finding, by_number]))
     trials, stretches, values = (pl.concat(frames) for frames in zip(*summaries, strict=True))
-    trials = trials.sort("trial").with_columns(cost=_costs(measured, thresholds))
+    trials = trials.sort("trial").hstack(_of_whole_table(measured, thresholds))
     return Sweep(trials, _clear_ends(stretches, thresholds), values.sort("number", "trial"))
 
 
-def _costs(measured: Measurements, thresholds: int) -> pl.Series:
-    """The whole table's cost in each trial; null without `costs`."""
+def _of_whole_table(measured: Measurements, thresholds: int) -> pl.DataFrame:
+    """By trial. Without `costs` the cost is null."""
     trials = np.arange(thresholds)
-    if not measured.config.costs:
-        return defined(np.full(thresholds, np.nan))
     cells = _cells(measured.model.cells.filter(id=0), 0, thresholds, 1, "score" in measured.config.negated)
     model = replace(measured.model, cells=cells, wholes=trials, by_bucket=None)
-    return defined(model.estimate(METRICS["cost"], Subjects(trials, np.full(thresholds, POSITIVE))).value)
+
+    def values(metric: str) -> pl.Series:
+        return defined(model.estimate(METRICS[metric], Subjects(trials, np.full(thresholds, POSITIVE))).value)
+
+    costs = values("cost") if measured.config.costs else defined(np.full(thresholds, np.nan))
+    return pl.DataFrame({"cost": costs, "selected": values("selection_rate")})
 
 
 def _at_stake(by_check: Sequence[Measurements], thresholds: int) -> pl.Series:

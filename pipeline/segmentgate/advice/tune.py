@@ -2,21 +2,25 @@
 
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import polars as pl
 
+from segmentgate.advice import choice
+from segmentgate.advice.by_value import by_value, crossed_config, values_of
+from segmentgate.advice.candidates import candidates, closer
+from segmentgate.advice.choice import Row
+from segmentgate.advice.remedy import Remedy, remedy
 from segmentgate.advice.sweep import Sweep, by_rank, counts_at, sweep, turns_on_intervals
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import LOSSES, SCORES
+from segmentgate.config.outputs import SegmentThresholds
+from segmentgate.counting.columns import CONFUSION, LOSSES, SCORES, keys
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted, Progress, count
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
-from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.data_checks import check_data
 from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.doubts import open_doubts, table_doubts, with_acceptance
@@ -26,14 +30,10 @@ from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 from segmentgate.runs import Run
 
-EVERY_SCORE_UP_TO = 2_000
-CANDIDATES = 1_000
 MAX_SEGMENTS = 20_000
 # Where every threshold needs its own jackknife.
 MAX_CLUSTERED_SEGMENTS = 500
 _CLOSER_LOOKS = 2
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,14 @@ class Need:
 
 
 @dataclass(frozen=True)
+class ByValue:
+    """The best thresholds found for each value of a column, and the gate's own result with them."""
+
+    thresholds: SegmentThresholds
+    result: Assessment
+
+
+@dataclass(frozen=True)
 class Tuning:
     thresholds: list[float]
     every_score: bool
@@ -82,10 +90,22 @@ class Tuning:
     result: Assessment
     # threshold, number (the check's), overall, lowest, highest: the values that each check judges.
     values: pl.DataFrame
+    # Whether the config names a prediction column, which a threshold replaces.
+    replaces_prediction: bool
+    remedy: Remedy | None = None
+    by_value: ByValue | None = None
+
+    @property
+    def advised(self) -> float | SegmentThresholds | None:
+        """What to set `score_threshold` to."""
+        by_value = self.by_value
+        return by_value.thresholds if by_value and by_value.result.verdict == "passed" else self.recommended
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | None = None) -> Tuning:
+def tune(
+    config: Config, run: Run, earlier: Counts | None, progress: Progress | None = None, by: str | None = None
+) -> Tuning:
     if not (config.binary and config.columns.score):
         raise InputError(
             "`tune` needs a binary task with scores. Name their column in `columns.score`, or with --score."
@@ -102,37 +122,88 @@ def tune(config: Config, run: Run, earlier: Counts | None, progress: Progress | 
         )
     scored = _with_threshold(config, 0.0)
     data = check_data(scored, run.as_of)
-    surveyed = _survey(scored, run, progress)
+    surveyed = _survey(scored, run, progress, by)
     unlabeled = any(METRICS[check.metric].uses_unlabeled for check in config.checks if not check.at)
     unlabeled |= not config.labelled
-    thresholds, every_score = _candidates(surveyed.scores[()], unlabeled, "score" in config.negated)
+    thresholds, every_score = candidates(surveyed.scores[()], unlabeled, "score" in config.negated)
+    if {dtype for role, dtype in surveyed.score_types if role == "score"} == {"Float32"}:
+        # The score is compared in its own precision, where 0.8 is 0.800000011920929.
+        thresholds = list(dict.fromkeys(float(str(np.float32(each))) for each in thresholds))
     shortfall, clusters = float("inf"), bool(config.columns.cluster) and turns_on_intervals(config)
+    _refuse_many_segments(surveyed, clusters)
     for looks_left in reversed(range(1 + _CLOSER_LOOKS)):
         counted = count(by_rank(CountSpec.of(scored, run.as_of), thresholds, clusters=clusters), progress=progress)
         tables = {**surveyed.tables, **counted.counts.tables}
         counted = replace(counted, counts=replace(counted.counts, tables=tables))
         measured = Measurements.of(counted.counts, scored, earlier)
-        if measured.segments.height > MAX_SEGMENTS:
-            raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
-        if clusters and measured.segments.height > MAX_CLUSTERED_SEGMENTS:
-            raise InputError(
-                f"with `columns.cluster` and checks that go by intervals, `tune` takes at most "
-                f"{MAX_CLUSTERED_SEGMENTS:,} segments. Use fewer or coarser segmentations."
-            )
         found = [*table_doubts(measured), *selection_notices(measured, run.as_of), *reading_notices(counted)]
         doubts = len(open_doubts(with_acceptance(found, config)))
         swept = sweep(measured, earlier, len(thresholds), run.as_of, doubts)
-        best = _best(swept.trials)
+        best = choice.best(swept.trials)
         nearer = (best["shortfall"] or 0) < shortfall
         if best["verdict"] == "passed" or every_score or not (nearer and looks_left):
             break
         # A narrow window may lie between two candidates, beside the nearest miss. Look while that gets nearer.
         shortfall = best["shortfall"] or 0
-        thresholds = _closer(thresholds, best["trial"])
-    return _tuning(config, run, earlier, counted, measured, swept, thresholds, every_score, data)
+        thresholds = closer(thresholds, best["trial"])
+    tuning = _tuning(config, run, earlier, counted, measured, swept, thresholds, every_score, data)
+    if by:
+        spec = by_rank(CountSpec.of(crossed_config(scored, by), run.as_of), thresholds, clusters=clusters)
+        ranked = count(spec, progress=progress).counts
+
+        def trials(counts: Counts) -> pl.DataFrame:
+            return sweep(Measurements.of(counts, scored, earlier), earlier, len(thresholds), run.as_of, doubts).trials
+
+        ranked = replace(ranked, tables={**surveyed.tables, **ranked.tables})
+        rule = by_value(ranked, scored, by, thresholds, best["trial"], trials)
+        with_rule = _with_threshold(config, rule)
+        result = _assessed(count(CountSpec.of(with_rule, run.as_of), progress=progress), with_rule, run, earlier, data)
+        tuning = replace(tuning, by_value=ByValue(rule, result))
+    if tuning.advised is not None or data.blocking:
+        return tuning
+    trials_to_mend = dict.fromkeys((choice.easiest_to_mend(swept.trials)["trial"], best["trial"]))
+    remedies = (_remedy(config, run, earlier, counted, data, thresholds[trial], trial) for trial in trials_to_mend)
+    return replace(tuning, remedy=next(filter(None, remedies), None))
 
 
-def _with_threshold(config: Config, threshold: float) -> Config:
+def _refuse_many_segments(counts: Counts, clusters: bool) -> None:
+    segments = sum(cells.n_unique(keys(columns)) for columns, cells in counts.cells.items() if columns)
+    if segments > MAX_SEGMENTS:
+        raise InputError(f"`tune` takes at most {MAX_SEGMENTS:,} segments. Use fewer or coarser segmentations.")
+    if clusters and segments > MAX_CLUSTERED_SEGMENTS:
+        raise InputError(
+            f"with `columns.cluster` and checks that go by intervals, `tune` takes at most "
+            f"{MAX_CLUSTERED_SEGMENTS:,} segments. Use fewer or coarser segmentations."
+        )
+
+
+def _assessed(counted: Counted, config: Config, run: Run, earlier: Counts | None, data: DataChecked) -> Assessment:
+    origins = [Origin.of(run, config, counted)]
+    return assess(counted.counts, config, run, origins, earlier, reading_notices(counted), data=data)
+
+
+def _counted_at(ranked: Counted, config: Config, run: Run, trial: int) -> Counted:
+    """`config` has that trial's threshold."""
+    counts = counts_at(ranked.counts, trial, config)
+    if config.columns.cluster and not turns_on_intervals(config):  # The sweep did without, and the result shows them.
+        there = count(CountSpec.of(config, run.as_of, scores=False)).counts
+        counts = replace(counts, tables={**counts.tables, **there.tables})
+    return replace(ranked, counts=counts)
+
+
+def _remedy(
+    config: Config, run: Run, earlier: Counts | None, ranked: Counted, data: DataChecked, threshold: float, trial: int
+) -> Remedy | None:
+    """Only one with which the gate itself passes."""
+    there = _with_threshold(config, threshold)
+    counted = _counted_at(ranked, there, run, trial)
+    if not (found := remedy(_assessed(counted, there, run, earlier, data), threshold)):
+        return None
+    mended = _assessed(counted, there.model_copy(update={"checks": found.checks}), run, earlier, data)
+    return found if mended.verdict == "passed" else None
+
+
+def _with_threshold(config: Config, threshold: float | SegmentThresholds) -> Config:
     columns = config.columns.model_copy(update={"prediction": None})
     recode = config.recode and config.recode.model_copy(update={"prediction": None})
     return config.model_copy(
@@ -140,75 +211,21 @@ def _with_threshold(config: Config, threshold: float) -> Config:
     )
 
 
-def _survey(config: Config, run: Run, progress: Progress | None) -> Counts:
-    """A first pass, for where the scores lie and for the score metrics that checks ask about."""
-    asked = tuple(sorted({(), *config.needing(SCORES), *config.needing(LOSSES)}))
-    # Without these checks, the counter would give up a large segmentation's scores as unasked for.
-    checks = tuple(check for check in config.checks if check.at or METRICS[check.metric].needs_scores)
-    light = config.model_copy(update={"segments": asked, "require": {}, "checks": checks})
-    counts = count(CountSpec.of(light, run.as_of), progress=progress).counts
+def _survey(config: Config, run: Run, progress: Progress | None, by: str | None) -> Counts:
+    """A first pass, for the number of segments, where the scores lie, and the score metrics that checks ask about."""
+    spec = CountSpec.of(config.model_copy(update={"segments": (*config.segments, (by,))}) if by else config, run.as_of)
+    asked = {(), *config.needing(SCORES), *config.needing(LOSSES)}
+    statistics = tuple(
+        each
+        if each.name == CONFUSION
+        else replace(each, segmentations=tuple(filter(asked.__contains__, each.segmentations)))
+        for each in spec.statistics
+    )
+    counts = count(replace(spec, statistics=statistics), progress=progress).counts
+    if by:
+        values_of(counts, by)  # For its refusal.
     account(counts, config, run.as_of)
     return counts
-
-
-def _candidates(scores: pl.DataFrame, unlabeled: bool, negated: bool) -> tuple[list[float], bool]:
-    """Every score where they are few. Otherwise half go by the positives' quantiles, and half by all the rows'."""
-    wanted = pl.col("positive").is_not_null() | unlabeled
-    scores = scores.with_columns(score=0 - pl.col("score")) if negated else scores
-    every = scores.filter(wanted, ~pl.col("of_baseline"), pl.col("support") > 0).sort("score")
-    if not every.height:
-        raise InputError("no row has both a label and a score, so there is nothing to tune. Check the input.")
-    flat = every.filter(pl.col("score").is_finite())
-    if not flat.height:
-        return [0.0], True
-    # A threshold is finite, so one above the other scores stands for infinity, the logit of 1.
-    # With the negative class's score, that is also the one which selects every row.
-    top = flat["score"][-1]
-    beyond = [float(np.nan_to_num(np.floor(top + max(abs(top), 1))))] if negated or every["score"][-1] > top else []
-    if (distinct := flat["score"].unique(maintain_order=True)).len() <= EVERY_SCORE_UP_TO:
-        return distinct.to_list() + beyond, bool((every["lowest"] == every["highest"]).all())
-    picks = []
-    for rows in (flat.filter("positive"), flat):
-        through = rows["support"].cum_sum().to_numpy()
-        if rows.height:
-            quantiles = np.searchsorted(through, np.linspace(0, through[-1], CANDIDATES // 2))
-            picks.append(rows["score"].to_numpy()[quantiles])
-    return _tidied(np.unique(np.concatenate(picks)).tolist()) + beyond, False
-
-
-def _tidied(thresholds: list[float]) -> list[float]:
-    """Each as a short decimal a little below it. Counts are exact at any threshold, not only at a score."""
-    gaps = np.diff(thresholds, prepend=2 * thresholds[0] - thresholds[min(1, len(thresholds) - 1)])
-    places = np.ceil(-np.log10(gaps / 4)).clip(-300, 300)
-    short = (
-        round(np.floor(value * 10**digits) / 10**digits, int(digits))
-        for value, digits in zip(thresholds, places, strict=True)
-    )
-    return sorted({float(new) if np.isfinite(new) else old for new, old in zip(short, thresholds, strict=True)})
-
-
-def _closer(thresholds: list[float], trial: int) -> list[float]:
-    below = thresholds[trial - 1] if trial else 2 * thresholds[0] - thresholds[min(2, len(thresholds) - 1)]
-    between = np.linspace(below, thresholds[min(trial + 1, len(thresholds) - 1)], CANDIDATES // 2)
-    return sorted({*thresholds, *_tidied(np.unique(between).tolist())})
-
-
-def _best(trials: pl.DataFrame) -> Row:
-    """The cheapest pass, then that with the most room; or else the nearest miss. Among equals, the middle one."""
-    passing = trials.filter(verdict="passed")
-    if passing.height:
-        ranked, merits = (
-            passing,
-            [pl.col("cost").round_sig_figs(DECIMALS), -pl.col("room").round(DECIMALS), pl.col("unjudged")],
-        )
-    else:
-        ranked, merits = (
-            trials,
-            [pl.col("verdict") == "not_gated", pl.col("shortfall").fill_null(0), pl.col("blockers")],
-        )
-    for merit in merits:
-        ranked = ranked.filter(merit.eq_missing(merit.min()))
-    return ranked.row((ranked.height - 1) // 2, named=True)
 
 
 def _tuning(
@@ -228,7 +245,7 @@ def _tuning(
         check, segment = config.checks[row["number"]], measured.segments.row(row["segment"], named=True)
         return Limit(check.title, check.subject, segment["segment"], segment["name"])
 
-    trials, best = swept.trials.to_dicts(), _best(swept.trials)
+    trials, best = swept.trials.to_dicts(), choice.best(swept.trials)
     passing = []
     for passed, members in groupby(trials, lambda trial: trial["verdict"] == "passed"):
         if passed and not data.blocking:
@@ -237,14 +254,8 @@ def _tuning(
             beyond = (limit(trials[at]) if 0 <= at < len(trials) else None for at in (first - 1, last + 1))
             passing.append(Range(thresholds[first], thresholds[last], *beyond))
     threshold = thresholds[best["trial"]]
-    counts = counts_at(counted.counts, best["trial"], config)
-    if config.columns.cluster and not turns_on_intervals(config):  # The sweep did without, and the result shows them.
-        there = count(CountSpec.of(_with_threshold(config, threshold), run.as_of, scores=False)).counts
-        counts = replace(counts, tables={**counts.tables, **there.tables})
-    origins = [Origin.of(run, config, counted)]
-    result = assess(
-        counts, _with_threshold(config, threshold), run, origins, earlier, reading_notices(counted), data=data
-    )
+    there = _with_threshold(config, threshold)
+    result = _assessed(_counted_at(counted, there, run, best["trial"]), there, run, earlier, data)
     if result.verdict != data.verdict(best["verdict"]):
         raise RuntimeError(f"at {threshold} the sweep found {best['verdict']} and Great Expectations {result.verdict}")
     needs = [] if best["verdict"] == "passed" else _conflict(swept.findings, thresholds)
@@ -263,6 +274,7 @@ def _tuning(
         threshold=threshold,
         result=result,
         values=values,
+        replaces_prediction=bool(config.columns.prediction),
     )
 
 

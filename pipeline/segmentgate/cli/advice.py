@@ -22,6 +22,9 @@ def tune(
     output: options.Output = None,
     as_json: options.Json = False,
     quiet: options.Quiet = False,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Find a threshold for each value of this column.")
+    ] = None,
     as_of: options.AsOf = None,
     label: options.Label = None,
     score: options.Score = None,
@@ -64,7 +67,7 @@ def tune(
         from segmentgate.storage.pooling import baseline_counts
 
         with counting(config, quiet=quiet) as progress:
-            tuning = search(config, this, baseline_counts(config), progress)
+            tuning = search(config, this, baseline_counts(config), progress, by)
         document = encode(advice.tune_document(tuning))
         work.folder.write(
             {"tune.html": partial(write_tune_page, tuning), "tune.json": lambda file: file.write(document)}
@@ -72,10 +75,13 @@ def tune(
     if as_json:
         screen.emit(document)
     elif not quiet:
-        headline = Text(advice.tune_headline(tuning), "bold green" if tuning.passing else "bold red")
+        headline = Text(advice.tune_headline(tuning), "bold red" if tuning.advised is None else "bold green")
         lines = [line for passage in advice.tune_passages(tuning) for line in passage_lines(passage)]
-        screen.show([headline, *lines, Text(), Text(f"Page: {work.path('tune.html')}", "dim")])
-    raise typer.Exit(0 if tuning.passing else 1)
+        screen.show([headline, *lines], whole=1)
+        if tuning.remedy:
+            screen.show_snippet("To make it, put these keys in place of the config's:", tuning.remedy.snippet)
+        screen.show([Text(), Text(f"Page: {work.path('tune.html')}", "dim")])
+    raise typer.Exit(1 if tuning.advised is None else 0)
 
 
 def discover(
@@ -141,5 +147,7 @@ def discover(
         ]
         if sentences := [printable(weakness.message, 400) for weakness in found.weaknesses]:
             lines += passage_lines(Passage("warning", "Those that cost the most", sentences), _SHOWN)  # type: ignore[arg-type]
-            lines += [Text(), Text("To gate them, merge this into the config:", "bold"), Text(found.snippet)]
-        screen.show([*lines, Text(), Text(f"Page: {work.path('discover.html')}", "dim")])
+        screen.show(lines)
+        if found.snippet:
+            screen.show_snippet("To gate them, merge this into the config:", found.snippet)
+        screen.show([Text(), Text(f"Page: {work.path('discover.html')}", "dim")])

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, TextIO
 
 from rich.console import Console, RenderableType
+from rich.text import Text
 
 from segmentgate.cli.exits import DEBUG, explain
 from segmentgate.errors import RowError
@@ -50,12 +51,18 @@ def errors_as_json(wanted: bool) -> Iterator[None]:
         raise
 
 
-def show(parts: Iterable[RenderableType]) -> None:
+def show_snippet(heading: str, snippet: str) -> None:
+    """Its lines are not wrapped, so that it can be pasted."""
+    show([Text(), Text(heading, "bold"), Text(snippet)], whole=3)
+
+
+def show(parts: Iterable[RenderableType], whole: int = 0) -> None:
+    """The first `whole` parts are not wrapped."""
     width = None if sys.stdout.isatty() or "COLUMNS" in os.environ else _PIPED_WIDTH
     console = Console(width=width, highlight=False, color_system=None if os.getenv("NO_COLOR") else "auto")
     with console.capture() as capture:
-        for part in parts:
-            console.print(part)
+        for number, part in enumerate(parts):
+            console.print(part, soft_wrap=number < whole)
     lines = (line.rstrip() + "\n" for line in capture.get().splitlines())
     emit("".join(lines).encode(console.encoding, "backslashreplace"))
 

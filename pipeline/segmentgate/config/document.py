@@ -145,7 +145,7 @@ class _Reader:
             if key in seen:
                 raise InputError(f"{place}: the key {quoted([key])} is repeated (see {seen[key]}). Keep one.")
             seen[key] = self.places[(*keys, key)] = place
-            if key == "<<":
+            if key == "<<" and not key_node.style:
                 for part in value_node.value if isinstance(value_node, yaml.SequenceNode) else [value_node]:
                     if not isinstance(shared := self.value(part, (*keys, key)), dict):
                         raise InputError(f"{place}: << merges keys, so it needs a mapping.")

@@ -1,12 +1,13 @@
 """What `tune` and `discover` found, as JSON and as sentences."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from segmentgate.advice.discover import Discovery
 from segmentgate.advice.tune import Limit, Need, Tuning
-from segmentgate.phrases import decimal, number_text, plural, printable, quoted
-from segmentgate.reports.digest import Passage, data_passages, doubt_passage, finding_passages
+from segmentgate.config.outputs import SegmentThresholds
+from segmentgate.phrases import as_yaml, decimal, number_text, plural, printable, quoted
+from segmentgate.reports.digest import Passage, data_passages, doubt_passage, finding_passages, obstacles
 from segmentgate.reports.document import Json, about_run, data_entries, notice_entries
 from segmentgate.versions import FORMAT_VERSION
 
@@ -23,19 +24,51 @@ def _where(limit: Limit) -> str:
 
 def _need(need: Need) -> str:
     if need.at_most is not None:
-        return f"{_where(need.limit)} needs at most {number_text(need.at_most)}"
+        return f"{_where(need.limit)} needs a threshold of at most {number_text(need.at_most)}"
     if need.at_least is not None:
-        return f"{_where(need.limit)} needs at least {number_text(need.at_least)}"
-    return f"{_where(need.limit)} passes at no threshold"
+        return f"{_where(need.limit)} needs one of at least {number_text(need.at_least)}"
+    return f"{_where(need.limit)} passes at no threshold tried"
 
 
 def tune_headline(tuning: Tuning) -> str:
-    if tuning.recommended is None:
-        return "No threshold passes."
-    return f"Use score_threshold: {number_text(tuning.recommended)}"
+    if tuning.advised is None:
+        searched_all = tuning.every_score and not tuning.by_value
+        return "No threshold passes." if searched_all else "None of the thresholds tried passes."
+    return printable(f"Use score_threshold: {as_yaml(_as_written(tuning.advised))}")
+
+
+def _as_written(threshold: float | SegmentThresholds | None) -> object:
+    return threshold.model_dump() if isinstance(threshold, SegmentThresholds) else threshold
 
 
 def tune_passages(tuning: Tuning) -> list[Passage]:
+    """What is advised, and then what one threshold for all rows gives."""
+    single, remedy = _single_threshold(tuning), tuning.remedy
+    if tuning.by_value:
+        single = [replace(each, heading=f"With one threshold for all: {each.heading.lower()}") for each in single[:1]]
+    passages = [*_by_value(tuning), *single]
+    if remedy:
+        heading = f"The smallest change found, with which {number_text(remedy.threshold)} passes"
+        passages.append(Passage("warning", heading, remedy.changes))
+    if tuning.replaces_prediction and (remedy or tuning.advised is not None):
+        advice = "Remove `columns.prediction` from the config: the threshold takes its place."
+        passages.append(Passage("warning", "To use it", [advice]))
+    return passages
+
+
+def _by_value(tuning: Tuning) -> list[Passage]:
+    if not tuning.by_value:
+        return []
+    result, by = tuning.by_value.result, quoted([tuning.by_value.thresholds.by])
+    if result.verdict == "passed":
+        lawful = "Thresholds that differ by a protected attribute, such as sex or race, may be unlawful."
+        confirmed = f"Great Expectations confirms it: {result.summary}"
+        return [Passage("passed", f"With a threshold for each {by}", [confirmed, lawful, CONFIRM_ELSEWHERE])]
+    searched = "Each value's threshold was moved in turn, so not every combination was tried."
+    return [Passage("failed", f"The nearest miss with a threshold for each {by}", [*obstacles(result, 3), searched])]
+
+
+def _single_threshold(tuning: Tuning) -> list[Passage]:
     tried = plural(len(tuning.thresholds), "threshold") + (" tried: every score" if tuning.every_score else " tried")
     doubts = [*filter(None, [doubt_passage(tuning.result)]), *data_passages(tuning.result, 5)]
     if not tuning.passing:
@@ -47,7 +80,9 @@ def tune_passages(tuning: Tuning) -> list[Passage]:
             ]
         if not missed:
             return [*doubts, Passage("failed", f"Only doubts block ({tried})", ["Mend or accept them, and try again."])]
-        conflict = "; ".join(map(_need, tuning.conflict)) or "each finding passes somewhere, but never all together"
+        conflict = (
+            "; ".join(map(_need, tuning.conflict)) or "each finding passes somewhere, but at no threshold tried do all"
+        )
         nearest = f"The nearest miss, at {number_text(tuning.threshold)}"
         return [
             *doubts,
@@ -91,7 +126,7 @@ def tune_document(tuning: Tuning) -> Json:
             }
             for span in tuning.passing
         ],
-        "recommended": tuning.recommended,
+        "recommended": _as_written(tuning.advised),
         "room": tuning.room,
         **({"cost": tuning.cost} if tuning.result.config.costs else {}),
         "current": tuning.current,
@@ -106,12 +141,14 @@ def tune_document(tuning: Tuning) -> Json:
             "blocking": missed.height,
             "messages": missed["message"].head(20).to_list(),
         },
+        "remedy": tuning.remedy
+        and {"threshold": tuning.remedy.threshold, "changes": tuning.remedy.changes, "snippet": tuning.remedy.snippet},
         "thresholds_tried": len(tuning.thresholds),
         "every_score_tried": tuning.every_score,
         "notices": notice_entries(tuning.result),
         **data_entries(tuning.result.data),
         "run": about_run(tuning.result),
-        "rows": asdict(tuning.result.rows),
+        "rows": tuning.result.rows.as_dict(),
     }
 
 
@@ -151,5 +188,5 @@ def discover_document(discovery: Discovery) -> Json:
         "snippet": discovery.snippet,
         **data_entries(discovery.data),
         "run": discovery.run.about(),
-        "rows": asdict(discovery.rows),
+        "rows": discovery.rows.as_dict(),
     }
