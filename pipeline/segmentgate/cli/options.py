@@ -44,7 +44,7 @@ AsOf = Annotated[
     str | None, Option("--as-of", metavar="DATE", help="The day for windows and overrides.", show_default="today")
 ]
 Tags = Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="Recorded in the report. Repeatable.")]
-Mlflow = Annotated[bool, Option("--mlflow", help="Log the verdict, metrics and reports to MLflow.")]
+Mlflow = Annotated[bool, Option("--mlflow", metavar="", help="Log the verdict, metrics and reports to MLflow.")]
 
 
 def _flag(name: str, metavar: str, text: str) -> object:
