@@ -76,7 +76,7 @@ def test_ids_and_model_outputs_are_left_out(project):
         customer=pl.int_range(pl.len()),
         probability=pl.col("luck"),
         yhat=pl.col("luck") > 0.9,
-        note=pl.col("luck").cast(pl.String),
+        note="seen at " + pl.col("luck").cast(pl.String),
     )
     assert found(project, table)["columns"] == ["a", "b", "c", "age_band"]
 

@@ -1,7 +1,7 @@
 """Counting with scores in bins, and a closer look at the segments that the bins do not settle."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import polars as pl
@@ -10,7 +10,7 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.counting import statistics
 from segmentgate.counting.bins import FINE_QUANTILES, QUANTILES, Sampler, choose_edges, error_bounds, with_ranges
 from segmentgate.counting.clusters import coarse_edges, for_many_rows
-from segmentgate.counting.columns import SCORES, keys
+from segmentgate.counting.columns import SCORES, key, keys
 from segmentgate.counting.counter import Pass, RowCounter, empty_table, naming_damage
 from segmentgate.counting.counts import Counts, Tables, summed, unweighted
 from segmentgate.counting.grouping import GroupBy, grouped
@@ -22,8 +22,11 @@ from segmentgate.errors import InputError
 from segmentgate.sources.table import Chunk
 
 _BATCH_ROWS = 1_500_000
+_WAITING_ROWS = 2_000_000
 # Most segments show their many scores in the first rows of a batch, and need no more.
 _GLANCE_ROWS = (20_000, 200_000, _BATCH_ROWS)
+# No column has a blank name.
+_BY_NUMBER, _NUMBER = ("",), key("")
 
 Edges = dict[str, pl.Series]
 # By segmentation: the segments' values, `of_baseline` and `needed`. The others are wanted only if they have few scores.
@@ -121,49 +124,64 @@ class _Look:
     wanted: pl.DataFrame
     # Selects the scores that may be few enough to list: the labelled rows', or all where there are no labels.
     listed: pl.Expr
-    frames: list[pl.DataFrame] = field(init=False)
 
     def __post_init__(self) -> None:
         (self.columns,) = self.statistic.segmentations
-        self.owners = [*keys(self.columns), "of_baseline"]
-        self.frames = [empty_table(self.statistic, self.columns)]
+        # Millions of scores are grouped far more quickly by their segment's number than by its values.
+        self.values = self.wanted.select(keys(self.columns))
+        self.wanted = self.wanted.with_row_index(_NUMBER)
+        self.frames = [empty_table(self.statistic, _BY_NUMBER).cast({_NUMBER: self.wanted[_NUMBER].dtype})]
 
     def add(self, batch: pl.DataFrame, expressions: RowExpressions) -> None:
-        row_keys = (*keys(self.columns), *(name for name in OUTCOME if name in batch))
+        row_keys = (_NUMBER, *(name for name in OUTCOME if name in batch))
         for glance in _GLANCE_ROWS:
-            if not self.wanted["needed"].all():
-                rows = self._of_wanted(batch.head(glance), expressions).group_by(row_keys)
-                varied = rows.agg(rows=self.statistic.keys["score"].n_unique()).filter(pl.col("rows") > EXACT_SCORES)
-                self._give_up(self.statistic.finish(expressions.cells(varied.collect())).filter(self.listed))
+            if self.wanted.height and (glance == _BATCH_ROWS or not self.wanted["needed"].all()):
+                rows = self._numbered(batch.head(glance), expressions)
+                self._glance_at(rows, row_keys, expressions)
         if not self.wanted.height:
             return
-        rows_with_keys = self._of_wanted(batch, expressions).with_columns(**self.statistic.keys)
-        (frame,) = grouped(rows_with_keys, [GroupBy((*row_keys, *self.statistic.keys))], {})
+        still_wanted = rows.lazy().filter(pl.col(_NUMBER).is_in(self.wanted[_NUMBER].implode()))
+        group = GroupBy((*row_keys, *self.statistic.keys))
+        (frame,) = grouped(still_wanted.with_columns(**self.statistic.keys), [group], {})
         self.frames.append(self.statistic.finish(expressions.cells(frame)))
-        if sum(frame.height for frame in self.frames[1:]) >= self.frames[0].height:
-            table = self.table()
-            is_pooled = (pl.col("lowest") < pl.col("highest")).any()
-            lists = table.filter(self.listed).group_by(*self.owners, "positive")
-            self.frames = [table]
-            self._give_up(lists.agg(many=(pl.len() > EXACT_SCORES) | is_pooled).filter("many"))
+        if sum(frame.height for frame in self.frames[1:]) >= max(self.frames[0].height, _WAITING_ROWS):
+            self._merge()
 
-    def _of_wanted(self, batch: pl.DataFrame, expressions: RowExpressions) -> pl.LazyFrame:
-        if not (names := keys(self.columns)):
-            return batch.lazy()
-        values = batch.select(names).unique()
-        texts = values.select(expressions.formatters[name](pl.col(name)).alias(name) for name in names)
-        chosen = texts.with_row_index().join(self.wanted, names, "semi", nulls_equal=True)["index"]
-        return batch.lazy().join(values[chosen].lazy(), names, "semi", nulls_equal=True)
+    def _numbered(self, batch: pl.DataFrame, expressions: RowExpressions) -> pl.DataFrame:
+        """The wanted segments' rows, with a number in place of every segment column."""
+        rows = batch.lazy()
+        if names := keys(self.columns):
+            values = batch.select(names).unique()
+            texts = values.select(expressions.formatters[name](pl.col(name)).alias(name) for name in names)
+            numbers = texts.join(self.wanted, names, "left", nulls_equal=True, maintain_order="left")[_NUMBER]
+            rows = rows.join(values.with_columns(numbers).drop_nulls(_NUMBER).lazy(), names, nulls_equal=True)
+        else:
+            rows = rows.with_columns(pl.lit(self.wanted[_NUMBER]).first())
+        return rows.drop(name for name in batch.columns if name.startswith(key(""))).collect()
+
+    def _glance_at(self, rows: pl.DataFrame, row_keys: tuple[str, ...], expressions: RowExpressions) -> None:
+        unsure = rows.lazy().filter(pl.col(_NUMBER).is_in(self.wanted.filter(~pl.col("needed"))[_NUMBER].implode()))
+        varied = unsure.group_by(row_keys).agg(rows=self.statistic.keys["score"].n_unique())
+        many = expressions.cells(varied.filter(pl.col("rows") > EXACT_SCORES).collect())
+        self._give_up(self.statistic.finish(many).filter(self.listed))
+
+    def _merge(self) -> None:
+        self.frames = [summed(pl.concat(self.frames, how="diagonal"), _BY_NUMBER)]
+        is_pooled = (pl.col("lowest") < pl.col("highest")).any()
+        lists = self.frames[0].filter(self.listed).group_by(_NUMBER, "positive")
+        self._give_up(lists.agg(many=(pl.len() > EXACT_SCORES) | is_pooled).filter("many"))
 
     def table(self) -> pl.DataFrame:
-        return summed(pl.concat(self.frames, how="diagonal"), self.columns)
+        self._merge()
+        (table,) = self.frames
+        return table.drop(_NUMBER).with_columns(column.gather(table[_NUMBER]) for column in self.values)
 
     def _give_up(self, with_many_scores: pl.DataFrame) -> None:
         """Except for the segments that are needed all the same."""
-        dropped = self.wanted.filter(~pl.col("needed")).join(with_many_scores, self.owners, "semi", nulls_equal=True)
-        self.wanted, *self.frames = (
-            frame.join(dropped, self.owners, "anti", nulls_equal=True) for frame in (self.wanted, *self.frames)
-        )
+        dropped = self.wanted.filter(~pl.col("needed")).join(with_many_scores, _NUMBER, "semi")[_NUMBER]
+        if len(dropped):
+            stays = ~pl.col(_NUMBER).is_in(dropped.implode())
+            self.wanted, *self.frames = (frame.filter(stays) for frame in (self.wanted, *self.frames))
 
 
 class CloserLook:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-MAX_CELLS = 1_000_000
+MAX_CELLS = 12_000_000
 LEAST_BATCH_ROWS = 40_000
 # Before this version `np.add.at` is far slower than Polars.
 _QUICK = np.lib.NumpyVersion(np.__version__) >= "1.25.0"
@@ -120,7 +120,8 @@ def grouped_densely(rows: pl.LazyFrame, groups: Sequence[tuple[Keys, Keys]]) -> 
     axes: dict[str, _Axis] = {}
     for batch in _batches(plain):
         axes = {name: _Axis.holding(batch[name], axes.get(name)) for name in keys}
-        too_large = any(prod(axes[name].size for name in array.keys) > MAX_CELLS for array in arrays)
+        sizes = (prod(axes[name].size for name in array.keys) * max(len(array.sums) / 3, 1) for array in arrays)
+        too_large = max(sizes) > MAX_CELLS
         if too_large or any(max(-axis.low, axis.high) >= 2**62 for axis in axes.values()):
             return None
         packed: dict[Keys, NDArray[Any]] = {(name,): axis.codes(batch[name]) for name, axis in axes.items()}

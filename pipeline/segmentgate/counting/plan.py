@@ -12,9 +12,11 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.columns import keys
+from segmentgate.counting.dense import MAX_CELLS
 
 _SHARED_CELLS = 50_000
 _LARGE_CELLS = 1_000_000
+_MANY_OUTCOMES = 1_000
 _SLICE_ROWS = 2_000_000
 # Text is grouped by the narrowest codes that leave room for values not seen yet. Past these, plain text is faster.
 _CODES = {200: pl.UInt8(), 20_000: pl.UInt16()}
@@ -41,13 +43,18 @@ def choose_plan(segmentations: Sequence[Segmentation], outcome: Sequence[str], d
         return prod(max(distinct[name], 1) for name in keys(columns))
 
     outcomes = prod(max(distinct[name], 1) for name in outcome)
+
+    def is_dear(columns: Segmentation) -> bool:
+        """Rolling up so many bins takes longer than counting the rows once more."""
+        return outcomes > _MANY_OUTCOMES and segments(columns) * outcomes > _LARGE_CELLS
+
     groupings: list[Grouping] = []
     for segmentation in sorted(segmentations, key=lambda columns: (-segments(columns), -len(columns))):
         joined = [tuple(dict.fromkeys(grouping.columns + segmentation)) for grouping in groupings]
         growth = [
             (segments(columns) / segments(grouping.columns), index)
             for index, (grouping, columns) in enumerate(zip(groupings, joined, strict=True))
-            if columns == grouping.columns or segments(columns) * outcomes <= _SHARED_CELLS
+            if segments(columns) * outcomes <= _SHARED_CELLS or (columns == grouping.columns and not is_dear(columns))
         ]
         if growth:
             index = min(growth)[1]
@@ -59,5 +66,6 @@ def choose_plan(segmentations: Sequence[Segmentation], outcome: Sequence[str], d
         for name, count in distinct.items()
         if count <= max(_CODES)
     }
-    large = any(segments(grouping.columns) * outcomes > _LARGE_CELLS for grouping in groupings)
+    most = MAX_CELLS if outcomes > _MANY_OUTCOMES else _LARGE_CELLS
+    large = any(segments(grouping.columns) * outcomes > most for grouping in groupings)
     return Plan(groupings, codes, _SLICE_ROWS if large else None)
