@@ -37,7 +37,7 @@ BOTH = [{"metric": "recall", "min": 0.85}, {"metric": "precision", "min": 0.85}]
 @pytest.mark.parametrize(
     ("table", "config", "phrase"),
     [
-        (population({"a": 0.3, "b": 0.3}, gap=0.15), {}, "set `min: 0."),
+        (population({"a": 0.3, "b": 0.3}, gap=0.1), {}, "set `min: 0."),
         (joined(population({"a": 0.3, "b": 0.3}), population({"c": 0.3}, 40, gap=0.1)), {}, "give g=c an override"),
         (joined(population({"a": 0.3}), population({"c": 0.3}, 4)), {"evidence": {"min_support": 9}}, "allow low_s"),
         (population({"a": 0.3, "b": 0.3}, gap=0.22), {"evidence": {"decide_by": "interval"}}, "`min: 0."),

@@ -9,6 +9,8 @@ from segmentgate.gate.columns import DECIMALS
 Row = dict[str, Any]
 # Past this share of the rows, a threshold flags nearly all.
 _NEARLY_ALL = 0.9
+# With more segments in the way than this, it is the check's own bound that does not suit.
+MOST_OVERRIDES = 2
 
 
 def best(trials: pl.DataFrame) -> Row:
@@ -28,9 +30,11 @@ def best(trials: pl.DataFrame) -> Row:
 
 
 def easiest_to_mend(trials: pl.DataFrame) -> Row:
-    """Where the fewest checks would have to change, and by the least."""
+    """Where the fewest checks would have to change: for a few segments if that will do, and by the least."""
     changes = pl.col("checks_broken") + (pl.col("gaps") > 0)
-    return _first_by(trials, pl.col("verdict") == "not_gated", changes, pl.col("gaps"), pl.col("breach").fill_null(0))
+    is_general = pl.col("blockers") - pl.col("gaps") > MOST_OVERRIDES
+    breach = pl.col("breach").fill_null(0)
+    return _first_by(trials, pl.col("verdict") == "not_gated", changes, pl.col("gaps"), is_general, breach)
 
 
 def _roomiest(passing: pl.DataFrame) -> Row:

@@ -8,13 +8,12 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import polars as pl
 
+from segmentgate.advice.choice import MOST_OVERRIDES
 from segmentgate.config.checks import Check, Evidence, Override
 from segmentgate.config.model import Config
 from segmentgate.gate.assessment import Assessment
 from segmentgate.phrases import as_yaml, number_text, quoted, shortened
 
-# With more segments in the way than this, it is the check's own bound that does not suit.
-_MOST_OVERRIDES = 2
 _ALLOWABLE = {"low_support", "undefined"}
 
 
@@ -54,7 +53,7 @@ def remedy(missed: Assessment, threshold: float) -> Remedy | None:
 
 def _relaxed(check: Check, breaches: pl.DataFrame) -> Iterator[tuple[Check, str]]:
     """The check after each change, and the change in words."""
-    few = breaches["segment"].n_unique() <= _MOST_OVERRIDES and not check.only and "{}" not in breaches["segment"]
+    few = breaches["segment"].n_unique() <= MOST_OVERRIDES and not check.only and "{}" not in breaches["segment"]
     excepted = pl.col("override").is_not_null() | few
     if bounds := _bounds(check, breaches.filter(~excepted)):
         check = check.model_copy(update=bounds)
