@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow.parquet import encryption
 
-from segmentgate.counting import engines
+from segmentgate.counting import feeds
 from segmentgate.sources import parquet
 from tests.sources.tally import Tally, refusal, segments
 from tests.support import outcomes
@@ -31,7 +31,7 @@ def test_a_file_that_is_replaced_after_its_header_was_read(project, monkeypatch,
     rows = outcomes(tp=1, fn=3)
     before = os.stat(project.write(name, rows if name == "t.parquet" else rows.write_csv()))
 
-    open_table = engines.open_table
+    open_table = feeds.open_table
 
     def open_and_replace(*arguments, **options):
         table = open_table(*arguments, **options)
@@ -42,7 +42,7 @@ def test_a_file_that_is_replaced_after_its_header_was_read(project, monkeypatch,
             os.utime(name, ns=(before.st_atime_ns, before.st_mtime_ns))
         return table
 
-    monkeypatch.setattr(engines, "open_table", open_and_replace)
+    monkeypatch.setattr(feeds, "open_table", open_and_replace)
     assert f"{name} changed while" in refusal(name, verify_checksums=by_arrow)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from segmentgate.counting import engines
+from segmentgate.counting import feeds
 from segmentgate.sources import doubled
 from tests.sources import test_s3
 from tests.sources.tally import Tally, refusal, segments
@@ -67,12 +67,12 @@ def test_far_dates_in_int96(store):
 @pytest.mark.parametrize("key", ["replaced/a.parquet", "replaced//b.parquet"])
 def test_an_object_that_is_replaced_after_its_footer_was_read(store, monkeypatch, key):
     store(key, outcomes(fn=3))
-    open_table = engines.open_table
+    open_table = feeds.open_table
 
     def open_and_replace(*arguments, **options):
         table = open_table(*arguments, **options)
         store(key, outcomes(tp=3))
         return table
 
-    monkeypatch.setattr(engines, "open_table", open_and_replace)
+    monkeypatch.setattr(feeds, "open_table", open_and_replace)
     assert "changed while" in refusal(f"s3://scores/{key}")
