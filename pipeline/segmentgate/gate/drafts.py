@@ -102,7 +102,8 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
     if check.against in EXTREMES and check.severity == "error":
         bounds = _bounds(check, measured, as_of)
         warns = bounds["override_number"].is_in(check.softening).fill_null(False)
-        bounded = candidates.with_columns(**bounds).filter(~warns)
+        # As a column: without overrides it is a constant, by which Polars fails to filter a large frame.
+        bounded = candidates.with_columns(**bounds, warns=warns).filter(~pl.col("warns"))
         small = small_references(bounded, check, measured, accepted("proven_breach", measured) | warns)
     # The level is that of one tail. Where there is one bound only, it may have the other tail's chance too.
     sides = sum(findings[bound].is_not_null().any() for bound in ("min", "max"))
