@@ -187,8 +187,8 @@ def test_every_report_leads_with_the_doubts_and_the_suite_fails(project):
 
 @pytest.mark.parametrize("column", ["gx_unjudged", "gx_doubts"])
 def test_every_answer_of_great_expectations_is_read(project, monkeypatch, column):
-    batch = expectations._batch
-    monkeypatch.setattr(expectations, "_batch", lambda gx, table: batch(gx, table.with_columns(**{column: 1.0})))
+    floats = expectations._as_floats
+    monkeypatch.setattr(expectations, "_as_floats", lambda table: floats(table.with_columns(**{column: 1.0})))
     project.configure(GOOD, strict=True).command("run").expect(4, "disagree")
 
 

@@ -91,9 +91,9 @@ def test_exported_suite_gives_the_same_result_in_plain_great_expectations(projec
 
 def test_great_expectations_has_the_last_word(monkeypatch):
     """Shown other numbers, it reverses the verdict, so no comparison of ours stands behind it."""
-    batch = expectations._batch
+    floats = expectations._as_floats
     monkeypatch.setattr(
-        expectations, "_batch", lambda gx, table: batch(gx, table.with_columns(pl.col("^gx_low$").neg() + 1))
+        expectations, "_as_floats", lambda table: floats(table.with_columns(pl.col("^gx_low$").neg() + 1))
     )
     assert gate(outcomes(tp=1)).verdict == "failed"
     assert gate(outcomes(fn=1)).verdict == "passed"
@@ -109,8 +109,8 @@ def test_great_expectations_has_the_last_word(monkeypatch):
     ],
 )
 def test_a_fault_in_great_expectations_is_neither_a_pass_nor_a_failure(project, monkeypatch, damage, cause):
-    batch = expectations._batch
-    monkeypatch.setattr(expectations, "_batch", lambda gx, table: batch(gx, damage(table)))
+    floats = expectations._as_floats
+    monkeypatch.setattr(expectations, "_as_floats", lambda table: floats(damage(table)))
     project.configure(outcomes(tp=3, g="a"), segments=["g"]).command("run").expect(4, "Great Expectations")
     assert cause in project.json()["error"]["message"]
 
