@@ -68,6 +68,9 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
     no_class = (pl.col("class") == NO_CLASS) & pl.lit(metric.per_class)
     values = {"value": measure.value, "low": low, "high": high, "own_value": own.value}
     values["reference_value"] = other.value if other else np.full(subjects.height, np.nan)
+    bounds = _bounds(check, measured, as_of)
+    warns = bounds["override_number"].is_in(check.softening).fill_null(False)
+    breach_accepted = accepted("proven_breach", measured)
     findings = subjects.with_columns(
         **{name: pl.when(~no_class).then(defined(array)) for name, array in values.items()},
         **{
@@ -75,9 +78,9 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
             for name, array in counted.items()
         },
         reference_support=pl.Series(other.support).cast(pl.Int64) if other else pl.lit(None, pl.Int64),
-        **_bounds(check, measured, as_of),
+        **bounds,
         expected=_expected_support(subjects, check, measured),
-        breach_accepted=accepted("proven_breach", measured),
+        breach_accepted=breach_accepted,
         undefined_accepted=accepted("unexpected_undefined", measured),
     )
     missing = _missing(check, measured)
@@ -89,7 +92,7 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
         "low_support": pl.min_horizontal("support", "reference_support") < evidence.min_support,
     }
     # An override excuses what was measured, never rows that are absent or unusable.
-    softened = pl.col("override_number").is_in(check.softening).fill_null(False) & ~missing & ~reasons["invalid_rows"]
+    softened = warns & ~missing & ~reasons["invalid_rows"]
     findings = findings.with_columns(
         *(pl.when(~missing).then(name) for name in unmeasured),
         number=number,
@@ -100,11 +103,9 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
     thresholds = measured.thresholds if isinstance(measured, AtThreshold) else None
     small = None
     if check.against in EXTREMES and check.severity == "error":
-        bounds = _bounds(check, measured, as_of)
-        warns = bounds["override_number"].is_in(check.softening).fill_null(False)
         # As a column: without overrides it is a constant, by which Polars fails to filter a large frame.
         bounded = candidates.with_columns(**bounds, warns=warns).filter(~pl.col("warns"))
-        small = small_references(bounded, check, measured, accepted("proven_breach", measured) | warns)
+        small = small_references(bounded, check, measured, breach_accepted | warns)
     # The level is that of one tail. Where there is one bound only, it may have the other tail's chance too.
     sides = sum(findings[bound].is_not_null().any() for bound in ("min", "max"))
     strictness = math.ceil(config.monitor.strictness * max(sides, 1) / 2) if config.monitor else None
