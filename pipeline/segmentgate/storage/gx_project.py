@@ -17,7 +17,7 @@ from segmentgate.errors import InputError
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.expectations import SUITE_NAME, alone_in_gx
 from segmentgate.phrases import printable, quoted, suggestion
-from segmentgate.reports.gx_result import ASSET_NAME, project_result
+from segmentgate.storage.gx_result import ASSET_NAME, project_result
 
 _SETTINGS = "great_expectations.yml"
 _UPDATE_DOCS = "update_data_docs"

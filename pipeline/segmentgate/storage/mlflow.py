@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from segmentgate.errors import InputError
 from segmentgate.gate.assessment import Assessment
-from segmentgate.reports.tracked import PREFIX, VERDICT_TAG, tracked
 from segmentgate.storage.folder import RUN_FILES
+from segmentgate.storage.tracked import PREFIX, VERDICT_TAG, tracked
 
 
 def require_mlflow() -> None:
