@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from segmentgate.counting.bins import error_bounds
+from segmentgate.counting.binning.edges import error_bounds
 from segmentgate.counting.columns import key
 from segmentgate.metrics.areas import Ranking
 from segmentgate.sources import parquet

@@ -13,7 +13,7 @@ from segmentgate.config.load import Settings
 from segmentgate.counting.columns import key
 from segmentgate.counting.counts import merged
 from segmentgate.counting.engines import count
-from segmentgate.counting.plan import choose_plan
+from segmentgate.counting.grouping.plan import choose_plan
 from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.assessment import assess
 from segmentgate.runs import Run

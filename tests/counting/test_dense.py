@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from segmentgate.counting import dense
-from segmentgate.counting.ranks import rank
+from segmentgate.counting.binning.lookup import bin_number
+from segmentgate.counting.grouping import dense
 
 KINDS = {
     "flag": (pl.Boolean, [True, False]),
@@ -56,5 +56,5 @@ def test_ranks_from_the_table_equal_a_search(dtype):
     numbers = np.concatenate([rng.normal(size=50_000), rng.normal(size=50_000) * scales, odd]).astype(dtype)
     edges = np.unique([*rng.choice(numbers, 1_000), 0.0])
     numbers = np.concatenate([numbers, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)]).astype(dtype)
-    found = pl.DataFrame({"x": numbers}).select(rank(pl.col("x"), pl.Series(edges)))["x"]
+    found = pl.DataFrame({"x": numbers}).select(bin_number(pl.col("x"), pl.Series(edges)))["x"]
     assert (found.to_numpy() == edges.astype(dtype).searchsorted(numbers, "right")).all()

@@ -15,7 +15,7 @@ from segmentgate.advice.weakness import MAX_REPORTED, Search
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
-from segmentgate.counting.class_scores import resolve
+from segmentgate.counting.class_scores.layout import resolve
 from segmentgate.counting.columns import key
 from segmentgate.counting.engines import Progress, count
 from segmentgate.counting.feeds import with_columns_by_class

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.model import Config
+from segmentgate.counting.binning.lookup import bin_number
 from segmentgate.counting.columns import BUCKETS, CLUSTERS, NOT_POSITIVE, SUMS
 from segmentgate.counting.counts import Counts, summed
-from segmentgate.counting.ranks import rank
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.statistics import Statistic
 from segmentgate.gate.decision import decide, polars_judge, verdict
@@ -52,7 +52,7 @@ def by_rank(spec: CountSpec, thresholds: list[float], *, clusters: bool = False)
 
     def ranked(each: Statistic) -> Statistic:
         score = -pl.col("score") if spec.score_meanings["score"] == "negative" else pl.col("score")
-        met = rank(score, pl.Series(thresholds))
+        met = bin_number(score, pl.Series(thresholds))
         return replace(each, keys={**each.keys, "rank": met}, sizes={**each.sizes, "rank": len(thresholds) + 1})
 
     by_bucket = (ranked(each) if clusters else each for each in spec.statistics if each.name == CLUSTERS)

@@ -17,8 +17,8 @@ from segmentgate.counting.counts import (
     refuse_past_limits,
     summed,
 )
-from segmentgate.counting.grouping import GroupBy, grouped
-from segmentgate.counting.plan import Grouping, Plan, choose_plan
+from segmentgate.counting.grouping.plan import Grouping, Plan, choose_plan
+from segmentgate.counting.grouping.scan import GroupBy, grouped
 from segmentgate.counting.rows import OUTCOME, RowExpressions
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.statistics import Statistic

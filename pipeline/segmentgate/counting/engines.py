@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from segmentgate.counting.class_columns import with_classes, with_classes_of_sets, with_columns
-from segmentgate.counting.class_passes import count_with_class_scores
-from segmentgate.counting.closer import count_with_scores
+from segmentgate.counting.binning.passes import count_with_scores
+from segmentgate.counting.class_scores.classes import with_classes, with_classes_of_sets, with_columns
+from segmentgate.counting.class_scores.passes import count_with_class_scores
 from segmentgate.counting.conventions import settled
 from segmentgate.counting.counter import ChunkCounter, RowCounter
 from segmentgate.counting.counts import Counts

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from segmentgate.config.tables import Lookup
+from segmentgate.counting.patterns import with_set_columns
 from segmentgate.counting.rows import prune
-from segmentgate.counting.set_columns import with_set_columns
 from segmentgate.counting.spark import (
     OnSpark,
     is_spark_frame,

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.counting import statistics
-from segmentgate.counting.class_columns import with_columns
+from segmentgate.counting.class_scores.classes import with_columns
 from segmentgate.counting.conventions import settled
 from segmentgate.counting.counter import naming_damage, refuse_other_rows
 from segmentgate.counting.feeds import Feed, columns_of, with_columns_by_class

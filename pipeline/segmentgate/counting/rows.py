@@ -7,13 +7,13 @@ from functools import cached_property
 import polars as pl
 
 from segmentgate.config.outputs import SegmentThresholds
-from segmentgate.counting import ranking
+from segmentgate.counting.binning.lookup import bin_number
+from segmentgate.counting.class_scores import ranking
 from segmentgate.counting.clusters import bucket, has_cluster
 from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, chance, key
 from segmentgate.counting.counts import refuse_many_rows
 from segmentgate.counting.groups import group_of, members_among
 from segmentgate.counting.parsing import parse_counts
-from segmentgate.counting.ranks import rank
 from segmentgate.counting.reader import ChunkReader
 from segmentgate.counting.sets import SetReader
 from segmentgate.counting.spec import CountSpec
@@ -306,7 +306,7 @@ class RowExpressions(ChunkReader):
             number, _ = self.numbers(derived.column)
             names = dict(enumerate(derived.value_names))
             self.formatters[key(name)] = lambda grouped: grouped.replace_strict(names, return_dtype=pl.String)
-            return rank(number, pl.Series(derived.bins))
+            return bin_number(number, pl.Series(derived.bins))
         length, pattern = _PERIODS[str(derived.every)]
         self.formatters[key(name)] = lambda grouped: day_as_text(grouped, pattern)
         return period_start(self.days(derived.column), length)

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SCORE_OF, SET_MARKS
 from segmentgate.counting.counts import refuse_many_classes
+from segmentgate.counting.patterns import Sets
 from segmentgate.counting.reader import ChunkReader
-from segmentgate.counting.set_columns import Sets
 from segmentgate.counting.statistics import beside, kinds_of
 from segmentgate.counting.values import as_text, class_key, class_keys, is_text
 from segmentgate.errors import InputError

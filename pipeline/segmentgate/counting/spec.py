@@ -12,12 +12,13 @@ from segmentgate.config.model import NOWHERE, Config
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.config.tables import Lookup
-from segmentgate.counting import ranking, statistics
-from segmentgate.counting.class_scores import ClassScores
+from segmentgate.counting import statistics
+from segmentgate.counting.class_scores import ranking
+from segmentgate.counting.class_scores.layout import ClassScores
 from segmentgate.counting.clusters import by_bucket
 from segmentgate.counting.columns import ABSENT, BY_BUCKET, CLASS_SCORES, LOSSES, PRESENT, SCORE_OF, SCORES
+from segmentgate.counting.patterns import Sets
 from segmentgate.counting.recoding import Recoding
-from segmentgate.counting.set_columns import Sets
 from segmentgate.counting.statistics import Statistic
 from segmentgate.counting.values import Positive
 from segmentgate.metrics.registry import METRICS

@@ -7,6 +7,7 @@ from functools import partial
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
+from segmentgate.counting.binning.lookup import bin_number
 from segmentgate.counting.columns import (
     CLASS_COLUMNS,
     CONFUSION,
@@ -18,7 +19,6 @@ from segmentgate.counting.columns import (
     SCORES,
     chance,
 )
-from segmentgate.counting.ranks import rank
 from segmentgate.counting.scores import EXACT_ROWS
 from segmentgate.counting.values import Positive, each_distinct
 
@@ -69,7 +69,7 @@ def in_bins(statistic: Statistic, edges: Mapping[str, pl.Series]) -> Statistic:
     if (score := statistic.keys.get("score")) is None:
         return statistic
     own = edges[score.meta.root_names()[0]]
-    keys = {name: value for name, value in statistic.keys.items() if name != "score"} | {"bin": rank(score, own)}
+    keys = {name: value for name, value in statistic.keys.items() if name != "score"} | {"bin": bin_number(score, own)}
     return replace(statistic, keys=keys, sizes={**statistic.sizes, "bin": len(own) + 1})
 
 

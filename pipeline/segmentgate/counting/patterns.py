@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from segmentgate.config.model import Config
 from segmentgate.config.tables import Lookup
-from segmentgate.counting.class_scores import ClassScores, is_pattern, resolve
+from segmentgate.counting.class_scores.layout import ClassScores, is_pattern, resolve
 from segmentgate.counting.recoding import Recoding
 
 if TYPE_CHECKING:

@@ -15,17 +15,17 @@ _UNSURE = 2**16 - 1
 _WORTH_A_TABLE = 5_000_000
 
 
-def rank(number: pl.Expr, edges: pl.Series) -> pl.Expr:
+def bin_number(number: pl.Expr, edges: pl.Series) -> pl.Expr:
     """How many of the rising edges a number meets, in its own precision."""
 
     def search(batch: pl.Series) -> pl.Series:
-        met = pl.Series(ranks_of(batch.to_numpy(), edges.cast(batch.dtype).to_numpy()))
+        met = pl.Series(bin_numbers(batch.to_numpy(), edges.cast(batch.dtype).to_numpy()))
         return met.set(batch.is_null(), None) if batch.has_nulls() else met
 
     return number.map_batches(search, pl.UInt16, is_elementwise=True)
 
 
-def ranks_of(numbers: NDArray[Any], edges: NDArray[Any]) -> NDArray[np.uint16]:
+def bin_numbers(numbers: NDArray[Any], edges: NDArray[Any]) -> NDArray[np.uint16]:
     """Most ranks are read from a table. Only numbers that share their leading bits with an edge are searched for."""
     if len(numbers) * len(edges) < _WORTH_A_TABLE:
         return edges.searchsorted(numbers, "right").astype(np.uint16)

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from segmentgate.counting.class_scores import ClassScores, is_pattern, resolve
+from segmentgate.counting.class_scores.layout import ClassScores, is_pattern, resolve
 from segmentgate.counting.counter import Pass, naming_damage
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.feeds import columns_of

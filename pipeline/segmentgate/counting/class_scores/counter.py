@@ -9,11 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from segmentgate.config.fields import Segmentation
+from segmentgate.counting.binning.lookup import bin_numbers
+from segmentgate.counting.class_scores.ranking import ARRAY, PLACE
 from segmentgate.counting.columns import BUCKETS, CLASS_SCORES, SUM_TYPES, key, keys
 from segmentgate.counting.counter import naming_damage
 from segmentgate.counting.counts import Counts, summed
-from segmentgate.counting.ranking import ARRAY, PLACE
-from segmentgate.counting.ranks import ranks_of
 from segmentgate.counting.rows import OUTCOME, RowExpressions
 from segmentgate.counting.spec import CountSpec
 from segmentgate.sources.table import Chunk
@@ -180,7 +180,7 @@ def _bins(scores: Array, place: Array, edges: list[Array]) -> Array:
     """By class and row: twice the number of the score's bin, plus 1 for a positive."""
     cells, first = np.empty(scores.shape[::-1], np.int32), 0
     for number, own in enumerate(edges):
-        cells[number] = ranks_of(scores[:, number].astype(float), own)
+        cells[number] = bin_numbers(scores[:, number].astype(float), own)
         cells[number] += first
         first += len(own) + 1
     cells *= 2

@@ -9,7 +9,7 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting import statistics
-from segmentgate.counting.class_scores import ClassScores
+from segmentgate.counting.class_scores.layout import ClassScores
 from segmentgate.counting.columns import RANK_OF, RANKS, SCORE_OF, chance
 from segmentgate.counting.statistics import Statistic
 from segmentgate.counting.values import Positive, class_keys

@@ -12,7 +12,7 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.columns import keys
-from segmentgate.counting.dense import MAX_CELLS
+from segmentgate.counting.grouping.dense import MAX_CELLS
 
 _SHARED_CELLS = 50_000
 _LARGE_CELLS = 1_000_000

@@ -8,13 +8,20 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting import statistics
-from segmentgate.counting.bins import FINE_QUANTILES, QUANTILES, Sampler, choose_edges, error_bounds, with_ranges
+from segmentgate.counting.binning.edges import (
+    FINE_QUANTILES,
+    QUANTILES,
+    Sampler,
+    choose_edges,
+    error_bounds,
+    with_ranges,
+)
+from segmentgate.counting.binning.lookup import bin_number
 from segmentgate.counting.clusters import coarse_edges, for_many_rows
 from segmentgate.counting.columns import SCORES, key, keys
 from segmentgate.counting.counter import Pass, RowCounter, empty_table, naming_damage
 from segmentgate.counting.counts import Counts, Tables, summed, unweighted
-from segmentgate.counting.grouping import GroupBy, grouped
-from segmentgate.counting.ranks import rank
+from segmentgate.counting.grouping.scan import GroupBy, grouped
 from segmentgate.counting.rows import OUTCOME, RowExpressions
 from segmentgate.counting.scores import EXACT_ROWS, EXACT_SCORES, TOLERANCE
 from segmentgate.counting.spec import CountSpec
@@ -197,7 +204,7 @@ class CloserLook:
         for columns, segments in wanted.items():
             for role in spec.score_roles:
                 each = statistics.scores(role, spec.positive, (columns,))
-                within_bins = {**each.keys, "bin": rank(each.keys["score"], edges[role])}
+                within_bins = {**each.keys, "bin": bin_number(each.keys["score"], edges[role])}
                 own = segments.filter(of_baseline=role != "score")
                 self.looks.append(_Look(replace(each, keys=within_bins), own, listed))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from segmentgate.counting.columns import SUMS
-from segmentgate.counting.dense import grouped_densely
+from segmentgate.counting.grouping.dense import grouped_densely
 
 
 class GroupBy(NamedTuple):

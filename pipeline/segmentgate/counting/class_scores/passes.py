@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.bins import error_bounds, ranges
-from segmentgate.counting.class_lists import Array, Batch, ListCounter, Selection
+from segmentgate.counting.binning.edges import error_bounds, ranges
+from segmentgate.counting.class_scores.counter import Array, Batch, ListCounter, Selection
+from segmentgate.counting.class_scores.ranking import BATCH_SCORES, places
 from segmentgate.counting.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, SUMS, keys
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS, Pass, RowCounter
 from segmentgate.counting.counts import MAX_CELLS, Counts, Tables, unweighted
-from segmentgate.counting.ranking import BATCH_SCORES, places
 from segmentgate.counting.scores import EXACT_ROWS, POOLABLE_CLASSES, TOLERANCE
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
