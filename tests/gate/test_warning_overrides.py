@@ -36,6 +36,11 @@ def test_every_file_agrees_that_a_warning_does_not_block(project, decide_by):
 
 @pytest.mark.usefixtures("quick_judge")
 class TestFindings:
+    def test_it_stands_beside_a_check_without_one(self):
+        config = policy()
+        config["checks"].append({"metric": "accuracy", "min": 0.05})
+        assert gate(TABLE, **config).findings["status"].to_list() == ["passed", "failed", *["passed"] * 3]
+
     def test_it_is_judged_against_its_own_bounds(self):
         assert standing(gate(TABLE, **policy(SOFT | {"min": 0.1})), g="weak") == ["passed", "passed", "warning"]
         assert standing(gate(TABLE, **policy(SOFT | {"min": 0.2})), g="weak") == ["passed", "failed", "warning"]

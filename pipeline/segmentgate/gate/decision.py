@@ -215,7 +215,7 @@ def _prepared(draft: Draft, totals: pl.DataFrame, strict: bool) -> pl.DataFrame:
         compared["proof_low"] = pl.coalesce("pool_low", adjusted_low)
         compared["proof_high"] = pl.coalesce("pool_high", adjusted_high)
     return findings.with_columns(
-        sharing=sharing,
+        sharing=pl.lit(sharing).cast(pl.Int64),
         uncertain_allowed=pl.lit("uncertain" in evidence.allow),
         **{f"gx_{name}": column.round(DECIMALS) for name, column in compared.items()},
         **{f"gx_{bound}": pl.col(bound).round(DECIMALS) for bound in ("min", "max")},
