@@ -13,7 +13,8 @@ from segmentgate.metrics.comparisons import Candidates, against_extreme, against
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Level
-from segmentgate.metrics.registry import METRICS, Cost, Mean
+from segmentgate.metrics.methods import Cost, Mean
+from segmentgate.metrics.registry import METRICS
 
 LEVEL = Level.of(0.95)
 RATES = (0.3, 0.5, 0.7, 0.85, 0.95)

@@ -15,7 +15,8 @@ from segmentgate.metrics.classes import Classes
 from segmentgate.metrics.comparisons import against_paired
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.losses import Losses
-from segmentgate.metrics.registry import METRICS, Cost
+from segmentgate.metrics.methods import Cost
+from segmentgate.metrics.registry import METRICS
 from tests.benchmarks.coverage import LEVEL, binary, everyone, multiclass
 
 # Which rows were sampled thinly, by label and prediction.

@@ -19,7 +19,8 @@ from segmentgate.counting.counts import MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
 from segmentgate.counting.kept import MAX_ROWS
 from segmentgate.gate.assessment import MAX_FINDINGS
 from segmentgate.metrics.measurements import MAX_PAIRS
-from segmentgate.metrics.registry import METRICS, Average, Cost, Mean, Share
+from segmentgate.metrics.methods import Average, Cost, Mean, Share
+from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import number_text
 from tests.support import ROOT
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from segmentgate.metrics.intervals import EVERY, Level
 from segmentgate.metrics.measurements import subjects_of
-from segmentgate.metrics.registry import METRICS, Formula
+from segmentgate.metrics.methods import Formula
+from segmentgate.metrics.registry import METRICS
 from tests.metrics.tables import as_chances, measurements, metrics_of, tables
 from tests.support import outcomes
 

@@ -30,7 +30,8 @@ from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.metrics.registry import METRICS, Metric, Share
+from segmentgate.metrics.methods import Share
+from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.phrases import amount, as_yaml, decimal, quoted, segment_name, suggestion
 from segmentgate.runs import Run
 from segmentgate.sources.inputs import column_names

@@ -10,7 +10,8 @@ import numpy as np
 from segmentgate.metrics.confusion import Floats, Integers, Subjects, Tally
 from segmentgate.metrics.intervals import EVERY, Level, as_trials
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.metrics.registry import Metric, Share
+from segmentgate.metrics.methods import Share
+from segmentgate.metrics.registry import Metric
 
 Segment = frozenset[tuple[str, str | None]]
 MAX_REPORTED = 50

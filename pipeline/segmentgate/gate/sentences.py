@@ -10,7 +10,8 @@ from segmentgate.config.model import Config
 from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.views import Thresholds
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.registry import METRICS, WEIGHTLESS
+from segmentgate.metrics.methods import WEIGHTLESS
+from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import threshold_text
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from segmentgate.metrics.confusion import Confusion, Floats
 from segmentgate.metrics.intervals import Spread
-from segmentgate.metrics.registry import Average
+from segmentgate.metrics.methods import Average
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ import polars as pl
 from segmentgate.counting.columns import BUCKETS
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects
+from segmentgate.metrics.methods import Matrix
 from segmentgate.metrics.operating import cells_at
-from segmentgate.metrics.registry import Matrix
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import numpy as np
 
 from segmentgate.metrics.confusion import Floats, Tally
 from segmentgate.metrics.intervals import Interval, Level, share_interval
-from segmentgate.metrics.registry import Cost, Ratio, Share
+from segmentgate.metrics.methods import Cost, Ratio, Share
 
 
 class Side(NamedTuple):

@@ -15,8 +15,9 @@ from segmentgate.metrics.combining import Side, combined, ratio_interval
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, Subjects
 from segmentgate.metrics.estimator import Estimate, Estimator, of_tally
 from segmentgate.metrics.intervals import EVERY, Interval, Level, Outlook, OutlookAt, around
+from segmentgate.metrics.methods import Ratio
 from segmentgate.metrics.pairing import paired_outlook
-from segmentgate.metrics.registry import Metric, Ratio
+from segmentgate.metrics.registry import Metric
 
 _MAX_OVERLAP = 0.9
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.registry import Matrix, OfCells
+from segmentgate.metrics.methods import Matrix, OfCells
 from segmentgate.metrics.weights import Weights
 
 Floats = NDArray[np.float64]

@@ -28,8 +28,7 @@ from segmentgate.metrics.intervals import (
     spread_interval,
 )
 from segmentgate.metrics.losses import Losses, mean_interval
-from segmentgate.metrics.registry import (
-    METRICS,
+from segmentgate.metrics.methods import (
     Area,
     Average,
     ClassArea,
@@ -38,11 +37,11 @@ from segmentgate.metrics.registry import (
     Matrix,
     Mean,
     Method,
-    Metric,
     OfCells,
     Ratio,
     Share,
 )
+from segmentgate.metrics.registry import METRICS, Metric
 
 
 @dataclass(frozen=True)
@@ -178,8 +177,9 @@ class Estimator:
                 assert self.losses
                 column, moments = self.losses.column(method.quantity), self.losses.moments(method, ids, tally)
                 return influence.of_mean(method, column, moments, self.by_bucket, ids, tally, matrices)
-        assert method
-        return influence.of_cells(method, tally, matrices)
+            case OfCells():
+                return influence.of_cells(method, tally, matrices)
+        raise ValueError(f"{metric.name} does not suit this run")
 
     def of_rest(self, metric: Metric, share: Share, inside: Subjects, wholes: Subjects) -> Estimate:
         """A share in the rows that are left of each whole without its segment."""

@@ -1,6 +1,6 @@
 """How each kind of metric rests on the buckets of clusters. `clusters.py` does the rest, alike for all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,20 +14,18 @@ from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.clusters import Clustering, Influence
 from segmentgate.metrics.confusion import Floats, Integers, Tally, slopes_of
 from segmentgate.metrics.losses import Moments
-from segmentgate.metrics.registry import Cost, Matrix, Mean, OfCells, Share
+from segmentgate.metrics.methods import ALL_ROWS, TRUE_CLASSES, Cells, Matrix, Mean, OfCells
 
 # The chosen entries' weights, by cell and bucket.
 Matrices = Callable[[Integers], Matrix]
-_ALL_ROWS = (dict.fromkeys(Matrix._fields, 1.0),)
-_TRUE_CLASSES = ({"tp": 1.0, "fn": 1.0}, {"fp": 1.0, "tn": 1.0})
 
 
-def _weighed(factors: dict[str, Any], matrix: Matrix) -> Floats:
+def _weighed(factors: Mapping[str, Any], matrix: Matrix) -> Floats:
     """The sum of the cells, by bucket, each times its factor for the entry."""
     return np.asarray(sum(np.reshape(factor, (-1, 1)) * getattr(matrix, cell) for cell, factor in factors.items()))
 
 
-def _with_stakes(strata: tuple[dict[str, float], ...], tally: Tally, matrix: Matrix) -> Influence:
+def _with_stakes(strata: Sequence[Cells], tally: Tally, matrix: Matrix) -> Influence:
     """Each stratum has an equal stake, which its cells share by their weights and costs. No outcome is known yet."""
     totals = [sum(cost * getattr(tally.weight, cell) for cell, cost in each.items()) for each in strata]
     present = sum(total > 0 for total in totals)
@@ -41,21 +39,12 @@ def _with_stakes(strata: tuple[dict[str, float], ...], tally: Tally, matrix: Mat
 
 
 def of_cells(method: OfCells, tally: Tally, matrices: Matrices) -> Clustering:
-    strata: tuple[dict[str, float], ...] = _TRUE_CLASSES
-    outcomes = [{cell: 1.0} for cell in Matrix._fields]
-    if isinstance(method, Share):
-        outcomes = [dict.fromkeys(method.part, 1.0), dict(method.rest)]
-        strata = (outcomes[0] | outcomes[1],)
-    elif isinstance(method, Cost):
-        outcomes = [{"tp": 1.0, "tn": 1.0}, *({cell: 1.0} for cell in ("fn", "fp") if getattr(method, cell))]
-        strata = _ALL_ROWS
-
     def influence(chosen: Integers) -> Influence:
         own, matrix = tally.grown(chosen, 1), matrices(chosen)
         slopes = Matrix(*np.where(np.array(own.weight) > 0, slopes_of(method, own), 0))
-        return _with_stakes(strata, own, matrix)._replace(
+        return _with_stakes(method.strata, own, matrix)._replace(
             shift=_weighed(slopes._asdict(), matrix),
-            outcomes=[_weighed(outcome, matrix) for outcome in outcomes],
+            outcomes=[_weighed(outcome, matrix) for outcome in method.outcomes],
             variance=(np.square(slopes) * own.squared).sum(0),
         )
 
@@ -105,7 +94,7 @@ def of_area(metric: str, tables: ByBucket, ids: Integers, tally: Tally, matrices
     def influence(chosen: Integers) -> Influence:
         own, (by_bucket, variance) = ids[chosen] % tables.segments, sums()
         shift, *outcomes = (each[own] for each in by_bucket)
-        stakes = _with_stakes(_TRUE_CLASSES, tally.grown(chosen, 1), matrices(chosen))
+        stakes = _with_stakes(TRUE_CLASSES, tally.grown(chosen, 1), matrices(chosen))
         return stakes._replace(shift=shift, outcomes=outcomes, variance=variance[own])
 
     return Clustering(influence, len(ids))
@@ -125,7 +114,7 @@ def of_mean(
     def influence(chosen: Integers) -> Influence:
         terms, squares, counted = (each[ids[chosen] % tables.segments] for each in sums())
         shift = (terms - moments.value[chosen, None] * counted) / counted.sum(1, keepdims=True)
-        strata = _TRUE_CLASSES if mean.per_positive else _ALL_ROWS
+        strata = TRUE_CLASSES if mean.per_positive else ALL_ROWS
         stakes = _with_stakes(strata, tally.grown(chosen, 1), matrices(chosen))
         return stakes._replace(shift=shift, outcomes=[squares, counted], variance=moments.variance[chosen])
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segmentgate.metrics.confusion import Chosen, Floats, Tally
-from segmentgate.metrics.registry import Formula, Matrix, Share
+from segmentgate.metrics.methods import Formula, Matrix, Share
 
 
 class Level(NamedTuple):

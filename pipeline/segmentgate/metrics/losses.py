@@ -9,7 +9,7 @@ import polars as pl
 
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, Tally
 from segmentgate.metrics.intervals import Interval, Level
-from segmentgate.metrics.registry import Mean
+from segmentgate.metrics.methods import Mean
 
 # The least chance that a row is taken to give its true class: 1% if no score is surer, and the floor of the log loss.
 _LEAST_CHANCE = (2.0**-52, 0.01)

@@ -32,7 +32,8 @@ from segmentgate.metrics.confusion import Floats, Subjects
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.losses import Losses, surest
-from segmentgate.metrics.registry import METRICS, Cost, Metric
+from segmentgate.metrics.methods import Cost
+from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.metrics.segments import list_segments, valid_cells, with_ids
 from segmentgate.metrics.sets import MARKS, SetEstimator
 from segmentgate.phrases import plural, quoted

@@ -15,7 +15,7 @@ from segmentgate.metrics.estimator import Estimate, Estimator
 from segmentgate.metrics.influence import of_pair
 from segmentgate.metrics.intervals import RARE_CORRECTION, Interval, Level, OutlookAt
 from segmentgate.metrics.losses import reach
-from segmentgate.metrics.registry import Average, Cost, Formula, Matrix, Mean, OfCells, Share
+from segmentgate.metrics.methods import Average, Cost, Formula, Matrix, Mean, OfCells, Share
 
 # The cell that a row has under the new model, and under the old.
 _JOINT = [(new, old) for cells in (("tp", "fn"), ("fp", "tn")) for new in cells for old in cells]

@@ -14,7 +14,8 @@ from segmentgate.metrics.classes import NO_CLASS, Classes
 from segmentgate.metrics.clusters import Clustering, Influence
 from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects, Sums, Tally
 from segmentgate.metrics.estimator import Estimator
-from segmentgate.metrics.registry import Average, Matrix, Metric
+from segmentgate.metrics.methods import Average, Matrix
+from segmentgate.metrics.registry import Metric
 from segmentgate.metrics.together import Together
 from segmentgate.metrics.weights import Weights
 

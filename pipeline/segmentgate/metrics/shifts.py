@@ -9,7 +9,8 @@ import polars as pl
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.metrics.registry import METRICS, Metric, Share
+from segmentgate.metrics.methods import Share
+from segmentgate.metrics.registry import METRICS, Metric
 
 _SEGMENTS = 10
 _CLASSES = 20
@@ -32,7 +33,7 @@ def shifts(by_check: Sequence[Measurements]) -> list[Shift]:
     for number, measured in enumerate(by_check):
         check = measured.config.checks[number]
         share = METRICS[check.metric].share(measured.config.task)
-        if share and set(share.rest.values()) == {1} and measured.baseline and check.metric not in found:
+        if share and not share.has_costs and measured.baseline and check.metric not in found:
             found[check.metric] = list(_of_metric(measured, METRICS[check.metric], share))
     return [shift for own in found.values() for shift in own]
 

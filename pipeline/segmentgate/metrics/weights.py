@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from segmentgate.metrics.registry import Matrix
+from segmentgate.metrics.methods import Matrix
 
 if TYPE_CHECKING:
     from segmentgate.metrics.confusion import Confusion, Floats, Integers
