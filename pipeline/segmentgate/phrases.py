@@ -1,6 +1,5 @@
 """Small pieces of the sentences that users read."""
 
-import json
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -85,18 +84,3 @@ def threshold_text(threshold: float | None) -> str:
         return "none"
     short = f"{threshold:.6g}"
     return short if float(short) == threshold else f"about {short}"
-
-
-def as_yaml(value: object) -> str:
-    """On one line, quoting only the text that needs it."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{as_yaml(key)}: {as_yaml(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(as_yaml, value))}]"
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float | int):
-        return number_text(value)
-    text = str(value)
-    plain = re.fullmatch(r"[\w./][\w./=-]*", text) and text.lower() != "null"
-    return "null" if value is None else text if plain else json.dumps(text, ensure_ascii=not text.isprintable())

@@ -15,6 +15,7 @@ from segmentgate.advice.weakness import MAX_REPORTED, Search
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
+from segmentgate.config.writing import as_section
 from segmentgate.counting.class_scores.layout import resolve
 from segmentgate.counting.columns import key
 from segmentgate.counting.engines import Progress, count
@@ -32,7 +33,7 @@ from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.methods import Share
 from segmentgate.metrics.registry import METRICS, Metric
-from segmentgate.phrases import amount, as_yaml, decimal, quoted, segment_name, suggestion
+from segmentgate.phrases import amount, decimal, quoted, segment_name, suggestion
 from segmentgate.runs import Run
 from segmentgate.sources.inputs import column_names
 
@@ -83,22 +84,16 @@ class Discovery:
         """Config lines that put the worst segments under the gate."""
         crossed = list(dict.fromkeys(tuple(weakness.segment) for weakness in self.weaknesses))
         used = {column for columns in crossed for column in columns}
-        derived = [
-            f"  {as_yaml(name)}: {as_yaml(item.model_dump(exclude_none=True))}"
-            for name, item in self.config.derive.items()
-            if name in used
-        ]
-        listed = [
-            f"  - {as_yaml(columns if len(columns) > 1 or columns == ('overall',) else columns[0])}"
-            for columns in crossed
-        ]
-        lines = [*(["derive:", *derived] if derived else []), "segments:", *listed]
-        if not self.covered:
-            bound = (
-                "max_difference: 0.05" if METRICS[self.metric].higher_is_better is False else "min_difference: -0.05"
-            )
-            lines += ["checks:", f"  - {{metric: {self.metric}, against: overall, {bound}}}"]
-        return "\n".join(lines) if crossed else ""
+        derived = {
+            name: rule.model_dump(exclude_none=True) for name, rule in self.config.derive.items() if name in used
+        }
+        listed = [columns if len(columns) > 1 or columns == ("overall",) else columns[0] for columns in crossed]
+        bound = (
+            {"max_difference": 0.05} if METRICS[self.metric].higher_is_better is False else {"min_difference": -0.05}
+        )
+        checks = [] if self.covered else [{"metric": self.metric, "against": "overall", **bound}]
+        sections = {"derive": derived, "segments": listed, "checks": checks} if crossed else {}
+        return "\n".join(as_section(key, items) for key, items in sections.items() if items)
 
 
 def _searchable(name: str, task: str) -> tuple[Metric, Share]:

@@ -11,8 +11,9 @@ import polars as pl
 from segmentgate.advice.choice import MOST_OVERRIDES
 from segmentgate.config.checks import Check, Evidence, Override
 from segmentgate.config.model import Config
+from segmentgate.config.writing import as_section, as_yaml
 from segmentgate.gate.assessment import Assessment
-from segmentgate.phrases import as_yaml, number_text, quoted, shortened
+from segmentgate.phrases import number_text, quoted, shortened
 
 _ALLOWABLE = {"low_support", "undefined"}
 
@@ -27,8 +28,8 @@ class Remedy:
     def snippet(self) -> str:
         """The keys to put in place of the config's own."""
         written = (check.model_dump(mode="json", exclude_unset=True, exclude_none=True) for check in self.checks)
-        lines = (f"  - {as_yaml({'metric': check['metric']} | check)}" for check in written)
-        return "\n".join([f"score_threshold: {number_text(self.threshold)}", "checks:", *lines])
+        checks = [{"metric": check["metric"]} | check for check in written]
+        return f"score_threshold: {as_yaml(self.threshold)}\n{as_section('checks', checks)}"
 
 
 def remedy(missed: Assessment, threshold: float) -> Remedy | None:

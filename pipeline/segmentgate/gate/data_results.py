@@ -7,8 +7,9 @@ from typing import Any
 
 from segmentgate.config.data_checks import COLUMN_KEYS, DataCheck
 from segmentgate.config.row_conditions import condition_text
+from segmentgate.config.writing import as_yaml
 from segmentgate.errors import InputError
-from segmentgate.phrases import as_yaml, plural, printable, quoted
+from segmentgate.phrases import plural, printable, quoted
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from segmentgate.config.model import Config
+from segmentgate.config.writing import as_yaml
 from segmentgate.counting.columns import ORDERING
 from segmentgate.counting.values import class_key
 from segmentgate.gate.drafts import accepted
@@ -20,7 +21,7 @@ from segmentgate.metrics.intervals import EVERY, Level, binomial
 from segmentgate.metrics.measurements import Measurements, subjects_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.sets import SetEstimator
-from segmentgate.phrases import as_yaml, decimal, plural, printable, quoted
+from segmentgate.phrases import decimal, plural, printable, quoted
 
 _NAMED = 3
 # Thresholds that differ between segments, or a few rules beside the model, turn fewer pairs round than this.

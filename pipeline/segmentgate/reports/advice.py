@@ -6,7 +6,8 @@ from dataclasses import asdict, replace
 from segmentgate.advice.discover import Discovery
 from segmentgate.advice.tune import Limit, Need, Tuning
 from segmentgate.config.outputs import SegmentThresholds
-from segmentgate.phrases import as_yaml, decimal, number_text, plural, printable, quoted
+from segmentgate.config.writing import as_yaml
+from segmentgate.phrases import decimal, number_text, plural, printable, quoted
 from segmentgate.reports.digest import Passage, data_passages, doubt_passage, finding_passages, obstacles
 from segmentgate.reports.document import Json, about_run, data_entries, notice_entries
 from segmentgate.versions import FORMAT_VERSION

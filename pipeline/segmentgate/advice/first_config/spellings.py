@@ -10,11 +10,12 @@ from segmentgate.advice.first_config.agreement import agree, are_whole, best_mat
 from segmentgate.advice.first_config.draft import Draft, QuestionError, recode_flag
 from segmentgate.advice.first_config.names import bare, usual_positive
 from segmentgate.config.load import Settings
+from segmentgate.config.writing import as_yaml
 from segmentgate.counting.counts import refuse_many_classes
 from segmentgate.counting.engines import count
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
-from segmentgate.phrases import as_yaml, quoted
+from segmentgate.phrases import quoted
 
 MISSING = re.compile(r"n/?a|#n/a|<na>|nan|nat|null|none|nil|\\n|\?|-|missing|-100|-99+")
 _ROLES = ("label", "prediction")

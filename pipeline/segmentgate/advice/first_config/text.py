@@ -3,7 +3,7 @@
 from typing import Any
 
 from segmentgate.advice.first_config.draft import Draft
-from segmentgate.phrases import as_yaml
+from segmentgate.config.writing import as_section, as_yaml
 
 # The draft's keys in order, each with the comment that opens its paragraph.
 _LAYOUT = {
@@ -37,10 +37,8 @@ def as_text(draft: Draft, paths: dict[str, Any]) -> str:
         if values.get(key) in (None, {}):
             continue
         lines += ["", f"# {comment}"] if comment else []
-        if isinstance(values[key], dict):
-            lines += [f"{key}:", *(f"  {as_yaml(name)}: {as_yaml(item)}" for name, item in values[key].items())]
-        else:
-            lines.append(f"{key}: {as_yaml(values[key])}")
+        value = values[key]
+        lines.append(as_section(key, value) if isinstance(value, dict) else f"{key}: {as_yaml(value)}")
     lines += ["", "# A starting point: floors a little under today's values. Replace them with what the job needs."]
     floors = (f"  - {as_yaml(check)}  # {today}" for check, today in zip(values["checks"], draft.today, strict=True))
     return "\n".join([*lines[1:], "checks:", *floors, ""])

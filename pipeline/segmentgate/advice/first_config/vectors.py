@@ -11,9 +11,10 @@ from segmentgate.advice.first_config.agreement import agree, are_whole, best_mat
 from segmentgate.advice.first_config.draft import Draft, QuestionError
 from segmentgate.advice.first_config.names import SCORE_WORD, bare
 from segmentgate.advice.first_config.scores import MOST_REVERSED, assume_threshold
+from segmentgate.config.writing import as_yaml
 from segmentgate.counting.sample import Column
 from segmentgate.errors import InputError
-from segmentgate.phrases import as_yaml, quoted
+from segmentgate.phrases import quoted
 
 # The share of predictions that must be the class of the highest score, for that alone to give the order.
 _EXACT = 0.99
