@@ -55,8 +55,9 @@ class Project:
         try:
             result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
         finally:
-            if sys.modules.get("pyspark", True) is None:
-                del sys.modules["pyspark"]
+            for hidden in ("pyspark", "sqlalchemy"):
+                if sys.modules.get(hidden, True) is None:
+                    del sys.modules[hidden]
         return Outcome(result.exit_code, result.stdout, result.stderr)
 
     def spawn(self, *arguments, **options):

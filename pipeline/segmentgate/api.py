@@ -138,7 +138,7 @@ def evaluate(
     if not isinstance(run_id, str | None):
         raise InputError(f"`run_id` is a {type(run_id).__name__}. Pass text, such as 'nightly-7'.")
     run = Run.start(run_id, _day(as_of, config.timezone), _tags({} if tags is None else tags))
-    return Result(assess_rows(config, run if as_of else run.today_in(config.timezone), data))
+    return Result(assess_rows(config, run.in_zone(config.timezone), data))
 
 
 def _validated(config: object) -> Config:

@@ -19,21 +19,25 @@ def parse_day(text: str | None) -> date | None:
         raise InputError(f"--as-of {quoted([text])} is not a date. Write it like 2026-03-07.") from None
 
 
+def _names_a_folder(run_id: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w .:+=@,-]*(?<![ .])", run_id)) and len(run_id.encode()) <= 200
+
+
 @dataclass(frozen=True)
 class Run:
     id: str
     started_at: str
     as_of: date
     tags: Mapping[str, str] = field(default_factory=dict)
+    # Whether nobody named the day, so that it is the one on which the run started.
+    is_today: bool = field(default=False, compare=False)
 
     @classmethod
     def start(
         cls, run_id: str | None = None, as_of: date | None = None, tags: Mapping[str, str] | None = None
     ) -> "Run":
         now = datetime.now(UTC)
-        if run_id is not None and not (
-            re.fullmatch(r"\w[\w .:+=@,-]*(?<![ .])", run_id) and len(run_id.encode()) <= 200
-        ):
+        if run_id is not None and not _names_a_folder(run_id):
             raise InputError(
                 f"the run id {quoted([run_id])} cannot name a folder. Start it with a letter or digit, "
                 "and use at most 200 letters, digits and . : + = @ , _ -."
@@ -41,11 +45,14 @@ class Run:
         if as_of and not 1900 <= as_of.year <= 9000:
             raise InputError(f"--as-of {as_of} is too far from today. Write a date like 2026-03-07.")
         run_id = run_id or f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(3)}"
-        return cls(run_id, now.isoformat(timespec="microseconds"), as_of or now.date(), dict(tags or {}))
+        return cls(
+            run_id, now.isoformat(timespec="microseconds"), as_of or now.date(), dict(tags or {}), is_today=not as_of
+        )
 
-    def today_in(self, zone: str) -> "Run":
-        """With the day on which it started there."""
-        return replace(self, as_of=datetime.fromisoformat(self.started_at).astimezone(ZoneInfo(zone)).date())
+    def in_zone(self, zone: str) -> "Run":
+        """Unless its day was named, with the day on which it started there."""
+        started_there = datetime.fromisoformat(self.started_at).astimezone(ZoneInfo(zone))
+        return replace(self, as_of=started_there.date()) if self.is_today else self
 
     def about(self) -> dict[str, Any]:
         return {"id": self.id, "started_at": self.started_at, "as_of": str(self.as_of), "tags": self.tags}

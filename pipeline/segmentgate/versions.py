@@ -4,11 +4,9 @@ from typing import Any
 
 VERSION = "0.1.0"
 FORMAT_VERSION = 1
+# The key of our own metadata in a stored Parquet file.
+METADATA_KEY = "segmentgate"
 
 
 def error_document(message: str) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "verdict": "error", "error": {"message": message}}
-
-
-# The key of our own metadata in a stored Parquet file.
-METADATA_KEY = "segmentgate"

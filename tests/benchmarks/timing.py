@@ -67,9 +67,10 @@ def command(path, *arguments, codes=(0, 1, 3), **config):
 
 
 def bare_import():
-    """Without PySpark, as after a plain install, which makes the import quicker and our ratios harder."""
+    """Without PySpark and SQLAlchemy, as after a plain install. That makes our ratios harder."""
     script = FOLDER / "bare_import.py"
-    script.write_text("import sys\nsys.modules['pyspark'] = None\nimport great_expectations\n")
+    hidden = dict.fromkeys(["pyspark", "sqlalchemy"])
+    script.write_text(f"import sys\nsys.modules.update({hidden})\nimport great_expectations\n")
     return timed(script)[0]
 
 

@@ -5,8 +5,7 @@ import sys
 
 import pytest
 
-from segmentgate.cli import run
-from segmentgate.cli.deliveries import without_credentials
+from segmentgate.cli.masking import without_credentials
 from tests.support import outcomes
 
 pytestmark = pytest.mark.usefixtures("quick_judge")
@@ -24,7 +23,7 @@ def refuse():
 def test_a_failed_delivery_leaves_the_run_as_it_was(project, monkeypatch, table, verdict, code):
     seen = []
     deliveries = {"First": refuse, "Second": sys.exit, "Third": lambda: seen.append(project.json()["verdict"])}
-    monkeypatch.setattr(run, "_deliveries", lambda *_, **__: deliveries)
+    monkeypatch.setattr("segmentgate.cli.deliveries._deliveries", lambda *_, **__: deliveries)
     outcome = project.configure(table, history="past").command("run", "--json", "--run-id", "r")
     outcome.expect(code, "First failed (ConnectionError: no answer from https://127.0.0.1:9/***)", "Second failed")
     assert seen == [verdict]

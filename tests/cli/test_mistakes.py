@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import shlex
 
 import pytest
 
+from segmentgate.cli.main import app
 from tests.support import outcomes
 
 PASSED = '{"format_version": 1, "verdict": "passed"}'
@@ -27,6 +29,8 @@ def cleared(project):
     [
         ("run --jsn", "--json"),
         ("run -x", "-x"),
+        ("run -json", "-j"),
+        ("run -quiet", "-u"),
         ("run --tag", "requires an argument"),
         ("run -o", "requires an argument"),
         ("run --report-only=yes", "does not take a value"),
@@ -125,3 +129,12 @@ def test_a_mistake_outside_a_project_makes_no_folder(project):
     project.command("run", "--bogus").expect(2, "--bogus")
     assert "Commands" in project.command().expect(2).stdout
     assert os.listdir() == []
+
+
+@pytest.mark.parametrize(
+    "command", [[], *([command.callback.__name__] for command in app.registered_commands)], ids=str
+)
+def test_help_gives_an_example_and_no_python_type(project, command):
+    shown = project.command(*command, "--help").expect(0).stdout
+    assert f"Example: segmentgate {''.join(command)}" in shown
+    assert not re.search(r"<[\w\[\]|]+>", shown)

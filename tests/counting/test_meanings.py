@@ -132,8 +132,9 @@ def test_days_begin_in_the_zone_and_dates_stay(times, kept):
 
 
 def test_today_is_the_zones():
-    run = Run("r", "2026-03-02T23:30:00+00:00", date(2026, 3, 2))
-    assert run.today_in("Europe/Berlin").as_of == date(2026, 3, 3)
+    run = Run("r", "2026-03-02T23:30:00+00:00", date(2026, 3, 2), is_today=True)
+    assert run.in_zone("Europe/Berlin").as_of == date(2026, 3, 3)
+    assert Run.start(as_of=date(2026, 3, 2)).in_zone("Pacific/Kiritimati").as_of == date(2026, 3, 2)
 
 
 def test_judge_keeps_the_meanings_and_a_baseline_run_may_answer_in_its_own_way(project):

@@ -7,7 +7,6 @@ import typer
 from rich.text import Text
 
 from segmentgate.cli import options, screen
-from segmentgate.cli.run import start
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable
 
@@ -41,7 +40,9 @@ def tune(
     strict: options.Strict = False,
     engine: options.Engine = None,
 ) -> None:
-    """Find the score thresholds at which the gate passes. Exits 1 where there is none.
+    """Find the score thresholds at which the gate passes.
+
+    Exits 1 where there is none, and says what change would open one.
 
     Example: segmentgate tune scores.parquet --score p --min recall=0.7 --min precision=0.5
     """
@@ -50,8 +51,8 @@ def tune(
 
     flags = options.Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
-        this, config = start(None, as_of), work.config(flags)
-        this = this if as_of else this.today_in(config.timezone)
+        config = work.config(flags)
+        this = options.start_run(None, as_of).in_zone(config.timezone)
         if config.gx and not quiet:
             screen.warn(_NOT_DELIVERED)
         if not config.gated:
@@ -92,12 +93,21 @@ def discover(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     metric: Annotated[
-        str | None, typer.Option(help="The metric to search by.", show_default="recall; without labels, selection_rate")
+        str | None,
+        typer.Option(
+            "--metric",
+            metavar="METRIC",
+            help="The metric to search by.",
+            show_default="recall; without labels, selection_rate",
+        ),
     ] = None,
     columns: Annotated[
-        list[str] | None, typer.Option("--column", help="A column to search. Repeatable.", show_default="all that suit")
+        list[str] | None,
+        typer.Option(
+            "--column", metavar="COLUMN", help="A column to search. Repeatable.", show_default="all that suit"
+        ),
     ] = None,
-    depth: Annotated[int, typer.Option(help="How many columns a segment may cross, up to 3.")] = 2,
+    depth: Annotated[int, typer.Option(metavar="N", help="How many columns a segment may cross, up to 3.")] = 2,
     as_of: options.AsOf = None,
     label: options.Label = None,
     prediction: options.Prediction = None,
@@ -120,8 +130,8 @@ def discover(
 
     flags = options.Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json, names=DISCOVER_FILES) as work:
-        this, config = start(None, as_of), work.config(flags)
-        this = this if as_of else this.today_in(config.timezone)
+        config = work.config(flags)
+        this = options.start_run(None, as_of).in_zone(config.timezone)
         if config.gx and not quiet:
             screen.warn(_NOT_DELIVERED)
         from segmentgate.advice.discover import discover as search

@@ -1,50 +1,28 @@
 """Handing a finished run to other systems. Whatever goes wrong there, the reports and the verdict stand."""
 
-import io
-import os
-import re
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import redirect_stderr, redirect_stdout, suppress
-from typing import TextIO
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from segmentgate.cli import screen
+from segmentgate.cli.masking import Masked, without_credentials
 from segmentgate.phrases import printable
 
-# By the name that a failure is reported under.
-Deliveries = Mapping[str, Callable[[], object]]
-
-_HIDDEN = "***"
-_SECRET = r"token|secret|passw(?:or)?d|pwd|credential|signature|webhook|(?:api|access|account|private)[_-]?key"
-_SHORTEST_SECRET = 4
-_MASKS = (
-    # Of a URL only the host is kept, since a webhook's path is its key.
-    (r"(\b[a-z][\w+.-]*://)\S*@", r"\1"),
-    (r"""(\bhttps?://[^\s/?#'"]+)[/?#][^\s'"]*""", rf"\1/{_HIDDEN}"),
-    (r"""(\burl: )/\S*""", rf"\1/{_HIDDEN}"),
-    (r"\b(bearer|basic) [\w.~+/=-]{8,}", rf"\1 {_HIDDEN}"),
-    (rf"""((?:{_SECRET})['"]?(?:=|: ?)['"]?)[^\s&;,'"]+""", rf"\1{_HIDDEN}"),
-)
+if TYPE_CHECKING:
+    from segmentgate.gate.assessment import Assessment
+    from segmentgate.storage.gx_project import GxProject
 
 
-class _Masked(io.StringIO):
-    def __init__(self, stream: TextIO) -> None:
-        super().__init__()
-        self._stream = stream
-
-    def write(self, text: str) -> int:
-        with suppress(OSError):
-            self._stream.write(without_credentials(text))
-        return len(text)
-
-
-def deliver(deliveries: Deliveries) -> bool:
+def deliver(result: "Assessment", folder: Path, team: "GxProject | None", *, mlflow: bool) -> bool:
     """Try each in turn, and say whether all arrived."""
     arrived = True
-    for name, send in deliveries.items():
+    for name, send in _deliveries(result, folder, team, mlflow=mlflow).items():
         try:
             # Libraries print their addresses, and stdout may hold a JSON document.
-            with redirect_stdout(_Masked(sys.stderr)) as masked, redirect_stderr(masked):
+            with redirect_stdout(Masked(sys.stderr)) as masked, redirect_stderr(masked):
                 send()
         except BaseException as error:  # Also a library's own exit, which could read as a pass.
             arrived = False
@@ -54,16 +32,20 @@ def deliver(deliveries: Deliveries) -> bool:
     return arrived
 
 
+def _deliveries(
+    result: "Assessment", folder: Path, team: "GxProject | None", *, mlflow: bool
+) -> dict[str, Callable[[], object]]:
+    """By the name that a failure is reported under. Each raises if it did not arrive."""
+    deliveries: dict[str, Callable[[], object]] = {}
+    if team:
+        deliveries["the Great Expectations project"] = partial(team.receive, result)
+    if mlflow:
+        from segmentgate.storage.mlflow import log
+
+        deliveries["Logging to MLflow"] = partial(log, result, folder)
+    return deliveries
+
+
 def _cause(error: BaseException) -> str:
     words = " ".join(without_credentials(str(error)).split())
     return printable(f"{type(error).__name__}: {words}" if words else type(error).__name__, 600)
-
-
-def without_credentials(text: str) -> str:
-    secrets = [value for name, value in os.environ.items() if re.search(_SECRET, name, re.IGNORECASE)]
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            text = text.replace(secret, _HIDDEN)
-    for pattern, mask in _MASKS:
-        text = re.sub(pattern, mask, text, flags=re.IGNORECASE)
-    return text

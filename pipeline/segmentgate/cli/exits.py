@@ -11,9 +11,9 @@ DEBUG = "SEGMENTGATE_DEBUG"
 
 
 def code_for(error: BaseException) -> int:
-    return (
-        BAD_INPUT if isinstance(error, InputError) else INTERRUPTED if isinstance(error, KeyboardInterrupt) else FAULT
-    )
+    if isinstance(error, InputError):
+        return BAD_INPUT
+    return INTERRUPTED if isinstance(error, KeyboardInterrupt) else FAULT
 
 
 def shortened(text: str) -> str:

@@ -10,10 +10,11 @@ from contextlib import suppress
 from importlib import import_module, util
 
 
-def skip_optional_imports(*, spark: bool) -> None:
-    """GX imports PySpark and SciPy's statistics for expectations that we never use."""
-    if not spark:
-        sys.modules.setdefault("pyspark", None)  # type: ignore[arg-type]
+def skip_optional_imports(*, spark: bool = False, mlflow: bool = False) -> None:
+    """GX imports whichever of these are installed, for data sources and expectations that we never use."""
+    for name, is_needed in {"pyspark": spark, "sqlalchemy": mlflow}.items():
+        if not is_needed:
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
     _load_on_first_use("scipy", "stats")
 
 

@@ -31,7 +31,7 @@ LabelSeparator = Annotated[str | None, _flag("CHARACTER", "What stands between a
 
 
 def init(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="The table: a file, folder, glob or URL.")],
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="The table, as a file, folder, glob or URL.")],
     config_path: options.ConfigPath = None,
     output: options.Output = None,
     as_json: options.Json = False,
@@ -56,7 +56,9 @@ def init(
     case_sensitive: CaseSensitive = False,
     label_separator: LabelSeparator = None,
 ) -> None:
-    """Look at a table and draft a commented config that `run` accepts, or ask where it can be read in two ways.
+    """Draft a commented config from a table.
+
+    Where the table can be read in two ways, it asks for a flag.
 
     Example: segmentgate init predictions.parquet
     """

@@ -124,10 +124,17 @@ def team_project(config: Config) -> "GxProject | None":
 
 
 @contextmanager
-def counting(config: Config, *, quiet: bool, judges: bool = True) -> Iterator[Callable[[int, int | None], None]]:
+def counting(
+    config: Config, *, quiet: bool, judges: bool = True, mlflow: bool = False
+) -> Iterator[Callable[[int, int | None], None]]:
     """Shows progress, and hides the seconds that Great Expectations takes to import behind a long count."""
     if config.gx is None:
-        imports.skip_optional_imports(spark=config.engine == "spark")
+        imports.skip_optional_imports(spark=config.engine == "spark", mlflow=mlflow)
+    if mlflow:  # Once PySpark is hidden, or MLflow would import that.
+        from segmentgate.storage.mlflow import require_mlflow
+
+        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
+        require_mlflow()
     may_load = judges and config.engine != "spark"
     # A row with several classes or scores takes as long as several plain ones.
     long_count = _LONG_COUNT_ROWS // 10 if config.columns.scores or config.multilabel else _LONG_COUNT_ROWS

@@ -11,6 +11,7 @@ import typer
 
 from segmentgate import __version__
 from segmentgate.cli import advice, exits, history, init, run, screen, validate
+from segmentgate.cli.help import Command
 from segmentgate.cli.usage import Commands
 
 app = typer.Typer(
@@ -31,10 +32,13 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _commands(
     version: Annotated[
-        bool, typer.Option("--version", metavar="", callback=_print_version, is_eager=True, help="Print the version.")
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Decide whether a classifier is good enough for every segment it serves."""
+    """Decide whether a classifier is good enough for every segment it serves.
+
+    Example: segmentgate init predictions.parquet && segmentgate run
+    """
 
 
 def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
@@ -63,7 +67,7 @@ for _command in (
     advice.discover,
     validate.schema,
 ):
-    app.command()(_with_exit_codes(_command))
+    app.command(cls=Command)(_with_exit_codes(_command))
 
 
 def main() -> None:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from segmentgate.errors import InputError
-from segmentgate.phrases import quoted
+from segmentgate.phrases import printable, quoted
+from segmentgate.runs import Run, parse_day
 
 if TYPE_CHECKING:
     from segmentgate.config.load import Settings
@@ -29,13 +30,11 @@ ConfigPath = Annotated[
 Output = Annotated[
     str | None, Option("--output", "-o", metavar="FOLDER", help="The output folder.", show_default="reports")
 ]
-Json = Annotated[bool, Option("--json", metavar="", help="Print the JSON document, and nothing else.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", metavar="", help="Print no summary and no progress.")]
-ReportOnly = Annotated[
-    bool, Option("--report-only", metavar="", help="Exit 0 whatever the verdict. Errors keep their codes.")
-]
+Json = Annotated[bool, Option("--json", help="Print the JSON document, and nothing else.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no summary and no progress.")]
+ReportOnly = Annotated[bool, Option("--report-only", help="Exit 0 whatever the verdict. Errors keep their codes.")]
 FailOn = Annotated[
-    str, Option("--fail-on", metavar="WHAT", help="With new, exit 0 where all that blocks did so in the last run too.")
+    str, Option("--fail-on", metavar="WHAT", help="any, or new: exit 0 if all that blocks also blocked the last run.")
 ]
 RunId = Annotated[
     str | None, Option("--run-id", metavar="ID", help="Names the run. A repeat replaces it in the history.")
@@ -44,7 +43,7 @@ AsOf = Annotated[
     str | None, Option("--as-of", metavar="DATE", help="The day for windows and overrides.", show_default="today")
 ]
 Tags = Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="Recorded in the report. Repeatable.")]
-Mlflow = Annotated[bool, Option("--mlflow", metavar="", help="Log the verdict, metrics and reports to MLflow.")]
+Mlflow = Annotated[bool, Option("--mlflow", help="Log the verdict, metrics and reports to MLflow.")]
 
 
 def _flag(name: str, metavar: str, text: str) -> object:
@@ -75,6 +74,11 @@ def pair(text: str, flag: str, example: str) -> tuple[str, str]:
     if not (equals and key.strip()):
         raise InputError(f"{flag} {quoted([text])} needs a name, an equals sign and a value, such as {flag} {example}.")
     return key.strip(), value
+
+
+def start_run(run_id: str | None, as_of: str | None, tags: list[str] | None = None) -> Run:
+    pairs = (pair(printable(tag), "--tag", "model=v7") for tag in tags or ())
+    return Run.start(run_id, parse_day(as_of), dict(pairs))
 
 
 @dataclass(frozen=True, kw_only=True)

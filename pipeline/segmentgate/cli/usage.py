@@ -10,14 +10,13 @@ from typer.core import TyperGroup
 
 from segmentgate.cli import screen
 from segmentgate.cli.exits import BAD_INPUT, FAULT
+from segmentgate.cli.help import PlainHelp
 from segmentgate.errors import InputError
 
 _CLEAR_OUTPUT = ("run", "judge", "tune", "discover")
-# The options that say which folders to clear, and which to spare.
-_PLACES = ("-c", "--config", "-o", "--output", "--baseline", "--run-id")
 
 
-class Commands(TyperGroup):
+class Commands(PlainHelp, TyperGroup):
     def main(self, args: Sequence[str] | None = None, prog_name: str | None = None, *_: Any, **__: Any) -> NoReturn:
         arguments = list(sys.argv[1:] if args is None else args)
         try:
@@ -45,33 +44,32 @@ class Commands(TyperGroup):
         mistake = InputError(f"{message if message.endswith(('.', '?')) else message + '.'} {advice}")
         if name in _CLEAR_OUTPUT and not {"-h", "--help"} & set(arguments):
             # The command starts over with what can be understood, and raises the mistake once its folder is clear.
-            return self._attempt([name, *self._understood(name, arguments)], prog_name, mistake)
+            arguments.remove(name)
+            return self._attempt([name, *_understood(self.commands[name], arguments)], prog_name, mistake)
         with suppress(InputError), screen.errors_as_json("--json" in arguments):
             raise mistake
         screen.complain(mistake)
         return BAD_INPUT
 
-    def _understood(self, name: str, arguments: list[str]) -> list[str]:
-        known = {option for parameter in self.commands[name].params for option in parameter.opts}
-        words = [part for argument in arguments for part in _split(argument)]
-        words.remove(name)
-        options, others = ["--json"] if "--json" in words else [], []
-        for before, word in zip(["", *words], words, strict=False):
-            if word.startswith("-"):
-                continue
-            if before not in _PLACES:
-                others.append(word)
-            elif before in known:
-                options += [before, word]
-        # Any other word may be a run that was to be judged or compared with, and must not be cleared.
-        return options + others if name in ("run", "judge") else options
 
+def _understood(command: Any, words: list[str]) -> list[str]:
+    """The words that the command's parser accepts, each alone or with the next."""
 
-def _split(argument: str) -> list[str]:
-    """`--output=x`, `-ox` and `-qox` as an option and its value."""
-    if argument.startswith("--"):
-        return argument.split("=", 1)
-    short = argument.removeprefix("-").lstrip("q")
-    if argument.startswith("-") and short[:1] in ("c", "o"):
-        return [f"-{short[0]}", short[1:]] if short[1:] else [f"-{short}"]
-    return [argument]
+    def parses(arguments: list[str]) -> bool:
+        try:
+            command.make_context(command.name, arguments, help_option_names=[])
+        except typer.TyperException:
+            return False
+        return True
+
+    kept: list[str] = []
+    at = 0
+    while at < len(words):
+        size = next((size for size in (1, 2) if parses(words[at : at + size])), 0)
+        value = words[at].partition("=")[2]
+        if size:
+            kept += words[at : at + size]
+        elif value and not value.startswith("-"):
+            kept.append(value)  # It may name a run to judge or to compare with, which must not be cleared.
+        at += size or 1
+    return kept

@@ -18,7 +18,7 @@ def validate(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     report_only: Annotated[
-        bool, typer.Option("--report-only", metavar="", help="Accept a config with no check that blocks.")
+        bool, typer.Option("--report-only", help="Accept a config with no check that blocks.")
     ] = False,
     baseline: options.Baseline = None,
     baseline_input: options.BaselineInput = None,
@@ -39,7 +39,7 @@ def validate(
         if config.data_checks:  # Only Great Expectations knows their arguments, and it takes seconds to import.
             from segmentgate.gate.data_checks import refuse_bad_data_checks
 
-            imports.skip_optional_imports(spark=False)
+            imports.skip_optional_imports()
             refuse_bad_data_checks(config)
         team_project(config)
     if as_json:
@@ -52,7 +52,11 @@ def validate(
         screen.show([Text(printable(f"{config_path or options.DEFAULT_CONFIG} is valid: {size}."))])
 
 
-def schema(kind: Annotated[Literal["config", "report"], typer.Argument(help="Whose schema.")] = "config") -> None:
+def schema(
+    kind: Annotated[
+        Literal["config", "report"], typer.Argument(metavar="KIND", help="config, the default, or report.")
+    ] = "config",
+) -> None:
     """Print the JSON Schema of config.yaml or of report.json.
 
     Example: segmentgate schema config > config.schema.json
