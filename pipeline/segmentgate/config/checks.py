@@ -271,13 +271,12 @@ class Check(Bounds):
         span = highest - lowest
         ranges = {"value": (lowest, highest), "ratio": (0, float("inf")), "difference": (-span, span)}
         start, end = ranges[self.kind]
+        what = self.subject if self.against is None else f"a {self.kind} of {self.metric}"
         lower, upper = self.bounds(override)
         for key, bound in zip(_BOUND_KEYS[self.kind], (lower, upper), strict=True):
             try:
                 if bound is not None:
-                    within(
-                        bound, start, end, self.subject if self.against is None else f"a {self.kind} of {self.metric}"
-                    )
+                    within(bound, start, end, what)
             except ValueError as error:
                 raise KeyMistakeError(str(error), *keys, key) from None
         if lower is not None and upper is not None and lower > upper:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag
 
-from segmentgate.config.fields import Text, loose
+from segmentgate.config.fields import Text
 from segmentgate.phrases import quoted
 
 
@@ -18,11 +18,9 @@ def _one_star(name: str) -> str:
 def _a_column_each(columns: dict[str, str]) -> dict[str, str]:
     owners: dict[str, str] = {}
     for name, column in columns.items():
-        if not name.strip():
-            raise ValueError("a blank is no class. Name one.")
         if (first := owners.setdefault(column, name)) != name:
             raise ValueError(f"{quoted([first, name])} both have column {quoted([column])}. Give each class its own.")
-    return {name.strip(): column for name, column in columns.items()}
+    return {_class_name(name): column for name, column in columns.items()}
 
 
 def _no_list(value: Any) -> Any:
@@ -36,7 +34,7 @@ def _kind(value: Any) -> str:
 
 
 def _class_name(name: str) -> str:
-    if not loose(name):
+    if not name.strip():
         raise ValueError("a blank is no class. Name one.")
     return name.strip()
 

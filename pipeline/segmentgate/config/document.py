@@ -33,6 +33,7 @@ SECTIONS = (
     "data_checks",
 )
 _NULLS = ("", "~", "null", "Null", "NULL")
+_BACKSLASHES = "Put text with backslashes in single quotes."
 
 
 @dataclass
@@ -65,9 +66,6 @@ def parse_document(source: bytes, name: str) -> Document:
         raise InputError(f"{name} holds an escape that is no character. {_BACKSLASHES}") from None
     except RecursionError:
         raise InputError(f"{name} nests too deeply, or an alias holds itself. Write the values out.") from None
-
-
-_BACKSLASHES = "Put text with backslashes in single quotes."
 
 
 def _syntax_mistake(error: yaml.MarkedYAMLError, name: str) -> str:

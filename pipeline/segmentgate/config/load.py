@@ -42,10 +42,7 @@ class Settings:
 
     @classmethod
     def from_file(cls, path: Path) -> "Settings":
-        return cls.from_document(read_document(path), path)
-
-    @classmethod
-    def from_document(cls, document: Document, path: Path) -> "Settings":
+        document = read_document(path)
         if not isinstance(document.content, dict | None):
             raise InputError(
                 f"{path} must hold keys such as `input:` and `checks:`. "
@@ -59,10 +56,18 @@ class Settings:
 
     def path(self, *keys: str) -> str | None:
         """A folder that the settings name, before they are validated."""
+        value = self._at(*keys)
+        return absolute(value, self.folder) if value and isinstance(value, str) else None
+
+    def remove(self, *keys: str) -> None:
+        if isinstance(section := self._at(*keys[:-1]), dict):
+            section.pop(keys[-1], None)
+
+    def _at(self, *keys: str) -> Any:
         value: Any = self.values
         for key in keys:
             value = value.get(key) if isinstance(value, Mapping) else None
-        return absolute(value, self.folder) if value and isinstance(value, str) else None
+        return value
 
     def replace(self, place: str, value: Any, *keys: str) -> None:
         section = self.values
@@ -192,5 +197,6 @@ def _explain(error: ErrorDetails, places: Places) -> str:
 
 def _path(steps: list[str | int], *, numbered: bool) -> str:
     """Such as `checks.min`. Where no line tells which item of a list is meant, `checks[2].min`."""
-    parts = (f".{step}" if isinstance(step, str) else f"[{step}]" if numbered else "" for step in steps)
+    shown = [step for step in steps if numbered or isinstance(step, str)]
+    parts = (f".{step}" if isinstance(step, str) else f"[{step}]" for step in shown)
     return printable("".join(parts).removeprefix("."), 200)

@@ -5,10 +5,12 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
+from segmentgate.config.check_rules import check_mistakes
 from segmentgate.config.checks import EXTREMES, Check, Evidence
 from segmentgate.config.class_scores import ClassName
 from segmentgate.config.data_checks import DataCheck
@@ -30,9 +32,9 @@ from segmentgate.config.fields import (
     optional,
 )
 from segmentgate.config.gx import Gx
+from segmentgate.config.key_rules import key_mistakes
 from segmentgate.config.monitor import Monitor
 from segmentgate.config.outputs import Recode, ScoreMeans, SegmentThresholds, Threshold, Zone
-from segmentgate.config.rules import refuse_misfits
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
 from segmentgate.config.tables import Baseline, Labels, Lookup, labels_or_none
 from segmentgate.errors import InputError
@@ -42,6 +44,7 @@ Keys = tuple[str | int, ...]
 Places = dict[Keys, str]
 # The place of a setting that was not read from a file or a flag.
 NOWHERE = "the config"
+Task = Annotated[Literal["binary", "multiclass", "multilabel"], one_of("binary", "multiclass", "multilabel")]
 
 
 class Costs(Section):
@@ -70,9 +73,7 @@ class Config(Section):
     """Judge the checks that decide by interval on earlier runs too, pooled with this one."""
     engine: Annotated[Literal["polars", "spark"], one_of("polars", "spark")] = "polars"
     """What counts the rows: `polars` or `spark`."""
-    task: Annotated[Literal["binary", "multiclass", "multilabel"], one_of("binary", "multiclass", "multilabel")] = (
-        "binary"
-    )
+    task: Task = "binary"
     """`binary`, `multiclass`, or `multilabel` for a set of classes in each row."""
     positive: Text = "1"
     """The class to find; binary only."""
@@ -187,10 +188,10 @@ class Config(Section):
     @property
     def class_columns(self) -> dict[str, str]:
         """The roles whose classes are read from a column."""
-        listed = "label" if self.labels_table and self.labels_table.present else None
-        return {
-            role: name for role, name in self.roles.items() if role in {"label", "prediction", "baseline"} - {listed}
-        }
+        columns = {role: name for role, name in self.roles.items() if role in ("label", "prediction", "baseline")}
+        if self.labels_table and self.labels_table.present:
+            del columns["label"]
+        return columns
 
     @property
     def thresholds(self) -> dict[str, float | SegmentThresholds]:
@@ -293,9 +294,8 @@ class Config(Section):
     @property
     def cuts(self) -> tuple[float, ...]:
         """The fixed thresholds at which checks judge."""
-        return tuple(
-            sorted({check.at.threshold for check in self.checks if check.at and check.at.threshold is not None})
-        )
+        thresholds = {check.at.threshold for check in self.checks if check.at}
+        return tuple(sorted(threshold for threshold in thresholds if threshold is not None))
 
     @property
     def places_thresholds(self) -> bool:
@@ -350,7 +350,8 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        refuse_misfits(self)
+        for mistake in chain(key_mistakes(self), check_mistakes(self)):
+            raise mistake
         return self
 
 

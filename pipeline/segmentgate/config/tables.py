@@ -51,7 +51,9 @@ def labels_or_none(value: Any) -> Any:
     word = str(value).strip().lower() if isinstance(value, str | bool) else None
     if word in ("false", "no", "off", "true", "yes", "on"):
         raise ValueError("expected a table, such as {input: labels.parquet}, or `none` for an audit without labels.")
-    return "none" if word == "none" else None if value is None else Labels.model_validate(value)
+    if word == "none":
+        return word
+    return None if value is None else Labels.model_validate(value)
 
 
 class Baseline(Section):

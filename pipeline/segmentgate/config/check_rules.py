@@ -1,0 +1,86 @@
+"""Which checks suit a config. Each rule yields a key of the check and what is wrong with it."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from segmentgate.config.checks import Check
+from segmentgate.config.fields import KeyMistakeError
+from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import quoted
+
+if TYPE_CHECKING:
+    from segmentgate.config.model import Config
+
+Misfits = Iterator[tuple[str, str]]
+# These ask only whether each row's own class was found, and so need no single prediction.
+_TOP_K_METRICS = ("accuracy", "balanced_accuracy", "weighted_recall", "recall", "fnr")
+
+
+def check_mistakes(config: "Config") -> Iterator[KeyMistakeError]:
+    for index, check in enumerate(config.checks):
+        for rule in (_metric, _class_scores, _inputs, _reference, _threshold):
+            for key, message in rule(config, check):
+                yield KeyMistakeError(message, "checks", index, key)
+
+
+def _metric(config: "Config", check: Check) -> Misfits:
+    metric = METRICS[check.metric]
+    if not (config.labelled or metric.uses_unlabeled):
+        yield "metric", f"{metric.name} needs labels. With `labels: none` the only metric is selection_rate."
+    if not config.labelled and check.at and (condition := check.at.condition[0]) in METRICS:
+        yield "at", f"{condition} needs labels. With `labels: none`, choose the threshold by `top` or `threshold`."
+    if metric.method(config.task) is None:
+        other = next(task for task in ("binary", "multiclass", "multilabel") if metric.method(task))
+        yield "metric", f"{metric.name} is for a {other} task. Choose another metric, or set `task: {other}`."
+
+
+def _class_scores(config: "Config", check: Check) -> Misfits:
+    if not (check.top_k or (METRICS[check.metric].needs_scores and not config.binary)):
+        return
+    key, what = ("at", "`top_k`") if check.top_k else ("metric", check.metric)
+    if config.task != "multiclass":
+        yield key, f"{what} is for `task: multiclass`, with a score for each class in `columns.scores`."
+    if not config.columns.scores:
+        yield key, f'{what} needs a score for each class. Name them in `columns.scores`, as in "p_*".'
+    if check.top_k and check.metric not in _TOP_K_METRICS:
+        yield key, f"`top_k` is for {quoted(_TOP_K_METRICS)}. Remove `at`, or choose one of those."
+    if check.against == "baseline" and config.paired and "baseline_score" not in config.class_scores:
+        yield key, f"{what} needs the baseline's scores. Use `baseline.scores` or `baseline.run`."
+
+
+def _inputs(config: "Config", check: Check) -> Misfits:
+    metric = METRICS[check.metric]
+    if metric.needs_scores and config.binary and not config.columns.score:
+        yield "metric", f"{metric.name} needs scores. Name their column in `columns.score`."
+    if metric.needs_costs and not config.costs:
+        yield "metric", f"{metric.name} needs the cost of each error. Add them, as in `costs: {{fn: 100, fp: 5}}`."
+    if check.classes and (config.binary or not metric.per_class):
+        yield "classes", "this is for a per-class metric, such as recall, of a multiclass task. Remove it."
+    if check.weighted and "weighted" in check.model_fields_set and not config.columns.weight:
+        yield "weighted", "there are no weights. Name their column in `columns.weight`, or remove this."
+
+
+def _reference(config: "Config", check: Check) -> Misfits:
+    if check.against == "baseline" and config.baseline is None:
+        yield "against", "there is no baseline. Set `baseline` in the config, or pass --baseline RUN_DIR."
+    if METRICS[check.metric].needs_scores and config.binary and _baseline_lacks_scores(config, check):
+        yield "against", f"{check.metric} needs the baseline's scores. Use `baseline.score` or `baseline.run`."
+    if not config.scope(check):
+        yield "against", f"comparing with {check.against} needs a segmentation. Add a column to `segments`."
+
+
+def _threshold(config: "Config", check: Check) -> Misfits:
+    if not check.has_threshold:
+        return
+    if not config.binary:
+        yield "at", "a threshold is for a binary task only. Remove `at`, or set `task: binary`."
+    if not METRICS[check.metric].follows_threshold:
+        yield "at", f"{check.metric} does not depend on a threshold. Remove `at`, or choose another metric."
+    if not config.columns.score:
+        yield "at", "`at` needs scores to choose a threshold from. Name their column in `columns.score`."
+    if _baseline_lacks_scores(config, check):
+        yield "at", "`at` needs the baseline's scores. Use `baseline.score` or `baseline.run`."
+
+
+def _baseline_lacks_scores(config: "Config", check: Check) -> bool:
+    return check.against == "baseline" and config.paired and "baseline_score" not in config.roles
