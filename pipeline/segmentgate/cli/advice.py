@@ -7,6 +7,7 @@ import typer
 from rich.text import Text
 
 from segmentgate.cli import options, screen
+from segmentgate.cli.flags import Flags, start_run
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable
 
@@ -49,10 +50,10 @@ def tune(
     from segmentgate.cli.job import counting, job
     from segmentgate.storage.folder import TUNE_FILES
 
-    flags = options.Flags.among(locals())
+    flags = Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
         config = work.config(flags)
-        this = options.start_run(None, as_of).in_zone(config.timezone)
+        this = start_run(None, as_of).in_zone(config.timezone)
         if config.gx and not quiet:
             screen.warn(_NOT_DELIVERED)
         if not config.gated:
@@ -128,10 +129,10 @@ def discover(
     from segmentgate.cli.job import counting, job
     from segmentgate.storage.folder import DISCOVER_FILES
 
-    flags = options.Flags.among(locals())
+    flags = Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json, names=DISCOVER_FILES) as work:
         config = work.config(flags)
-        this = options.start_run(None, as_of).in_zone(config.timezone)
+        this = start_run(None, as_of).in_zone(config.timezone)
         if config.gx and not quiet:
             screen.warn(_NOT_DELIVERED)
         from segmentgate.advice.discover import discover as search

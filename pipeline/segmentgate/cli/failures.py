@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from segmentgate.cli.exits import explain
-from segmentgate.cli.options import start_run
+from segmentgate.cli.flags import start_run
 from segmentgate.config.load import Settings
 from segmentgate.errors import InputError
 from segmentgate.runs import Run

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from segmentgate.cli import options, screen
+from segmentgate.cli.flags import pair
 from segmentgate.errors import InputError
 from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, decimal, plural, printable, segment_name
 from segmentgate.versions import FORMAT_VERSION
@@ -82,7 +83,7 @@ def history(
 def _segment(texts: list[str]) -> dict[str, str | None]:
     # A comma starts the next column only where a name and an equals sign follow, so `[25, 45)` stays whole.
     parts = [part for text in texts if text != WHOLE_TABLE for part in re.split(r",\s*(?=[^,=<>]+=)", text)]
-    pairs = (options.pair(part, "--segment", "region=EU") for part in parts)
+    pairs = (pair(part, "--segment", "region=EU") for part in parts)
     return {column: None if value.strip() in ("", NULL_SEGMENT) else value.strip() for column, value in pairs}
 
 
@@ -98,16 +99,18 @@ def _table(runs: list["PastRun"], metric: str, points: dict[str, dict[str, Any]]
     from segmentgate.reports.terminal import STYLES, plain_table
 
     table = plain_table("run", "as of", "verdict", "rows", metric, "interval", "", numbers=range(3, 6))
+    # A ratio or a loss has no ceiling, so its largest value fills the bar.
+    full = max([1, *(point["value"] or 0 for point in points.values())])
     for run in runs:
-        point = points.get(run.id)
-        value = point["value"] if point else None
+        point = points.get(run.id, {})
+        value, low, high = (point.get(key) for key in ("value", "low", "high"))
         table.add_row(
             Text(printable(run.id, 60)),
             run.as_of,
             Text(_verdict(run), STYLES.get(run.verdict, "red")),
             "" if run.rows is None else f"{run.rows:,}",
             decimal(value) if point else "",
-            f"{decimal(point['low'], 2)} to {decimal(point['high'], 2)}" if point and point["low"] is not None else "",
-            "" if value is None else Bar(1, 0, max(value, 0), width=_BAR_WIDTH),
+            "" if low is None else f"{decimal(low, 2)} to {decimal(high, 2)}",
+            "" if value is None else Bar(full, 0, max(value, 0), width=_BAR_WIDTH),
         )
     return table

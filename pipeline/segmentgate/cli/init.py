@@ -9,6 +9,7 @@ import typer
 from rich.text import Text
 
 from segmentgate.cli import options, screen
+from segmentgate.cli.flags import Flags
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable, quoted
 
@@ -62,7 +63,7 @@ def init(
 
     Example: segmentgate init predictions.parquet
     """
-    flags, path = options.Flags.among(locals()), config_path or options.DEFAULT_CONFIG
+    flags, path = Flags.among(locals()), config_path or options.DEFAULT_CONFIG
     with screen.errors_as_json(as_json):
         if os.path.lexists(path) and not force:
             raise InputError(f"{path} exists. Pass --force to overwrite it, or name another file with -c.")

@@ -12,7 +12,8 @@ import typer
 
 from segmentgate.cli import imports, screen
 from segmentgate.cli.exits import explain, shortened
-from segmentgate.cli.options import DEFAULT_CONFIG, Flags
+from segmentgate.cli.flags import Flags
+from segmentgate.cli.options import DEFAULT_CONFIG
 from segmentgate.cli.salvage import salvaged
 from segmentgate.config.load import Settings, absolute
 from segmentgate.config.model import Config
@@ -66,20 +67,10 @@ def job(
 ) -> Iterator[Job]:
     """`judged` holds the runs that `judge` was given. `unclaimed` hears of a folder that could not be taken."""
     with screen.errors_as_json(as_json):
-        # A mistake waits until the folder is clear, wherever the folder can be told in spite of it.
-        mistake: InputError | None = context.obj
-        try:
-            settings = read_settings(path, optional=bool(flags.inputs or judged))
-        except InputError as error:
-            settings, mistake = salvaged(path or DEFAULT_CONFIG), mistake or error
-            if path and not (flags.output or path.is_file()):
-                raise mistake from None
-        location = (
-            absolute(flags.output) if flags.output else settings.path("output") or absolute("reports", settings.folder)
-        )
-        if mistake and not (flags.output or os.path.exists(location) or (path or DEFAULT_CONFIG).is_file()):
+        settings, mistake = _read_anyway(path, flags, context.obj, optional=bool(flags.inputs or judged))
+        folder = OutputFolder(_location(settings, flags), names)
+        if mistake and not (flags.output or os.path.exists(folder.path) or (path or DEFAULT_CONFIG).is_file()):
             raise mistake  # Nothing to clear, and nothing says that this is a project's folder.
-        folder = OutputFolder(Path(location), names)
         if names == RUN_FILES:
             try:
                 _refuse_to_lose_runs(folder, settings, flags, judged or (), mistaken=bool(context.obj))
@@ -99,6 +90,24 @@ def job(
             if judged is None or not folder.holds_counted_run():
                 claim()
             yield Job(settings, folder, mistake, claim)
+
+
+def _read_anyway(
+    path: Path | None, flags: Flags, mistake: InputError | None, *, optional: bool
+) -> tuple[Settings, InputError | None]:
+    """The first mistake waits until the folder is clear, wherever the folder can be told in spite of it."""
+    try:
+        return read_settings(path, optional=optional), mistake
+    except InputError as error:
+        if path and not (flags.output or path.is_file()):
+            raise mistake or error from None
+        return salvaged(path or DEFAULT_CONFIG), mistake or error
+
+
+def _location(settings: Settings, flags: Flags) -> Path:
+    if flags.output:
+        return Path(absolute(flags.output))
+    return Path(settings.path("output") or absolute("reports", settings.folder))
 
 
 def _refuse_to_lose_runs(

@@ -8,6 +8,7 @@ import typer
 from segmentgate.cli import options, screen
 from segmentgate.cli.deliveries import deliver
 from segmentgate.cli.exits import BY_VERDICT, FAULT
+from segmentgate.cli.flags import Flags, start_run
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 
@@ -57,7 +58,7 @@ def run(
     from segmentgate.cli.job import counting, job, team_project
     from segmentgate.storage.history import History
 
-    flags = options.Flags.among(locals())
+    flags = Flags.among(locals())
     attempt = Attempt(run_id, as_of, tags, baseline)
     with job(context, config_path, flags, as_json=as_json, unclaimed=attempt.record) as work:
         with attempt.recorded(work.settings) as this:
@@ -105,9 +106,9 @@ def judge(
     """
     from segmentgate.cli.job import counting, job, team_project
 
-    flags = options.Flags.among(locals())
+    flags = Flags.among(locals())
     with job(context, config_path, flags, as_json=as_json, judged=folders or ()) as work:
-        this = options.start_run(run_id, as_of, tags)
+        this = start_run(run_id, as_of, tags)
         if work.mistake:
             raise work.mistake
         if not folders:

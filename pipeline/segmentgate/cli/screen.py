@@ -75,13 +75,10 @@ def warn(line: str) -> None:
 
 
 def complain(error: BaseException) -> None:
-    try:
-        if os.getenv(DEBUG):
-            traceback.print_exception(error)
-        example = f" {error.example}" if isinstance(error, RowError) else ""
-        print(f"Error: {printable(explain(error) + example)}", file=sys.stderr, flush=True)
-    except OSError:
-        abandon(sys.stderr)
+    if os.getenv(DEBUG):
+        warn("".join(traceback.format_exception(error)).rstrip())
+    example = f" {error.example}" if isinstance(error, RowError) else ""
+    warn(f"Error: {printable(explain(error) + example)}")
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import typer
 from rich.text import Text
 
 from segmentgate.cli import imports, options, screen
+from segmentgate.cli.flags import Flags
 from segmentgate.phrases import plural, printable
 from segmentgate.versions import FORMAT_VERSION
 
@@ -32,7 +33,7 @@ def validate(
 
     with screen.errors_as_json(as_json):
         settings = read_settings(config_path, optional=False)
-        options.Flags(output=output, baseline=baseline, baseline_input=baseline_input).apply(settings)
+        Flags(output=output, baseline=baseline, baseline_input=baseline_input).apply(settings)
         config = settings.validated()
         if not report_only:
             config.require_gate()
