@@ -14,7 +14,9 @@ import pytest
 from pyarrow.parquet import encryption
 
 from segmentgate.counting import feeds
-from segmentgate.sources import parquet
+from segmentgate.errors import InputError
+from segmentgate.sources import parquet, versions
+from segmentgate.sources.files import entry_at
 from tests.sources.tally import Tally, refusal, segments
 from tests.support import outcomes
 
@@ -44,6 +46,21 @@ def test_a_file_that_is_replaced_after_its_header_was_read(project, monkeypatch,
 
     monkeypatch.setattr(feeds, "open_table", open_and_replace)
     assert f"{name} changed while" in refusal(name, verify_checksums=by_arrow)
+
+
+def test_an_old_file_is_opened_again_only_once_it_was_touched(project, monkeypatch):
+    monkeypatch.setattr(versions, "_TICK_SECONDS", -1)
+    path = project.write("t.csv", "label\n1\n")
+    version, before = versions.Version.of(entry_at("t.csv")), os.stat(path)
+    with monkeypatch.context() as patch:
+        patch.delattr(versions, "_hash_of_ends")
+        version.refuse_changed()
+    os.link(path, "backup.csv")
+    version.refuse_changed()
+    os.remove(path)
+    os.utime(project.write("t.csv", "label\n0\n"), ns=(before.st_atime_ns, before.st_mtime_ns))
+    with pytest.raises(InputError, match="changed while"):
+        version.refuse_changed()
 
 
 def test_a_file_that_is_replaced_just_before_its_rows_are_scanned(project, monkeypatch):

@@ -109,6 +109,30 @@ def test_a_part_may_leave_out_its_nulls(write, tmp_path):
     assert '"h" is not in' in refusal(str(tmp_path), segments=["h"])
 
 
+@pytest.mark.parametrize(
+    ("other", "config"),
+    [
+        ('{"label": 1, "prediction": 0, "G": {"k": "a"}}', {"filter": {"g.k": ["a"]}}),
+        ('{"label": 1, "prediction": 0, "g": {"K": "a"}}', {"filter": {"g.k": ["a"]}}),
+        ('{"Label": 1, "prediction": 0}', {}),
+    ],
+)
+def test_a_key_in_another_letter_case_loses_no_row(write, other, config):
+    first = lines('{"k": "a"}')
+    assert "t.jsonl, line 2: the key" in refusal(write(first + other), **config)
+    assert "b.jsonl, line 1: the key" in refusal([write(first, "a.jsonl"), write(other, "b.jsonl")], **config)
+
+
+def test_keys_that_differ_in_letter_case_may_stand_together(write):
+    assert segments(write(lines('"a", "G": "b", "more": {"Label": 0}', 'null, "G": "b"', None))) == {"a": 1, None: 2}
+
+
+def test_a_field_of_another_file_does_not_hide_a_partition(project):
+    project.write("out/g=a/t.jsonl", lines('"a"'))
+    project.write("out/g=b/t.jsonl", lines(None))
+    assert segments("out", filter={"g": ["a", "b"]}) == {"a": 1, "b": 1}
+
+
 def test_json_beside_parquet_is_not_read(write, tmp_path):
     pl.DataFrame({"label": [0], "prediction": [0]}).write_parquet(tmp_path / "a.parquet")
     write(ROW, "part-0.json")

@@ -9,7 +9,7 @@ import pytest
 from pyarrow import fs
 
 from segmentgate.errors import InputError
-from segmentgate.sources import files
+from segmentgate.sources import files, search
 from tests.sources.tally import Tally, refusal, segments
 from tests.support import outcomes
 
@@ -135,9 +135,10 @@ def test_a_file_beside_its_compressed_copy_is_refused(project):
 
 
 def test_the_folders_above_a_windows_path(monkeypatch):
-    monkeypatch.setattr(files, "os", SimpleNamespace(sep="\\", path=SimpleNamespace(realpath=ntpath.normpath)))
+    for module in (files, search):
+        monkeypatch.setattr(module, "os", SimpleNamespace(sep="\\", path=SimpleNamespace(realpath=ntpath.normpath)))
     file = files.Entry(fs.LocalFileSystem(), "", "C:/lake/table/g=x/a.parquet", fs.FileType.File, 1, None)
-    assert [folder for _, folder in files.folders_above([file])] == ["C:/lake/table", "C:/lake", "C:"]
+    assert [folder for _, folder in search.folders_above([file])] == ["C:/lake/table", "C:/lake", "C:"]
 
 
 def test_an_azure_account_comes_from_the_url_or_the_environment(monkeypatch):

@@ -2,37 +2,34 @@
 
 import codecs
 import csv
-import hashlib
 import io
 import re
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from itertools import accumulate, groupby, islice
+from dataclasses import dataclass
+from itertools import groupby, islice
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
 
 from segmentgate.config.fields import loose
-from segmentgate.config.shaping import Csv
+from segmentgate.config.shaping import Csv, Source
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted
-from segmentgate.sources.files import Entry, reading
+from segmentgate.sources.files import Entry, decoding
 from segmentgate.sources.memory import from_arrow
-from segmentgate.sources.table import Chunk, Table, Wanted, locate, selected
-from segmentgate.sources.versions import refuse_changed, version_of
+from segmentgate.sources.table import Located, Table, Wanted, locate, selected
+from segmentgate.sources.text import HEAD_BYTES, Fingerprint, TextPiece, damaged, packed
+from segmentgate.sources.versions import Version
 
 _SEPARATORS = ",;\t|"
 # After a byte-order mark in the middle of a file, quotes are left as they stand.
 _AROUND_NAMES = '\ufeff" \t\xa0'
-_HEAD_BYTES = 1 << 16
 _BLOCK_BYTES = 1 << 22
 _GLANCE_BLOCKS = 64
 _TITLE_LINES = 50
 _CHUNK_ROWS = 250_000
-_PIECE_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -40,139 +37,120 @@ class Header:
     lines_above: int
     separator: str
     names: list[str]
-    # Whether a row of blanks is a row, as it is where every column holds a set.
-    has_blank_rows: bool = False
 
 
 @dataclass(frozen=True)
-class CsvPiece:
-    files: list[tuple[Entry, Header, dict[str, int | str], Hashable]]
+class _Part:
+    version: Version
+    header: Header
+    located: Located
     encoding: str
+    # Where every column holds a set, a row of blanks is a row.
+    keeps_blank_rows: bool
 
-    def chunks(self) -> Iterator[Chunk]:
-        separator = self.files[0][1].separator
-        frames: list[pl.DataFrame] = []
-        rows: defaultdict[str | None, int] = defaultdict(int)
-        for file, header, located, version in self.files:
-            for frame in _rows_of_version(file, version, header, self.encoding):
-                _refuse_swallowed_rows(frame, file, header, next(iter(located.values())))
-                frames.append(selected(frame, located, file.partitions))
-                rows[file.identity] += frame.height
-                if sum(rows.values()) >= _CHUNK_ROWS:
-                    yield Chunk(pl.concat(frames).rechunk().lazy(), rows, separator)
-                    frames, rows = [], defaultdict(int)
-        if frames:
-            yield Chunk(pl.concat(frames).lazy(), rows, separator)
+    def frames(self) -> Iterator[pl.DataFrame]:
+        file, label = self.version.file, next(iter(self.located.values()))
+        for rows in _rows(file, self.header, self.encoding):
+            if not self.keeps_blank_rows:
+                rows = rows.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+            rows = _without_headers(rows, file, self.header)
+            _refuse_swallowed_rows(rows, file, self.header, label)
+            if rows.height:
+                yield selected(rows, self.located, file.partitions)
 
 
-def add_csv(
-    table: Table,
-    files: Sequence[Entry],
-    wanted: Wanted,
-    options: Csv,
-    glance: bool,
-    blank_columns: Collection[str] = (),
-) -> None:
-    opened = []
+def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, source: Source, glance: bool) -> None:
+    encoding, may_be_blank = source.csv.encoding, set(map(loose, source.blank_columns))
+    parts = []
     for file in files:
-        version = version_of(file)
-        header = read_header(file, wanted, options)
-        header = replace(header, has_blank_rows=set(map(loose, header.names)) <= set(map(loose, blank_columns)))
-        opened.append((file, header, locate(wanted, header.names, list(file.partitions), file.location), version))
-        table.files.append(file.record(None, _fingerprint(file, options.encoding, _GLANCE_BLOCKS if glance else None)))
-    shares = [size // _PIECE_BYTES for size in accumulate(file.size or 0 for file in files)]
-    for _, members in groupby(zip(opened, shares, strict=True), lambda pair: (pair[0][1].separator, pair[1])):
-        table.pieces.append(CsvPiece([member for member, _ in members], options.encoding))
+        version = Version.of(file)
+        header = read_header(file, wanted, source.csv)
+        located = locate(wanted, header.names, list(file.partitions), file.location)
+        parts.append(_Part(version, header, located, encoding, may_be_blank.issuperset(map(loose, header.names))))
+        table.files.append(file.record(None, _fingerprint(file, encoding, _GLANCE_BLOCKS if glance else None)))
+    for separator, alike in groupby(parts, lambda part: part.header.separator):
+        table.pieces += [TextPiece(pack, _CHUNK_ROWS, separator=separator) for pack in packed(list(alike))]
 
 
 @contextmanager
 def _opened(file: Entry, encoding: str) -> Iterator[pa.NativeFile]:
+    not_text = InputError(
+        f"{file.location} is not text in {encoding}. Save it as CSV in UTF-8, "
+        "or name its encoding in `csv.encoding`, such as cp1252 or utf-16."
+    )
+
+    def explained(file: Entry, cause: str) -> InputError:
+        if "UTF8" in cause:
+            return not_text
+        return damaged(file, "a quote is never closed, or a row is over 1 MB" if "straddl" in cause else cause)
+
     try:
-        with reading(file.location), file.stream(file.compression) as stream:
+        with decoding(file, explained), file.decompressed() as stream:
             yield stream
-    except (UnicodeError, pa.ArrowInvalid, OSError) as error:
-        if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
-            raise
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise InputError(
-                f"{file.location} is not text in {encoding}. Save it as CSV in UTF-8, "
-                "or name its encoding in `csv.encoding`, such as cp1252 or utf-16."
-            ) from None
-        cause = "a quote is never closed, or a row is over 1 MB" if "straddl" in str(error) else str(error)[:100]
-        cause = cause.partition("\n")[0]
-        raise InputError(f"{file.location} is damaged or cut short ({cause}). Write it again.") from None
+    except UnicodeError:
+        raise not_text from None
 
 
 def read_header(file: Entry, expected: Collection[str], options: Csv) -> Header:
     """The first line that names the most expected columns, or else the first as wide as the line below it."""
     with _opened(file, options.encoding) as stream:
-        head = stream.read(_HEAD_BYTES)
-        text = codecs.getincrementaldecoder(options.encoding)().decode(head).removeprefix("\ufeff")
+        text = codecs.getincrementaldecoder(options.encoding)().decode(stream.read(HEAD_BYTES))
         if "\0" in text:
             raise UnicodeError
-    lines = list(islice(io.StringIO(text, newline=""), 2 * _TITLE_LINES))
+    lines = list(islice(io.StringIO(text.removeprefix("\ufeff"), newline=""), 2 * _TITLE_LINES))
     hints = set(map(loose, expected))
-    candidates = []
-    for separator in options.separator or _SEPARATORS:
+    ranked = list(_ranked_headers(lines, options.separator or _SEPARATORS, hints))
+    if not ranked:
+        raise InputError(f"{file.location} has no header. Write it again, with a line that names the columns.")
+    _, header = max(ranked, key=lambda pair: pair[0])
+    if len(header.names) == 1 and loose(header.names[0]) not in hints:
+        raise InputError(
+            f"{file.location} seems to have one column, {quoted(header.names)}. Name what separates its fields in "
+            "`csv.separator`, or save it with commas."
+        )
+    above = csv.reader(lines[: header.lines_above], delimiter=header.separator)
+    rows_above = [record for record in above if _filled(record) >= max(3, len(header.names) - 1)]
+    if len(rows_above) > 1:
+        raise InputError(
+            f"{file.location} has rows above the header on line {header.lines_above + 1}, which would go uncounted. "
+            "Remove them, or give each table a file and a header of its own."
+        )
+    return header
+
+
+def _ranked_headers(lines: list[str], separators: str, hints: set[str]) -> Iterator[tuple[tuple[int, ...], Header]]:
+    """Each way to take a line for the header, with a rank that is highest for the likeliest."""
+    for separator in separators:
         for start in range(min(len(lines), _TITLE_LINES)):
             records = csv.reader(lines[start:], delimiter=separator)
             names = next(records, [])
             below = next(filter(any, records), names)
-            if filled := sum(map(bool, names)):
+            if filled := _filled(names):
                 named = len(hints.intersection(map(loose, names)))
                 tabular = named > 1 or (filled > 1 and len(names) == len(below))
-                candidates.append(((named, tabular, -start, filled), start, separator, names))
-    if not candidates:
-        raise InputError(f"{file.location} has no header. Write it again, with a line that names the columns.")
-    _, start, separator, names = max(candidates, key=lambda candidate: candidate[0])
-    if len(names) == 1 and loose(names[0]) not in hints:
-        raise InputError(
-            f"{file.location} seems to have one column, {quoted(names)}. Name what separates its fields in "
-            "`csv.separator`, or save it with commas."
-        )
-    above = csv.reader(lines[:start], delimiter=separator)
-    if sum(sum(map(bool, record)) >= max(3, len(names) - 1) for record in above) > 1:
-        raise InputError(
-            f"{file.location} has rows above the header on line {start + 1}, which would go uncounted. "
-            "Remove them, or give each table a file and a header of its own."
-        )
-    return Header(start, separator, names)
+                yield (named, tabular, -start, filled), Header(start, separator, names)
 
 
-def _fingerprint(file: Entry, encoding: str, blocks: int | None) -> str:
-    """A hash of the head, by which a file is recognised after rows were appended, and one of the rest, if any.
+def _filled(fields: list[str]) -> int:
+    return sum(map(bool, fields))
 
-    The text is decoded on the way: Arrow would print a traceback on a ragged row that it cannot decode.
-    """
-    decoder = codecs.getincrementaldecoder(encoding)()
-    rest, longer = hashlib.sha256(), False
+
+def _fingerprint(file: Entry, encoding: str, most_blocks: int | None) -> str:
+    """The text is decoded on the way: Arrow would print a traceback on a ragged row that it cannot decode."""
+    fingerprint, decoder = Fingerprint(), codecs.getincrementaldecoder(encoding)()
     with _opened(file, encoding) as stream:
-        head = stream.read(_HEAD_BYTES)
-        decoder.decode(head)
-        for block in islice(iter(lambda: stream.read(_BLOCK_BYTES), b""), blocks):
+        for block in islice(iter(lambda: stream.read(_BLOCK_BYTES), b""), most_blocks):
             decoder.decode(block)
-            rest.update(block)
-            longer = True
+            fingerprint.add(block)
         decoder.decode(b"", final=not stream.read(1))
-    hashes = [hashlib.sha256(head), rest] if longer else [hashlib.sha256(head)]
-    return ":".join(["text", *(each.hexdigest()[:32] for each in hashes)])
-
-
-def _rows_of_version(file: Entry, version: Hashable, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
-    refuse_changed(file, version)
-    try:
-        yield from _rows(file, header, encoding)
-    except InputError:
-        refuse_changed(file, version)
-        raise
-    refuse_changed(file, version)
+    return str(fingerprint)
 
 
 def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
     """Every column is read: a reader that skips some cannot see that a row is ragged, or wholly empty."""
     ragged: list[pyarrow.csv.InvalidRow] = []
 
-    def sort_out(row: pyarrow.csv.InvalidRow) -> str:
+    def note_ragged(row: pyarrow.csv.InvalidRow) -> str:
         if row.text.strip(f'{header.separator}" \t\xa0\x1a') and not ragged:
             ragged.append(row)
         return "skip"
@@ -181,15 +159,15 @@ def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
     read = pyarrow.csv.ReadOptions(
         use_threads=False, skip_rows=header.lines_above, column_names=names, encoding=encoding
     )
-    parse = pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True, invalid_row_handler=sort_out)
+    parse = pyarrow.csv.ParseOptions(
+        delimiter=header.separator, newlines_in_values=True, invalid_row_handler=note_ragged
+    )
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with _opened(file, encoding) as stream:
         for batch in pyarrow.csv.open_csv(stream, read, parse, convert):
             if ragged:
                 break
-            rows = from_arrow(batch) if header.has_blank_rows else _without_empty_rows(from_arrow(batch))
-            if (rows := _without_headers(rows, file, header)).height:
-                yield rows
+            yield from_arrow(batch)
     if ragged:
         row = ragged[0]
         raise InputError(
@@ -197,10 +175,6 @@ def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
             f"{row.expected_columns}. Quote values that hold {header.separator!r}, close every quote, "
             "and remove notes below the table."
         )
-
-
-def _without_empty_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
 
 
 def _without_headers(frame: pl.DataFrame, file: Entry, header: Header) -> pl.DataFrame:
@@ -233,12 +207,10 @@ def _refuse_swallowed_rows(frame: pl.DataFrame, file: Entry, header: Header, lab
     for fields in broken.iter_rows():
         lines = re.split(r"\r\n|\r|\n", header.separator.join(fields))
         rows = [line.split(header.separator) for line in lines if line]
+        if len(rows) < 2 or any(len(row) != len(fields) for row in rows):
+            continue
         # Two lines of a real note may have a row's number of commas by chance, but hardly a label between them.
-        if (
-            len(rows) > 1
-            and all(len(row) == len(fields) for row in rows)
-            and (len(lines) > 2 or (isinstance(label, int) and rows[1][label] in labels))
-        ):
+        if len(lines) > 2 or (isinstance(label, int) and rows[1][label] in labels):
             raise InputError(
                 f"{file.location}: a quote in the row {quoted(lines[:1])} is not closed there, "
                 "so the rows below it ran together. Close or remove it."

@@ -15,9 +15,10 @@ import pyarrow as pa
 
 from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
-from segmentgate.sources.files import Entry, walk
+from segmentgate.sources.files import Entry
 from segmentgate.sources.memory import gathered
 from segmentgate.sources.paths import Path, with_leaves
+from segmentgate.sources.search import walk
 from segmentgate.sources.table import Chunk, InputFile, Pruner, Table, Wanted, followed, locate_paths, raw
 
 if TYPE_CHECKING:
@@ -108,17 +109,13 @@ def _refuse_lost_parts(folder: Entry, parts: pl.DataFrame) -> None:
             )
 
 
-def _columns(log: "DeltaTable") -> list[str]:
-    return [field.name for field in log.schema().fields]
-
-
 def delta_columns(folder: Entry) -> list[str]:
     return with_leaves((field.name, field.type) for field in pa.schema(_open(folder).schema().to_arrow()))
 
 
 def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> None:
     log = _open(folder)
-    names = _columns(log)
+    names = [field.name for field in log.schema().fields]
     located, paths = locate_paths(wanted, names, [], folder.location)
     columns = {raw(name): names[int(at)] for name, at in located.items()}
     with _reading(folder.location):
@@ -131,7 +128,8 @@ def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> Non
     kept, condition = _pruned(parts, columns, prune)
     with _reading(folder.location):
         rows = _rows(log, parts, None)
-        table.pruned_rows += rows - _rows(log, kept, condition) if condition else 0
+        if condition:
+            table.pruned_rows += rows - _rows(log, kept, condition)
     # Two versions that share their oldest file share rows.
     oldest = parts.sort("modification_time", "path")["path"][0]
     table.files.append(InputFile(folder.identity, int(parts["size_bytes"].sum()), committed, rows, f"delta:{oldest}"))

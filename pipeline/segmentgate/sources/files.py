@@ -1,13 +1,12 @@
-"""Which files an input names, on disk or in an object store."""
+"""A file or folder, on disk or in an object store, and whose fault it is when one cannot be read."""
 
 import os
 import posixpath
 import re
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC
-from fnmatch import fnmatchcase
 from functools import cached_property
 from urllib.parse import unquote
 
@@ -16,28 +15,24 @@ from pyarrow import fs
 
 from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
-from segmentgate.phrases import suggestion
 from segmentgate.sources import doubled
-from segmentgate.sources.names import COMMIT_LOG, LEFTOVER, NULL_PARTITION
+from segmentgate.sources.names import NULL_PARTITION
 from segmentgate.sources.table import InputFile
 
 SCHEMES = ("s3", "gs", "az")
-PATTERN = re.compile(r"[*?\[]")
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _DENIED = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY|SIGNATURE|HTTP status 40|Permission denied")
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A file or folder."""
-
     filesystem: fs.FileSystem
     scheme: str
     path: str
     kind: fs.FileType
     size: int | None
     modified: str | None
-    # Of one that a search came upon: the hidden place that it is or lies in, and a log of commits beside it.
+    # Set by a search: the outermost hidden folder or file on its path, and Databricks' log of commits beside it.
     hidden_in: str | None = None
     commit_log: str | None = None
 
@@ -48,10 +43,6 @@ class Entry:
     @property
     def name(self) -> str:
         return posixpath.basename(self.path)
-
-    @property
-    def compression(self) -> str | None:
-        return _COMPRESSIONS.get(self.name.lower().rpartition(".")[2])
 
     @property
     def is_folder(self) -> bool:
@@ -94,7 +85,8 @@ class Entry:
             return doubled.content(self.filesystem, self.path)
         return self.filesystem.open_input_file(self.path)
 
-    def stream(self, compression: str | None) -> pa.NativeFile:
+    def decompressed(self) -> pa.NativeFile:
+        compression = _COMPRESSIONS.get(self.name.lower().rpartition(".")[2])
         if self.is_doubled:
             return pa.input_stream(self.open(), compression)
         return self.filesystem.open_input_stream(self.path, compression)
@@ -129,29 +121,25 @@ def reading(location: str) -> Iterator[None]:
                 "Check its name, its permissions and the credentials in the environment."
             ) from None
         if "AWS Error" in str(error):
-            raise OSError(f"cannot reach {location}: {str(error)[str(error).index('AWS Error') :]}") from error
+            cause = str(error).partition("AWS Error")[2]
+            raise OSError(f"cannot reach {location}: AWS Error{cause}") from error
         raise
 
 
-def matches(location: str, excluded: Collection[str]) -> list[Entry]:
-    """The file or folder of that exact name, or else whatever the name matches as a glob, hidden or not."""
-    entry = _entry_at(location)
-    if entry.exists:
-        return [entry]
-    root, pattern = entry, list[str]()
-    while not root.is_folder and (parent := posixpath.dirname(root.path)) not in ("", root.path):
-        root, pattern = root.at(parent), [root.name, *pattern]
-    if not any(map(PATTERN.search, pattern)):
-        names = [child.name for child in root.children() if not child.hidden] if root.is_folder else []
-        advice = suggestion(pattern[0], names) if names and pattern else ""
-        raise InputError(f"{location} does not exist. Check the path. {advice}".rstrip())
-    found = list(_glob(root, pattern, excluded))
-    if not all(entry.hidden_in for entry in found):
-        return found
-    raise InputError(f"nothing matches {location}. Check the pattern.")
+@contextmanager
+def decoding(file: Entry, damaged: Callable[[Entry, str], InputError]) -> Iterator[None]:
+    """As `reading`, and bytes that Arrow cannot decode raise `damaged` with the cause."""
+    try:
+        with reading(file.location):
+            yield
+    except (pa.ArrowException, OSError) as error:
+        # Arrow reports bad bytes as an OSError without a number.
+        if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
+            raise
+        raise damaged(file, str(error).partition("\n")[0]) from None
 
 
-def _entry_at(location: str) -> Entry:
+def entry_at(location: str) -> Entry:
     if not URL.match(location):
         filesystem, scheme, path = fs.LocalFileSystem(), "", os.path.abspath(location).replace(os.sep, "/")
     else:
@@ -180,88 +168,3 @@ def store_uri(scheme: str, bucket: str) -> str:
         f"az://{bucket} names no storage account. Set AZURE_STORAGE_ACCOUNT_NAME, "
         f"or write az://ACCOUNT.blob.core.windows.net/{bucket}/ and the path."
     )
-
-
-def _glob(entry: Entry, pattern: list[str], excluded: Collection[str]) -> Iterator[Entry]:
-    if not pattern:
-        yield entry
-    elif entry.is_folder:
-        first, *rest = pattern
-        if first == "**":
-            yield from _glob(entry, rest, excluded)
-        excluded = [*excluded, entry.identity]
-        for child in _searched(entry):
-            named = child.name == first
-            if named or (_may_be_data(child, excluded) and fnmatchcase(child.name, first)):
-                if named or first.startswith((".", "_")):
-                    child = replace(child, hidden_in=entry.hidden_in)
-                yield from _glob(child, pattern if first == "**" else rest, excluded)
-
-
-def walk(entry: Entry, excluded: Collection[str]) -> Iterator[Entry]:
-    """The files below a folder, those `hidden_in` it too. A link back to a folder above is not followed."""
-    if not entry.is_folder:
-        yield entry
-        return
-    excluded = [*excluded, entry.identity]
-    for child in _searched(entry):
-        if _may_be_data(child, excluded):
-            yield from walk(child, excluded)
-
-
-def _searched(folder: Entry) -> list[Entry]:
-    try:
-        children = folder.children()
-    except InputError:
-        if folder.hidden_in:  # Somebody's private folder does not stop the run.
-            return []
-        raise
-    log = next((child.location for child in children if COMMIT_LOG.fullmatch(child.name)), None)
-    return [
-        replace(child, hidden_in=folder.hidden_in or (child.location if child.hidden else None), commit_log=log)
-        for child in children
-    ]
-
-
-def _may_be_data(entry: Entry, excluded: Collection[str]) -> bool:
-    leftover = entry.hidden and LEFTOVER.fullmatch(entry.name)
-    return not leftover and not (entry.is_folder and entry.identity in excluded)
-
-
-def folders_above(files: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
-    """Once each, the folders that may be a table's own, with a file below each."""
-    seen: set[str] = set()
-    for file in files:
-        folder = file.path if file.scheme else file.identity.replace(os.sep, "/")  # A link may lead into a table.
-        while (folder := posixpath.dirname(folder)) and folder not in seen:
-            seen.add(folder)
-            if "=" not in posixpath.basename(folder):
-                yield file, folder
-
-
-def is_delta(entry: Entry) -> bool:
-    return entry.is_folder and entry.child("_delta_log").is_folder
-
-
-def refuse_managed_parts(files: Collection[Entry]) -> None:
-    """Delta, Iceberg and Hudi keep deleted rows on disk, so their files must not be read loose."""
-    for file, folder in folders_above(files):
-        if kind := _table_kind(file, folder):
-            advice = (
-                "Name the table's own folder as the input, and select rows with `filter`."
-                if kind == "Delta"
-                else "Export its current rows as Parquet, or pass them to segmentgate.evaluate."
-            )
-            raise InputError(
-                f"{file.location} is part of the {kind} table {folder}, whose files may hold deleted rows. {advice}"
-            )
-
-
-def _table_kind(file: Entry, path: str) -> str | None:
-    with suppress(InputError):  # Credentials may reach the input and not the folders above it.
-        folder = file.at(path)
-        metadata = folder.child("metadata")
-        if metadata.is_folder and any(".metadata.json" in child.name for child in metadata.children()):
-            return "Iceberg"
-        return "Delta" if is_delta(folder) else "Hudi" if folder.child(".hoodie").is_folder else None
-    return None

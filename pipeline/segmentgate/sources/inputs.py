@@ -8,22 +8,13 @@ from dataclasses import dataclass, field
 from segmentgate.config.fields import loose
 from segmentgate.config.shaping import Source
 from segmentgate.errors import InputError
+from segmentgate.sources import names
 from segmentgate.sources.delimited import add_csv, read_header
 from segmentgate.sources.delta import add_delta, delta_columns
-from segmentgate.sources.files import PATTERN, Entry, is_delta, matches, refuse_managed_parts, walk
+from segmentgate.sources.files import Entry
 from segmentgate.sources.json_lines import add_json, json_columns
-from segmentgate.sources.names import (
-    COMPRESSION,
-    JSON,
-    JSON_LINES,
-    JSON_PART,
-    NO_TABLE,
-    OTHER_TABLE,
-    PARQUET,
-    PLAIN_TEXT,
-    TEXT,
-)
 from segmentgate.sources.parquet import add_parquet, parquet_columns
+from segmentgate.sources.search import PATTERN, is_delta, matches, refuse_managed_parts, walk
 from segmentgate.sources.table import NO_ROWS, Pruner, Table, Wanted
 from segmentgate.sources.unread import hidden_tables, skipped_tables, unread_logs
 
@@ -43,6 +34,26 @@ class _Inputs:
     def files(self) -> list[Entry]:
         return [*self.parquet, *self.text, *self.json]
 
+    def list_for(self, file: Entry, meant: bool) -> list[Entry]:
+        """Going by its name. A file that is `meant` to be read is never skipped."""
+        name = file.name
+        in_metadata = "/metadata/" in file.path  # As Iceberg's manifests are.
+        if file.hidden_in:
+            return self.hidden
+        if names.OTHER_TABLE.search(name) and not in_metadata:
+            raise InputError(
+                f"{file.location} is in a format that segmentgate does not read. Save it as Parquet or CSV."
+            )
+        if names.JSON_LINES.search(name) and not in_metadata:
+            return self.json
+        if meant and (names.JSON.search(name) or names.JSON_PART.search(name)):
+            return self.json
+        if names.TEXT.search(name) or (meant and names.PLAIN_TEXT.search(name)):
+            return self.text
+        if meant or (names.PARQUET.search(name) and not names.NO_TABLE.fullmatch(name)):
+            return self.parquet
+        return self.skipped
+
 
 def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = False) -> Table:
     """A `glance` is for a sample, and need not go through a long file to fingerprint it."""
@@ -52,7 +63,7 @@ def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = 
     table.unread += skipped_tables(inputs.skipped)
     table.unread += unread_logs(inputs.listed)
     add_parquet(table, inputs.parquet, wanted, prune, source.verify_checksums)
-    add_csv(table, inputs.text, wanted, source.csv, glance, source.blank_columns)
+    add_csv(table, inputs.text, wanted, source, glance)
     add_json(table, inputs.json, wanted, glance)
     for folder in inputs.delta:
         add_delta(table, folder, wanted, prune)
@@ -62,27 +73,28 @@ def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = 
 def column_names(source: Source, expected: Collection[str]) -> list[str]:
     """The columns, structs' fields and partition keys that every file has. `expected` helps to find a header."""
     inputs = _find(source)
-    files = [(file, names) for file in inputs.parquet if (names := parquet_columns(file))]
-    files += [(file, read_header(file, expected, source.csv).names) for file in inputs.text]
-    json_names = json_columns(inputs.json) if inputs.json else []
-    files += [(file, json_names) for file in inputs.json if json_names]
+    headers = [(file, own) for file in inputs.parquet if (own := parquet_columns(file))]
+    headers += [(file, read_header(file, expected, source.csv).names) for file in inputs.text]
+    if inputs.json and (in_any := json_columns(inputs.json)):
+        headers += [(file, in_any) for file in inputs.json]
     tables = [delta_columns(folder) for folder in inputs.delta]
-    # A name that a file has twice cannot be asked for.
-    tables += [
-        [*(name for name, times in Counter(names).items() if times == 1), *file.partitions] for file, names in files
-    ]
+    tables += [[*_unrepeated(own), *file.partitions] for file, own in headers]
     if not tables:
         raise InputError(NO_ROWS)
-    first, *others = tables
-    shared = set(map(loose, first)).intersection(*(map(loose, names) for names in others))
-    return [name for name in dict.fromkeys(first) if name.strip() and loose(name) in shared]
+    shared = set.intersection(*(set(map(loose, columns)) for columns in tables))
+    return [name for name in dict.fromkeys(tables[0]) if name.strip() and loose(name) in shared]
+
+
+def _unrepeated(columns: Iterable[str]) -> list[str]:
+    """A name that a file has twice cannot be asked for."""
+    return [name for name, times in Counter(columns).items() if times == 1]
 
 
 def _find(source: Source) -> _Inputs:
     if not source.input:
         raise InputError("there is no input. Name a table after the command, or under `input` in the config.")
     ours = {os.path.realpath(folder) for folder in source.own_folders}
-    found = [_at(location, ours) for location in source.input]
+    found = [_inputs_at(location, ours) for location in source.input]
     read = {file.identity for each in found for file in each.files}
     tables = tuple(f"{folder.location}/" for each in found for folder in each.delta)
     hidden = (file for each in found for file in each.hidden if not file.location.startswith(tables))
@@ -121,7 +133,7 @@ def _inode(entry: Entry) -> Hashable:
     return (status.st_dev, status.st_ino) if status.st_ino and status.st_nlink > 1 else entry.identity
 
 
-def _at(location: str, ours: Collection[str]) -> _Inputs:
+def _inputs_at(location: str, ours: Collection[str]) -> _Inputs:
     found = _Inputs()
     entries = matches(location, ours)
     for entry in entries:
@@ -130,63 +142,49 @@ def _at(location: str, ours: Collection[str]) -> _Inputs:
             continue
         for file in walk(entry, ours):
             # A file that is named outright, or by its ending, is meant to be read.
-            _sort(found, file, meant=file is entry and not location.endswith("*"))
+            found.list_for(file, meant=file is entry and not location.endswith("*")).append(file)
     if not (found.parquet or found.text or found.delta):
-        found.json += [file for file in found.skipped if _is_json_part(file)]
-        found.skipped = [file for file in found.skipped if not _is_json_part(file)]
+        found.json += [file for file in found.skipped if names.JSON_PART.search(file.name)]
+        found.skipped = [file for file in found.skipped if not names.JSON_PART.search(file.name)]
     if entries[0].is_folder or PATTERN.search(location):
         found.listed = found.files
     refuse_managed_parts([*found.files, *found.skipped])
-    for file in found.files:
+    _refuse_empty(found.files)
+    _refuse_other_than_one_format(found, location)
+    _refuse_twins(found.files)
+    return found
+
+
+def _refuse_empty(files: Iterable[Entry]) -> None:
+    for file in files:
         if file.exists and file.size is None:
             raise InputError(f"{file.location} is a pipe or a device. Save the rows to a file, and name that.")
         if not file.size:
             problem = "is empty (0 bytes)" if file.exists else "is a link to nothing"
             raise InputError(f"{file.location} {problem}, so its rows may be lost. Write it again, or remove it.")
+
+
+def _refuse_other_than_one_format(found: _Inputs, location: str) -> None:
     formats = {"Parquet": found.parquet, "text": found.text, "JSON Lines": found.json}
-    if len(held := [f"{kind} ({files[0].name})" for kind, files in formats.items() if files]) > 1:
+    held = [f"{kind} ({files[0].name})" for kind, files in formats.items() if files]
+    if len(held) > 1:
         raise InputError(
             f"{location} holds both {held[0]} and {held[1]}, "
             "which may be the same rows. Choose with a glob such as **/*.parquet, or list both."
         )
-    _refuse_twins(found.files)
-    if not (found.files or found.delta):
+    if not (held or found.delta):
         raise InputError(
             f"{location} holds no Parquet or CSV file, and no JSON Lines. "
             "Check the path, and that the job wrote its output."
         )
-    return found
 
 
 def _refuse_twins(files: Iterable[Entry]) -> None:
     first: dict[str, Entry] = {}
     for file in files:
-        twin = first.setdefault(COMPRESSION.sub("", file.location), file)
+        twin = first.setdefault(names.COMPRESSION.sub("", file.location), file)
         if twin.identity != file.identity:
             raise InputError(
                 f"{twin.location} and {file.name} differ only in their compression, and may be the same rows. "
                 "Remove one, or choose with a glob such as *.csv."
             )
-
-
-def _is_json_part(file: Entry) -> bool:
-    return bool(JSON_PART.search(file.name))
-
-
-def _sort(found: _Inputs, file: Entry, meant: bool) -> None:
-    name = file.name
-    if file.hidden_in:
-        found.hidden.append(file)
-        return
-    if OTHER_TABLE.search(name) and "/metadata/" not in file.path:
-        raise InputError(f"{file.location} is in a format that segmentgate does not read. Save it as Parquet or CSV.")
-    if (JSON_LINES.search(name) and "/metadata/" not in file.path) or (
-        meant and (JSON.search(name) or JSON_PART.search(name))
-    ):
-        found.json.append(file)
-    elif TEXT.search(name) or (meant and PLAIN_TEXT.search(name)):
-        found.text.append(file)
-    elif meant or (PARQUET.search(name) and not NO_TABLE.fullmatch(name)):
-        found.parquet.append(file)
-    else:
-        found.skipped.append(file)

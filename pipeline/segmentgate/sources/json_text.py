@@ -1,5 +1,6 @@
 """JSON Lines as text: blocks of whole lines within limits, and a slow, strict look at the lines that need one."""
 
+import codecs
 import io
 import json
 from collections import Counter
@@ -9,15 +10,16 @@ from itertools import accumulate
 from typing import Any
 
 import polars as pl
-import pyarrow as pa
 
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
-from segmentgate.sources.files import Entry, reading
+from segmentgate.sources.files import Entry, decoding
+from segmentgate.sources.text import damaged
 
 MOST_LEVELS = 64
 MOST_LINE_BYTES = 1 << 24
 _BLOCK_BYTES = 1 << 22
+# All but the brackets that lie outside strings.
 _NO_BRACKET = r'"(?:[^"\\]|\\.)*"|[^\[\]{}"]+|"'
 _ESCAPED_KEY = r'\\[u/][^"]*"\s*:'
 _LONGEST_INTEGER = 18
@@ -56,13 +58,13 @@ class Block:
         found = text.str.extract_many([json.dumps(key, ensure_ascii=False) for key in keys])
         suspect = (found.list.n_unique() < found.list.len()) | text.str.contains(_ESCAPED_KEY)
 
-        def checked(pairs: list[tuple[str, Any]]) -> None:
+        def raise_repeated(pairs: list[tuple[str, Any]]) -> None:
             if len(dict(pairs)) < len(pairs):
                 for key, times in Counter(key for key, _ in pairs).items():
                     if times > 1 and key in keys:
                         raise KeyError(key)
 
-        decoder = json.JSONDecoder(object_pairs_hook=checked, parse_int=str, strict=False)
+        decoder = json.JSONDecoder(object_pairs_hook=raise_repeated, parse_int=str, strict=False)
         for number, line in self.lines.filter(suspect).iter_rows():
             try:
                 decoder.raw_decode(line)
@@ -110,39 +112,36 @@ _DECODER = json.JSONDecoder(parse_constant=_CONSTANTS.get, parse_int=_integer)
 
 def blocks(file: Entry) -> Iterator[Block]:
     first = 1
-    for content in _whole_lines(file):
-        try:
-            text = content.decode()
-        except UnicodeDecodeError as error:
-            raise _not_text(file, first + content.count(b"\n", 0, error.start)) from None
-        if "\0" in text:
-            raise _not_text(file, first + text.count("\n", 0, text.index("\0")))
-        # A byte-order mark comes again where files were joined end to end.
-        texts = pl.Series("text", text.split("\n")).str.strip_chars(" \t\r\ufeff")
-        lines = pl.DataFrame([pl.int_range(first, first + len(texts), eager=True).alias("number"), texts])
-        block = Block(file.location, lines.filter(pl.col("text") != ""))
-        first += len(texts) - 1
-        if len(content) - content.rfind(b"\n", 0, -1) - 1 > MOST_LINE_BYTES:
-            number, line = block.lines.row(-1) if block.lines.height else (first, "")
-            advice = f"It is a JSON array. {_CONVERT}" if line.startswith("[") else "Leave out its largest fields."
-            raise block.error(number, f"it is longer than {MOST_LINE_BYTES >> 20} MB. {advice}")
-        if block.lines.height:
-            yield block
+    with decoding(file, damaged), io.BufferedReader(file.decompressed()) as stream:
+        while content := stream.read(_BLOCK_BYTES):
+            content += stream.readline(MOST_LINE_BYTES + 1)
+            _refuse_long_line(file, content, first)
+            # A byte-order mark comes again where files were joined end to end.
+            texts = pl.Series(_decoded(file, content, first).split("\n")).str.strip_chars(" \t\r\ufeff")
+            numbers = pl.int_range(first, first + len(texts), eager=True)
+            lines = pl.DataFrame({"number": numbers, "text": texts}).filter(texts != "")
+            first += len(texts) - 1
+            if lines.height:
+                yield Block(file.location, lines)
 
 
-def _whole_lines(file: Entry) -> Iterator[bytes]:
-    """A line that is too long is cut, at the end of a character."""
+def _refuse_long_line(file: Entry, content: bytes, first: int) -> None:
+    """Only a block's last line can be too long."""
+    start = content.rfind(b"\n", 0, -1) + 1
+    if len(content) - start > MOST_LINE_BYTES:
+        is_array = content[start:].lstrip(b" \t" + codecs.BOM_UTF8).startswith(b"[")
+        advice = f"It is a JSON array. {_CONVERT}" if is_array else "Leave out its largest fields."
+        number = first + content.count(b"\n", 0, start)
+        raise InputError(f"{file.location}, line {number}: it is longer than {MOST_LINE_BYTES >> 20} MB. {advice}")
+
+
+def _decoded(file: Entry, content: bytes, first: int) -> str:
+    """A zero byte is valid UTF-8, and a sign of UTF-16."""
     try:
-        with reading(file.location), io.BufferedReader(file.stream(file.compression)) as stream:
-            while content := stream.read(_BLOCK_BYTES):
-                rest = stream.readline(MOST_LINE_BYTES + 4)
-                yield content + (rest.decode(errors="ignore").encode() if len(rest) > MOST_LINE_BYTES else rest)
-    except (pa.ArrowException, OSError) as error:
-        if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
-            raise
-        cause = str(error).partition("\n")[0][:100]
-        raise InputError(f"{file.location} is damaged or cut short ({cause}). Write it again.") from None
-
-
-def _not_text(file: Entry, number: int) -> InputError:
-    return InputError(f"{file.location}, line {number}: this is not text in UTF-8. Save it as JSON Lines in UTF-8.")
+        text, fault = content.decode(), content.find(b"\0")
+    except UnicodeDecodeError as error:
+        text, fault = "", error.start
+    if fault >= 0:
+        number = first + content.count(b"\n", 0, fault)
+        raise InputError(f"{file.location}, line {number}: this is not text in UTF-8. Save it as JSON Lines in UTF-8.")
+    return text

@@ -20,9 +20,9 @@ _SINGLE_VALUES: dict[type, pl.DataType] = {bool: pl.Boolean(), int: pl.Int64(), 
 def inferred(block: Block) -> pl.DataType:
     """Polars gives up on a broken line without naming it, and on a field that changes its shape, even an unused one."""
     if block.lines["text"].str.starts_with("{").all():
-        for version in block.attempts():
+        for attempt in block.attempts():
             with suppress(*POLARS_ERRORS):
-                return pl.Struct(pl.scan_ndjson(version.content, infer_schema_length=None).collect_schema())
+                return pl.Struct(pl.scan_ndjson(attempt.content, infer_schema_length=None).collect_schema())
     return type_of(list(block.rows()))
 
 
@@ -44,8 +44,10 @@ def type_of(values: list[Any]) -> pl.DataType:
 
 def merged(first: pl.DataType, second: pl.DataType) -> pl.DataType:
     """The type that holds the values of both."""
-    if pl.Null in (first, second) or first == second:
-        return second if first == pl.Null else first
+    if first == pl.Null:
+        return second
+    if second in (pl.Null, first):
+        return first
     if isinstance(first, pl.List) and isinstance(second, pl.List):
         return pl.List(merged(instance(first.inner), instance(second.inner)))
     if isinstance(first, pl.Struct) and isinstance(second, pl.Struct):

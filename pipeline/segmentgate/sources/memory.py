@@ -14,7 +14,7 @@ from segmentgate.phrases import quoted
 from segmentgate.sources.paths import polars_columns, with_leaves
 from segmentgate.sources.table import Chunk, InputFile, Table, Wanted, followed, locate_paths, raw, selected
 
-_BATCH_ROWS = 1_000_000
+BATCH_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class LazyPiece:
     path: str | None = None
 
     def chunks(self) -> Iterator[Chunk]:
-        for batch in self.frame.collect_batches(chunk_size=_BATCH_ROWS):
+        for batch in self.frame.collect_batches(chunk_size=BATCH_ROWS):
             yield Chunk(batch.lazy(), {self.path: batch.height})
 
 
@@ -48,7 +48,7 @@ def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:
     for batch in batches:
         waiting.append(batch)
         rows += batch.num_rows
-        if rows >= _BATCH_ROWS:
+        if rows >= BATCH_ROWS:
             yield Chunk(from_arrow(pa.Table.from_batches(waiting)).lazy(), {None: rows})
             waiting, rows = [], 0
     if rows:
@@ -57,11 +57,10 @@ def gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[Chunk]:
 
 def memory_table(data: Any, wanted: Wanted) -> Table:
     """Only the wanted columns are converted: the others may hold anything."""
-    pandas = sys.modules.get("pandas")
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         located, paths = locate_paths(wanted, data.collect_schema().names(), [], "the table")
         frame = followed(selected(data.lazy(), located, {}), paths)
-    elif pandas and isinstance(data, pandas.DataFrame):
+    elif _is_pandas(data):
         frame = _from_pandas(data, wanted).lazy()
     else:
         table = _as_arrow(data)
@@ -78,13 +77,17 @@ def rereadable(data: Any) -> Any:
 
 
 def memory_columns(data: Any) -> list[str]:
-    pandas = sys.modules.get("pandas")
     if isinstance(data, pl.DataFrame | pl.LazyFrame):
         return polars_columns(data.collect_schema())
-    if pandas and isinstance(data, pandas.DataFrame):
+    if _is_pandas(data):
         columns = [(str(name), _struct_type(column)) for name, column in data.items() if name is not None]
         return with_leaves([*columns, *((str(name), None) for name in data.index.names if name is not None)])
     return with_leaves((field.name, field.type) for field in _as_arrow(data).schema)
+
+
+def _is_pandas(data: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(data, pandas.DataFrame)
 
 
 def _struct_type(column: Any) -> pa.DataType | None:

@@ -69,7 +69,8 @@ def instance(dtype: pl.DataType | DataTypeClass) -> pl.DataType:
 
 def first_step(path: str, names: Sequence[str]) -> tuple[int, str] | None:
     """The position of the longest of these names that the path starts with, and the rest of the path."""
-    for end in [len(path), *(mark.start() for mark in reversed(list(re.finditer(r"[.\[]", path))))]:
+    ends = [at for at, character in enumerate(path) if character in ".["]
+    for end in reversed([*ends, len(path)]):
         exact = [at for at, name in enumerate(names) if name == path[:end]]
         found = exact or [at for at, name in enumerate(names) if loose(name) == loose(path[:end])]
         if len(found) == 1:

@@ -1,6 +1,7 @@
 """What every source offers the counting engines."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -20,6 +21,8 @@ SKIPPED = "skipped:"
 
 # Column names to read, each with the place in the config that asks for it.
 Wanted = Mapping[str, str]
+# Each wanted name's position in a file, or the partition key that supplies it.
+Located = dict[str, int | str]
 # Given some columns' values for each partition, says which partitions can hold kept rows.
 Pruner = Callable[[pl.DataFrame], pl.Series]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
@@ -80,6 +83,35 @@ class Chunk:
         return (first or "the table") + (f" (or one of {plural(len(others), 'file')} after it)" if others else "")
 
 
+def chunked(
+    frames: Iterable[tuple[str, pl.DataFrame]],
+    enough: float,
+    size_of: Callable[[pl.DataFrame], float] = len,
+    separator: str | None = None,
+) -> Iterator[Chunk]:
+    """Small frames, each with its file's identity, joined into chunks that are worth a query."""
+    waiting: list[tuple[str, pl.DataFrame]] = []
+    size = 0.0
+    for file, frame in frames:
+        if waiting and frame.schema != waiting[0][1].schema:
+            yield _joined(waiting, separator)
+            waiting, size = [], 0
+        waiting.append((file, frame))
+        size += size_of(frame)
+        if size >= enough:
+            yield _joined(waiting, separator)
+            waiting, size = [], 0
+    if waiting:
+        yield _joined(waiting, separator)
+
+
+def _joined(frames: Sequence[tuple[str, pl.DataFrame]], separator: str | None) -> Chunk:
+    rows: Counter[str | None] = Counter()
+    for file, frame in frames:
+        rows[file] += frame.height
+    return Chunk(pl.concat(frame for _, frame in frames).rechunk().lazy(), rows, separator)
+
+
 class Piece(Protocol):
     """A share of the reading. It can be pickled and sent to an executor."""
 
@@ -110,7 +142,7 @@ def raw(name: str) -> str:
     return f"raw:{name}"
 
 
-def find_column(name: str, columns: Sequence[str], where: str, place: str) -> int | None:
+def _find_column(name: str, columns: Sequence[str], where: str, place: str) -> int | None:
     """The position of the exact name, or else of the only one that differs in letter case and outer spaces."""
     exact = [index for index, column in enumerate(columns) if column == name]
     found = exact or [index for index, column in enumerate(columns) if loose(column) == loose(name)]
@@ -126,13 +158,13 @@ def source_of(name: str, place: str, columns: Sequence[str], partitions: Sequenc
     """A name's position in the file, or else the partition key that supplies it."""
     if name in partitions and name not in columns:
         return name
-    if (position := find_column(name, columns, where, place)) is not None:
+    if (position := _find_column(name, columns, where, place)) is not None:
         return position
-    position = find_column(name, partitions, where, place)
+    position = _find_column(name, partitions, where, place)
     return None if position is None else partitions[position]
 
 
-def locate(wanted: Wanted, columns: Sequence[str], partitions: Sequence[str], where: str) -> dict[str, int | str]:
+def locate(wanted: Wanted, columns: Sequence[str], partitions: Sequence[str], where: str) -> Located:
     located = {}
     for name, place in wanted.items():
         if (source := source_of(name, place, columns, partitions, where)) is None:
@@ -144,16 +176,17 @@ def locate(wanted: Wanted, columns: Sequence[str], partitions: Sequence[str], wh
 
 def locate_paths(
     wanted: Wanted, columns: Sequence[str], partitions: Sequence[str], where: str
-) -> tuple[dict[str, int | str], list[Path]]:
+) -> tuple[Located, list[Path]]:
     """As `locate`, for a format that nests. A path is located at its column, and must then be `followed`."""
-    located: dict[str, int | str] = {}
+    located: Located = {}
     paths = []
     for name, place in wanted.items():
-        source = source_of(name, place, columns, partitions, where)
-        if source is None and (start := first_step(name, columns)):
-            source, steps = start
-            paths.append(Path(name, columns[source], steps, place, where))
-        located |= locate({name: place}, columns, partitions, where) if source is None else {name: source}
+        if source_of(name, place, columns, partitions, where) is None and (start := first_step(name, columns)):
+            position, steps = start
+            located[name] = position
+            paths.append(Path(name, columns[position], steps, place, where))
+        else:
+            located |= locate({name: place}, columns, partitions, where)
     return located, paths
 
 
@@ -166,7 +199,7 @@ def followed(frame: Frame, paths: Sequence[Path]) -> Frame:
     return frame.with_columns(**ends)
 
 
-def selected(frame: Frame, located: Mapping[str, int | str], partitions: Mapping[str, str | None]) -> Frame:
+def selected(frame: Frame, located: Located, partitions: Mapping[str, str | None]) -> Frame:
     """The located columns under their raw names."""
     stored = {raw(name): pl.nth(source) for name, source in located.items() if isinstance(source, int)}
     given = {raw(name): pl.lit(partitions[key], pl.String) for name, key in located.items() if isinstance(key, str)}

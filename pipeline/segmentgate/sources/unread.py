@@ -6,7 +6,8 @@ from contextlib import suppress
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural
 from segmentgate.sources import names
-from segmentgate.sources.files import Entry, folders_above
+from segmentgate.sources.files import Entry
+from segmentgate.sources.search import folders_above
 
 
 def hidden_tables(hidden: Sequence[Entry], reads_text: bool, reads_json: bool) -> Iterator[str]:

@@ -1,0 +1,116 @@
+"""What a Parquet file's footer says of it, and how far that can be trusted."""
+
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+
+import pyarrow.parquet as pq
+
+from segmentgate.config.fields import loose
+from segmentgate.errors import InputError
+from segmentgate.sources.files import Entry, decoding
+from segmentgate.sources.table import Wanted, raw, source_of
+from segmentgate.sources.versions import Version
+
+# What follows a readable footer where columns are encrypted.
+_SIGNATURE_BYTES = 28
+_REMOTE_READERS = 16
+# The encodings in which Polars reads values of a fixed length, such as decimals and UUIDs.
+_FIXED_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"}
+
+
+@dataclass(frozen=True)
+class Footer:
+    version: Version
+    metadata: pq.FileMetaData
+    # Arrow aborts the process when asked about an encrypted column's chunks, so then none are looked at.
+    encrypted: bool
+
+    @classmethod
+    def of(cls, file: Entry) -> "Footer":
+        version = Version.of(file)
+        with decoding(file, damaged), file.open() as source:
+            metadata = pq.read_metadata(source)
+            length = int.from_bytes(source.read_at(4, source.size() - 8), "little")
+        return cls(version, metadata, encrypted=length - metadata.serialized_size == _SIGNATURE_BYTES)
+
+    def row_group_sizes(self) -> list[int]:
+        """A reader takes these on trust, so they are held against the footer's other counts."""
+        metadata = self.metadata
+        sizes = [metadata.row_group(index).num_rows for index in range(metadata.num_row_groups)]
+        self._refuse_other_total(sum(sizes), "its row groups")
+        flat = next((at for at, column in enumerate(metadata.schema) if not column.max_repetition_level), None)
+        if flat is not None and not self.encrypted:
+            self._refuse_other_total(sum(chunk.num_values for chunk in self._chunks(flat)), "a column")
+        return sizes
+
+    def _refuse_other_total(self, total: int, whose: str) -> None:
+        if total != (promised := self.metadata.num_rows):
+            raise damaged(self.version.file, f"its footer promises {promised:,} rows and {whose} {total:,}")
+
+    def needs_arrow(self, wanted: Wanted) -> bool:
+        """Polars clips INT96 times to the years 1677 to 2262, and lacks some encodings."""
+        if self.encrypted:
+            return True
+        for position, column in enumerate(self.metadata.schema):
+            kind = column.physical_type
+            if kind not in ("INT96", "FIXED_LEN_BYTE_ARRAY") or _root(column.path) not in map(_root, wanted):
+                continue
+            if kind == "INT96" or any(set(chunk.encodings) - _FIXED_ENCODINGS for chunk in self._chunks(position)):
+                return True
+        return False
+
+    def constants(self, columns: Sequence[str], wanted: Wanted) -> dict[str, object]:
+        """By raw name, the wanted columns that the file's folders name and that hold one value throughout it."""
+        file = self.version.file
+        keys = set(map(loose, file.partitions))
+        constants: dict[str, object] = {}
+        for name in (name for name in wanted if loose(name) in keys):
+            source = source_of(name, wanted[name], columns, list(file.partitions), file.location)
+            if isinstance(source, str):
+                constants[raw(name)] = file.partitions[source]
+            elif source is not None and (value := self._only_value(columns[source])) is not None:
+                constants[raw(name)] = value
+        return constants
+
+    def _only_value(self, name: str) -> object:
+        """Some writers keep the partition column in the file too. Then the file decides, in the column's own type."""
+        paths = [column.path for column in self.metadata.schema]
+        if self.encrypted or name not in paths:
+            return None
+        found = [chunk.statistics for chunk in self._chunks(paths.index(name))]
+        if not all(stats and stats.has_min_max and stats.null_count == 0 for stats in found):
+            return None
+        try:
+            value, *others = {end for stats in found for end in (stats.min, stats.max)}
+        except (OverflowError, ValueError):  # Python has no date for `infinity`.
+            return None
+        # Not a float: its statistics leave out NaN.
+        return value if not others and type(value) in (str, int, bool, date) else None
+
+    def _chunks(self, position: int) -> list[pq.ColumnChunkMetaData]:
+        return [self.metadata.row_group(index).column(position) for index in range(self.metadata.num_row_groups)]
+
+
+def footers(files: Sequence[Entry]) -> Iterator[Footer]:
+    """An object store is slow to answer, so several are asked for at once."""
+    if not any(file.scheme for file in files):
+        yield from map(Footer.of, files)
+        return
+    with ThreadPoolExecutor(_REMOTE_READERS) as pool:
+        yield from pool.map(Footer.of, files)
+
+
+def _root(path: str) -> str:
+    return loose(re.split(r"[.\[]", path)[0])
+
+
+def damaged(file: Entry, cause: str) -> InputError:
+    if re.search("decrypt", cause, re.IGNORECASE):
+        return InputError(f"{file.location} is encrypted, and segmentgate takes no keys. Give it a decrypted copy.")
+    return InputError(
+        f"{file.location} is damaged, cut short or not Parquet ({cause.rstrip('. ')}). "
+        "Write it again; if it is text, give it the ending .csv."
+    )

@@ -1,0 +1,71 @@
+"""What CSV and JSON Lines share: a fingerprint, and pieces of whole files that are read as streams."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+from typing import Protocol
+
+import polars as pl
+
+from segmentgate.errors import InputError
+from segmentgate.sources.files import Entry
+from segmentgate.sources.table import Chunk, chunked
+from segmentgate.sources.versions import Version
+
+HEAD_BYTES = 1 << 16
+_PIECE_BYTES = 1 << 28
+
+
+class Fingerprint:
+    """A hash of the head, by which a file is recognised after rows were appended, and one of the rest, if any."""
+
+    def __init__(self) -> None:
+        self._head, self._rest, self._size = hashlib.sha256(), hashlib.sha256(), 0
+
+    def add(self, content: bytes) -> None:
+        room = max(HEAD_BYTES - self._size, 0)
+        self._head.update(content[:room])
+        self._rest.update(content[room:])
+        self._size += len(content)
+
+    def __str__(self) -> str:
+        hashes = [self._head, self._rest] if self._size > HEAD_BYTES else [self._head]
+        return ":".join(["text", *(each.hexdigest()[:32] for each in hashes)])
+
+
+class Part(Protocol):
+    """A file, and how to read its wanted columns."""
+
+    @property
+    def version(self) -> Version: ...
+
+    def frames(self) -> Iterator[pl.DataFrame]: ...
+
+
+@dataclass(frozen=True)
+class TextPiece:
+    parts: Sequence[Part]
+    chunk_size: int
+    size_of: Callable[[pl.DataFrame], float] = len
+    separator: str | None = None
+
+    def chunks(self) -> Iterator[Chunk]:
+        return chunked(self._frames(), self.chunk_size, self.size_of, self.separator)
+
+    def _frames(self) -> Iterator[tuple[str, pl.DataFrame]]:
+        for part in self.parts:
+            part.version.refuse_changed()  # A reader may stop before the end.
+            with part.version.unchanged():
+                yield from ((part.version.identity, frame) for frame in part.frames())
+
+
+def packed(parts: Sequence[Part]) -> Iterator[list[Part]]:
+    """Consecutive parts that make up a piece."""
+    ends = accumulate(part.version.file.size or 0 for part in parts)
+    for _, members in groupby(zip(parts, ends, strict=True), lambda pair: pair[1] // _PIECE_BYTES):
+        yield [part for part, _ in members]
+
+
+def damaged(file: Entry, cause: str) -> InputError:
+    return InputError(f"{file.location} is damaged or cut short ({cause[:100]}). Write it again.")
