@@ -1,7 +1,10 @@
 """Speed and memory, each beside a peer measured in the same run."""
 
+import compileall
 import json
 import os
+import shutil
+import subprocess
 from collections import Counter
 
 import polars as pl
@@ -10,6 +13,8 @@ from tests.benchmarks import discovery, tables
 from tests.benchmarks.tables import FOLDER, MILLION, SEGMENTATIONS, SIZES
 from tests.benchmarks.timing import CHECKS, bare_import, command, in_turn, program, row
 from tests.support import ROOT
+
+FIRST_RELEASE = "6affefd"
 
 
 def hold(equal, peer):
@@ -68,6 +73,18 @@ def whole(rounds):
     hold(counted == 1_000 * MILLION, "the rows written")
     row("`run`, 1B rows / 100M rows", billion.seconds, ours.seconds, 10)
     row("its peak memory / that at 100M rows", billion.megabytes, ours.megabytes, 1.3, "MB")
+
+
+def release(rounds):
+    """A config that names no newer feature, beside the first release."""
+    archive, source = FOLDER / "release.tar", FOLDER / "release"
+    subprocess.run(["git", "archive", "--output", archive, f"{FIRST_RELEASE}:pipeline"], cwd=ROOT, check=True)
+    shutil.unpack_archive(archive, source)
+    compileall.compile_dir(source, quiet=1)
+    for title, rows in (("10,000", 10_000), ("100M", 100 * MILLION)):
+        path = tables.usual(rows)
+        ours, first = in_turn(command(path), command(path, source=source), rounds=rounds)
+        row(f"`run`, {title} rows / the first release's", ours.seconds, first.seconds, 1)
 
 
 def start_up(rounds):
@@ -202,4 +219,18 @@ def spark(rounds):
         row(f"`run` on Spark `local[2]`, {title} rows / on Polars", on_spark.seconds, alone.seconds, None)
 
 
-PARTS = [counting, whole, start_up, shapes, memory, unkind, scores, joins, large_joins, search, fairlearn, spark]
+PARTS = [
+    counting,
+    whole,
+    release,
+    start_up,
+    shapes,
+    memory,
+    unkind,
+    scores,
+    joins,
+    large_joins,
+    search,
+    fairlearn,
+    spark,
+]

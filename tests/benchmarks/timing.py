@@ -31,7 +31,7 @@ class Timing:
     result: object = None
 
 
-def timed(*arguments, codes=(0,)):
+def timed(*arguments, codes=(0,), source=ROOT / "pipeline"):
     with tempfile.NamedTemporaryFile("r") as usage:
         launcher = [sys.executable, "-c", "import time; start = time.perf_counter(); " + _LAUNCHER, usage.name]
         done = subprocess.run(
@@ -40,7 +40,7 @@ def timed(*arguments, codes=(0,)):
             text=True,
             cwd=ROOT,
             check=False,
-            env=os.environ | {"PYTHONPATH": str(ROOT)},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join([str(source), str(ROOT)])},
         )
         if done.returncode not in codes:
             raise SystemExit(f"{arguments} exited {done.returncode}:\n{done.stderr}")
@@ -57,11 +57,12 @@ def program(name, path, segmentations=SEGMENTATIONS):
     return run
 
 
-def command(path, *arguments, codes=(0, 1, 3), **config):
+def command(path, *arguments, codes=(0, 1, 3), source=ROOT / "pipeline", **config):
     def run():
         settings = {"input": str(path), "output": "output", "segments": SEGMENTATIONS[1:], "checks": CHECKS} | config
         (FOLDER / "config.yaml").write_text(yaml.safe_dump(settings))
-        return timed("-m", "segmentgate", *(arguments or ["run"]), "-c", FOLDER / "config.yaml", codes=codes)[0]
+        words = *(arguments or ["run"]), "-c", FOLDER / "config.yaml"
+        return timed("-m", "segmentgate", *words, codes=codes, source=source)[0]
 
     return run
 
