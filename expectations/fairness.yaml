@@ -1,4 +1,4 @@
-# Compares the segments of each segmentation with one another. docs/evidence.md explains the methods and their limits.
+# Compares the segments of each segmentation with one another. docs/fairness-report.md says what a pass shows.
 # These criteria conflict where prevalence differs between segments: keep those that suit the decision.
 
 # `positive` must be the favourable outcome, such as "hired". If it is the harmful one, bound the ratio to `lowest`.

@@ -1,4 +1,4 @@
-# An audit of who is selected, for `labels: none`. docs/audit.md goes through it.
+# An audit of who is selected, for `labels: none`. docs/fairness-report.md goes through it.
 # It covers the config's segmentations. For sex, race and both: segments: [sex, race, [sex, race]]
 # The overrides name the columns `sex` and `race`. Edit them where yours have other names.
 

@@ -182,7 +182,7 @@ def test_the_example_in_the_docs(project, client):
     shutil.copy(ROOT / "config.yaml", project.folder)
     for folder in ("data", "expectations"):
         shutil.copytree(ROOT / folder, project.folder / folder)
-    page = ROOT / "docs/ecosystem.md"
+    page = ROOT / "docs/mlflow.md"
     (example,) = (block for block in blocks(page, "python") if "log_to_mlflow" in block)
     exec(example, {})
     (young,) = (name for name in only_run(client).data.metrics if "_30--" in name and name.endswith("/rows"))

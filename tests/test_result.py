@@ -83,7 +83,7 @@ def test_an_audit_shows_its_selections():
 
 def test_the_example_test_fails_at_its_own_line(project):
     project.configure(**POLICY).write("data/adult.parquet", TABLE)
-    (example,) = (block for block in blocks(ROOT / "docs/ecosystem.md", "python") if "def test_the_model" in block)
+    (example,) = (block for block in blocks(ROOT / "docs/python.md", "python") if "def test_the_model" in block)
     names = {}
     exec(example, names)
     with pytest.raises(GateError) as raised:

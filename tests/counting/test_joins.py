@@ -239,7 +239,7 @@ def test_the_temporary_file_has_no_name(tmp_path, monkeypatch):
     store.close()
 
 
-@pytest.mark.parametrize("job", ["delayed labels", "champion against challenger"])
+@pytest.mark.parametrize("job", ["late-labels.yaml", "challenger.yaml"])
 def test_the_manuals_jobs(project, job):
     rng = np.random.default_rng(0)
     table = outcomes(tp=800, fn=200, fp=50, tn=950, day=date(2026, 3, 1)).with_row_index("transaction_id")
@@ -251,7 +251,7 @@ def test_the_manuals_jobs(project, job):
     table.write_parquet("challenger.parquet")
     table.reverse().select("transaction_id", "prediction").write_parquet("champion.parquet")
     project.write(
-        "config.yaml", re.search(rf"# job: {job}\n(.*?)```", (ROOT / "docs/joins.md").read_text(), re.DOTALL)[1]
+        "config.yaml", re.search(rf"# {job}\n(.*?)```", (ROOT / "docs/joins.md").read_text(), re.DOTALL)[1]
     )
     project.command("run", "--as-of", "2026-03-31").expect(0)
     assert project.json()["segments"][0]["counts"] == {"tn": 950, "fp": 50, "fn": 200, "tp": 800}

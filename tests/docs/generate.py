@@ -6,6 +6,9 @@ In a page, the lines between `<!-- generated: NAME -->` and `<!-- end -->` are r
 import json
 import re
 
+import typer
+
+from segmentgate.cli.main import app
 from segmentgate.config.checks import Check, Evidence, OperatingPoint, Override
 from segmentgate.config.document import MAX_BYTES, MAX_CHARACTERS, MAX_VALUES
 from segmentgate.config.load import MAX_CHECKS
@@ -98,7 +101,23 @@ def metric_row(metric):
     ]
 
 
+def command_rows(commands):
+    return [[f"`{name}`", " ".join(command.help.split("\n\n")[0].split())] for name, command in commands.items()]
+
+
+def flag_rows(commands):
+    """A row for each flag and meaning, with the commands that take it."""
+    takers = {}
+    for name, command in commands.items():
+        for option in command.params:
+            if option.param_type_name == "option" and not option.hidden:
+                usage = f"{', '.join(option.opts)} {option.metavar or ''}".strip()
+                takers.setdefault((usage, option.help), []).append(name)
+    return [[f"`{usage}`", ", ".join(names), meaning] for (usage, meaning), names in sorted(takers.items())]
+
+
 def tables():
+    commands = typer.main.get_command(app).commands
     header = ["key", "default", "meaning"]
     limits = {
         "bytes in a config or policy file": MAX_BYTES,
@@ -114,6 +133,8 @@ def tables():
         "non-empty cells of all the segments' confusion matrices": MAX_CELLS,
     }
     return {
+        "commands": table(["command", "what it does"], command_rows(commands)),
+        "flags": table(["flag", "commands", "meaning"], flag_rows(commands)),
         "top-level keys": table(header, keys(Config)),
         "section keys": table(header, [row for name, model in SECTIONS.items() for row in keys(model, f"{name}.")]),
         "check keys": table(header, keys(Check)),

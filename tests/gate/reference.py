@@ -1,4 +1,4 @@
-"""The rules of docs/config.md in plain Python, a row and a segment at a time, to hold the gate against."""
+"""The rules of docs/checks.md in plain Python, a row and a segment at a time, to hold the gate against."""
 
 import math
 from dataclasses import dataclass

@@ -249,7 +249,7 @@ def test_healthy_tables_seldom_raise_a_doubt(case):
 
 
 def test_the_manual_explains_each_doubt():
-    page = (ROOT / "docs/doubts.md").read_text("utf-8")
+    page, _ = (ROOT / "docs/doubts.md").read_text("utf-8").split("## Other notices")
     assert sorted(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE)) == sorted(DOUBTS)
 
 

@@ -74,7 +74,7 @@ def test_mistakes(mistake, phrase):
 def test_every_report_leads_with_the_table_and_has_no_room_for_labels(project):
     printed = project.command("run", "-c", ROOT / "data/audit.yaml", "-o", "reports").expect(1).stdout
     report = project.json()
-    assert (ROOT / "data/audit.yaml").read_text("utf-8") in (ROOT / "docs/audit.md").read_text("utf-8")
+    assert (ROOT / "data/audit.yaml").read_text("utf-8") in (ROOT / "docs/fairness-report.md").read_text("utf-8")
     assert faults(report) == []
     assert {(each["counts"], each["matrix"], each["unlabeled"]) for each in report["segments"]} == {(None, None, 0)}
     assert report["rows"] == {"read": 1685, "filtered": 0, "invalid": 0, "unlabeled": 0, "counted": 1685}

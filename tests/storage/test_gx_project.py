@@ -57,7 +57,8 @@ def hook(project, monkeypatch):
     monkeypatch.setenv("SLACK_WEBHOOK", f"http://127.0.0.1:{server.server_port}/{KEY}")
     try:
         with alone_in_gx():
-            exec(next(code for code in blocks(ROOT / "docs/ecosystem.md", "python") if "checkpoints.add" in code), {})
+            examples = blocks(ROOT / "docs/great-expectations.md", "python")
+            exec(next(code for code in examples if "checkpoints.add" in code), {})
         yield server
     finally:
         server.shutdown()

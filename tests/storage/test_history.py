@@ -78,7 +78,7 @@ def test_the_manual_stacks_findings_whose_columns_differ(project, strict_day):
     for day in ("mon", "tue"):
         project.configure(outcomes(fn=3), history="history", strict=day == strict_day)
         project.command("run", "--run-id", day).expect(1)
-    (recipe,) = [block for block in blocks(ROOT / "docs/scheduling.md", "python") if "findings.parquet" in block]
+    (recipe,) = [block for block in blocks(ROOT / "docs/history.md", "python") if "findings.parquet" in block]
     exec(recipe, names := {"polars": pl})
     assert sorted(names["findings"].collect()["run_id"]) == ["mon", "tue"]
 

@@ -188,8 +188,8 @@ def test_the_first_releases_entries_take_part(project):
 
 @pytest.mark.usefixtures("quick_judge")
 def test_the_manuals_nightly_job_over_a_month(project):
-    manual = (ROOT / "docs/scheduling.md").read_text()
-    project.write("config.yaml", re.search(r"# job: nightly\n(.*?)```", manual, re.DOTALL)[1])
+    manual = (ROOT / "docs/nightly-job.md").read_text()
+    project.write("config.yaml", re.search(r"# nightly\.yaml\n(.*?)```", manual, re.DOTALL)[1])
     paged = []
     for day in range(1, 31):
         europe = BAD if 10 <= day < 20 else {"tp": 20}

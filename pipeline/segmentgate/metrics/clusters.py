@@ -1,6 +1,6 @@
 """What clusters cost an estimate: one jackknife over their buckets, whatever the metric.
 
-An interval for clustered rows is that of fewer independent rows. docs/evidence.md gives the reasoning.
+An interval for clustered rows is that of fewer independent rows. docs/intervals.md gives the reasoning.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Intervals from counts. Each reduces its metric to binomial trials; docs/evidence.md gives the reasoning."""
+"""Intervals from counts. Each reduces its metric to binomial trials; docs/intervals.md gives the reasoning."""
 
 from collections.abc import Callable, Mapping
 from statistics import NormalDist
