@@ -250,9 +250,7 @@ def test_the_manuals_jobs(project, job):
     table.filter(label=1).select(txn="transaction_id").write_csv("chargebacks.csv")
     table.write_parquet("challenger.parquet")
     table.reverse().select("transaction_id", "prediction").write_parquet("champion.parquet")
-    project.write(
-        "config.yaml", re.search(rf"# {job}\n(.*?)```", (ROOT / "docs/joins.md").read_text(), re.DOTALL)[1]
-    )
+    project.write("config.yaml", re.search(rf"# {job}\n(.*?)```", (ROOT / "docs/joins.md").read_text(), re.DOTALL)[1])
     project.command("run", "--as-of", "2026-03-31").expect(0)
     assert project.json()["segments"][0]["counts"] == {"tn": 950, "fp": 50, "fn": 200, "tp": 800}
 

@@ -51,8 +51,10 @@ def table(header, rows):
 def default(field):
     if field.is_required():
         return "required"
-    if isinstance(field.default, str | bool):
+    if isinstance(field.default, bool):
         return f"`{str(field.default).lower()}`"
+    if isinstance(field.default, str):
+        return f"`{field.default}`"
     return f"`{number_text(field.default)}`" if isinstance(field.default, int | float) else ""
 
 

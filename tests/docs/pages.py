@@ -28,6 +28,17 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+def section(page, heading):
+    """The prose from this heading to the next of any level."""
+    return re.search(rf"^#+ {re.escape(heading)}\n(.*?)(?=^#|\Z)", prose(page), re.DOTALL | re.MULTILINE)[1]
+
+
+def listed_names(page, heading):
+    """The names in the first column of a section's table."""
+    cells = re.findall(r"^\| (.+?) \|", section(page, heading), re.MULTILINE)
+    return set(re.findall(r"`(.+?)`", " ".join(cells)))
+
+
 def session(block):
     """Each command of a console block, with the lines shown below it."""
     for step in re.split(r"(?m)^\$ ", block.replace("\\\n", " "))[1:]:

@@ -1,22 +1,24 @@
 """The docs say what the code does."""
 
-import os
+import json
 import re
+import runpy
 import shlex
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from segmentgate import InputError
+from segmentgate.cli import exits
 from segmentgate.config.document import parse_document
 from segmentgate.config.load import Settings
+from segmentgate.storage.folder import DISCOVER_FILES, LOCK, RUN_FILES, TUNE_FILES
 from tests.docs.generate import DOCS, MARKED, generated, tables
-from tests.docs.pages import PAGES, anchors, blocks, lines_not_in, name, prose, session
-from tests.support import ROOT, Outcome
+from tests.docs.pages import PAGES, anchors, blocks, lines_not_in, listed_names, name, prose, section, session
+from tests.support import ROOT, joined, outcomes
 
+README = ROOT / "README.md"
+OUTSIDE_THE_CLONE = {"README.md", "first-config.md", "nightly-job.md", "history.md"}
 # What a fragment may leave to the rest of the config.
 _AROUND = {"segments": ["region"], "baseline": {"run": "earlier"}}
 CONTEXTS = [{}, _AROUND | {"columns": {"score": "score"}}, _AROUND | {"task": "multiclass"}]
@@ -64,29 +66,92 @@ def test_relative_links_lead_somewhere(page):
     assert not broken
 
 
-def run(project, command):
-    if not re.search(r"[|&;<>$*]", command):
-        return project.command(*shlex.split(command, comments=True)[1:])
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True, check=False)
-    return Outcome(done.returncode, done.stdout, done.stderr)
+def test_the_readme_lists_every_page():
+    linked = set(re.findall(r"\]\(docs/([\w-]+\.md)\)", section(README, "Docs")))
+    assert linked == {page.name for page in DOCS.glob("*.md")}
+
+
+def test_pages_that_the_code_names_exist():
+    folders = [ROOT / folder for folder in ("pipeline", "tests", "data", "expectations")]
+    files = [ROOT / "config.yaml", ROOT / "pyproject.toml"]
+    files += [path for folder in folders for path in folder.rglob("*") if path.suffix in (".py", ".yaml")]
+    named = {page for path in files for page in re.findall(r"\bdocs/[\w-]+\.md", path.read_text(encoding="utf-8"))}
+    assert [page for page in named if not (ROOT / page).exists()] == []
+
+
+def test_each_exit_code_is_explained():
+    codes = {*exits.BY_VERDICT.values(), exits.BAD_INPUT, exits.FAULT, exits.INTERRUPTED}
+    listed = re.findall(r"^\| (\d+) \|", section(DOCS / "commands.md", "Exit codes"), re.MULTILINE)
+    assert list(map(int, listed)) == sorted(codes)
+
+
+def test_each_output_file_is_explained():
+    assert listed_names(DOCS / "outputs.md", "Output files") == {*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES, LOCK}
+
+
+@pytest.mark.parametrize(
+    ("heading", "part"),
+    [("report.json", "result"), ("The run", "run"), ("A segment", "measured_segment"), ("A finding", "finding")],
+)
+def test_each_field_of_the_report_is_explained(project, heading, part):
+    schema = json.loads(project.command("schema", "report").expect(0).stdout)
+    assert listed_names(DOCS / "outputs.md", heading) == set(schema["$defs"][part]["properties"])
+
+
+def copy_the_examples(project):
+    shutil.copy(ROOT / "config.yaml", project.folder)
+    for folder in ("data", "expectations"):
+        shutil.copytree(ROOT / folder, project.folder / folder)
+
+
+def write_a_users_tables(project):
+    """The census table, and a week of a good model's predictions under the names that the guides use."""
+    shutil.copy(ROOT / "data/adult.parquet", project.folder / "predictions.parquet")
+    night = joined(*(outcomes(tp=45, fn=5, fp=5, tn=45, region=region, channel="web") for region in ("EU", "US")))
+    for day in range(1, 8):
+        project.write(f"predictions/day=2026-03-0{day}/part.parquet", night)
+    for model in ("challenger", "champion"):
+        project.write(f"{model}.parquet", night.with_row_index("transaction_id"))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=name)
 def test_commands_print_what_the_page_shows(project, page):
-    """A page's commands run in order in one folder, as a reader would type them."""
-    shutil.copy(ROOT / "config.yaml", project.folder)
-    for folder in ("data", "expectations"):
-        shutil.copytree(ROOT / folder, project.folder / folder)
+    """A page's commands run in order, beside each config whose first line names its file."""
+    (write_a_users_tables if page.name in OUTSIDE_THE_CLONE else copy_the_examples)(project)
+    for block in blocks(page, "yaml"):
+        if named := re.match(r"# (\S+\.yaml)\n", block):
+            project.write(named[1], block)
     outcome = None
     for command, shown in (step for block in blocks(page, "console") for step in session(block)):
         if command.startswith("segmentgate "):
-            outcome = run(project, command)
+            outcome = project.command(*shlex.split(command, comments=True)[1:])
             printed = f"$ {command}\n{outcome.stdout}{outcome.stderr}"
             assert not lines_not_in(shown, outcome.stdout, outcome.stderr), printed
             assert outcome.code in (0, 1, 3) or any(line.startswith("Error") for line in shown), printed
         elif command == "echo $?":
             assert shown[0] == str(outcome.code)
+
+
+@pytest.mark.usefixtures("quick_judge")
+@pytest.mark.parametrize(("job", "verdict"), [(0, "passed"), (1, "passed"), (2, "failed")])
+def test_the_readmes_jobs_reach_a_verdict(project, job, verdict):
+    write_a_users_tables(project)
+    project.write("config.yaml", blocks(README, "yaml")[job])
+    project.command("run", "--as-of", "2026-03-08")
+    assert project.json()["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("page", "marker", "printed"),
+    [("python.md", "result.write", "shape: (1, "), ("great-expectations.md", "suite.json", "False")],
+)
+def test_python_examples_run(project, capsys, page, marker, printed):
+    """The example config passes with one warning, which plain Great Expectations counts as a failure."""
+    copy_the_examples(project)
+    project.command("run").expect(0)
+    (example,) = (block for block in blocks(DOCS / page, "python") if marker in block)
+    runpy.run_path(project.write("example.py", example))
+    assert printed in capsys.readouterr().out
 
 
 def test_shown_lines_are_held_to_the_output():

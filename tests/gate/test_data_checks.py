@@ -315,7 +315,9 @@ def test_the_other_commands(project):
 
 
 def test_the_example_in_the_docs(project):
-    (example,) = (block for block in blocks(ROOT / "docs/great-expectations.md", "yaml") if block.startswith("data_checks"))
+    (example,) = (
+        block for block in blocks(ROOT / "docs/great-expectations.md", "yaml") if block.startswith("data_checks")
+    )
     project.configure(input=str(ROOT / "data/adult.parquet"), columns={"score": "score"}, score_threshold=0.5)
     project.write("config.yaml", (project.folder / "config.yaml").read_text() + example)
     project.command("run").expect(0)
