@@ -10,6 +10,7 @@ WHOLE_TABLE = "overall"
 
 # Control characters, the marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=[<>]=?-?[0-9])")
 
 
 def printable(text: str, width: int | None = None) -> str:
@@ -24,9 +25,14 @@ def shortened(text: str, width: int = 80) -> str:
     return text if len(text) <= width else f"{text[: width - tail - 1]}…{text[-tail:]}"
 
 
+def spaced(text: str) -> str:
+    """For reading only: `age=<30` and `age=>=60` look like other signs, so they become `age = <30` and `age = >=60`."""
+    return _EQUALS_BEFORE_A_BIN.sub(" = ", text)
+
+
 def plural(count: int, noun: str) -> str:
-    ending = "" if count == 1 else "es" if noun.endswith("s") else "s"
-    return f"{count:,} {noun}{ending}"
+    ending = "es" if noun.endswith("s") else "s"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}{ending}"
 
 
 def quoted(values: Iterable[object], most: int = 8) -> str:

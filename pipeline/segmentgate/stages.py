@@ -17,8 +17,8 @@ from segmentgate.gate.assessment import Assessment, assess, headline_metrics
 from segmentgate.gate.data_checks import check_data
 from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
-from segmentgate.reports.digest import worst_first
 from segmentgate.reports.document import encode, report
+from segmentgate.reports.figures import worst_first
 from segmentgate.reports.formats import Writer, result_files
 from segmentgate.reports.page.trends import FOLLOWED_METRICS, FOLLOWED_SEGMENTS
 from segmentgate.runs import Run

@@ -39,7 +39,7 @@ def test_a_name_at_the_start_of_a_sentence_opens_no_block(tmp_path, column):
 def test_it_says_what_it_leaves_out_of_100_000_segments(written):
     run = written("huge")
     assert run.size("summary.md") < 60_000
-    assert "The worst of 100,001 segments." in run.text("summary.md")
+    assert "The worst of 100,001 segments;" in run.text("summary.md")
     assert "a=999, b=99: recall is 0.00" in run.text("summary.md")
 
 

@@ -176,7 +176,7 @@ def opened_text(page):
 
 def test_a_segment_opens_from_the_keyboard_and_from_its_link(visit, trouble):
     page = visit("failed")
-    link = page.get_by_role("link", name="region=APAC")
+    link = page.locator("#explorer").get_by_role("link", name="region=APAC")
     link.press("Enter")
     text = opened_text(page)
     assert "recall is 0.75 (3 of 4 positives found)" in text
@@ -240,10 +240,16 @@ def test_trends_lead_with_a_fall_that_still_passes_and_show_missing_nights(visit
         project.command("run", "--run-id", f"r{day}", "--as-of", f"2026-03-0{day}").expect(0 if found else 2)
     page = visit(project.folder / "reports")
     assert page.locator(".moved tbody th").all_inner_texts() == ["g=falling"]
-    daily = page.locator(".daily[open] tbody tr > :nth-child(3)").all_inner_texts()
+    daily = page.locator(".daily[open] tbody tr > :nth-child(4)").all_inner_texts()
     assert daily == ["0.990", "0.900", "\N{EN DASH}", "\N{EN DASH}", "0.800"]
-    assert page.locator(".runs .status span").all_inner_texts() == ["passed", "passed", "error", "no run", "passed"]
-    page.get_by_role("link", name="g=falling").click()
+    assert page.locator(".daily[open] .status span").all_inner_texts() == [
+        "passed",
+        "passed",
+        "error",
+        "no run",
+        "passed",
+    ]
+    page.locator(".moved").get_by_role("link", name="g=falling").click()
     page.get_by_text("Values by day").click()
     assert "2026-03-02 0.900" in opened_text(page)
     assert trouble == []

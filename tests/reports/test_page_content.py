@@ -6,8 +6,8 @@ import re
 import polars as pl
 import pytest
 
+from segmentgate.reports.names import told_apart
 from segmentgate.reports.page.charts import line_path, stepped
-from segmentgate.reports.page.names import told_apart
 from segmentgate.reports.page.scales import UNIT, Scale
 from tests.reports.scenarios import ARABIC, SCORED, classes, scored
 from tests.support import gate, joined, outcomes
@@ -58,7 +58,7 @@ def test_the_opening_holds_what_a_reviewer_must_know(written):
 
 
 def test_the_opening_explains_unjudged_findings_that_the_verdict_does_not_count(written):
-    assert "leaves out 2 findings of severity" in written("example").text("report.html")
+    assert "Could not be judged, in checks that only warn" in written("example").text("report.html")
     assert "only warn" not in written("allowed").text("report.html")
 
 
@@ -114,7 +114,7 @@ def test_trends_end_with_this_run(project, table, task):
     assert not section(page_of(project.folder / "reports"), "trends")
     project.command("run", "--run-id", "tue", "--as-of", "2026-03-03", "--min", "accuracy=1").expect(1)
     trends = words(section(page_of(project.folder / "reports"), "trends"))
-    assert trends.endswith("passed 2026-03-02 mon ✕ failed 2026-03-03 tue")
+    assert re.search(r"2026-03-02 ✓ passed mon [\d.]+ 2026-03-03 ✕ failed tue [\d.]+$", trends)
     assert "minimum 1" in trends
 
 
@@ -208,13 +208,13 @@ def test_long_names_that_differ_in_the_middle_are_told_apart():
 def test_a_reviewer_is_told_what_is_signed(written):
     signed = words(section(written("everything").text("report.html"), "signed"))
     assert 'Scores in "score", at the threshold 0.5' in signed
-    assert re.search(r"1,200 rows counted.* 4 blocking checks.* 3 findings under an override", signed)
+    assert re.search(r"1,200 rows counted.* 4 blocking checks.* city=東京: minimum 0.1 .* until 2999-03-31", signed)
     allowed = words(section(written("allowed").text("report.html"), "signed"))
     assert "1 finding allowed to go unjudged: low_support" in allowed
 
 
 def test_no_sentence_of_the_examples_opening_comes_twice(written):
-    sentences = re.findall("<li>(.*?)</li>", written("example").text("report.html").partition("<nav")[0])
+    sentences = re.findall("<li[^>]*>(.*?)</li>", written("example").text("report.html").partition("<nav")[0])
     assert len(set(sentences)) == len(sentences) > 10
 
 

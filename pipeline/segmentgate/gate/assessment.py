@@ -93,12 +93,13 @@ class Assessment:
         return in_doubt or bool(self.data.blocking) or bool(blocking["new"].any())
 
     def count(self, status: str, *, blocking: bool = True, allowed: bool = False) -> int:
-        return self.findings.filter(status=status, blocking=blocking, allowed=allowed).height
+        kinds = self.findings.select("status", "blocking", "allowed")
+        return kinds.filter(status=status, blocking=blocking, allowed=allowed).height
 
     @property
     def summary(self) -> str:
         """The verdict's grounds in a sentence. Wherever the verdict is shown, this goes with it."""
-        total = plural(self.findings.filter("blocking").height, "finding")
+        total = plural(int(self.findings["blocking"].sum()), "finding")
         failed, blocked = self.count("failed"), self.count("inconclusive")
         allowed = self.count("inconclusive", allowed=True)
         lead = {

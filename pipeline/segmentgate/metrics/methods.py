@@ -22,6 +22,12 @@ _LACKS = {
     frozenset({"tn", "fn"}): ("predicted negative", "predicted as another class"),
     frozenset({"tp", "fn", "fp"}): ("labelled or predicted positive", "labelled or predicted as that class"),
 }
+_NOUNS = {
+    frozenset({"tp", "fn"}): "positives",
+    frozenset({"tn", "fp"}): "negatives",
+    frozenset({"tp", "fp"}): "rows selected",
+    frozenset({"tn", "fn"}): "rows not selected",
+}
 
 
 class Matrix(NamedTuple):
@@ -79,6 +85,11 @@ class Share(OfCells):
 
     def value(self, matrix: Matrix) -> Any:
         return self.numerator(matrix) / self.denominator(matrix)
+
+    @property
+    def noun(self) -> str:
+        """What it is a share of."""
+        return _NOUNS.get(frozenset({*self.part, *self.rest}), "rows")
 
     @property
     def has_costs(self) -> bool:

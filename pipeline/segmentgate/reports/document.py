@@ -1,20 +1,19 @@
 """report.json."""
 
-import json
-from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from segmentgate.config.model import sha256
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.past import News
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
-from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.fairness import Gap
+from segmentgate.metrics.measurements import subjects_of
 from segmentgate.metrics.shifts import Shift
+from segmentgate.reports.figures import of_segments
 from segmentgate.sources.table import InputFile
 from segmentgate.versions import FORMAT_VERSION, VERSION
 
@@ -56,13 +55,7 @@ def _second_inputs(result: Assessment) -> dict[str, dict[InputFile, None]]:
 
 def report(result: Assessment) -> Json:
     present = result.ranked_segments.filter("present")
-    values = result.metrics.group_by("id").len()
-    fits = (
-        present.join(values, "id", "left", maintain_order="left")["len"].cast(pl.Int64).cum_sum() <= _MAX_METRIC_VALUES
-    )
-    listed = present.filter(fits | (pl.col("id") == 0)).head(MAX_ENTRIES)
-    whole_table_first = pl.when(pl.col("id") == 0).then(pl.col("rank") - result.findings.height).otherwise("rank")
-    findings = result.findings.sort(whole_table_first).head(MAX_ENTRIES).sort(pl.col("status") == "passed", "rank")
+    listed, findings = _listed_segments(result, present), _listed_findings(result)
     truncated = listed.height < present.height or findings.height < result.findings.height
     return {
         "format_version": FORMAT_VERSION,
@@ -71,7 +64,7 @@ def report(result: Assessment) -> Json:
         "run": about_run(result),
         "rows": result.rows.as_dict(),
         "segments": _segments(result, listed if listed.height < present.height else listed.sort("id")),
-        "findings": list(_findings((findings if truncated else result.findings).select(result.public_columns))),
+        "findings": _findings((findings if truncated else result.findings).select(result.public_columns)),
         **({"resolved": _resolved(result.news)} if result.news else {}),
         **data_entries(result.data),
         "fairness": _fairness(result),
@@ -79,6 +72,19 @@ def report(result: Assessment) -> Json:
         "notices": notice_entries(result),
         "truncated": truncated,
     }
+
+
+def _listed_segments(result: Assessment, present: pl.DataFrame) -> pl.DataFrame:
+    worst = present.head(MAX_ENTRIES)
+    sizes = of_segments(result.metrics.select("id"), worst["id"]).group_by("id").len()
+    values_so_far = worst.join(sizes, "id", "left", maintain_order="left")["len"].cast(pl.Int64).cum_sum()
+    return worst.filter((values_so_far <= _MAX_METRIC_VALUES) | (pl.col("id") == 0))
+
+
+def _listed_findings(result: Assessment) -> pl.DataFrame:
+    """The whole table's and the worst, with those that passed last."""
+    candidates = result.findings.filter((pl.col("id") == 0) | (pl.col("rank") < MAX_ENTRIES))
+    return candidates.sort(pl.col("id") != 0, "rank").head(MAX_ENTRIES).sort(pl.col("status") == "passed", "rank")
 
 
 def data_entries(data: DataChecked) -> Json:
@@ -94,91 +100,91 @@ def notice_entries(result: Assessment) -> list[Json]:
 
 
 def _resolved(news: News) -> list[Json]:
-    resolved = (
-        news.resolved.sort("was_allowed", maintain_order=True).head(MAX_ENTRIES).select("check", "segment", "class")
-    )
-    return [entry | {"segment": json.loads(entry["segment"])} for entry in resolved.to_dicts()]
+    listed = news.resolved.sort("was_allowed", maintain_order=True).head(MAX_ENTRIES)
+    entries = listed.select("check", "segment", "class").to_dicts()
+    return [entry | {"segment": from_json(entry["segment"])} for entry in entries]
 
 
 def _shift(result: Assessment, shift: Shift) -> Json:
-    parts = zip(
-        _named(result, shift.segments["id"].to_list()), shift.segments.select("within", "mix").to_dicts(), strict=True
-    )
     return {
         "metric": shift.metric,
         **({"class": shift.class_name} if shift.class_name else {}),
         "segmentation": shift.segmentation,
         "within": shift.within,
         "mix": shift.mix,
-        "segments": [{"segment": segment} | own for segment, own in parts],
+        "segments": _with_segments(result, shift.segments.select("id", "within", "mix")),
     }
 
 
-def _findings(findings: pl.DataFrame) -> Iterator[Json]:
-    for finding in findings.drop("segmentation").iter_rows(named=True):
-        finding["segment"] = json.loads(finding["segment"])
+def _findings(findings: pl.DataFrame) -> list[Json]:
+    entries = findings.drop("segmentation").to_dicts()
+    for finding in entries:
+        finding["segment"] = from_json(finding["segment"])
         if override := finding["override"]:
-            override["where"] = json.loads(override["where"])
+            override["where"] = from_json(override["where"])
         if (comparison := finding["comparison"]) and comparison["reference"]:
-            comparison["reference"] = json.loads(comparison["reference"])
-        yield finding
+            comparison["reference"] = from_json(comparison["reference"])
+    return entries
 
 
 def _segments(result: Assessment, listed: pl.DataFrame) -> list[Json]:
-    binary, names = result.config.binary, result.measured.classes.names
-    entries: dict[int, Json] = {
-        number: {"segment": json.loads(segment), "rows": rows, "invalid": invalid, "unlabeled": unlabeled}
-        | {"counts": None, "matrix": None, "metrics": {}}
-        | ({} if binary else {"classes": {}})
-        for number, segment, rows, invalid, unlabeled in listed.select(
-            "id", "segment", "rows", "invalid", "unlabeled"
-        ).rows()
-    }
-    metrics = result.metrics.join(listed, "id", "semi", maintain_order="left")
-    pairs = metrics.filter(pl.col("class") != NO_CLASS).select("id", "class").unique(maintain_order=True)
-    tally = result.measured.model.labelled.tally(Subjects(pairs["id"].to_numpy(), pairs["class"].to_numpy())).weight
-    amounts = pl.Float64 if result.config.columns.weight else pl.Int64
-    holders = {(number, NO_CLASS): entry for number, entry in entries.items()}
-    for pair, counts in zip(
-        pairs.rows(), pl.DataFrame(tally._asdict()).cast(amounts).select("tn", "fp", "fn", "tp").to_dicts(), strict=True
-    ):
-        entry = entries[pair[0]]
-        holders[pair] = (
-            entry if binary else entry["classes"].setdefault(names[pair[1]], {"counts": None, "metrics": {}})
-        )
-        holders[pair]["counts"] = counts if result.config.labelled else None
-    for number, class_number, metric, value, support, low, high, earlier in metrics.iter_rows():
-        measured = holders[number, class_number]["metrics"][metric] = {
-            "value": value,
-            "support": support,
-            "low": low,
-            "high": high,
-        }
-        if result.changes:
-            measured["baseline"] = earlier
-    if result.config.labelled and not result.config.multilabel:
-        _add_matrices(result, entries, amounts)
+    config = result.config
+    entries: dict[int, Json] = {}
+    for number, entry in zip(listed["id"], listed["segment", "rows", "invalid", "unlabeled"].to_dicts(), strict=True):
+        entry |= {"segment": from_json(entry["segment"]), "counts": None, "matrix": None, "metrics": {}}
+        entries[number] = entry if config.binary else entry | {"classes": {}}
+    _add_metrics(result, entries, of_segments(result.metrics, listed["id"]))
+    if config.labelled and not config.multilabel:
+        _add_matrices(result, entries, of_segments(result.measured.model.cells, listed["id"]))
     if result.changes and result.changes.rows is not None:
-        for number, gained, lost in result.changes.rows.join(listed, "id", "semi").rows():
+        for number, gained, lost in of_segments(result.changes.rows, listed["id"]).rows():
             entries[number] |= {"gained": gained, "lost": lost}
     return list(entries.values())
 
 
-def _add_matrices(result: Assessment, entries: dict[int, Json], amounts: type[pl.DataType]) -> None:
+def _amount_type(result: Assessment) -> type[pl.DataType]:
+    return pl.Float64 if result.config.columns.weight else pl.Int64
+
+
+def _add_metrics(result: Assessment, entries: dict[int, Json], metrics: pl.DataFrame) -> None:
+    """A binary segment holds its counts and metrics itself. Otherwise each of its classes holds its own."""
+    names = result.measured.classes.names
+    pairs = metrics.filter(pl.col("class") != NO_CLASS).select("id", "class").unique(maintain_order=True)
+    cells = result.measured.model.labelled.tally(subjects_of(pairs)).weight
+    counts = pl.DataFrame(cells._asdict()).cast(_amount_type(result)).select("tn", "fp", "fn", "tp")
+    holders = {(number, NO_CLASS): entry["metrics"] for number, entry in entries.items()}
+    for (number, class_number), own in zip(pairs.rows(), counts.to_dicts(), strict=True):
+        holder = entries[number]
+        if not result.config.binary:
+            holder = holder["classes"].setdefault(names[class_number], {"counts": None, "metrics": {}})
+        holder["counts"] = own if result.config.labelled else None
+        holders[number, class_number] = holder["metrics"]
+    columns = (column.to_list() for column in metrics)
+    for number, class_number, metric, value, support, low, high, earlier in zip(*columns, strict=True):
+        measured = {"value": value, "support": support, "low": low, "high": high}
+        if result.changes:
+            measured["baseline"] = earlier
+        holders[number, class_number][metric] = measured
+
+
+def _add_matrices(result: Assessment, entries: dict[int, Json], cells: pl.DataFrame) -> None:
     names = result.measured.classes.names
     for entry in entries.values():
         classes = [names[0], names[POSITIVE]] if result.config.binary else entry["classes"]
-        entry["matrix"] = {
-            label: dict.fromkeys(classes if len(classes) <= _MAX_DENSE_CLASSES else (), 0) for label in classes
-        }
-    cells = result.measured.model.cells.filter(pl.col("id").is_in(list(entries)), pl.col("label") != NO_CLASS)
-    summed = cells.group_by("id", "label", "prediction", maintain_order=True).agg(pl.col("weight").sum().cast(amounts))
-    for number, label, prediction, weight in summed.iter_rows():
+        zeros = classes if len(classes) <= _MAX_DENSE_CLASSES else ()
+        entry["matrix"] = {label: dict.fromkeys(zeros, 0) for label in classes}
+    by_cell = cells.filter(pl.col("label") != NO_CLASS).group_by("id", "label", "prediction", maintain_order=True)
+    for number, label, prediction, weight in by_cell.agg(pl.sum("weight").cast(_amount_type(result))).rows():
         entries[number]["matrix"][names[label]][names[prediction]] = weight
 
 
 def _named(result: Assessment, ids: list[int], most: int = _MAX_NAMED) -> list[Json]:
-    return [json.loads(segment) for segment in result.segments["segment"].gather(ids[:most])]
+    return [from_json(segment) for segment in result.segments["segment"].gather(ids[:most])]
+
+
+def _with_segments(result: Assessment, rows: pl.DataFrame) -> list[Json]:
+    segments = _named(result, rows["id"].to_list(), rows.height)
+    return [{"segment": segment} | row for segment, row in zip(segments, rows.drop("id").to_dicts(), strict=True)]
 
 
 def _gap(result: Assessment, gap: Gap) -> Json:
@@ -201,13 +207,10 @@ def _fairness(result: Assessment) -> list[Json]:
 def _baseline(result: Assessment) -> Json | None:
     if not (changes := result.changes):
         return None
-    worse = changes.worse.head(_MAX_NAMED)
-    drops = worse.select("metric", "value", "baseline", "difference", "low", "high", "support").to_dicts()
+    drops = changes.worse.select("id", "metric", "value", "baseline", "difference", "low", "high", "support")
     return {
         "paired": result.config.paired,
-        "worse": [
-            {"segment": name} | drop for name, drop in zip(_named(result, worse["id"].to_list()), drops, strict=True)
-        ],
+        "worse": _with_segments(result, drops.head(_MAX_NAMED)),
         "appeared": _named(result, changes.appeared, MAX_ENTRIES),
         "vanished": _named(result, changes.vanished, MAX_ENTRIES),
         **({} if result.config.paired else {"changes": [_shift(result, shift) for shift in result.shifts]}),

@@ -30,7 +30,7 @@ def result_files(result: Assessment, trends: pl.DataFrame | None = None) -> dict
         "metrics.csv": tables.write_metrics_csv,
         "gx/suite.json": lambda result, file: file.write(encode({"name": None} | result.gx_suite)),
         "gx/validation.json": lambda result, file: file.write(encode({"suite_name": None} | result.gx_validation)),
-        "report.html": partial(write_page, trends=trends),
+        "report.html": partial(write_page, earlier=trends),
         "summary.md": write_summary,
         "junit.xml": write_junit,
     }

@@ -8,30 +8,31 @@ import polars as pl
 
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.findings import standing
-from segmentgate.phrases import shortened
-from segmentgate.reports.news import since_last_run
+from segmentgate.phrases import shortened, spaced
+from segmentgate.reports.digest import since_last_run
 
 _MAX_CASES = 5_000
 _OUTCOMES = {"failed": "failure", "inconclusive": "failure", "warning": "skipped", "not judged": "skipped"}
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
+# A name, a standing and a message. Servers follow a case from run to run by its name, so that is never reworded.
+Case = tuple[str, str, str]
+
 
 def write_junit(result: Assessment, file: BinaryIO) -> None:
     root = Element("testsuites", name="segmentgate")
     _add_verdict(root, result)
-    listed = result.findings.filter(pl.col("rank") < _MAX_CASES).sort("number", "rank")
     suite_names = Counter(["verdict"])
     if result.doubts:
-        _add_doubts(_add_suite(root, _distinct("doubts", suite_names), result), result)
+        _add_suite(root, _distinct("doubts", suite_names), result, _doubt_cases(result))
     if result.data.results:
-        suite, case_names = _add_suite(root, _distinct("data checks", suite_names), result), Counter[str]()
-        for each in result.data.results:
-            _add_case(suite, _distinct(each.name, case_names), each.standing, each.message)
-    for findings in listed.partition_by("number"):
-        suite, case_names = _add_suite(root, _distinct(findings["check"][0], suite_names), result), Counter[str]()
-        for name, class_name, kind, message in findings.select("name", "class", standing(), "message").rows():
-            subject = name if class_name is None else f"{name}, class {class_name}"
-            _add_case(suite, _distinct(subject, case_names), kind, message)
+        cases = [(each.name, each.standing, each.message) for each in result.data.results]
+        _add_suite(root, _distinct("data checks", suite_names), result, cases)
+    subject = pl.concat_str("name", "class", separator=", class ", ignore_nulls=True)
+    findings = result.findings.select("number", "rank", "check", subject, standing().alias("kind"), "message")
+    for listed in findings.filter(pl.col("rank") < _MAX_CASES).sort("number", "rank").partition_by("number"):
+        cases = listed.select("name", "kind", "message").rows()
+        _add_suite(root, _distinct(listed["check"][0], suite_names), result, cases)
     _add_totals(root)
     indent(root)
     ElementTree(root).write(file, encoding="utf-8", xml_declaration=True)
@@ -44,41 +45,41 @@ def _distinct(name: str, taken: Counter[str]) -> str:
     return name if taken[name] == 1 else f"{name} ({taken[name]})"
 
 
-def _without_dots(name: str) -> str:
-    """Jenkins splits a class name at its last dot, so a look-alike stands in for each."""
-    return name.replace(".", "\u2024")
-
-
-def _add_doubts(suite: Element, result: Assessment) -> None:
-    names, blocks = Counter[str](), result.config.strict and result.config.gated
-    for notice in result.doubts:
-        kind = "inconclusive" if blocks and not notice.accepted else "warning"
-        _add_case(suite, _distinct(notice.code, names), kind, notice.text)
+def _doubt_cases(result: Assessment) -> list[Case]:
+    blocks = result.config.strict and result.config.gated
+    return [
+        (notice.code, "inconclusive" if blocks and not notice.accepted else "warning", notice.text)
+        for notice in result.doubts
+    ]
 
 
 def _add_verdict(root: Element, result: Assessment) -> None:
     left_out = result.findings.height - _MAX_CASES
     summary = result.summary + (f" The best {left_out:,} findings are not listed." if left_out > 0 else "")
     summary = " ".join(filter(None, (since_last_run(result), summary)))
-    kind = {"not_gated": "not judged"}.get(result.verdict, result.verdict)
-    case = _add_case(_add_suite(root, "verdict", result), "verdict", kind, summary)
+    kind = "not judged" if result.verdict == "not_gated" else result.verdict
+    (case,) = _add_suite(root, "verdict", result, [("verdict", kind, summary)])
     if kind == "passed":
         SubElement(case, "system-out").text = summary
 
 
-def _add_suite(root: Element, name: str, result: Assessment) -> Element:
-    return SubElement(root, "testsuite", name=name, time="0", timestamp=result.run.started_at[:19])
+def _add_suite(root: Element, name: str, result: Assessment, cases: list[Case]) -> Element:
+    suite = SubElement(root, "testsuite", name=name, time="0", timestamp=result.run.started_at[:19])
+    # Jenkins splits a class name at its last dot, so a look-alike stands in for each.
+    class_name = "segmentgate." + name.replace(".", "\u2024")
+    taken = Counter[str]()
+    for subject, kind, message in cases:
+        case = SubElement(suite, "testcase", classname=class_name, name=_distinct(subject, taken), time="0")
+        if kind in _OUTCOMES:
+            _add_outcome(case, kind, shortened(spaced(message), 1000))
+    return suite
 
 
-def _add_case(suite: Element, name: str, kind: str, message: str) -> Element:
-    class_name = f"segmentgate.{_without_dots(suite.attrib['name'])}"
-    case = SubElement(suite, "testcase", classname=class_name, name=name, time="0")
-    message = shortened(message, 1000)
-    if _OUTCOMES.get(kind) == "failure":
+def _add_outcome(case: Element, kind: str, message: str) -> None:
+    if _OUTCOMES[kind] == "failure":
         SubElement(case, "failure", type=kind, message=message).text = message
-    elif kind in _OUTCOMES:
+    else:
         SubElement(case, "skipped", message=f"{kind}: {message}")
-    return case
 
 
 def _add_totals(root: Element) -> None:

@@ -1,7 +1,5 @@
 """The one table of an audit without labels: who was selected, how often, and how that compares with the highest."""
 
-from dataclasses import dataclass
-
 import polars as pl
 
 from segmentgate.config.model import Config
@@ -11,50 +9,39 @@ from segmentgate.gate.findings import standing
 from segmentgate.metrics.measurements import subjects_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import NULL_SEGMENT, decimal, plural
-from segmentgate.reports.digest import shortened
+from segmentgate.reports.figures import Figures, Line
+from segmentgate.reports.names import told_apart, with_class
 
 _RATE = METRICS["selection_rate"]
-_RIVALS = ("segmentation", "class")
+# Rates are compared among the lines that share these.
+_GROUP = ("segmentation", "class")
 
 
-@dataclass(frozen=True)
-class Line:
-    name: str
-    figures: list[str]
-    # That of its worst finding. Without one it is `highest` or `unchecked`.
-    standing: str
-    starts_segmentation: bool
-
-
-@dataclass(frozen=True)
-class Selections:
-    headers: list[str]
-    lines: list[Line]
-    notes: list[str]
-
-
-def selections(result: Assessment, most: int) -> Selections:
-    """In the config's order. Of more than `most` lines, the unknown groups and the worst."""
+def selections(result: Assessment, most: int) -> Figures:
     table = _with_ratios(_counted(result), _least_support(result.config))
+    shown = _shown(table, most).with_columns(starts_group=pl.struct(_GROUP).is_first_distinct())
+    counts = ["rows", "invalid", "selected"] if result.rows.invalid else ["rows", "selected"]
+    labels = told_apart(shown["name"])
+    lines = [
+        Line(
+            with_class(labels[row["name"]], row["class_name"]),
+            [*(f"{row[name]:,}" for name in counts), _figure(row["value"]), _figure(row["ratio"])],
+            row["standing"] or ("highest" if row["is_highest"] else "unchecked"),
+            row["starts_group"],
+        )
+        for row in shown.to_dicts()
+    ]
+    headers = [*counts, "weighted rate" if result.config.columns.weight else "rate", "ratio to highest"]
+    return Figures("Selections", "segment", headers, lines, _notes(result, table, len(lines)))
+
+
+def _shown(table: pl.DataFrame, most: int) -> pl.DataFrame:
+    """In the config's order. Of more than `most` lines, the unknown groups and the worst."""
     is_unknown = pl.col("has_null") & ~pl.col("crossed")
     first = [pl.col("id") != 0, ~is_unknown]
     if table.filter(~pl.col("crossed")).height <= most:  # Only the crossings need be cut.
         first += [pl.col("crossed"), ~pl.col("is_highest")]
-    shown = table.sort(*first, "rank", "ratio", "id", "class", nulls_last=True).head(most)
-    shown = shown.sort("segmentation", "class", "id")
-    counts = ["rows", *(["invalid"] if result.rows.invalid else []), "selected"]
-    lines = [
-        Line(
-            shortened(row["name"])
-            + ("" if row["class_name"] is None else f", class {shortened(row['class_name'], 30)}"),
-            [*(f"{row[name]:,}" for name in counts), _figure(row["value"]), _figure(row["ratio"])],
-            row["standing"] or ("highest" if row["is_highest"] else "unchecked"),
-            row["starts"],
-        )
-        for row in shown.with_columns(starts=pl.struct(_RIVALS).is_first_distinct()).to_dicts()
-    ]
-    rate = "weighted rate" if result.config.columns.weight else "rate"
-    return Selections([*counts, rate, "ratio to highest"], lines, _notes(result, table, len(lines)))
+    return table.sort(*first, "rank", "ratio", "id", "class", nulls_last=True).head(most).sort(*_GROUP, "id")
 
 
 def _figure(value: float | None) -> str:
@@ -94,7 +81,7 @@ def _with_ratios(table: pl.DataFrame, least_support: int) -> pl.DataFrame:
     rate = pl.col("value")
     eligible = (pl.col("id") != 0) & ~pl.col("has_null") & ~pl.col("too_many_invalid")
     eligible &= pl.col("support") >= least_support
-    highest = rate.filter(eligible).max().over(_RIVALS)
+    highest = rate.filter(eligible).max().over(_GROUP)
     is_highest = eligible & (rate.round(DECIMALS) == highest.round(DECIMALS))
     return table.with_columns(ratio=pl.when(highest > 0).then(rate / highest), is_highest=is_highest.fill_null(False))
 

@@ -14,15 +14,28 @@ from segmentgate.metrics.segments import with_ids
 from segmentgate.phrases import printable
 from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
 
+# The tables of statistics are sorted by those of these columns that they have.
+_ORDER = ["id", "of_baseline", "class", "weighted", "positive", "score", *CLASS_COLUMNS, "labelled", "fault"]
+_ORDER += ["rank", "baseline_rank", "bucket"]
+_CSV_PLACES = 6
 
-def _named(table: pl.DataFrame, result: Assessment) -> pl.DataFrame:
-    names = result.segments.select(segmentation="segmentation_name", segment="segment")
-    return names[table["id"]].hstack(table.drop("id"))
+
+def _names(result: Assessment) -> pl.DataFrame:
+    return result.segments.select(segmentation="segmentation_name", segment="segment")
+
+
+def _named(table: pl.DataFrame, names: pl.DataFrame) -> pl.DataFrame:
+    """With each segment's row of `names` in place of its number."""
+    return names.rechunk()[table["id"]].hstack(table.drop("id"))
+
+
+def _readable_metrics(result: Assessment) -> pl.DataFrame:
+    readable = result.measured.classes.name(pl.col("class")), pl.col("metric").cast(pl.String)
+    return result.metrics.with_columns(*readable, *map(finite, ("value", "low", "high", "baseline")))
 
 
 def metrics_table(result: Assessment) -> pl.DataFrame:
-    readable = result.measured.classes.name(pl.col("class")), pl.col("metric").cast(pl.String)
-    return _named(result.metrics.with_columns(*readable, *map(finite, ("value", "low", "high", "baseline"))), result)
+    return _named(_readable_metrics(result), _names(result))
 
 
 def findings_table(result: Assessment) -> pl.DataFrame:
@@ -61,7 +74,7 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
     cells = with_ids(counts.cells, result.segments, result.config).sort("id", *CLASS_COLUMNS, "fault")
     spelled = cells.select("id", pl.col(CLASS_COLUMNS).replace(NOT_POSITIVE, negative), "fault", *SUMS)
     _write(
-        _named(spelled.collect(), result),
+        _named(spelled.collect(), _names(result)),
         result,
         file,
         config=result.config.resolved(),
@@ -84,27 +97,28 @@ def write_statistic(name: str, result: Assessment, file: BinaryIO) -> None:
     elif name == LOSSES:
         own_sums = sorted(column for column in table.collect_schema() if column.startswith("sum_"))
         table = table.select("id", "positive", "weighted", *SUMS, *own_sums)
-    sorting = ["id", "of_baseline", "class", "weighted", "positive", "score", *CLASS_COLUMNS, "labelled", "fault"]
-    sorting += ["rank", "baseline_rank", "bucket"]
-    order = [column for column in sorting if column in table.collect_schema()]
-    _write(
-        _named(table.sort(order, descending=[column == "score" for column in order]).collect(), result), result, file
-    )
+    order = [column for column in _ORDER if column in table.collect_schema()]
+    table = table.sort(order, descending=[column == "score" for column in order])
+    _write(_named(table.collect(), _names(result)), result, file)
 
 
-def _printable(texts: pl.Series) -> pl.Series:
-    """Control characters are spelled out, as on a terminal. Only the few texts with unusual ones go through Python."""
+def _as_text(texts: pl.Series) -> pl.Series:
+    """A spreadsheet takes text that starts with = + - or @ for a formula, unless an apostrophe comes first.
+
+    Control characters are spelled out, as on a terminal. Only the few texts with unusual ones go through Python.
+    """
+    texts = texts.str.replace(r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]", "'$0")
     odd = texts.filter(texts.str.contains(r"[\p{C}\p{Zl}\p{Zp}]")).unique()
     return texts.replace({text: printable(text) for text in odd})
 
 
 def write_metrics_csv(result: Assessment, file: BinaryIO) -> None:
-    """A spreadsheet takes text that starts with = + - or @ for a formula, unless an apostrophe comes first."""
-
-    def as_text(column: str) -> pl.Expr:
-        text = pl.col(column).str.replace(r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]", "'$0")
-        return text.map_batches(_printable, pl.String)
-
-    names = result.segments.select(segmentation=as_text("segmentation_name"), segment=as_text("name"))
-    table = metrics_table(result).with_columns(*names[result.metrics["id"]], as_text("class"))
-    table.write_csv(file, include_bom=True, quote_style="non_numeric", float_precision=6)
+    segments, table = result.segments, _readable_metrics(result)
+    names = pl.DataFrame(
+        {"segmentation": _as_text(segments["segmentation_name"]), "segment": _as_text(segments["name"])}
+    )
+    if not result.config.binary:
+        table = table.with_columns(_as_text(table["class"]))
+    # Rounding first is twice as quick as a fixed number of places.
+    rounded = table.with_columns(pl.col(pl.Float64).round(_CSV_PLACES))
+    _named(rounded, names).write_csv(file, include_bom=True, quote_style="non_numeric")

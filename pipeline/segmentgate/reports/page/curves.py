@@ -6,6 +6,7 @@ import polars as pl
 
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.areas import Ranking
+from segmentgate.reports.figures import of_segments
 from segmentgate.reports.page.charts import Chart, Line, line_path, stepped
 from segmentgate.reports.page.scales import UNIT, Scale
 
@@ -15,10 +16,12 @@ _SEGMENTS = 5
 _RESOLUTION = 0.008
 # A calibration plot has at most so many points, and about so many rows behind each at least.
 _GROUPS, _GROUP_ROWS = 10, 20
+_DIAGONAL = Line("diagonal", "chance", "M0,100 100,0")
 
 
 @dataclass(frozen=True)
 class Curve:
+    id: int
     name: str
     style: str
     points: pl.DataFrame
@@ -36,15 +39,10 @@ class CurveSet:
 
     @property
     def charts(self) -> list[Chart]:
+        roc = [_DIAGONAL, *self._lines("fpr", "recall")]
         return [
             Chart("Precision against recall", "recall", UNIT, UNIT, self._lines("recall", "precision")),
-            Chart(
-                "ROC: recall against false positive rate",
-                "false positive rate",
-                UNIT,
-                UNIT,
-                [Line("chance", "chance", "M0,100 100,0"), *self._lines("fpr", "recall")],
-            ),
+            Chart("ROC: recall against false positive rate", "false positive rate", UNIT, UNIT, roc),
             *([self._calibration()] if self.calibrated else []),
         ]
 
@@ -56,7 +54,7 @@ class CurveSet:
         curves = [curve for curve in reversed(self.curves) if curve.calibration]
         # Where positives are rare, the points would crowd into a corner of the unit square.
         scale = Scale.around([0, *(max(point) for curve in curves for point in curve.calibration)])
-        lines = [Line("calibrated", "chance", "M0,100 100,0")]
+        lines = [_DIAGONAL]
         for curve in curves:
             path = line_path(scale, scale, *zip(*curve.calibration, strict=True))
             lines.append(Line(curve.name, f"{curve.style} grouped", path, curve.calibration))
@@ -76,10 +74,10 @@ class CurveSet:
 def curve_sets(result: Assessment, ranked: pl.DataFrame) -> list[CurveSet]:
     """The whole table beside the baseline, then the worst segments of a few segmentations."""
     ranking, baseline = result.measured.model.ranking, result.measured.baseline
-    drawable = ranked.join(
-        result.metrics.filter(metric="roc_auc").drop_nulls("value"), "id", "semi", maintain_order="left"
-    )
-    if ranking is None or not (result.config.binary and drawable.height):
+    if ranking is None or not result.config.binary:
+        return []
+    drawable = of_segments(ranked, result.metrics.filter(metric="roc_auc").drop_nulls("value")["id"])
+    if not drawable.height:
         return []
     whole = [_curve(result, ranking, 0, "overall", "whole")]
     if baseline and baseline.ranking and baseline.ranking.scores.height:
@@ -96,13 +94,8 @@ def _curve(result: Assessment, ranking: Ranking, segment: int, name: str, style:
     measured = dict(result.metrics.filter(id=segment).select("metric", column).rows())
     # The losses are undefined where any score is outside 0 to 1, even one that its bin hides.
     probabilities = result.metrics.filter(id=0, metric="brier")[column].is_not_null().any()
-    return Curve(
-        name,
-        style,
-        _points(ranking.curves([segment])),
-        measured,
-        _calibration(ranking, segment) if probabilities else [],
-    )
+    calibration = _calibration(ranking, segment) if probabilities else []
+    return Curve(segment, name, style, _points(ranking.curves([segment])), measured, calibration)
 
 
 def _calibration(ranking: Ranking, segment: int) -> list[tuple[float, float]]:

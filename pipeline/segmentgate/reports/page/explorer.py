@@ -8,22 +8,23 @@ from dataclasses import dataclass
 import polars as pl
 from markupsafe import Markup
 
-from segmentgate.gate.assessment import Assessment
+from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import standing
-from segmentgate.metrics.classes import NO_CLASS, POSITIVE
+from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.registry import METRICS
-from segmentgate.reports.page.listings import Listing
-from segmentgate.reports.page.trends import Trends
+from segmentgate.reports.figures import CLASS_METRICS, of_segments
+from segmentgate.reports.names import told_apart
+from segmentgate.reports.page.trends import FOLLOWED_SEGMENTS, Trends
 
-# Besides the whole table.
-_SEGMENTS = 20_000
 # Of each kind of detail. The worst segments get theirs first.
-_DETAIL_ROWS = 200_000
+DETAIL_ROWS = 200_000
+MOST_BYTES = 3_800_000
+# A row of a trend has all its nights. So many of them take the room of any other row.
+_NIGHTS_A_ROW = 4
 _SENTENCES, _SENTENCE_WIDTH = 5_000, 1_000
+_NAME_WIDTH = 100
 # JSON has no infinity, and null means undefined.
 _INFINITE = 1e308
-_MOST_BYTES = 3_800_000
-_CLASS_METRICS = ["recall", "precision", "f1"]
 
 
 @dataclass(frozen=True)
@@ -32,26 +33,36 @@ class Explorer:
     segments: int
 
 
-def explorer(result: Assessment, known: pl.DataFrame, listing: Listing, trends: Trends | None) -> Explorer:
-    """`known` holds the segments from the worst. To fit the page, details give way first, and then segments."""
-    shown, detail_rows = known.head(_SEGMENTS + 1), _DETAIL_ROWS
-    about = json.dumps(_about(result, listing, trends))
+def explorer(result: Assessment, ranked: pl.DataFrame, trends: Trends | None) -> Explorer:
+    """To fit the page, details give way first, and then segments."""
+    shown, detail_rows = ranked.head(FOLLOWED_SEGMENTS), DETAIL_ROWS
+    about, details = json.dumps(_about(result, trends)), _details(result, shown["id"], trends)
     while True:
-        text = f'{{"about":{about},{_tables(result, shown, trends, detail_rows)}}}'
+        members = {"about": about, "segments": _columns(_segments(shown))}
+        for name, rows in details.items():
+            members[name] = _table(rows, shown.height, _most_rows(name, detail_rows, trends))
+        text = "{" + ",".join(f'"{name}":{member}' for name, member in members.items()) + "}"
         packed = b64encode(zlib.compress(text.encode(), 1))
-        if len(packed) <= _MOST_BYTES or shown.height == 1:
+        if len(packed) <= MOST_BYTES or shown.height == 1:
             return Explorer(Markup(packed.decode()), shown.height)
-        if detail_rows > _DETAIL_ROWS // 4:
+        if detail_rows > DETAIL_ROWS // 4:
             detail_rows //= 2
         else:
-            shown = shown.head(max(int(shown.height * 0.9 * _MOST_BYTES / len(packed)), 1))
+            shown = shown.head(max(int(shown.height * 0.9 * MOST_BYTES / len(packed)), 1))
 
 
-def _about(result: Assessment, listing: Listing, trends: Trends | None) -> dict[str, object]:
+def _most_rows(name: str, detail_rows: int, trends: Trends | None) -> int | None:
+    if name == "metrics":  # The list sorts by them.
+        return None
+    return detail_rows * _NIGHTS_A_ROW // len(trends.nights) if trends and name == "trends" else detail_rows
+
+
+def _about(result: Assessment, trends: Trends | None) -> dict[str, object]:
     config = result.config
     return {
         "metrics": list(METRICS),
-        "headline": listing.metrics,
+        "meanings": [metric.plain_meaning for metric in METRICS.values()],
+        "headline": headline_metrics(config),
         "segmentations": config.segmentations,
         "classes": list(result.measured.classes.names),
         "binary": config.binary,
@@ -63,52 +74,58 @@ def _about(result: Assessment, listing: Listing, trends: Trends | None) -> dict[
     }
 
 
-def _tables(result: Assessment, shown: pl.DataFrame, trends: Trends | None, detail_rows: int) -> str:
-    """The members of a JSON object. A detail's rows go by segment, and `sizes` says how many each segment has."""
-    places = shown.lazy().select("id").with_row_index("at")
-    details = _details(result, places, trends)
-    frames = pl.collect_all(details.values())
-    counts = pl.col("rows", "invalid", "unlabeled").fill_null(0)
-    segments = shown.select("name", "segmentation", "standing", counts, _rounded("margin"))
-    members = [f'"segments":{_columns(segments)}']
-    for name, rows in zip(details, frames, strict=True):
-        # A segment has all its rows or none, but for a whole table that is too large by itself.
-        until = rows["at"][detail_rows] if name != "metrics" and rows.height > detail_rows else shown.height
-        kept = rows.filter(pl.col("at") < until)
-        sizes = _columns(kept["at"].rle().struct.unnest().rename({"value": "at"}))
-        members.append(f'"{name}":{{"until":{until},"sizes":{sizes},"columns":{_columns(kept.drop("at", "id"))}}}')
-    return ",".join(members)
+def _segments(shown: pl.DataFrame) -> pl.DataFrame:
+    """Only a long name has a `label`."""
+    name = pl.col("name")
+    labels = told_apart(shown.filter(name.str.len_chars() > _NAME_WIDTH)["name"], _NAME_WIDTH)
+    return shown.select(
+        *("id", "name", "segmentation", "rows", "invalid", "unlabeled"),
+        pl.col("standing").fill_null("unchecked"),
+        _rounded("margin"),
+        label=name.replace_strict(labels, default=None, return_dtype=pl.String),
+    )
 
 
-def _details(result: Assessment, places: pl.LazyFrame, trends: Trends | None) -> dict[str, pl.LazyFrame]:
-    def own(frame: pl.DataFrame) -> pl.LazyFrame:
-        return places.join(frame.lazy(), "id", maintain_order="left_right")
+def _table(rows: pl.DataFrame, segments: int, most: int | None) -> str:
+    """The rows of the first `until` segments, each of which has all its rows. `sizes` says how many those are."""
+    until = segments if most is None or rows.height <= most else min(rows["at"][most], segments)
+    kept = rows.filter(pl.col("at") < until)
+    sizes = kept["at"].rle().struct.unnest().rename({"value": "at"})
+    return f'{{"until":{until},"sizes":{_columns(sizes)},"columns":{_columns(kept.drop("at"))}}}'
 
-    config, keys = result.config, ("at", "id")
-    figures = [pl.col("metric").to_physical(), _rounded("value"), *_interval(), pl.col("support")]
-    figures += [_rounded("baseline")] if result.measured.baseline else []
-    whole = pl.col("class") == (POSITIVE if config.binary else NO_CLASS)
-    details = {
-        "metrics": own(result.metrics).filter(whole).select(*keys, *figures),
-        "findings": _findings(own(result.findings)),
-    }
+
+def _details(result: Assessment, ids: pl.Series, trends: Trends | None) -> dict[str, pl.DataFrame]:
+    """Each kind of detail, in the order of `at`, which is a segment's place in the list."""
+    places = ids.to_frame().with_row_index("at").lazy()
+
+    def placed(frame: pl.DataFrame) -> pl.LazyFrame:
+        own = of_segments(frame, ids).lazy().join(places, "id", maintain_order="left")
+        return own.sort("at", maintain_order=True)
+
+    config, metrics, metric = result.config, placed(result.metrics), pl.col("metric").to_physical()
+    figures = [metric, _rounded("value"), *_interval(), pl.col("support")]
+    if result.metrics["baseline"].count():
+        figures.append(_rounded("baseline"))
+    whole = pl.col("class") == result.measured.whole_class()
+    details = {"metrics": metrics.filter(whole).select("at", *figures), "findings": _findings(placed(result.findings))}
     if not config.binary:
-        wanted = pl.col("metric").is_in(_CLASS_METRICS if config.labelled else ["selection_rate"])
-        details["classes"] = own(result.metrics).filter(~whole, wanted).select(*keys, "class", *figures)
+        wanted = pl.col("metric").is_in(CLASS_METRICS if config.labelled else ["selection_rate"])
+        details["classes"] = metrics.filter(~whole, wanted).select("at", "class", *figures)
     if config.labelled and not config.multilabel:
-        cells = own(result.measured.model.cells).filter(pl.col("label") != NO_CLASS)
-        details["cells"] = cells.group_by(*keys, "label", "prediction", maintain_order=True).agg(pl.sum("weight"))
+        cells = placed(result.measured.model.cells).filter(pl.col("label") != NO_CLASS)
+        details["cells"] = cells.group_by("at", "label", "prediction", maintain_order=True).agg(pl.sum("weight"))
     if trends:
-        metric = pl.col("metric").cast(pl.Enum(list(METRICS))).to_physical()
-        details["trends"] = own(trends.values).select(*keys, metric, "night", _rounded("value"))
-    return details
+        values = placed(trends.values).select("at", metric, "night", _rounded("value"))
+        details["trends"] = values.group_by("at", "metric", maintain_order=True).agg(nights="night", values="value")
+    return dict(zip(details, pl.collect_all(details.values()), strict=True))
 
 
 def _findings(findings: pl.LazyFrame) -> pl.LazyFrame:
     worded = (pl.col("status") != "passed") & (pl.col("rank") < _SENTENCES)
     message = pl.when(worded).then(pl.col("message").str.strip_prefix(pl.col("name") + ": "))
     return findings.sort("at", "rank").select(
-        *("at", "id", "number", "class", "min", "max", "support"),
+        *("at", "number", "class", "min", "max", "support"),
+        pl.col("^since$"),
         pl.col("reason").cast(pl.String),
         _rounded("value", 3, "min", "max"),
         *_interval(),

@@ -10,6 +10,7 @@ from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import worst_standings
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import NULL_SEGMENT
+from segmentgate.reports.figures import of_segments
 from segmentgate.reports.page.scales import Scale
 
 _GRIDS = 8
@@ -47,8 +48,9 @@ def _grid(result: Assessment, segments: pl.DataFrame, columns: tuple[str, ...], 
         kept = kept.join(kept.select(side).unique(maintain_order=True).head(most), side, "semi", nulls_equal=True)
     # A check by rows or at an operating point judges another number than the cell shows.
     shown = [number for number, check in enumerate(result.config.checks) if check.measure == metric]
-    own = result.findings.filter(pl.col("id").is_in(kept["id"].implode()), pl.col("number").is_in(shown))
-    filled = kept.join(result.metrics.filter(metric=metric), "id").join(worst_standings(own, "id"), "id", "left")
+    own = of_segments(result.findings, kept["id"]).filter(pl.col("number").is_in(shown))
+    values = of_segments(result.metrics, kept["id"]).filter(metric=metric)
+    filled = kept.join(values, "id").join(worst_standings(own, "id"), "id", "left")
     cells = {(cell["down"], cell["across"]): cell for cell in filled.to_dicts()}
     downs, acrosses = _in_order(result, down, kept["down"]), _in_order(result, across, kept["across"])
     return Grid(

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.reports.digest import matrix_cells, matrix_rows
+from segmentgate.reports.confusion import matrix_cells, matrix_classes, matrix_rows
 
+_MOST_MATRICES = 12
 _MOST_CLASSES = 40
 # Past this many classes a cell has room only for a percentage, and only the whole table is drawn.
 _ROOMY_CLASSES = 6
@@ -16,6 +17,7 @@ _ROOMY_CLASSES = 6
 class MatrixPicture:
     """A row of weights for each true class. Its total includes any classes that are left out."""
 
+    id: int
     name: str
     standing: str | None
     classes: list[str]
@@ -31,7 +33,7 @@ class MatrixPicture:
 def matrices(result: Assessment, ranked: pl.DataFrame) -> list[MatrixPicture]:
     """The whole table's, then the worst segments'. Rows that all weigh 0 make none."""
     classes = len(result.measured.classes.names)
-    most = 12 if classes <= _ROOMY_CLASSES else 1
+    most = _MOST_MATRICES if classes <= _ROOMY_CLASSES else 1
     chosen = ranked.filter(pl.col("rows") > 0).head(most).select("id", "name", "standing")
     drawn = (_matrix(result, *segment) for segment in chosen.rows())
     return [matrix for matrix in drawn if any(matrix.totals)]
@@ -39,10 +41,11 @@ def matrices(result: Assessment, ranked: pl.DataFrame) -> list[MatrixPicture]:
 
 def _matrix(result: Assessment, segment: int, name: str, standing: str | None) -> MatrixPicture:
     cells = matrix_cells(result, segment)
-    by_mistakes = [0, 1] if result.config.binary else _most_confused_first(cells)
+    by_mistakes = matrix_classes(result, cells)
     shown = sorted(by_mistakes[:_MOST_CLASSES])
     totals = dict(cells.group_by("label").agg(pl.col("weight").sum()).rows())
     return MatrixPicture(
+        id=segment,
         name=name,
         standing=standing,
         classes=[result.measured.classes.names[number] for number in shown],
@@ -50,9 +53,3 @@ def _matrix(result: Assessment, segment: int, name: str, standing: str | None) -
         totals=[totals.get(label, 0) for label in shown],
         left_out=len(by_mistakes) - len(shown),
     )
-
-
-def _most_confused_first(cells: pl.DataFrame) -> list[int]:
-    wrong = cells.with_columns(pl.col("weight") * (pl.col("label") != pl.col("prediction")))
-    involved = wrong.unpivot(["label", "prediction"], index="weight").group_by("value").agg(pl.col("weight").sum())
-    return involved.sort(-pl.col("weight"), "value")["value"].to_list()

@@ -1,6 +1,7 @@
 """A panel for each check and each unchecked headline metric: values with their intervals, against the bound."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -8,11 +9,11 @@ import polars as pl
 from segmentgate.config.checks import Check
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import STANDINGS, standing
-from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.phrases import number_text, plural, threshold_text
 from segmentgate.reports.page.scales import Scale
 
-_MOST_PANELS = 100
+_MOST_PANELS, _MOST_UNCHECKED = 100, 6
 _ROWS_IN_ALL = 1_500
 _ROWS_IN_A_GROUP = 15
 _PLOTTED = ("value", "low", "high", "min", "max")
@@ -39,12 +40,38 @@ class Group:
 class Panel:
     title: str
     rule: str
-    meaning: str
+    metric: Metric
+    # value, ratio or difference
     kind: str
+    # Each standing, and how many findings have it.
     tally: list[tuple[str, int]]
-    scale: Scale
-    groups: list[Group]
-    left_out: int
+    rows: pl.DataFrame
+    total: int
+
+    @property
+    def groups(self) -> list[Group]:
+        parts = self.rows.partition_by("segmentation")
+        return [Group(part["segmentation"][0], part.to_dicts(), part["total"][0]) for part in parts]
+
+    @property
+    def neutral(self) -> float | None:
+        """Where a segment equals what it is compared with."""
+        return {"ratio": 1.0, "difference": 0.0}.get(self.kind)
+
+    @cached_property
+    def scale(self) -> Scale:
+        # A small segment's ratio can have an interval so long that it would squeeze the others into a dot.
+        longest = 2 * pl.max_horizontal(pl.col("value", "min", "max").max(), 1)
+        capped = self.rows.with_columns(pl.col("high").clip(upper_bound=longest))
+        # A bound at the very end of the axis would have no side to shade, so the axis goes a little beyond it.
+        lower, upper = pl.col("min").min(), pl.col("max").max()
+        room_below = (lower > 0) | (self.kind == "difference")
+        room_above = (upper < self.metric.highest) | (self.kind != "value")
+        beyond = self.rows.select(
+            pl.when(room_below).then(lower - lower.abs() * 1e-3 - 1e-6),
+            pl.when(room_above).then(upper + upper.abs() * 1e-3 + 1e-6),
+        )
+        return Scale.around([self.neutral, *beyond.row(0), *(value for name in _PLOTTED for value in capped[name])])
 
 
 def check_panels(result: Assessment) -> list[Panel]:
@@ -61,34 +88,26 @@ def check_panels(result: Assessment) -> list[Panel]:
         counts = dict(own["standing"].value_counts().rows())
         tally = [(word, counts[word]) for word in STANDINGS if word in counts]
         rows = _shown(own, _ROWS_IN_ALL // len(worst))
-        panels.append(
-            _panel(
-                check.title,
-                _rule(check, result, own["threshold"][0]),
-                check.metric,
-                check.kind,
-                tally,
-                rows,
-                own.height,
-            )
-        )
+        rule = _rule(check, result, own["threshold"][0])
+        panels.append(Panel(check.title, rule, METRICS[check.metric], check.kind, tally, rows, own.height))
     return panels
 
 
 def unchecked_panels(result: Assessment) -> list[Panel]:
     bounded = {check.metric for check in result.config.checks if check.subject == check.metric}
     compared = {check.metric for check in result.config.checks if check.against}
-    names = result.segments.select("id", "name", segmentation="segmentation_name")
+    names = result.segments.select("name", segmentation="segmentation_name")
     blanks = dict.fromkeys(("class", "min", "max", "reason", "standing", "overridden"), pl.lit(None, pl.Float64))
     panels = []
-    for metric in [name for name in headline_metrics(result.config) if name not in bounded][:6]:
+    for metric in [name for name in headline_metrics(result.config) if name not in bounded][:_MOST_UNCHECKED]:
         worst_first = pl.col("value").arg_sort(descending=METRICS[metric].higher_is_better is False, nulls_last=True)
         values = result.metrics.filter(metric=metric).with_columns(rank=worst_first.arg_sort(), **blanks)
+        values = values.hstack(names[values["id"]])
         rule = "Checks compare it, but none bounds its own value." if metric in compared else "No check bounds it."
         if any(check.metric == metric != check.measure for check in result.config.checks):
             rule = "These are its values for the run's own predictions and weights, which no check bounds."
-        rows = _shown(values.join(names, "id"), _ROWS_IN_ALL // 10)
-        panels.append(_panel(metric, rule, metric, "value", [], rows, values.height))
+        rows = _shown(values, _ROWS_IN_ALL // 10)
+        panels.append(Panel(metric, rule, METRICS[metric], "value", [], rows, values.height))
     return panels
 
 
@@ -101,32 +120,6 @@ def _shown(rows: pl.DataFrame, most: int) -> pl.DataFrame:
         parts.append(kept.with_columns(total=part.height, first=pl.lit(part["id"].min())))
     worst = pl.concat(parts).filter(pl.col("rank").rank("ordinal") <= most)
     return worst.sort("first", maintain_order=True)
-
-
-def _panel(
-    title: str, rule: str, metric: str, kind: str, tally: list[tuple[str, int]], rows: pl.DataFrame, total: int
-) -> Panel:
-    groups = [
-        Group(part["segmentation"][0], part.to_dicts(), part["total"][0]) for part in rows.partition_by("segmentation")
-    ]
-    meaning = f"{metric} is {METRICS[metric].plain_meaning}."
-    return Panel(
-        title, rule, meaning, kind, tally, _scale(rows, kind, METRICS[metric].highest), groups, total - rows.height
-    )
-
-
-def _scale(rows: pl.DataFrame, kind: str, highest: float) -> Scale:
-    # A small segment's ratio can have an interval so long that it would squeeze the others into a dot.
-    longest = 2 * pl.max_horizontal(pl.col("value", "min", "max").max(), 1)
-    capped = rows.with_columns(pl.col("high").clip(upper_bound=longest))
-    neutral = {"ratio": [1.0], "difference": [0.0]}.get(kind, [])
-    # A bound at the very end of the axis would have no side to shade.
-    lower, upper = pl.col("min").min(), pl.col("max").max()
-    beyond = rows.select(
-        pl.when((lower > 0) | (kind == "difference")).then(lower - lower.abs() * 1e-3 - 1e-6),
-        pl.when((upper < highest) | (kind != "value")).then(upper + upper.abs() * 1e-3 + 1e-6),
-    )
-    return Scale.around([*neutral, *beyond.row(0), *(value for name in _PLOTTED for value in capped[name])])
 
 
 def _rule(check: Check, result: Assessment, threshold: float | None) -> str:

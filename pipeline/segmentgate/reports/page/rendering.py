@@ -11,15 +11,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from segmentgate.gate.findings import STANDINGS
-from segmentgate.phrases import amount, decimal, plural, printable
-from segmentgate.reports.digest import shortened
-from segmentgate.reports.page.names import told_apart, tooltip
+from segmentgate.phrases import amount, decimal, plural, printable, shortened
+from segmentgate.reports.names import told_apart
+from segmentgate.reports.page.scales import UNIT
 from segmentgate.versions import VERSION
 
+_TOOLTIP_WIDTH = 600
 _RIGHT_TO_LEFT = "[\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 _WHOLE_NUMBER = "[ _-]?[0-9]+(?![.,]?[0-9])"
 _RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}(?:[ …\u200c\u200d0-9_-]*{_RIGHT_TO_LEFT})*(?:{_WHOLE_NUMBER})?")
-# It is given room, since "age=<30" and "age=>=60" read as other signs.
+# The style sheet gives it room, as `spaced` does elsewhere, so that a name is still copied as it is.
 _EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=&[lg]t;=?-?[0-9])")
 
 
@@ -42,6 +43,11 @@ def _figure(value: float | None, *bounds: float | None, signed: bool = False) ->
     while places < 9 and round(value, places) in bounds and round(value, 12) not in bounds:
         places += 1
     return ("+" if signed and value > 0 else "") + decimal(value, places)
+
+
+def _tooltip(name: str, width: int) -> Markup:
+    """The attribute that gives a name which is cut at `width`."""
+    return Markup(' title="{}"').format(shortened(name, _TOOLTIP_WIDTH)) if len(name) > width else Markup()
 
 
 @cache
@@ -68,11 +74,12 @@ def _environment() -> Environment:
         "figure": _figure,
         "short": shortened,
         "told_apart": told_apart,
-        "tooltip": tooltip,
+        "tooltip": _tooltip,
     }
     environment.globals |= {
         "version": VERSION,
         "standings": STANDINGS,
+        "unit": UNIT,
         "style": asset("page.css"),
         "script": asset("page.js"),
     }

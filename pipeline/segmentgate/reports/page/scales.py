@@ -15,7 +15,7 @@ class Scale:
     """`knots` are rising values at even distances: two for a linear axis, more for one that goes by rank."""
 
     knots: Sequence[float]
-    ticks: list[tuple[float, str]]
+    ticks: Sequence[tuple[float, str]]
 
     @classmethod
     def around(cls, values: Iterable[float | None]) -> "Scale":

@@ -1,7 +1,8 @@
 """What a reviewer signs: the model, the data, the policy and its exceptions."""
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.phrases import plural, quoted, shortened
+from segmentgate.phrases import plural, quoted, quoted_values, segment_name, shortened
+from segmentgate.reports.digest import override_sentences
 from segmentgate.reports.subject import subject
 
 _NAMED = 3
@@ -15,7 +16,7 @@ def signed(result: Assessment) -> dict[str, list[str]]:
         of_model.append("No tag names it: give one with --tag.")
     return {
         "Model": [_answers(result), *of_model],
-        "Data": [f"{plural(result.rows.counted, 'row')} counted", f"As of {result.run.as_of}", *about.values()],
+        "Data": [*_rows(result), *about.values()],
         "Policy": _policy(result),
         "Exceptions": _exceptions(result) or ["No override, allowance or accepted doubt was used."],
     }
@@ -29,6 +30,17 @@ def _answers(result: Assessment) -> str:
     return f"Predictions in {quoted([column])}" if column else "Predictions taken from its scores"
 
 
+def _rows(result: Assessment) -> list[str]:
+    config, rows = result.config, result.rows
+    of_all = f" of {rows.read:,}" if rows.read > rows.counted else ""
+    lines = [f"{plural(rows.counted, 'row')} counted{of_all}, as of {result.run.as_of}"]
+    if config.window:
+        days = f"The last {plural(config.window.days, 'day')} by {quoted([config.window.column])}"
+        lines.append(days + (f", {plural(config.window.lag_days, 'day')} back" if config.window.lag_days else ""))
+    filters = [f"Only where {quoted([column])} is {quoted_values(kept)}" for column, kept in config.filter.items()]
+    return lines + _few(filters, "filter")
+
+
 def _policy(result: Assessment) -> list[str]:
     config = result.config
     blocking = [check.title for check in config.checks if check.severity == "error"]
@@ -37,17 +49,30 @@ def _policy(result: Assessment) -> list[str]:
         lines.append(f"{plural(warning, 'check')} of severity warning")
     if config.data_checks:
         lines.append(plural(len(config.data_checks), "data check"))
-    return [*lines, *(["Strict: an open doubt blocks"] if config.strict else [])]
+    if config.monitor:
+        lines.append(f"Also judged on pools of up to {plural(config.monitor.runs, 'run')}")
+    if config.strict:
+        lines.append("Strict: an open doubt blocks")
+    return lines
 
 
 def _exceptions(result: Assessment) -> list[str]:
-    findings = result.findings
-    lines = []
-    if overridden := findings["override"].count():
-        lines.append(f"{plural(overridden, 'finding')} under an override")
-    allowed = findings.select("allowed", "blocking", "reason").filter("allowed", "blocking")["reason"].drop_nulls()
-    for reason, count in allowed.value_counts().sort("reason").rows():
+    lines = _few(override_sentences(result), "override")
+    allowed = result.findings.select("allowed", "blocking", "reason").filter("allowed", "blocking")
+    for reason, count in allowed["reason"].drop_nulls().value_counts().sort("reason").rows():
         lines.append(f"{plural(count, 'finding')} allowed to go unjudged: {reason}")
-    if accepted := sorted({notice.code for notice in result.doubts if notice.accepted}):
-        lines.append(f"Accepted doubts: {', '.join(accepted)}")
-    return lines
+    for kind, count in (("invalid", result.rows.invalid), ("unlabeled", result.rows.unlabeled)):
+        if count:
+            lines.append(f"{plural(count, f'{kind} row')} left out, as max_{kind} allows")
+    accepted = {notice.code for notice in result.doubts if notice.accepted}
+    doubts = [
+        f"Accepted doubt: {each.doubt}" + (f" in {shortened(segment_name(each.where))}" if each.where else "")
+        for each in result.config.accept
+        if each.doubt in accepted
+    ]
+    return lines + _few(doubts, "accepted doubt")
+
+
+def _few(lines: list[str], noun: str) -> list[str]:
+    more = len(lines) - _NAMED
+    return lines if more <= 1 else [*lines[:_NAMED], f"And {plural(more, f'more {noun}')}"]

@@ -9,15 +9,22 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
+from segmentgate.gate.columns import DECIMALS
+from segmentgate.metrics.measurements import finite
+from segmentgate.metrics.registry import METRICS
+from segmentgate.reports.figures import of_segments
 from segmentgate.reports.page.charts import Chart, Line, Rule, bound_rules, line_path
 from segmentgate.reports.page.scales import Scale
 
 FOLLOWED_METRICS = 4
-# The whole table and the worst segments are followed, and a few of them drawn.
-FOLLOWED_SEGMENTS = 2_001
-_DRAWN = 5
+# The whole table, and as many segments as the page holds.
+FOLLOWED_SEGMENTS = 20_001
+_DRAWN = 6
 _CHANGES = 10
 _LONGEST_GAP = 3
+_DAY_LABELS = 6
+# Past so many values, the explorer's further segments keep only their first metric.
+_VALUES_IN_FULL = 240_000
 
 
 class Night(NamedTuple):
@@ -29,18 +36,30 @@ class Night(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trend:
-    chart: Chart
-    # A line's name, and its value on each night.
-    series: list[tuple[str, list[float | None]]]
+class Series:
+    """A segment's value on each night, and the bounds that hold for it today."""
+
+    id: int
+    name: str
+    values: list[float | None]
     lower: float | None
     upper: float | None
+
+    def breaks(self, value: float) -> bool:
+        value = round(value, DECIMALS)
+        return (self.lower is not None and value < self.lower) or (self.upper is not None and value > self.upper)
+
+
+@dataclass(frozen=True)
+class Trend:
+    chart: Chart
+    series: list[Series]
 
 
 @dataclass(frozen=True)
 class Trends:
     nights: list[Night]
-    # The id, metric, night and value of every segment that is followed.
+    # For the explorer: id, metric, night and value.
     values: pl.DataFrame
     changed: list[dict[str, Any]]
     metrics: list[Trend]
@@ -48,24 +67,36 @@ class Trends:
 
 
 def trend_charts(result: Assessment, ranked: pl.DataFrame, earlier: pl.DataFrame | None) -> Trends | None:
-    """`earlier` has a row for each run, even one without metrics."""
+    """`earlier` is in the runs' order, and has a row for each run, even one without metrics."""
     if earlier is None or not earlier.height:
         return None
-    runs = earlier.select("run_id", "as_of", "verdict").unique("run_id", maintain_order=True).rows()
+    runs = earlier.filter(pl.col("run_id").is_first_distinct()).select("run_id", "as_of", "verdict").rows()
     nights = _with_gaps([*map(Night._make, runs), Night(result.run.id, str(result.run.as_of), result.verdict)])
     metrics = headline_metrics(result.config)[:FOLLOWED_METRICS]
-    followed = ranked.head(FOLLOWED_SEGMENTS).select("id", "segment", "name")
-    now = result.metrics.filter(pl.col("metric").is_in(metrics), result.measured.whole_class() == pl.col("class"))
-    now = now.join(followed, "id").with_columns(pl.col("metric").cast(pl.String), night=len(nights) - 1)
+    followed = ranked.head(FOLLOWED_SEGMENTS).select("id", "segment")
+    then, now = _then(earlier, followed, nights), _now(result, followed["id"], metrics)
+    values = pl.concat([then, now.select("id", "metric", night=len(nights) - 1, value="value")], how="vertical_relaxed")
+    changed = _changed(then, now).head(_CHANGES)
+    changed = changed.with_columns(result.segments["name"].gather(changed["id"]))
+    in_order = pl.concat([followed["id"].head(1), changed["id"], followed["id"]]).unique(maintain_order=True)
+    drawn = in_order.head(_DRAWN)
+    trends = [_trend(result, metric, of_segments(values, drawn), drawn, nights) for metric in metrics]
+    in_full = in_order.head(_VALUES_IN_FULL // (len(nights) * len(metrics)))
+    kept = values.filter(pl.col("id").is_in(in_full.implode()) | (pl.col("metric") == metrics[0]))
+    return Trends(nights, kept, changed.to_dicts(), trends, ranked.height - followed.height)
+
+
+def _then(earlier: pl.DataFrame, followed: pl.DataFrame, nights: list[Night]) -> pl.DataFrame:
     numbers = {night.run_id: number for number, night in enumerate(nights)}
-    then = earlier.join(followed, "segment").with_columns(night=pl.col("run_id").replace_strict(numbers))
-    values = pl.concat([part.select("id", "metric", "night", "value") for part in (then, now)], how="vertical_relaxed")
-    changed = _changed(then, now)
-    chosen = pl.concat([followed["id"].head(1), changed["id"], followed["id"]]).unique(maintain_order=True)
-    drawn = [(number, result.segments["name"][number]) for number in chosen.head(_DRAWN + 1)]
-    own = values.filter(pl.col("id").is_in(chosen.head(_DRAWN + 1).implode()))
-    trends = [_trend(result, metric, own.filter(metric=metric), drawn, nights) for metric in metrics]
-    return Trends(nights, values, changed.head(_CHANGES).to_dicts(), trends, ranked.height - followed.height)
+    values = earlier.select("segment", "metric", night=pl.col("run_id").replace_strict(numbers), value="value")
+    numbered = values.join(followed, "segment", maintain_order="left")
+    return numbered.select("id", pl.col("metric").cast(pl.Enum(list(METRICS))), "night", "value")
+
+
+def _now(result: Assessment, ids: pl.Series, metrics: list[str]) -> pl.DataFrame:
+    """As the history will hold it, where an infinite value is null."""
+    wanted = pl.col("metric").is_in(metrics), pl.col("class") == result.measured.whole_class()
+    return of_segments(result.metrics, ids).filter(*wanted).with_columns(finite("value"))
 
 
 def _with_gaps(runs: list[Night]) -> list[Night]:
@@ -81,45 +112,44 @@ def _with_gaps(runs: list[Night]) -> list[Night]:
 
 
 def _changed(then: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:
-    """Each segment's metric whose earlier value lies furthest outside today's interval, from the furthest.
+    """The segments with a metric whose earlier value lies outside today's interval, from the surest change.
 
     The earlier value is the median of the older half of the runs, so that a slow fall does not hide in its own past.
+    A change is measured in lengths of the interval's arm on its side, or small segments would lead by chance.
     """
-    older_half = pl.col("value").sort_by("night").head((pl.len() + 1) // 2)
-    before = then.drop_nulls("value").group_by("id", "metric").agg(before=older_half.median())
-    beyond = pl.max_horizontal(pl.col("before") - pl.col("high"), pl.col("low") - pl.col("before"))
-    moved = now.join(before, ["id", "metric"]).with_columns(beyond=beyond, change=pl.col("value") - pl.col("before"))
-    furthest_first = moved.filter(pl.col("beyond") > 1e-9).sort(-pl.col("beyond"), "id", "metric")
-    return furthest_first.unique("id", keep="first", maintain_order=True)
+    value, before = pl.col("value"), pl.col("before")
+    older_half = pl.int_range(pl.len()).over("id", "metric") < (pl.len().over("id", "metric") + 1) // 2
+    earlier = then.drop_nulls("value").filter(older_half).group_by("id", "metric").agg(before=value.median())
+    end = pl.when(before > value).then("high").otherwise("low")
+    moved = now.join(earlier, ["id", "metric"]).with_columns(
+        change=value - before, arms=(before - value) / (end - value)
+    )
+    outside = moved.filter((before > pl.col("high") + 1e-9) | (before < pl.col("low") - 1e-9), value.is_not_null())
+    return outside.sort(-pl.col("arms").abs(), "id", "metric").unique("id", keep="first", maintain_order=True)
 
 
-def _trend(
-    result: Assessment, metric: str, values: pl.DataFrame, drawn: list[tuple[int, str]], nights: list[Night]
-) -> Trend:
-    last, (lower, upper) = len(nights) - 1, _bounds(result, metric)
-    bounds = bound_rules(lower, upper)
-    x = Scale((-0.04 * last, 1.04 * last), [(at, nights[at].day[5:]) for at in range(last, -1, -(last // 6 + 1))])
-    y = Scale.around([*values["value"], *(bound.value for bound in bounds)])
+def _trend(result: Assessment, metric: str, values: pl.DataFrame, drawn: pl.Series, nights: list[Night]) -> Trend:
+    values, last = values.filter(metric=metric), len(nights) - 1
     known = {(number, night): value for number, night, value in values.select("id", "night", "value").rows()}
-    series = [(name, [known.get((number, night)) for night in range(len(nights))]) for number, name in drawn]
+    bounds, series = _bounds(result, metric, drawn), []
+    for number in drawn:
+        own = [known.get((number, night)) for night in range(len(nights))]
+        series.append(Series(number, result.segments["name"][number], own, *bounds.get(number, (None, None))))
+    rules = list(dict.fromkeys(rule for each in series for rule in bound_rules(each.lower, each.upper)))
+    days = [(at, nights[at].day[5:]) for at in range(last, -1, -(last // _DAY_LABELS + 1))]
+    x, y = Scale((-0.04 * last, 1.04 * last), days), Scale.around([*values["value"], *(rule.value for rule in rules)])
     lines = []
-    for at, (name, own) in enumerate(series):
-        points = [(float(night), value) for night, value in enumerate(own) if value is not None]
+    for at, each in enumerate(series):
+        points = [(float(night), value) for night, value in enumerate(each.values) if value is not None]
         style = f"s{at}" if at else "whole"
-        lines.append(Line(name, f"{style} grouped", line_path(x, y, range(len(nights)), own), points))
-    measured = set(values["night"])
-    gaps = [Rule(at, "") for at in range(len(nights)) if at not in measured]
-    chart = Chart(metric, "month and day, up to this run", x, y, lines[::-1], bounds, gaps)
-    return Trend(chart, series, lower, upper)
+        lines.append(Line(each.name, f"{style} grouped", line_path(x, y, range(len(nights)), each.values), points))
+    gaps = [Rule(at, "") for at in sorted(set(range(len(nights))) - set(values["night"]))]
+    return Trend(Chart(metric, "month and day, up to this run", x, y, lines[::-1], rules, gaps), series)
 
 
-def _bounds(result: Assessment, metric: str) -> tuple[float | None, float | None]:
-    """The strictest bounds that today's blocking checks set on the metric's own value."""
-    pairs = [
-        check.bounds()
-        for check in result.config.checks
-        if check.measure == metric and check.against is None and check.severity == "error" and not check.only
-    ]
-    lower = max((low for low, _ in pairs if low is not None), default=None)
-    upper = min((high for _, high in pairs if high is not None), default=None)
-    return lower, upper
+def _bounds(result: Assessment, metric: str, ids: pl.Series) -> dict[int, tuple[float | None, float | None]]:
+    """The strictest bounds that today's blocking findings set on each segment's own value."""
+    checks = [at for at, check in enumerate(result.config.checks) if check.measure == metric and check.against is None]
+    findings = of_segments(result.findings, ids).filter("blocking", pl.col("number").is_in(checks))
+    strictest = findings.group_by("id").agg(pl.max("min"), pl.min("max"))
+    return {number: (lower, upper) for number, lower, upper in strictest.rows()}

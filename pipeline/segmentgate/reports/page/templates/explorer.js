@@ -29,40 +29,73 @@ function bySegment(table) {
 
 const folded = (text) => text.normalize("NFC").toLowerCase();
 
-// "male" finds "sex=Male" and not "sex=Female".
-function startsAWord(text, word) {
+// "male" finds "sex=Male" and not "sex=Female". With `whole`, "7" finds "shop=7" and not "shop=70".
+function hasWord(text, word, whole = false) {
+  const breaksAt = (at) => at < 0 || at >= text.length || WORD_BREAK.test(text[at]);
   for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + 1)) {
-    if (at === 0 || WORD_BREAK.test(text[at - 1]) || WORD_BREAK.test(word[0]) || UNSPACED.test(word)) return true;
+    const starts = breaksAt(at - 1) || breaksAt(at) || UNSPACED.test(word);
+    if (starts && (!whole || breaksAt(at + word.length))) return true;
   }
   return false;
 }
 
-function explore(root, data) {
-  const { about, segments } = data;
-  const details = Object.fromEntries(["metrics", "findings", "classes", "cells", "trends"].map((name) => [name, bySegment(data[name])]));
-  const [search, column, status, metric, output, body, header, pager] = [
-    "input", "[name=column]", "[name=status]", "[name=metric]", "output", "tbody", "thead tr", ".pager",
-  ].map((selector) => root.querySelector(selector));
-  const dialog = document.querySelector("dialog");
-  const places = segments.name.map((_, at) => at);
-  const standings = segments.standing.map((word) => word ?? "unchecked");
-  const texts = places.map((at) => folded(`${segments.name[at]} ${standings[at]}`));
-  const columns = { ...segments, standing: standings.map((word) => STATUSES.indexOf(word.replace(" ", "-"))) };
-  let [order, matching, first] = [places, places, 0];
-
-  // Names can repeat, as a null does the text "(null)", so a link counts the repeats.
-  const linked = new Map();
-  const links = segments.name.map((name, at) => {
+// Each segment's link. Names can repeat, as a null does the text "(null)", so a link counts the repeats.
+function linksOf(names) {
+  const links = new Set();
+  for (const name of names) {
     let link = `#segment=${encodeURIComponent(name)}`;
-    while (linked.has(link)) link += "&next";
-    linked.set(link, at);
-    return link;
+    while (links.has(link)) link += "&next";
+    links.add(link);
+  }
+  return [...links];
+}
+
+// The rest of the page names segments by their id.
+function linkNames(ids, links) {
+  const linkOf = new Map(ids.map((id, at) => [String(id), links[at]]));
+  for (const name of document.querySelectorAll("[data-segment]")) {
+    const href = linkOf.get(name.dataset.segment);
+    if (href) name.append(make("a", { href }, ...name.childNodes));
+  }
+  for (const sentence of document.querySelectorAll("[data-opens]")) {
+    const href = linkOf.get(sentence.dataset.opens);
+    if (href) sentence.append(make("a", { href }, "Open"));
+  }
+}
+
+// The address says which segment is open, so that it can be sent and the back button closes it.
+function followAddress(dialog, { about, segments }, details, links) {
+  const namesOne = () => location.hash.startsWith("#segment=");
+  function follow() {
+    if (!namesOne()) return dialog.close();
+    const at = links.indexOf(location.hash.replaceAll("%27", "'"));
+    const name = at < 0 ? "This page has no such segment" : (segments.label[at] ?? segments.name[at]);
+    const status = at < 0 ? "" : badge(segments.standing[at]);
+    const close = make("button", { onclick: () => dialog.close() }, "Close");
+    const content = at < 0 ? [] : segmentView(about, segments, details, at);
+    dialog.replaceChildren(make("header", {}, make("h2", { id: "opened" }, name), status, close), ...content);
+    if (!dialog.open) dialog.showModal();
+    dialog.scrollTop = 0;
+  }
+  dialog.addEventListener("close", () => {
+    if (!dialog.open && namesOne()) history.replaceState(null, "", "#segments");
   });
+  addEventListener("hashchange", follow);
+  follow();
+}
+
+function listSegments(root, { about, segments, metrics }, details, links) {
+  const [search, output, body, header, pager] = ["input", "output", "tbody", "thead tr", ".pager"].map((selector) => root.querySelector(selector));
+  const [column, status, metric] = root.querySelectorAll("select");
+  const places = segments.name.map((_, at) => at);
+  const texts = places.map((at) => folded(`${segments.name[at]} ${segments.standing[at]}`));
+  const columns = { ...segments, standing: segments.standing.map((word) => STATUSES.indexOf(word.replace(" ", "-"))) };
+  let [order, matching, first] = [places, places, 0];
 
   // A metric's values are null where it is undefined, and absent where it was not measured.
   function valuesOf(key) {
     if (!columns[key]) {
-      const [number, own] = [about.metrics.indexOf(key), data.metrics.columns];
+      const [number, own] = [about.metrics.indexOf(key), metrics.columns];
       columns[key] = [];
       for (const [at, [start, stop]] of details.metrics.spans) {
         for (let row = start; row < stop; row++) if (own.metric[row] === number) columns[key][at] = own.value[row];
@@ -72,11 +105,15 @@ function explore(root, data) {
   }
 
   function cell(key, at) {
-    if (key === "name") return make("th", { scope: "row" }, make("a", { href: links[at] }, segments.name[at]));
-    if (key === "standing") return make("td", {}, badge(standings[at]));
+    if (key === "name") {
+      const [name, label] = [segments.name[at], segments.label[at]];
+      return rowHeading(make("a", { href: links[at], title: label ? printable(name) : "" }, label ?? name));
+    }
+    if (key === "standing") return make("td", {}, badge(segments.standing[at]));
     const value = valuesOf(key)[at];
     if (key === "margin") return numberCell(value === null ? "–" : signed(value));
-    return numberCell(value === undefined ? "–" : about.metrics.includes(key) ? decimal(value) : amount(value));
+    if (value === undefined) return numberCell("–");
+    return numberCell(about.metrics.includes(key) ? decimal(value) : amount(value));
   }
 
   const turn = (label, step) => make("button", { onclick: () => draw(first + step) }, label);
@@ -96,13 +133,14 @@ function explore(root, data) {
 
   function filter() {
     const words = folded(search.value).split(/\s+/).filter(Boolean);
-    const crossed = about.segmentations.map((names) => !column.value || names.includes(column.value));
-    matching = order.filter(
-      (at) =>
-        crossed[segments.segmentation[at]] &&
-        (!status.value || standings[at] === status.value) &&
-        words.every((word) => startsAWord(texts[at], word)),
-    );
+    const hasColumn = about.segmentations.map((names) => !column.value || names.includes(column.value));
+    const hasWords = (at, whole) => words.every((word) => hasWord(texts[at], word, whole));
+    const hasStatus = (at) => !status.value || segments.standing[at] === status.value;
+    matching = order.filter((at) => hasColumn[segments.segmentation[at]] && hasStatus(at) && hasWords(at));
+    // Until an order is chosen, what was typed in full comes before what only starts like it.
+    if (words.length && order === places) {
+      matching = [true, false].flatMap((exact) => matching.filter((at) => hasWords(at, true) === exact));
+    }
     const narrowed = words.length || column.value || status.value;
     const total = amount(places.length);
     output.value = narrowed ? `${amount(matching.length)} of ${total} match` : `${total} listed. Choose one to open it.`;
@@ -110,53 +148,49 @@ function explore(root, data) {
   }
 
   function sort(heading) {
-    const direction = heading ? turnSort(heading) : 0;
-    const values = heading && valuesOf(heading.dataset.key);
-    order = heading ? places.slice().sort((a, b) => compare(values[a] ?? NaN, values[b] ?? NaN, direction)) : places;
-    metric.value = !heading ? "" : about.metrics.includes(heading.dataset.key) ? heading.dataset.key : "heading";
+    const { key } = heading.dataset;
+    const [direction, values] = [turnSort(heading), valuesOf(key)];
+    order = places.slice().sort((a, b) => compare(values[a] ?? NaN, values[b] ?? NaN, direction));
+    metric.value = about.metrics.includes(key) ? key : "heading";
     filter();
   }
 
   // A metric that the table lacks gets a column, so that the order is always by a number on show.
+  function addHeading(key) {
+    const heading = header.appendChild(make("th", { className: "number chosen" }, key));
+    heading.dataset.key = key;
+    sortable(heading, sort);
+    return heading;
+  }
+
   function sortByChoice() {
     header.querySelector(".chosen")?.remove();
     for (const heading of header.cells) heading.removeAttribute("aria-sort");
-    let heading = Array.from(header.cells).find((other) => other.dataset.key === metric.value);
-    if (metric.value && !heading) {
-      heading = header.appendChild(make("th", { className: "number chosen" }, metric.value));
-      heading.dataset.key = metric.value;
-      sortable(heading, sort);
-    }
-    sort(heading);
-  }
-
-  function follow() {
-    if (!location.hash.startsWith("#segment=")) return dialog.close();
-    const at = linked.get(location.hash.replaceAll("%27", "'"));
-    const close = make("button", { onclick: () => dialog.close() }, "Close");
-    const title = make("h2", { id: "opened" }, segments.name[at] ?? "This page has no such segment");
-    const content = at === undefined ? [] : segmentView(about, segments, details, at);
-    dialog.replaceChildren(make("header", {}, title, at === undefined ? "" : badge(standings[at]), close), ...content);
-    if (!dialog.open) dialog.showModal();
-    dialog.scrollTop = 0;
+    if (metric.value) return sort(header.querySelector(`[data-key=${metric.value}]`) ?? addHeading(metric.value));
+    order = places;
+    filter();
   }
 
   const offer = (select, values) => select.append(...Array.from(values, (value) => new Option(printable(value), value)));
   offer(column, new Set(about.segmentations.flat()));
-  offer(status, STATUSES.map((name) => name.replace("-", " ")).filter((word) => standings.includes(word)));
-  offer(metric, Array.from(new Set(data.metrics.columns.metric), (number) => about.metrics[number]));
+  offer(status, STATUSES.map((name) => name.replace("-", " ")).filter((word) => segments.standing.includes(word)));
+  offer(metric, Array.from(new Set(metrics.columns.metric), (number) => about.metrics[number]));
   metric.append(make("option", { value: "heading", hidden: true }, "a heading"));
   for (const heading of header.cells) sortable(heading, sort);
   for (const control of [search, column, status]) control.addEventListener("input", filter);
   metric.addEventListener("change", sortByChoice);
-  dialog.addEventListener("close", () => {
-    if (!dialog.open && location.hash.startsWith("#segment=")) history.replaceState(null, "", "#segments");
-  });
-  addEventListener("hashchange", follow);
   filter();
   root.querySelector(".filter").hidden = false;
-  follow();
 }
 
-const explorer = document.getElementById("explorer");
-if (explorer) unpack(explorer.dataset.packed).then((data) => explore(explorer, data));
+async function explore(root) {
+  const data = await unpack(root.dataset.packed);
+  const kinds = ["metrics", "findings", "classes", "cells", "trends"];
+  const details = Object.fromEntries(kinds.map((kind) => [kind, bySegment(data[kind])]));
+  const links = linksOf(data.segments.name);
+  listSegments(root, data, details, links);
+  linkNames(data.segments.id, links);
+  followAddress(document.querySelector("dialog"), data, details, links);
+}
+
+explore(document.getElementById("explorer"));

@@ -1,62 +1,8 @@
-// One segment, opened. Users' text reaches the page only through `make`, as text nodes.
+// One segment, opened: its findings, matrix, metrics and trend.
 
-const SIGNS = { passed: "✓", failed: "✕", inconclusive: "?", warning: "!", "not judged": "?" };
 const MATRIX_CLASSES = 20;
-const INFINITE = 1e308;
-const UNPRINTABLE = /[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]/g;
-// Right-to-left words, which would drag nearby numbers along, and the "=" of a name such as "age=<30".
-const SET_APART = /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc](?:[ \d_-]*[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc])*|(?<=\w)=(?=[<>]=?-?\d))/;
-
-function printable(text) {
-  return text.replace(UNPRINTABLE, (mark) => {
-    const code = mark.charCodeAt(0).toString(16);
-    return { "\n": "\\n", "\r": "\\r", "\t": "\\t" }[mark] ?? (code.length > 2 ? `\\u${code}` : `\\x${code.padStart(2, "0")}`);
-  });
-}
-
-function asText(text) {
-  const apart = (part) => Object.assign(document.createElement("bdi"), { textContent: part, className: part === "=" ? "is" : "" });
-  return printable(text).split(SET_APART).map((part, index) => (index % 2 ? apart(part) : part));
-}
-
-function make(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children.flatMap((child) => (typeof child === "string" ? asText(child) : child)));
-  return element;
-}
-
-function shape(tag, attributes, ...children) {
-  const element = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.append(...children);
-  return element;
-}
-
-const formatter = (options) => new Intl.NumberFormat("en", options).format;
-const [whole, fourDigits] = [formatter({ maximumFractionDigits: 0 }), formatter({ maximumSignificantDigits: 4 })];
-const [threePlaces, twoPlaces] = [3, 2].map((places) => formatter({ minimumFractionDigits: places, maximumFractionDigits: 9 }));
-const amount = (value) => (Number.isInteger(value) || value >= 1000 ? whole(value) : fourDigits(value));
-const decimal = (value) => (value === null ? "undefined" : value >= INFINITE ? "infinite" : threePlaces(value));
-const signed = (value) => (value > 0 ? "+" : "") + decimal(value);
-const end = (value) => (Math.abs(value) < INFINITE ? twoPlaces(value) : value > 0 ? "∞" : "-∞");
-const interval = ({ low, high }) => (low === null ? "" : `${end(low)} to ${end(high ?? INFINITE)}`);
-const numberCell = (text, style = "") => make("td", { className: `number ${style}` }, text);
-const rowHeading = (text) => make("th", { scope: "row" }, text);
-const note = (text) => make("p", { className: "note" }, text);
+const DAY_LABELS = 5;
 const boundsOf = ({ min, max }) => [["minimum", min], ["maximum", max]].filter(([, bound]) => bound !== null);
-
-function badge(word) {
-  const sign = make("i", { ariaHidden: "true" }, SIGNS[word] ?? "–");
-  return make("span", { className: `status ${word.replace(" ", "-")}` }, sign, make("span", {}, word));
-}
-
-const scrolling = (content) => make("div", { className: "scroll", tabIndex: 0 }, content);
-
-function table(headings, rows) {
-  const head = make("tr", {}, ...headings.map((text, at) => make("th", { className: at ? "number" : "" }, text)));
-  const lines = rows.map((cells) => make("tr", {}, ...cells));
-  return scrolling(make("table", { className: "lined" }, make("thead", {}, head), make("tbody", {}, ...lines)));
-}
 
 function findingsView(about, findings) {
   const items = findings.map((finding) => {
@@ -67,6 +13,7 @@ function findingsView(about, findings) {
       ...boundsOf(finding).map((bound) => bound.join(" ") + (finding.overridden ? " under an override" : "")),
       `support ${amount(finding.support ?? 0)}`,
       finding.reason?.replace("_", " "),
+      finding.since && `since ${finding.since}`,
     ];
     const title = make("b", {}, check.title + (finding.class === null || about.binary ? "" : `, class ${finding.class}`));
     const words = make("div", {}, title, make("p", {}, finding.message ?? ""), note(figures.filter(Boolean).join(" · ")));
@@ -80,10 +27,16 @@ function metricsView(about, rows) {
   const headings = ["class" in rows[0] ? "Class and metric" : "Metric", "Value", "Interval", "Support"];
   const lines = rows.map((row) => {
     const name = ("class" in row ? `${about.classes[row.class]} · ` : "") + about.metrics[row.metric];
-    const cells = [rowHeading(name), numberCell(decimal(row.value)), numberCell(interval(row), "soft"), numberCell(amount(row.support), "soft")];
+    const cells = [
+      make("th", { scope: "row", title: about.meanings[row.metric] }, name),
+      numberCell(decimal(row.value)),
+      numberCell(interval(row), "soft"),
+      numberCell(amount(row.support), "soft"),
+    ];
     if (!compared) return cells;
-    const change = [row.value, row.baseline].some((value) => value === null || value >= INFINITE) ? "–" : signed(+(row.value - row.baseline).toFixed(9));
-    return [...cells, numberCell(row.baseline === null ? "–" : decimal(row.baseline)), numberCell(change)];
+    const finite = [row.value, row.baseline].every((value) => value !== null && value < INFINITE);
+    const change = finite ? signed(+(row.value - row.baseline).toFixed(9)) : "–";
+    return [...cells, numberCell(orDash(row.baseline)), numberCell(change)];
   });
   return [table(compared ? [...headings, "Baseline", "Change"] : headings, lines)];
 }
@@ -116,7 +69,8 @@ function trendChart(title, days, values, bounds) {
   const level = (value, style) => shape("line", { class: style, x2: "100%", y1: y(value), y2: y(value) });
   const marks = [low, high].flatMap((value) => [level(value, "grid"), shape("text", { class: "end", x: -7, y: y(value), dy: 4 }, value.toFixed(3))]);
   for (const [word, bound] of bounds) marks.push(level(bound, "bound"), shape("text", { class: "label start", x: 4, y: y(bound), dy: -5 }, `${word} ${bound}`));
-  for (const at of [0, days.length - 1]) marks.push(shape("text", { x: x(at), y: "100%", dy: 19 }, days[at].slice(5)));
+  const stride = Math.ceil(days.length / DAY_LABELS);
+  for (let at = days.length - 1; at >= 0; at -= stride) marks.push(shape("text", { x: x(at), y: "100%", dy: 19 }, days[at].slice(5)));
   values.forEach((value, at) => {
     if (value === null) return marks.push(shape("line", { class: "mark", x1: x(at), x2: x(at), y2: "100%" }));
     if (at && values[at - 1] !== null) marks.push(shape("line", { class: "step", x1: x(at - 1), y1: y(values[at - 1]), x2: x(at), y2: y(value) }));
@@ -129,15 +83,17 @@ function trendChart(title, days, values, bounds) {
 function trendsView(about, rows, findings) {
   const days = about.nights.map(([, day]) => day);
   const series = new Map(about.headline.map((name) => [name, days.map(() => null)]));
-  for (const row of rows) series.get(about.metrics[row.metric])[row.night] = row.value;
+  for (const { metric, nights, values } of rows) {
+    nights.forEach((night, at) => (series.get(about.metrics[metric])[night] = values[at]));
+  }
   const drawn = [...series].filter(([, values]) => values.some((value) => value !== null));
   const charts = drawn.map(([name, values]) => {
     const own = findings.find(({ number }) => about.checks[number].bounds && about.checks[number].measure === name);
     return trendChart(name, days, values, own ? boundsOf(own) : []);
   });
-  const lines = days.map((day, at) => [rowHeading(day), ...drawn.map(([, values]) => numberCell(values[at] === null ? "–" : decimal(values[at])))]);
+  const lines = days.map((day, at) => [rowHeading(day), ...drawn.map(([, values]) => numberCell(orDash(values[at])))]);
   const daily = make("details", {}, make("summary", {}, "Values by day"), table(["Day", ...drawn.map(([name]) => name)], lines));
-  return [make("div", { className: "charts" }, ...charts), daily];
+  return drawn.length ? [make("div", { className: "charts" }, ...charts), daily] : [note("It has no values yet.")];
 }
 
 function segmentView(about, segments, details, at) {
@@ -149,14 +105,14 @@ function segmentView(about, segments, details, at) {
   }
   const counts = ["rows", "invalid", "unlabeled"].filter((name) => name === "rows" || segments[name][at]);
   const account = counts.map((name) => `${name[0].toUpperCase()}${name.slice(1)}: ${amount(segments[name][at])}`).join(" · ");
-  const unfollowed = about.nights.length && details.trends(at)?.length === 0;
   const parts = [
     part("Findings", "findings", findingsView, "findings.parquet", "across"),
+    part("Trend", "trends", trendsView, "segmentgate history", "across"),
     part("Confusion matrix", "cells", matrixView, "counts.parquet"),
     part("Metrics", "metrics", metricsView, "metrics.csv", "grows"),
     part("Classes", "classes", metricsView, "metrics.csv", "across"),
-    unfollowed ? note("This page holds no trend for it: see segmentgate history.") : part("Trend", "trends", trendsView, "segmentgate history", "across"),
   ];
   const link = make("a", { href: location.hash }, "Link to this segment");
-  return [make("p", { className: "note" }, `${account} · `, link), make("div", { className: "parts" }, ...parts)];
+  const fullName = segments.label[at] ? note(segments.name[at]) : "";
+  return [fullName, make("p", { className: "note" }, `${account} · `, link), make("div", { className: "parts" }, ...parts)];
 }

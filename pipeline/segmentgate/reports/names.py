@@ -1,19 +1,31 @@
-"""Long names, cut so that they can still be told apart."""
+"""Segments' names as a reader gets them: short, and still told apart."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from os.path import commonprefix
 
-from markupsafe import Markup
-
+from segmentgate.gate.assessment import Assessment
 from segmentgate.phrases import printable, shortened
 
+# An excerpt has so many characters on each side of the place where names differ.
 _BEFORE, _AFTER = 8, 12
 _MOST_EXCERPTS = 3
-_TOOLTIP_WIDTH = 600
 
 
-def told_apart(names: Iterable[str], width: int) -> dict[str, str]:
+def name_of(result: Assessment, segment: int) -> str:
+    return shortened(result.segments["name"][segment])
+
+
+def listed(result: Assessment, segments: list[int], most: int = 3) -> str:
+    names = "; ".join(name_of(result, segment) for segment in segments[:most])
+    return names if len(segments) <= most else f"{names}; and {len(segments) - most:,} more"
+
+
+def with_class(name: str, class_name: str | None) -> str:
+    return name if class_name is None else f"{name}, class {shortened(class_name)}"
+
+
+def told_apart(names: Iterable[str], width: int = 80) -> dict[str, str]:
     """Each name shortened. Names that would read alike also show the places at which they differ."""
     labels = {name: shortened(name, width) for name in names}
     for _ in range(_MOST_EXCERPTS):
@@ -27,8 +39,3 @@ def told_apart(names: Iterable[str], width: int) -> dict[str, str]:
                 excerpts = {name: printable(name[max(at - _BEFORE, 0) : at + _AFTER]) for name in group}
                 labels |= {name: f"{head}…{excerpt}…{tail}" for name, excerpt in excerpts.items()}
     return labels
-
-
-def tooltip(name: str, width: int) -> Markup:
-    """The attribute that gives a name which is cut at `width`."""
-    return Markup(' title="{}"').format(shortened(name, _TOOLTIP_WIDTH)) if len(name) > width else Markup()
