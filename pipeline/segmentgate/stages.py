@@ -1,11 +1,8 @@
 """The stages in order: count, assess, write. The command and `evaluate` both go through here."""
 
-import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import polars as pl
 
@@ -65,14 +62,9 @@ def publish(result: Assessment, folder: OutputFolder, history: History | None = 
         written.result()
     verdict: dict[str, Writer] = {"report.json": lambda file: file.write(document)}
     if history:
-        history.keep(result.run.id, {name: partial(_copy, folder.path / name) for name in files} | verdict)
+        history.keep(result.run.id, folder.copies(files) | verdict)
     folder.write(verdict)
     return document
-
-
-def _copy(source: Path, file: BinaryIO) -> None:
-    with source.open("rb") as original:
-        shutil.copyfileobj(original, file)
 
 
 def _trends(result: Assessment, history: History) -> pl.DataFrame:

@@ -6,9 +6,11 @@ This module imports no array library, so a config error can clear the earlier ve
 import json
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -45,7 +47,9 @@ RUN_FILES = (
 )
 TUNE_FILES = ("tune.json", "tune.html")
 DISCOVER_FILES = ("discover.json", "discover.html")
+_ALL_FILES = (*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES)
 LOCK = ".segmentgate.lock"
+_SET_ASIDE = ".earlier"
 _SUFFIXES = {Path(name).suffix for name in RUN_FILES}
 
 
@@ -63,11 +67,16 @@ def write_atomically(path: Path, write: Callable[[BinaryIO], object]) -> None:
         draft.unlink(missing_ok=True)
 
 
+def _copy(source: Path, file: BinaryIO) -> None:
+    with source.open("rb") as original:
+        shutil.copyfileobj(original, file)
+
+
 def _draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.segmentgate-draft")
 
 
-def same_folder(first: str | Path, second: str | Path) -> bool:
+def _same_folder(first: str | Path, second: str | Path) -> bool:
     if os.path.exists(first) and os.path.exists(second):
         return os.path.samefile(first, second)
     return os.path.realpath(first) == os.path.realpath(second)
@@ -76,7 +85,7 @@ def same_folder(first: str | Path, second: str | Path) -> bool:
 def run_folder(name: str | Path) -> Path:
     """Any of a run's files names its folder."""
     path = Path(name)
-    for part in map(Path, (*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES)):
+    for part in map(Path, _ALL_FILES):
         if path.parts[-len(part.parts) :] == part.parts and path.is_file():
             return path.parents[len(part.parts) - 1]
     return path
@@ -90,8 +99,8 @@ class OutputFolder:
     def is_named_by(self, name: str | Path) -> bool:
         """By its own path, or by that of a file in it, even a misspelt one."""
         path = Path(name)
-        inside = path.name == "gx" or (path.suffix in _SUFFIXES and not path.is_dir())
-        return any(same_folder(each, self.path) for each in (run_folder(path), *[path.parent] * inside))
+        is_part = path.name == "gx" or (path.suffix in _SUFFIXES and not path.is_dir())
+        return _same_folder(run_folder(path), self.path) or (is_part and _same_folder(path.parent, self.path))
 
     def holds_counted_run(self) -> bool:
         """Whether `run` wrote it. Its counts may be the only copy, where those of `judge` can be added up again."""
@@ -103,10 +112,10 @@ class OutputFolder:
 
     def holds_only_results(self, name: str | Path) -> bool:
         """Whether this input is the folder, or a part of it, with nothing in it but what segmentgate wrote."""
-        ours = [self.path / each for each in (*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES, "gx")]
-        if same_folder(name, self.path):
+        ours = [self.path / each for each in (*_ALL_FILES, "gx")]
+        if _same_folder(name, self.path):
             return all(path in ours for path in self.path.glob("[!.]*"))
-        return any(same_folder(name, path) for path in ours)
+        return any(_same_folder(name, path) for path in ours)
 
     def refuse_if_among(self, folders: Iterable[str | Path | None], role: str) -> None:
         if any(folder and self.is_named_by(folder) for folder in folders):
@@ -142,6 +151,18 @@ class OutputFolder:
     def write(self, files: Mapping[str, Callable[[BinaryIO], object]]) -> None:
         for name in sorted(files, key=self.names.index, reverse=True):
             write_atomically(self.path / name, files[name])
+
+    def copies(self, names: Iterable[str]) -> dict[str, Callable[[BinaryIO], object]]:
+        """What writes these of its files elsewhere."""
+        return {name: partial(_copy, self.path / name) for name in names}
+
+    def set_aside(self) -> Path:
+        """Copy what `judge` and a baseline need of its run to a hidden folder, in place of the last such copy."""
+        aside = OutputFolder(self.path / _SET_ASIDE)
+        tables = [path.name for path in self._ours(self.names) if path.suffix == ".parquet"]
+        with aside.claimed():
+            aside.write(self.copies([*tables, "report.json"]))
+        return aside.path
 
     def _ours(self, names: tuple[str, ...]) -> list[Path]:
         foreign = foreign_files(self.path, names)

@@ -119,20 +119,22 @@ def _checkpoint(gx: Any, context: Any, name: str, place: str) -> Any:
 
 def _find_action(gx: Any, kind: str, plugins: str | None, place: str) -> None:
     """GX knows a team's action once its module is imported. Only plugins that spell out its type are run."""
-    for path in sorted(Path(plugins).rglob("*.py")) if plugins else ():
-        if not _is_known(gx.checkpoint.ValidationAction, kind) and _defines(path.read_bytes(), kind):
-            module = ".".join(path.relative_to(plugins or "").with_suffix("").parts).removesuffix(".__init__")
-            with _refused(f"{place}: the plugin {printable(str(path), 300)} cannot be imported"):
-                import_module(module)
-    if not _is_known(gx.checkpoint.ValidationAction, kind):
-        raise InputError(
-            f"{place}: gx.checkpoint: no class is known for its action of type {quoted([kind])}. "
-            "Define it in a module in the project's plugins folder."
-        )
+    modules = _modules_naming(kind, Path(plugins)) if plugins else iter(())
+    while not _is_known(gx.checkpoint.ValidationAction, kind):
+        if (module := next(modules, None)) is None:
+            raise InputError(
+                f"{place}: gx.checkpoint: no class is known for its action of type {quoted([kind])}. "
+                "Define it in a module in the project's plugins folder."
+            )
+        with _refused(f"{place}: the plugin {quoted([module])} cannot be imported"):
+            import_module(module)
 
 
-def _defines(source: bytes, kind: str) -> bool:
-    return any(f"{mark}{kind}{mark}".encode() in source for mark in "'\"")
+def _modules_naming(kind: str, plugins: Path) -> Iterator[str]:
+    for path in sorted(plugins.rglob("*.py")):
+        source = path.read_bytes()
+        if any(f"{mark}{kind}{mark}".encode() in source for mark in "'\""):
+            yield ".".join(path.relative_to(plugins).with_suffix("").parts).removesuffix(".__init__")
 
 
 def _is_known(action: Any, kind: str) -> bool:

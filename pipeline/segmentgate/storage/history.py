@@ -43,7 +43,8 @@ class History:
         self.path.mkdir(parents=True, exist_ok=True)
         with FileLock(self.path / LOCK):
             self._tidy()
-            if foreign := [entry] if entry.is_symlink() else foreign_files(entry, RUN_FILES):
+            foreign = [entry] if entry.is_symlink() else foreign_files(entry, RUN_FILES)
+            if foreign:
                 raise InputError(f"{foreign[0]} was not written by segmentgate. Move it, or choose another --run-id.")
             try:
                 (work / "replaced").mkdir(parents=True)

@@ -25,13 +25,15 @@ _DOUBTS = {
     "days": "have days of their windows in common",
 }
 
+_Filter = dict[str, set[str | None]]
+
 
 class _Mark(NamedTuple):
     """Something that two runs have in common if they read the same rows."""
 
     kind: str
     key: object
-    # The key of another mark, which clears those who share it too.
+    # Runs that also share the mark of kind `apart` with this key hold different rows after all.
     unless: object = None
 
 
@@ -47,7 +49,7 @@ def refuse_same_rows(held: Sequence[tuple[Path, Origin]]) -> list[Notice]:
                     f"{first} and {second} both hold {subject}, so the same rows would count twice. Leave one out."
                 )
             doubts[kind] = f"{first} and {second} {_DOUBTS[kind]}. Check that they hold different rows."
-        seen.add(theirs)
+        seen.add([theirs])
     return [Notice("possible_overlap", doubts[kind]) for kind in _DOUBTS if kind in doubts][:1]
 
 
@@ -82,46 +84,53 @@ def distinct_rows(origins: Sequence[Origin]) -> int | None:
 
 
 class Seen:
-    """The origins so far, by number. A set of them is the bits of an integer, so a mark costs the same however held."""
+    """The origins so far, by number. A set of them is the bits of an integer, which keeps a year of runs quick."""
 
-    def __init__(self) -> None:
-        self.origins: list[Origin] = []
-        self.filters: list[dict[str, set[str | None]]] = []
-        self.holders: defaultdict[tuple[str, object], int] = defaultdict(int)
-        # Those whose marks are noted. Daily windows never meet, so most never need be.
-        self.noted = 0
-        self.windowed = 0
+    def __init__(self, origins: Sequence[Origin] = ()) -> None:
+        self._origins: list[tuple[Origin, _Filter]] = []
+        self._holders: defaultdict[tuple[str, object], int] = defaultdict(int)
+        # Those whose marks are in `_holders`. Daily windows never meet, so most never need be.
+        self._indexed = 0
+        self._windowed = 0
+        self.add(origins)
 
-    def add(self, origin: Origin) -> None:
-        self.windowed |= bool(origin.window) << len(self.origins)
-        self.origins.append(origin)
-        self.filters.append(_kept_values(origin))
+    def add(self, origins: Sequence[Origin]) -> None:
+        for origin in origins:
+            self._windowed |= bool(origin.window) << len(self._origins)
+            self._origins.append((origin, _kept_values(origin)))
 
     def shared_with(self, origin: Origin) -> Iterator[tuple[str, str, int]]:
         """The kind and subject of each sign that it holds the same rows as an earlier origin, and that one's number."""
-        rivals = self._rivals(origin)
-        for mark, subject in _marks(origin) if rivals else ():
-            sharers = self.holders[mark.kind, mark.key] & rivals & ~self.holders.get(("alibi", mark.unless), 0)
-            if sharers and mark.kind != "alibi":
+        if not (candidates := self._candidates(origin)):
+            return
+        for mark, subject in _marks(origin):
+            cleared = self._holders.get(("apart", mark.unless), 0)
+            sharers = self._holders[mark.kind, mark.key] & candidates & ~cleared
+            if sharers and mark.kind != "apart":
                 # One with a window comes first: that can turn a doubt into a refusal.
-                yield mark.kind, subject, (sharers & self.windowed or sharers).bit_length() - 1
+                yield mark.kind, subject, (sharers & self._windowed or sharers).bit_length() - 1
 
-    def _rivals(self, origin: Origin) -> int:
-        """Those whose filter and window let through some of the same rows."""
-        rivals, mine, a = 0, _kept_values(origin), origin.window
-        for number, (other, theirs) in enumerate(zip(self.origins, self.filters, strict=True)):
-            b = other.window
-            if a and b and a[0] == b[0] and (a[2] < b[1] or b[2] < a[1]):
-                continue
-            if all(mine[column] & theirs[column] for column in mine.keys() & theirs.keys()):
-                rivals |= 1 << number
-                for mark, _ in () if self.noted >> number & 1 else _marks(other):
-                    self.holders[mark.kind, mark.key] |= 1 << number
-        self.noted |= rivals
-        return rivals
+    def _candidates(self, origin: Origin) -> int:
+        """Those whose filter and window let through some of the same rows. Their marks are indexed on the way."""
+        candidates, mine = 0, _kept_values(origin)
+        for number, (other, theirs) in enumerate(self._origins):
+            if _windows_meet(origin, other) and all(mine[column] & theirs[column] for column in mine.keys() & theirs):
+                candidates |= 1 << number
+                if not self._indexed >> number & 1:
+                    for mark, _ in _marks(other):
+                        self._holders[mark.kind, mark.key] |= 1 << number
+        self._indexed |= candidates
+        return candidates
 
 
-def _kept_values(origin: Origin) -> dict[str, set[str | None]]:
+def _windows_meet(one: Origin, other: Origin) -> bool:
+    if not (one.window and other.window):
+        return True
+    (column, first, last), (its_column, its_first, its_last) = one.window, other.window
+    return column != its_column or (first <= its_last and its_first <= last)
+
+
+def _kept_values(origin: Origin) -> _Filter:
     return {
         column: {composed(as_stored(value, text_column=False)) for value in values}
         for column, values in origin.filter.items()
@@ -153,14 +162,14 @@ def _file_marks(file: InputFile) -> Iterator[_Mark]:
         return
     large = (file.size or 0) >= _TELLING_BYTES or (file.rows or 0) >= _TELLING_ROWS
     kind = "same" if large or file.fingerprint.startswith("delta:") else "few bytes"
-    head, alibi = file.fingerprint, None
+    head, apart = file.fingerprint, None
     if head.startswith("text:") and head.count(":") == 2:
         # `text:<head>:<rest>`. A file with rows appended keeps its head, and earlier releases recorded no more.
         # But of two files of one size that differ in the rest, neither grew out of the other.
         head = head.rpartition(":")[0]
-        alibi = (head, file.size)
+        apart = (head, file.size)
         yield _Mark("same", file.fingerprint)
         yield _Mark("head", head)
-        yield _Mark("alibi", alibi)
-    yield _Mark("same", (file.path, head), alibi)
-    yield _Mark(kind, head, alibi)
+        yield _Mark("apart", apart)
+    yield _Mark("same", (file.path, head), apart)
+    yield _Mark(kind, head, apart)

@@ -26,7 +26,8 @@ def is_ours(path: Path) -> bool:
         if not head:
             return True
         if path.suffix == ".parquet":
-            return b'{"format_version"' in (footer := _parquet_footer(file)) and b"segmentgate" in footer
+            footer = _parquet_footer(file)
+            return b'{"format_version"' in footer and b"segmentgate" in footer
     return bool(re.search(_SIGNATURES.get(path.name) or _SIGNATURES[path.suffix], head))
 
 
@@ -45,7 +46,9 @@ def _is_our_file(path: Path) -> bool:
 
 
 def _parquet_footer(file: BinaryIO) -> bytes:
-    end = file.seek(max(file.seek(0, os.SEEK_END) - 8, 0))
+    """Without Arrow or Polars, which are slow to import. A file ends in the footer, its length and a magic word."""
+    size = file.seek(0, os.SEEK_END)
+    end = file.seek(max(size - 8, 0))
     length, magic = int.from_bytes(file.read(4), "little"), file.read(4)
     file.seek(max(end - length, 0))
     return file.read(length) if magic == b"PAR1" else b""

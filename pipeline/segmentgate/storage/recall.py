@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,9 +11,9 @@ import polars as pl
 
 from segmentgate.config.checks import Check
 from segmentgate.config.model import Config
+from segmentgate.config.monitor import Monitor
 from segmentgate.counting.columns import BY_BUCKET, CLASS_COLUMNS, CLASS_SCORES, CONFUSION, LOSSES, RANKS, SCORES
 from segmentgate.counting.counts import Counts, merged
-from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
@@ -23,15 +23,16 @@ from segmentgate.phrases import plural, quoted
 from segmentgate.runs import Run
 from segmentgate.sources.table import POLARS_ERRORS
 from segmentgate.storage.history import History
+from segmentgate.storage.meanings import first_difference, key_of_class
 from segmentgate.storage.overlap import Seen
-from segmentgate.storage.pooling import first_difference
-from segmentgate.storage.saved import SavedRun, composed, ending_of
+from segmentgate.storage.saved import SavedRun, composed, ending_of, scan
 from segmentgate.storage.streaks import last_run
 from segmentgate.storage.trends import Entry, in_order
 
 # Pools look at so many entries for each run that they may hold: older rows say little of today's model.
 _REACH = 8
 _SAME_ROWS = "may share rows with a later run (give each run a `window` of its own days, or a file of its own)"
+_DAMAGED = "is damaged, or from a newer release"
 _OF_SCORES = (SCORES, LOSSES, CLASS_SCORES, RANKS)
 _DAMAGE = (InputError, OSError, LookupError, TypeError, *POLARS_ERRORS)
 
@@ -67,10 +68,10 @@ class _Memory:
 
     def __post_init__(self) -> None:
         self.opened = cache(self._opened)
-        self.keys_of = cache(partial(class_keys, case_sensitive=self.config.case_sensitive))
 
     @cached_property
     def unneeded(self) -> tuple[str, ...]:
+        """The statistics that no check uses, which are not read."""
         if any(check.at or METRICS[check.metric].needs_scores for check in self.config.checks):
             return ()
         return (*_OF_SCORES, *(BY_BUCKET[name] for name in _OF_SCORES))
@@ -84,34 +85,31 @@ class _Memory:
         config, compared = self.config, list[SavedRun]()
         if config.baseline and config.baseline.history:
             checks = [check for check in config.checks if check.against == "baseline"]
-            compared = self.chosen(config.baseline.history, checks, "the baseline")
+            compared = self.chosen(config.baseline.history, checks, is_baseline=True)
             baseline = self.added_up(compared)
-        return compared, baseline, self.pools(baseline, compared) if config.monitor else []
+        pools = self.pools(config.monitor, baseline, compared) if config.monitor else []
+        return compared, baseline, pools
 
-    def chosen(self, most: int, checks: Sequence[Check], purpose: str) -> list[SavedRun]:
+    def chosen(self, most: int, checks: Sequence[Check], *, is_baseline: bool) -> list[SavedRun]:
         """The latest runs that hold what the checks need, and no row of this run or of each other."""
-        seen, chosen = Seen(), list[SavedRun]()
+        seen, chosen = Seen(self.origins), list[SavedRun]()
         left_out = defaultdict[str, list[str]](list)
-        for origin in self.origins:
-            seen.add(origin)
-        is_baseline = purpose == "the baseline"
         undated = [entry for entry in self.entries if not entry.as_of]
-        dated = self.entries[: len(self.entries) - len(undated)]
-        for entry in [*undated, *(dated if is_baseline else dated[: _REACH * (most + 1)])]:
+        dated = [entry for entry in self.entries if entry.as_of]
+        reach = None if is_baseline else _REACH * (most + 1)
+        for entry in undated + dated[:reach]:
             if len(chosen) == most:
                 break
             saved = self.opened(entry.folder)
-            if cause := saved if isinstance(saved, str) else self._objection(saved, checks, seen, is_baseline):
+            if isinstance(saved, str):
+                left_out[saved].append(entry.id)
+            elif cause := self._objection(saved, checks, seen, is_baseline):
                 left_out[cause].append(entry.id)
-            elif isinstance(saved, SavedRun):
+            else:
                 chosen.append(saved)
-                for origin in saved.origins:
-                    seen.add(origin)
-        for cause, ids in left_out.items():
-            message = f"{plural(len(ids), 'earlier run')} left out of {purpose} ({quoted(ids, most=3)}): each {cause}."
-            self.notices.append(
-                Notice("runs_left_out", message.replace(": each ", ": it ") if len(ids) == 1 else message)
-            )
+                seen.add(saved.origins)
+        purpose = "the baseline" if is_baseline else "the pools"
+        self.notices += [_left_out(ids, purpose, cause) for cause, ids in left_out.items()]
         return chosen
 
     def _opened(self, folder: Path) -> SavedRun | str:
@@ -123,7 +121,7 @@ class _Memory:
             saved = SavedRun(folder, metadata)
             key = first_difference(self.config, saved.config)
         except _DAMAGE:
-            return "is damaged, or from a newer release"
+            return _DAMAGED
         return f"had another `{key}`" if key else saved
 
     def _objection(self, saved: SavedRun, checks: Sequence[Check], seen: Seen, is_baseline: bool) -> str | None:
@@ -143,7 +141,7 @@ class _Memory:
             if self.config.binary and not is_baseline and not self._shares_classes(saved):
                 return "spells the classes in another way"
         except _DAMAGE:
-            return "is damaged, or from a newer release"
+            return _DAMAGED
         return None
 
     @cached_property
@@ -155,7 +153,8 @@ class _Memory:
         config = self.config
         roles = config.roles.keys() & CLASS_COLUMNS
         texts = {composed(text) for role in roles for text in cells[role].unique() if text}
-        return set(self.keys_of(frozenset(texts))) - set(self.keys_of(frozenset([config.positive])))
+        keys = {key_of_class(text, config.case_sensitive) for text in texts}
+        return keys - {key_of_class(config.positive, config.case_sensitive)}
 
     def _shares_classes(self, saved: SavedRun) -> bool:
         """A binary task has two, so a run with a third would keep every pool that holds it from being judged."""
@@ -174,22 +173,18 @@ class _Memory:
         ]
         return parts[0] if len(parts) == 1 else merged(parts or [_emptied(self.counts)])
 
-    def pools(self, baseline: Counts | None, compared: Sequence[SavedRun]) -> list[Pool]:
+    def pools(self, monitor: Monitor, baseline: Counts | None, compared: Sequence[SavedRun]) -> list[Pool]:
         config = self.config
-        assert config.monitor
         checks = [check for check in config.checks if config.evidence_for(check).decide_by == "interval"]
-        runs = self.chosen(config.monitor.runs - 1, checks, "the pools") if checks else []
-        sizes = sorted({min(size, len(runs) + 1) for size in config.monitor.sizes})
+        runs = self.chosen(monitor.runs - 1, checks, is_baseline=False) if checks else []
+        sizes = sorted({min(size, len(runs) + 1) for size in monitor.sizes})
         pools, total, empty = [], self.counts, _emptied(self.counts)
         for shorter, size in pairwise(sizes):
             try:
                 more = self.added_up(runs[shorter - 1 : size - 1])
                 # A segmentation that no pooled check covers may be new, and must still have its table.
-                filled = {
-                    name: {**each, **more.tables.get(name, {})}
-                    for name, each in empty.tables.items()
-                    if name in more.tables
-                }
+                shared = (name for name in empty.tables if name in more.tables)
+                filled = {name: {**empty.tables[name], **more.tables[name]} for name in shared}
                 total = merged([total, replace(more, tables=filled)])
                 if compared and any(check.against == "baseline" for check in checks):
                     pooled = {each.folder for each in runs[: size - 1]}
@@ -199,6 +194,11 @@ class _Memory:
                 break
             pools.append(Pool(size, runs[size - 2].metadata["run"]["as_of"], total, baseline))
         return pools
+
+
+def _left_out(ids: Sequence[str], purpose: str, cause: str) -> Notice:
+    runs, subject = plural(len(ids), "earlier run"), "it" if len(ids) == 1 else "each"
+    return Notice("runs_left_out", f"{runs} left out of {purpose} ({quoted(ids, most=3)}): {subject} {cause}.")
 
 
 def _emptied(counts: Counts) -> Counts:
@@ -218,6 +218,6 @@ def _holds(saved: SavedRun, check: Check, config: Config) -> bool:
 def _regressed(saved: SavedRun) -> bool:
     if not any(check.against == "baseline" for check in saved.config.checks):
         return False
-    findings = pl.scan_parquet(saved.folder / "findings.parquet", glob=False, hive_partitioning=False)
+    findings = scan(saved.folder / "findings.parquet")
     fell = (pl.col("status") == "failed") & (pl.col("comparison").struct.field("against") == "baseline")
     return bool(findings.select(fell.any()).collect().item())

@@ -25,6 +25,7 @@ from segmentgate.counting.columns import (
     SCORE_OF,
     SCORES,
     STORED,
+    is_sum,
     keys,
 )
 from segmentgate.counting.counts import Counts, summed
@@ -48,7 +49,12 @@ def composed(text: str | None) -> str | None:
     return text and unicodedata.normalize("NFC", text)
 
 
-def read_metadata(path: Path) -> dict[str, Any]:
+def scan(path: Path) -> pl.LazyFrame:
+    """A folder's name is no pattern and no partition, whatever it holds."""
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _read_metadata(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
             metadata: dict[str, Any] = json.loads(pl.read_parquet_metadata(file)[METADATA_KEY])
@@ -75,7 +81,7 @@ def ending_of(folder: Path) -> dict[str, Any]:
                 return dict(json.loads(head + file.read()))
             except ValueError:
                 return {"verdict": "error"}
-    return read_metadata(folder / "counts.parquet")
+    return _read_metadata(folder / "counts.parquet")
 
 
 def _reported_notices(folder: Path) -> list[dict[str, str]]:
@@ -87,6 +93,15 @@ def _reported_notices(folder: Path) -> list[dict[str, str]]:
         return list(json.JSONDecoder().raw_decode(f"[{rest}")[0]) if found else []
     except ValueError:
         raise InputError(f"{folder / 'report.json'} is damaged. Run that job again.") from None
+
+
+def _added(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    """As they are stored, so that each segment's JSON is then parsed once, and not once for each run."""
+    if len(tables) == 1:
+        return tables[0]
+    stacked = pl.concat(tables, how="diagonal_relaxed")
+    sums = list(filter(is_sum, stacked.columns))
+    return stacked.group_by(pl.exclude(sums)).agg(pl.col(sums).sum())
 
 
 @dataclass(frozen=True)
@@ -149,21 +164,20 @@ class SavedRun:
 
     def require(self, columns: Segmentation, metric: str | None = None) -> None:
         statistic = METRICS[metric].statistic(self.config.task) if metric else CONFUSION
-        if self.source_of(columns, statistic) is None:
-            plain = statistic == CONFUSION
-            remedy = (
-                "that in `segments`"
-                if plain
-                else f"`columns.score{'' if self.config.binary else 's'}` and the check on {metric}"
-            )
-            raise InputError(
-                f"the run in {self.folder} did not count {'rows' if plain else statistic} by "
-                f"{quoted([segmentation_name(columns)])}. Run it again with {remedy}, or drop that check."
-            )
+        if self.source_of(columns, statistic) is not None:
+            return
+        counted, remedy = "rows", "that in `segments`"
+        if statistic != CONFUSION:
+            key = "columns.score" if self.config.binary else "columns.scores"
+            counted, remedy = statistic, f"`{key}` and the check on {metric}"
+        raise InputError(
+            f"the run in {self.folder} did not count {counted} by {quoted([segmentation_name(columns)])}. "
+            f"Run it again with {remedy}, or drop that check."
+        )
 
     def stored(self, statistic: str) -> pl.DataFrame:
         if statistic not in self._tables:
-            table = self._read(STORED[statistic].file).drop("run_id", "as_of", "format_version")
+            table = self._read(STORED[statistic].file)
             self._tables[statistic] = self._scores(table) if statistic == SCORES else table
         return self._tables[statistic]
 
@@ -180,8 +194,8 @@ class SavedRun:
     @property
     def layout(self) -> str:
         """Runs of one job that agree in this can be stacked as they are stored."""
-        keys = (*(each.listed_in for each in STORED.values()), "typed_columns", "score_types")
-        return json.dumps([self.metadata.get(key) for key in keys])
+        names = (*(each.listed_in for each in STORED.values()), "typed_columns", "score_types")
+        return json.dumps([self.metadata.get(name) for name in names])
 
     def counts(
         self,
@@ -197,9 +211,11 @@ class SavedRun:
         """
         tables = {}
         for statistic in self.load(without):
-            table = pl.concat((run.stored(statistic) for run in (self, *alike)), how="diagonal_relaxed")
-            table = self._cells(table, paired) if statistic in (CONFUSION, CLUSTERS) else table
-            table = table if paired else table.drop(RANK_OF["baseline_score"], strict=False)
+            table = _added([run.stored(statistic) for run in (self, *alike)])
+            if statistic in (CONFUSION, CLUSTERS):
+                table = self._cells(table, paired)
+            if not paired:
+                table = table.drop(RANK_OF["baseline_score"], strict=False)
             tables[statistic] = {
                 columns: summed(self._keyed(table, source, columns), columns)
                 for columns in segmentations
@@ -207,13 +223,16 @@ class SavedRun:
             }
         typed = set(map(loose, self.metadata["typed_columns"]))
         typed_columns = frozenset(name for columns in tables[CONFUSION] for name in columns if loose(name) in typed)
-        score_types = frozenset(
-            map(tuple, self.metadata.get("score_types", [(role, "") for role in SCORE_OF.values()]))
-        )
+        untold = [(role, "") for role in SCORE_OF.values()]
         rows = self.metadata["rows"]
-        of_ids = {kind: rows[kind] for kind in rows if kind == "repeated" or kind.startswith("unmatched_")}
-        counts = Counts(tables, rows["filtered"], typed_columns=typed_columns, score_types=score_types, of_ids=of_ids)
-        return replace(counts, negated="score" in self.config.negated)
+        return Counts(
+            tables,
+            rows["filtered"],
+            typed_columns=typed_columns,
+            score_types=frozenset(map(tuple, self.metadata.get("score_types", untold))),
+            negated="score" in self.config.negated,
+            of_ids={kind: rows[kind] for kind in rows if kind == "repeated" or kind.startswith("unmatched_")},
+        )
 
     def _cells(self, table: pl.DataFrame, paired: bool) -> pl.DataFrame:
         positive = Positive(self.config.positive, self.config.case_sensitive)
@@ -234,12 +253,12 @@ class SavedRun:
 
     def _read(self, name: str) -> pl.DataFrame:
         path = self.folder / name
-        if read_metadata(path)["run"] != self.metadata["run"]:
+        if _read_metadata(path)["run"] != self.metadata["run"]:
             raise InputError(
                 f"{self.folder} holds files of two runs. Wait for the one that is writing, or run it again."
             )
         try:
-            return pl.read_parquet(path, glob=False, hive_partitioning=False)
+            return scan(path).drop("run_id", "as_of", "format_version").collect()
         except POLARS_ERRORS:
             raise InputError(f"{path} is damaged. Run that job again.") from None
 

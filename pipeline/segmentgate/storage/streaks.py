@@ -7,6 +7,7 @@ import polars as pl
 
 from segmentgate.gate.past import FINDING, STATE, LastRun, identified
 from segmentgate.sources.table import POLARS_ERRORS
+from segmentgate.storage.saved import scan
 from segmentgate.storage.trends import Entry
 
 
@@ -36,9 +37,10 @@ def _days(earlier: Sequence[Entry]) -> Iterator[tuple[str, pl.DataFrame, bool]]:
         if entry.as_of in (day, ""):
             continue
         try:
-            scan = pl.scan_parquet(entry.folder / "findings.parquet", glob=False, hive_partitioning=False)
-            is_final = "since" in scan.collect_schema() and entry.started_at == newest
-            stored = scan.select(*FINDING[:-1], *STATE, since="since" if is_final else pl.lit(entry.as_of)).collect()
+            table = scan(entry.folder / "findings.parquet")
+            is_final = "since" in table.collect_schema() and entry.started_at == newest
+            since = pl.col("since") if is_final else pl.lit(entry.as_of)
+            stored = table.select(*FINDING[:-1], *STATE, since=since).collect()
             findings = identified(stored).with_columns(stored["since"].cast(pl.String))
         except (OSError, *POLARS_ERRORS):
             continue

@@ -18,7 +18,7 @@ from segmentgate.phrases import printable, quoted, segment_name, suggestion
 from segmentgate.runs import Run
 from segmentgate.sources.table import POLARS_ERRORS
 from segmentgate.storage.history import History, run_id_of
-from segmentgate.storage.saved import composed, ending_of
+from segmentgate.storage.saved import composed, ending_of, scan
 
 _HEAD_BYTES = 4096
 _WHEN = re.compile(rb'"started_at": ?"(?P<started_at>[\w:.+-]+)",\s*"as_of": ?"(?P<as_of>[\d-]+)"')
@@ -47,7 +47,7 @@ def past_runs(history: History, last: int | None = None, before: Run | None = No
     entries = in_order(history)
     if before:
         entries = [entry for entry in entries if entry.as_of <= str(before.as_of) and entry.id != before.id]
-    return [_opened(entry.folder) for entry in entries[-(last or len(entries)) :]]
+    return [_opened(entry.folder) for entry in (entries[-last:] if last else entries)]
 
 
 class Entry(NamedTuple):
@@ -99,20 +99,21 @@ def trend(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[st
     A segment matches however its accents were encoded, and comes back as it was asked for.
     """
     spellings = {composed(segment): segment for segment in segments}
-    normal = pl.col("segment", "class").str.normalize("NFC")
+    # Normalizing takes as long as reading, and ASCII has only one form.
+    segment = pl.col("segment") if all(map(str.isascii, segments)) else pl.col("segment").str.normalize("NFC")
     frames = []
     for run in runs:
-        path = run.folder / "metrics.parquet"
         try:
-            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(pl.col("metric").is_in(metrics))
-            rows = scan.with_columns(normal).filter(pl.col("segment").is_in(list(spellings))).collect()
+            measured = scan(run.folder / "metrics.parquet").filter(pl.col("metric").is_in(metrics))
+            rows = measured.filter(segment.is_in(list(spellings))).collect()
         except (OSError, *POLARS_ERRORS):
             continue  # A run that ended in an error has no metrics, and an entry may be replaced while we read.
         frames.append(rows.with_columns(run_id=pl.lit(run.id), verdict=pl.lit(run.verdict)))
     if not frames:
         return pl.DataFrame()
+    rows = pl.concat(frames, how="diagonal_relaxed").with_columns(pl.col("segment", "class").str.normalize("NFC"))
     # A run that counted two encodings apart has no value for the whole segment.
-    rows = pl.concat(frames, how="diagonal_relaxed").filter(pl.len().over("run_id", "segment", "class", "metric") == 1)
+    rows = rows.filter(pl.len().over("run_id", "segment", "class", "metric") == 1)
     return rows.with_columns(pl.col("segment").replace(spellings))
 
 
@@ -147,10 +148,9 @@ def follow(
     if rows.height:
         rows = rows.filter(class_key(pl.col("class")) == key if key else pl.col("class").is_null())
     if not rows.height and any(run.rows is not None for run in runs):
+        subject = printable(segment_name(segment)) + (f", class {class_name}" if class_name else "")
         raise InputError(
-            f"no run in the history has {metric} for {printable(segment_name(segment))}"
-            f"{f', class {class_name}' if class_name else ''}. Check the spelling against a run's metrics.csv."
+            f"no run in the history has {metric} for {subject}. Check the spelling against a run's metrics.csv."
         )
-    return metric, {
-        row["run_id"]: {key: row[key] for key in ("value", "low", "high", "support")} for row in rows.to_dicts()
-    }
+    figures = ("value", "low", "high", "support")
+    return metric, {row["run_id"]: {name: row[name] for name in figures} for row in rows.to_dicts()}
