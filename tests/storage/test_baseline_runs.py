@@ -68,6 +68,15 @@ def test_the_baseline_is_never_the_output(earlier):
     assert earlier.json("earlier/report.json")["verdict"] == "passed"
 
 
+def test_a_misspelt_baseline_costs_the_output_its_verdict_and_not_its_counts(earlier):
+    earlier.configure(segments=["g"], checks=NO_WORSE, output="earlier")
+    earlier.command("run", "--baseline", "earlir").expect(2, "earlir", ".earlier")
+    assert earlier.json("earlier/report.json")["verdict"] == "error"
+    assert [path.name for path in (earlier.folder / "earlier").glob("[!.]*.*")] == ["report.json"]
+    earlier.command("run", "--baseline", "earlyer").expect(2, "earlyer")
+    earlier.command("run", "--baseline", "earlier/.earlier").expect(0)
+
+
 def test_a_retry_is_not_compared_with_itself(project):
     project.configure(outcomes(tp=3), history="history").command("run", "--run-id", "mon").expect(0)
     project.command("run", "--run-id", "mon", "--baseline", "history/mon").expect(2, "the entry that this run replaces")

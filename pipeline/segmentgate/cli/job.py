@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -76,6 +76,9 @@ def job(
                 _refuse_to_lose_runs(folder, settings, flags, judged or (), mistaken=bool(context.obj))
             except InputError as error:
                 raise context.obj or error from None
+            if judged is None:
+                unknown_baseline = _spare_possible_baseline(folder, settings, flags)
+                mistake = mistake or unknown_baseline
         with ExitStack() as stack:
 
             @cache
@@ -121,6 +124,19 @@ def _refuse_to_lose_runs(
     folder.refuse_if_among([flags.baseline or settings.path("baseline", "run")], "the baseline")
     if history := settings.path("history"):
         folder.refuse_if_among([history, Path(history, folder.path.name)], "part of the history")
+
+
+def _spare_possible_baseline(folder: OutputFolder, settings: Settings, flags: Flags) -> InputError | None:
+    """A baseline that does not exist may be this folder, misspelt. Its verdict must go, but its counts need not."""
+    baseline = flags.baseline or settings.path("baseline", "run")
+    if not baseline or flags.baseline_input or os.path.exists(baseline) or not folder.holds_counted_run():
+        return None
+    with suppress(OSError, InputError):  # Claiming the folder then fails too, or the baseline is refused later.
+        return InputError(
+            f"the baseline {baseline} holds no finished run: it does not exist. Name the output folder of a run. "
+            f"The one that was in {folder.path} is kept in {folder.set_aside()}."
+        )
+    return None
 
 
 def team_project(config: Config) -> "GxProject | None":
