@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 import yaml
 
+from segmentgate.advice import tallies
 from tests.benchmarks import discovery
 
 A, B, C = pl.col("a") == "p", pl.col("b") == "q", pl.col("c") == "r"
@@ -149,3 +150,21 @@ def test_an_f_score_counts_whole_errors(project):
     inside, outside = (table.filter(test).select(wrong=pl.col("label") != pl.col("prediction")) for test in (A, ~A))
     added = (inside["wrong"].mean() - outside["wrong"].mean()) * inside.height
     assert found(project, table, "--metric", "f1")["segments"][0]["added_errors"] == pytest.approx(added, rel=0.02)
+
+
+@pytest.mark.parametrize("config", [{"task": "multiclass"}, {"columns": {"cluster": "person"}}])
+def test_counting_in_batches_finds_the_same(project, monkeypatch, config):
+    table = table_with(A | (B & C), rows=20_000, person=pl.int_range(pl.len()) // 3)
+    at_once = found(project, table, **config)
+    monkeypatch.setattr(tallies, "_CELLS_AT_ONCE", 50)
+    in_batches = found(project, table, **config)
+    assert len(at_once["segments"]) > 1
+    assert [
+        each | {"low": pytest.approx(each["low"]), "high": pytest.approx(each["high"])} for each in at_once["segments"]
+    ] == in_batches["segments"]
+
+
+@pytest.mark.parametrize(("limit", "phrase"), [("MAX_PAIRS", "segments and classes"), ("MAX_CELLS", "counts by")])
+def test_too_many_classes_in_too_many_segments_are_refused(project, monkeypatch, limit, phrase):
+    monkeypatch.setattr(tallies, limit, 20)
+    project.configure(table_with(A, rows=500), task="multiclass").command("discover").expect(2, phrase, "--depth")

@@ -1,161 +1,119 @@
 """Which of many overlapping segments are really weak, each weakness once."""
 
-import json
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations, permutations
 
 import numpy as np
+from numpy.typing import NDArray
 
-from segmentgate.metrics.confusion import Floats, Integers, Subjects, Tally
+from segmentgate.advice.tallies import Tallies
+from segmentgate.config.checks import Evidence
+from segmentgate.metrics.confusion import Floats, Integers, Tally
 from segmentgate.metrics.intervals import EVERY, Level, as_trials
-from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.methods import Share
 from segmentgate.metrics.registry import Metric
 
-Segment = frozenset[tuple[str, str | None]]
+Ids = Integers | list[int]
 MAX_REPORTED = 50
 # Only this many of the worst are untangled from one another.
 _MAX_UNTANGLED = 200
 
 
-@dataclass(frozen=True)
 class Search:
-    """One metric and class, over every segment. The whole table is segment 0."""
+    """One metric and one class, over every segment. The whole table is segment 0."""
 
-    measured: Measurements
-    metric: Metric
-    share: Share
-    class_number: int
-    tests: int
+    def __init__(self, tallies: Tallies, class_place: int, metric: Metric, share: Share, evidence: Evidence) -> None:
+        self._tallies, self._share, self._min_support = tallies, share, evidence.min_support
+        self._tally, self.worth = tallies.of_class(class_place)
+        self._rows = tallies.segments["rows"].to_numpy()
+        self._lower_is_better = metric.higher_is_better is False
+        # Bonferroni's: all the tests share the allowance for false discoveries.
+        self._z = Level(Level.of(evidence.confidence).tail / tallies.tests).z
 
-    @property
-    def _level(self) -> Level:
-        """Shared among all the tests."""
-        return Level(Level.of(self.measured.config.evidence.confidence).tail / self.tests)
+    def tally(self, ids: Ids) -> Tally:
+        return self._tally.grown(np.asarray(ids, int), 1)
 
-    def subjects(self, ids: Integers | list[int]) -> Subjects:
-        return Subjects(np.asarray(ids, int), np.full(len(ids), self.class_number))
-
-    @cached_property
-    def _tallies(self) -> Tally:
-        return self.measured.model.tally(self.metric, self.subjects(np.arange(self.measured.segments.height)))
-
-    @cached_property
-    def _worth(self) -> tuple[Floats, Floats]:
-        """By segment: what a row is worth as evidence, inside it and in the rest. Without clusters, a whole row."""
-        model, ids = self.measured.model, np.arange(self.measured.segments.height)
-        if not model.by_bucket:
-            return np.ones(len(ids)), np.ones(len(ids))
-        inside = model.estimate(self.metric, self.subjects(ids)).clustering
-        rest = model.of_rest(self.metric, self.share, self.subjects(ids), self.subjects(0 * ids)).clustering
-        assert inside
-        assert rest
-        opposed = 1 - np.minimum(inside.correlation(rest), 0)
-        return inside.growth(self._level, EVERY, 1.0) / opposed, rest.growth(self._level, EVERY, 1.0) / opposed
-
-    def tally(self, ids: Integers | list[int]) -> Tally:
-        return self._tallies.grown(np.asarray(ids, int), 1)
-
-    def rest(self, ids: Integers | list[int]) -> Tally:
+    def rest(self, ids: Ids) -> Tally:
         return self.tally(np.zeros(len(ids), int)).minus(self.tally(ids))
 
-    def added_errors(self, ids: Integers | list[int]) -> Floats:
+    def added_errors(self, ids: Ids) -> Floats:
         """How many fewer errors the segment would hold if it did as well as the rest."""
-        inside, outside = self.tally(ids).weight, self.rest(ids).weight
-        gap = self.share.value(outside) - self.share.value(inside)
+        share, inside = self._share, self.tally(ids)
         # An F-score's denominator holds only a part of each error.
-        denominator, part = self.share.denominator(inside), self.share.numerator(inside)
-        scale = np.nan_to_num((self.share.total(inside) - part) / (denominator - part), nan=1)
-        return np.asarray(gap * denominator * scale * (-1 if self.metric.higher_is_better is False else 1))
-
-    def worse(self, inside: Tally, outside: Tally, like: Integers | list[int]) -> np.ndarray:
-        """A one-sided likelihood-ratio test with a continuity correction.
-
-        The two sides are taken to be clustered as the segments `like` and their rests are.
-        """
-        inside, outside = (
-            side.grown(EVERY, worth[like]) for side, worth in zip((inside, outside), self._worth, strict=True)
-        )
-        (a, b), (c, d) = as_trials(self.share, inside), as_trials(self.share, outside)
-        if self.metric.higher_is_better is False:
-            a, b, c, d = b, a, d, c
-        total = a + b + c + d
-        expected = [
-            (a + b) * (a + c) / total,
-            (a + b) * (b + d) / total,
-            (c + d) * (a + c) / total,
-            (c + d) * (b + d) / total,
-        ]
-        observed = [a + 0.5, b - 0.5, c - 0.5, d + 0.5]
-        statistic = 2 * sum(seen * np.log(seen / mean) for seen, mean in zip(observed, expected, strict=True))
-        gap = self.share.value(outside.weight) - self.share.value(inside.weight)
-        agrees = gap < 0 if self.metric.higher_is_better is False else gap > 0
-        return np.asarray((observed[0] < expected[0]) & (statistic > self._level.z**2) & agrees)
+        denominator, part = share.denominator(inside.weight), share.numerator(inside.weight)
+        scale = np.nan_to_num((share.total(inside.weight) - part) / (denominator - part), nan=1)
+        return np.asarray(self._lag(inside, self.rest(ids)) * denominator * scale)
 
     def weak(self) -> list[int]:
         """The segments to report, those that add the most errors first."""
-        ids = np.arange(self.measured.segments.height)
-        supported = self.share.total(self._tallies.support) >= self.measured.config.evidence.min_support
-        found = ids[self.worse(self._tallies, self.rest(ids), ids) & supported]
-        if not len(found):
-            return []
-        texts = self.measured.segments["segment"]
-        numbers = {frozenset(json.loads(text).items()): number for number, text in enumerate(texts)}
-        segments = {number: frozenset(json.loads(texts[number]).items()) for number in found.tolist()}
-        distinct = self._beyond_their_parents(segments, numbers)
-        ranked = [distinct[at] for at in np.argsort(-self.added_errors(distinct), kind="stable")][:_MAX_UNTANGLED]
-        kept = [number for number in ranked if not self._only_through_crossings(number, ranked, segments)]
-        return self._drop_overlapping(kept, segments, numbers)
+        ids = np.arange(len(self._rows))
+        supported = self._share.total(self._tally.support) >= self._min_support
+        found = ids[self._worse(self._tally, self.rest(ids), ids) & supported]
+        distinct = self._beyond_their_parents(set(found.tolist()))
+        ranked = [distinct[at] for at in np.argsort(-self.added_errors(distinct), kind="stable")[:_MAX_UNTANGLED]]
+        return self._drop_overlapping([number for number in ranked if not self._only_through_crossings(number, ranked)])
 
-    def _beyond_their_parents(self, segments: dict[int, Segment], numbers: dict[Segment, int]) -> list[int]:
+    def _lag(self, inside: Tally, outside: Tally) -> Floats:
+        """By how much the metric is worse inside."""
+        gap = self._share.value(outside.weight) - self._share.value(inside.weight)
+        return np.asarray(-gap if self._lower_is_better else gap)
+
+    def _worse(self, inside: Tally, outside: Tally, like: Ids) -> NDArray[np.bool_]:
+        """The one-sided likelihood-ratio (G) test with Yates's correction: 2 Σ O ln(O / E) > z².
+
+        The two sides are taken to be clustered as the segments `like` and their rests are.
+        """
+        inside, outside = inside.grown(EVERY, self.worth.inside[like]), outside.grown(EVERY, self.worth.rest[like])
+        # By side, then hits and misses, then segment.
+        table = np.array([as_trials(self._share, inside), as_trials(self._share, outside)])
+        table = table[:, ::-1] if self._lower_is_better else table
+        expected = table.sum(1, keepdims=True) * table.sum(0, keepdims=True) / table.sum((0, 1))
+        observed = table + np.array([[0.5, -0.5], [-0.5, 0.5]])[..., None]
+        statistic = 2 * (observed * np.log(observed / expected)).sum((0, 1))
+        fewer_hits = observed[0, 0] < expected[0, 0]
+        return np.asarray(fewer_hits & (statistic > self._z**2) & (self._lag(inside, outside) > 0))
+
+    def _beyond_their_parents(self, weak: set[int]) -> list[int]:
         """A crossing of a weak parent must be worse than the rest of that parent."""
-        pairs = [
-            (number, parent)
-            for number, segment in segments.items()
-            for size in range(1, len(segment))
-            for values in combinations(segment, size)
-            if (parent := numbers[frozenset(values)]) in segments
-        ]
+        pairs = [(number, parent) for number in weak for parent in self._parents(number) if parent in weak]
         children, parents = np.array(pairs, int).reshape(-1, 2).T
         own = self.tally(children)
-        repeats = children[~self.worse(own, self.tally(parents).minus(own), children)]
-        return sorted(segments.keys() - set(repeats.tolist()))
+        repeats = children[~self._worse(own, self.tally(parents).minus(own), children)]
+        return sorted(weak.difference(repeats.tolist()))
 
-    def _only_through_crossings(self, parent: int, others: list[int], segments: dict[int, Segment]) -> bool:
+    def _parents(self, number: int) -> list[int]:
+        segment = self._tallies.values[number]
+        parts = (part for size in range(1, len(segment)) for part in combinations(segment, size))
+        return [self._tallies.numbers[frozenset(part)] for part in parts]
+
+    def _only_through_crossings(self, parent: int, others: list[int]) -> bool:
         """Crossings by the same columns are disjoint, so they can be taken out of the parent together."""
-        remainders: dict[frozenset[str], Tally] = {}
+        values, remainders = self._tallies.values, dict[frozenset[str], Tally]()
         for child in others:
-            if segments[parent] < segments[child]:
-                columns = frozenset(column for column, _ in segments[child])
+            if values[parent] < values[child]:
+                columns = frozenset(column for column, _ in values[child])
                 remainders[columns] = remainders.get(columns, self.tally([parent])).minus(self.tally([child]))
-        return any(not self.worse(remainder, self.rest([parent]), [parent])[0] for remainder in remainders.values())
+        return any(not self._worse(remainder, self.rest([parent]), [parent])[0] for remainder in remainders.values())
 
-    def _drop_overlapping(
-        self, ranked: list[int], segments: dict[int, Segment], numbers: dict[Segment, int]
-    ) -> list[int]:
+    def _drop_overlapping(self, ranked: list[int]) -> list[int]:
         """Drop a segment that is weak only where it overlaps a worse one, as a country does with its currency."""
         kept: list[int] = []
         for number in ranked:
-            overlaps = [
-                (other, shared)
-                for other in kept
-                if (shared := self._overlap(segments[number], segments[other], numbers)) is not None
-            ]
-            others, shared_ids = np.array(overlaps, int).reshape(-1, 2).T
-            own = self.tally(np.full(len(others), number)).minus(self.tally(shared_ids))
-            theirs = self.tally(others).minus(self.tally(shared_ids))
+            if len(kept) == MAX_REPORTED:
+                break
+            overlaps = [(other, both) for other in kept if (both := self._overlap(number, other)) is not None]
+            others, shared = np.array(overlaps, int).reshape(-1, 2).T
+            in_both = self.tally(shared)
+            own, theirs = self.tally(np.full(len(others), number)).minus(in_both), self.tally(others).minus(in_both)
             # One that lies wholly inside another is to it as a crossing is to its parent.
-            sharper = (self._rows[shared_ids] == self._rows[number]) & self.worse(
-                self.tally(shared_ids), theirs, shared_ids
-            )
-            if len(kept) < MAX_REPORTED and (sharper | self.worse(own, self.rest(others).minus(own), [number])).all():
-                explained = others[sharper & ~self.worse(theirs, self.rest(others), others)]
+            sharper = (self._rows[shared] == self._rows[number]) & self._worse(in_both, theirs, shared)
+            if (sharper | self._worse(own, self.rest(others).minus(own), [number])).all():
+                explained = others[sharper & ~self._worse(theirs, self.rest(others), others)]
                 kept = [*(other for other in kept if other not in explained), number]
         return kept
 
-    def _overlap(self, first: Segment, second: Segment, numbers: dict[Segment, int]) -> int | None:
+    def _overlap(self, number: int, other: int) -> int | None:
         """The counted segment that holds the rows of both, unless one is the other's parent."""
+        first, second, numbers = self._tallies.values[number], self._tallies.values[other], self._tallies.numbers
         if first < second or second < first:
             return None
         both = first | second
@@ -168,8 +126,3 @@ class Search:
             if follows and pair <= both:
                 both -= {implied}
         return numbers.get(both)
-
-    @cached_property
-    def _rows(self) -> Integers:
-        segments = self.measured.segments
-        return (segments["rows"] + segments["unlabeled"]).to_numpy()
