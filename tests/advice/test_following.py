@@ -11,6 +11,8 @@ from tests.support import joined, outcomes
 
 pytestmark = pytest.mark.usefixtures("quick_judge")
 SCORED = {"columns": {"score": "s"}, "segments": ["g"]}
+BOTH = [{"metric": "recall", "min": 0.85}, {"metric": "precision", "min": 0.85}]
+AWKWARD = ["<<", "NO", "a: [b], #c", "null", "two\nlines", pytest.param("x" * 2000, id="long")]
 
 
 def population(shifts, rows=300, gap=0.3):
@@ -25,70 +27,144 @@ def population(shifts, rows=300, gap=0.3):
     return pl.concat(groups)
 
 
-def follow(project, snippet):
-    config = yaml.safe_load((project.folder / "config.yaml").read_text())
-    project.write("config.yaml", yaml.safe_dump(config | yaml.safe_load(snippet)))
+def config_of(project):
+    return yaml.safe_load((project.folder / "config.yaml").read_text(encoding="utf-8"))
+
+
+def follow(project, snippet, told=""):
+    """Paste the snippet in place of the config's own keys, remove those that it was `told` to, and run."""
+    config = {key: value for key, value in config_of(project).items() if key not in yaml.safe_load(snippet)}
+    for section, key in re.findall(r"`(\w+)\.(\w+)`", told.partition("Remove ")[2]):
+        del config[section][key]
+    project.write("config.yaml", yaml.safe_dump(config) + snippet)
     return project.command("run")
 
 
-BOTH = [{"metric": "recall", "min": 0.85}, {"metric": "precision", "min": 0.85}]
+def add(project, snippet):
+    """Add the snippet's items under the config's keys, and run."""
+    config = config_of(project)
+    for key, items in yaml.safe_load(snippet).items():
+        config[key] = config.get(key, {}) | items if isinstance(items, dict) else [*config.get(key, ()), *items]
+    project.write("config.yaml", yaml.safe_dump(config))
+    return project.command("run")
+
+
+def with_a_weak_group(name):
+    return joined(population({"a": 0.3, "b": 0.3}), population({name: 0.3}, 40, gap=0.1))
+
+
+def with_overrides(**more):
+    overrides = [{"where": {"g": "c"}, "min": 0.84} | more]
+    return {"checks": [check | {"overrides": overrides} for check in BOTH]}
 
 
 @pytest.mark.parametrize(
     ("table", "config", "phrase"),
     [
         (population({"a": 0.3, "b": 0.3}, gap=0.1), {}, "set `min: 0."),
-        (joined(population({"a": 0.3, "b": 0.3}), population({"c": 0.3}, 40, gap=0.1)), {}, "give g=c an override"),
+        (population({"a": 0.3}, gap=0.1), {"checks": [BOTH[0] | {"name": "x"}, {"metric": "fpr", "max": 0}]}, "set"),
+        (with_a_weak_group("c"), {}, "give g=c an override"),
+        (with_a_weak_group(None), {}, "give g=(null) an override"),
+        (with_a_weak_group("c"), with_overrides(reason="New.", until="2999-01-01"), "in the override for g=c"),
+        (with_a_weak_group("c"), with_overrides(until="2000-01-01"), "give g=c an override"),
         (joined(population({"a": 0.3}), population({"c": 0.3}, 4)), {"evidence": {"min_support": 9}}, "allow low_s"),
+        (joined(population({"a": 0.3}), population({"c": 0.3}, 1)), {}, "allow undefined"),
         (population({"a": 0.3, "b": 0.3}, gap=0.22), {"evidence": {"decide_by": "interval"}}, "`min: 0."),
+        (
+            population({"a": 0.1, "b": 0.5}),
+            {"checks": [{"metric": "f1", "min": 0.8}, {"metric": "fpr", "against": {"g": "a"}, "max_difference": 0}]},
+            "override",
+        ),
     ],
 )
 def test_where_nothing_passes_the_smallest_change_opens_a_threshold(project, table, config, phrase):
-    told = project.configure(table, checks=BOTH, **SCORED | config).command("tune").expect(1).stdout
+    told = project.configure(table, **SCORED | {"checks": BOTH} | config).command("tune").expect(1).stdout
     remedy = project.json("reports/tune.json")["remedy"]
     assert phrase in remedy["changes"][0]
     assert remedy["snippet"] in told
     follow(project, remedy["snippet"]).expect(0)
 
 
+@pytest.mark.parametrize("name", AWKWARD)
+def test_an_override_can_name_any_column_and_value(project, name):
+    table = with_a_weak_group(name).rename({"g": name})
+    project.configure(table, checks=BOTH, **SCORED | {"segments": [name]}).command("tune").expect(1)
+    follow(project, project.json("reports/tune.json")["remedy"]["snippet"]).expect(0)
+    assert [each["override"]["where"] for each in project.json()["findings"] if each["override"]] == [{name: name}]
+
+
+@pytest.mark.parametrize("name", ["g", "<<"])
 @pytest.mark.parametrize(
     "checks",
     [BOTH, [{"metric": "selection_rate", "against": "highest", "min_ratio": 0.9}, {"metric": "f1", "min": 0.8}]],
 )
-def test_a_threshold_for_each_value_passes_where_no_single_one_does(project, checks):
-    project.configure(population({"a": 0.1, "b": 0.35, None: 0.6}), checks=checks, **SCORED)
-    project.configure(checks=[*checks, {"metric": "fpr", "max": 0.3}], **SCORED).command("tune").expect(1)
-    told = project.command("tune", "--by", "g").expect(0).stdout
+def test_a_threshold_for_each_value_passes_where_no_single_one_does(project, checks, name):
+    table = population({"NO": 0.1, "b: c": 0.35, None: 0.6}).rename({"g": name})
+    project.configure(table, checks=[*checks, {"metric": "fpr", "max": 0.3}], **SCORED | {"segments": [name]})
+    project.command("tune").expect(1)
+    told = project.command("tune", "--by", name).expect(0).stdout
     assert "unlawful" in told
     follow(project, re.match("Use (.*)", told)[1]).expect(0)
 
 
-def test_a_column_of_too_many_values_is_refused(project):
-    project.configure(population({"a": 0.3}), **SCORED).command("tune", "--by", "s").expect(2, "limit of 30")
+def test_thresholds_can_go_by_bins_that_are_no_segmentation(project):
+    table = population({"a": 0.1, "b": 0.6}).with_columns(age=pl.col("g").replace_strict({"a": 20, "b": 70}))
+    derive = {"band": {"column": "age", "bins": [30]}}
+    told = project.configure(table, checks=BOTH, derive=derive, **SCORED).command("tune", "--by", "band").expect(0)
+    follow(project, re.match("Use (.*)", told.stdout)[1]).expect(0)
+
+
+@pytest.mark.parametrize(("column", "phrase"), [("s", "limit of 30"), ("Label", "label"), ("gg", '"g"')])
+def test_a_column_that_cannot_choose_thresholds_is_refused(project, column, phrase):
+    project.configure(population({"a": 0.3}), **SCORED).command("tune", "--by", column).expect(2, phrase)
 
 
 def test_a_lone_floor_on_recall_does_not_have_it_flag_everything(project):
-    table = population({"a": 0.3}, 2000, gap=0.15).with_columns(pl.col("s").cast(pl.Float32), prediction=1)
-    config = {"columns": {"score": "s", "prediction": "prediction"}, "checks": [{"metric": "recall", "min": 0.8}]}
-    told = project.configure(table, **config).command("tune").expect(0).stdout
+    table = population({"a": 0.3}, 2000, gap=0.15).with_columns(pl.col("s").cast(pl.Float32), answer=pl.lit("Y"))
+    config = {"columns": {"score": "s", "prediction": "answer"}, "recode": {"prediction": {"Y": "1"}}}
+    told = (
+        project.configure(table, checks=[{"metric": "recall", "min": 0.8}], **config).command("tune").expect(0).stdout
+    )
     threshold = project.json("reports/tune.json")["recommended"]
     assert threshold == round(threshold, 2)
     assert (table["s"] >= threshold).mean() < 0.8
     assert table.filter(label=1).select((pl.col("s") >= threshold).mean()).item() >= 0.9
-    assert "Remove `columns.prediction`" in told
+    follow(project, re.match("Use (.*)", told)[1], told).expect(0)
 
 
-def test_it_does_not_speak_for_thresholds_that_it_did_not_try(project):
-    table = pl.DataFrame({"label": np.arange(3000) % 2, "s": np.random.default_rng(0).random(3000)})
-    told = project.configure(table, checks=BOTH, columns={"score": "s"}).command("tune").expect(1).stdout
-    assert told.startswith("None of the thresholds tried passes.")
-
-
-@pytest.mark.parametrize("name", ["<<", "x" * 2000])
-def test_discovers_snippet_puts_its_segments_under_the_gate(project, name):
-    table = joined(outcomes(tp=380, fn=20, g="a", other="x"), outcomes(tp=50, fn=50, g="a", other="y"))
+@pytest.mark.parametrize("name", [*AWKWARD, "overall"])
+@pytest.mark.parametrize("weak", ["y", 7.5])
+def test_discovers_snippet_puts_its_segments_under_the_gate(project, name, weak):
+    sound = outcomes(tp=380, fn=20, g="a", other="x")
+    if weak != "y":
+        sound = sound.with_columns(other=pl.int_range(pl.len()) / 100)
+    table = joined(sound, outcomes(tp=50, fn=100, g="a", other=weak))
     check = {"metric": "recall", "only": {"g": "a"}, "min": 0.5}
-    project.configure(table.rename({"other": name}), checks=[check]).command("run").expect(0)
-    project.command("discover").expect(0)
-    project.write("config.yaml", "input: table.parquet\n" + project.json("reports/discover.json")["snippet"])
-    project.command("run").expect(1)
+    project.configure(table.rename({"other": name}), checks=[check]).command("discover").expect(0)
+    found = project.json("reports/discover.json")
+    add(project, found["snippet"]).expect(1)
+    failed = [each["segment"] for each in project.json()["findings"] if each["status"] == "failed"]
+    assert failed == [each["segment"] for each in found["segments"]]
+
+
+@pytest.mark.parametrize(
+    "check",
+    [{"min": 0.7}, {"against": {"c0": "good"}, "min_ratio": 0}, {"min": 0.7, "severity": "warning"}],
+)
+def test_discovers_snippet_covers_all_that_it_lists(project, check):
+    columns = [f"c{number}" for number in range(14)]
+    sound = dict.fromkeys(columns, "good")
+    table = joined(outcomes(tp=9000, **sound), *(outcomes(tp=20, fn=80, **sound | {name: "bad"}) for name in columns))
+    project.configure(table, checks=[{"metric": "recall"} | check]).command("discover", "--depth", 1).expect(0)
+    add(project, project.json("reports/discover.json")["snippet"]).expect(1)
+    failed = {tuple(each["segment"]) for each in project.json()["findings"] if each["status"] == "failed"}
+    assert failed == {(name,) for name in columns}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_inits_draft_passes_whatever_the_names(project, name):
+    table = joined(outcomes(90, 10, 10, 90, g="NO"), outcomes(80, 20, 20, 80, g="a: b")).rename({"g": name})
+    project.write("t.parquet", table)
+    project.command("init", "t.parquet").expect(0)
+    assert config_of(project)["segments"] == [name]
+    project.command("run").expect(0)

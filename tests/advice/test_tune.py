@@ -4,10 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from segmentgate.advice import sweep
+from segmentgate.advice import scored_table, sweep
+from segmentgate.advice import tune as tuning_module
 from segmentgate.advice.tune import tune
 from segmentgate.config.load import Settings
 from segmentgate.counting import counter
+from segmentgate.reports.advice import tune_headline
 from segmentgate.runs import Run
 from tests.support import gate
 
@@ -62,8 +64,8 @@ def test_run_gives_the_promised_verdict_at_every_threshold(tmp_path, monkeypatch
         "checks": [CHECKS[0], *checks],
     }
     tuning = tuned(tmp_path / "t.parquet", **config)
-    assert len(tuning.thresholds) == table["score"].n_unique()
-    for threshold in tuning.thresholds:
+    assert len(tuning.swept.thresholds) == table["score"].n_unique()
+    for threshold in tuning.swept.thresholds.tolist():
         promised = any(span.start <= threshold <= span.end for span in tuning.passing)
         assert (gate(table, **config | {"score_threshold": threshold}).verdict == "passed") == promised
 
@@ -158,7 +160,7 @@ def test_a_segment_too_small_ever_to_be_judged_does_not_steer_the_choice(tmp_pat
     checks = [{"metric": "recall", "min": 0.5}, {"metric": "precision", "min": 0.55}]
     evidence = {"min_support": 2, "allow": ["low_support", "undefined"]}
     tuning = tuned(tmp_path / "t.parquet", checks=checks, evidence=evidence, **SCORED)
-    assert (tuning.recommended, tuning.room) == (6, pytest.approx(0.3))
+    assert (tuning.recommended, tuning.best["room"]) == (6, pytest.approx(0.3))
 
 
 @pytest.mark.parametrize("block", [3, 6, 1000])
@@ -169,16 +171,6 @@ def test_a_segment_does_not_block_where_it_is_the_reference(tmp_path, monkeypatc
     checks = [{"metric": "recall", "against": "highest", "min_difference": 0.1}]
     needs = tuned(tmp_path / "t.parquet", checks=checks, **SCORED).conflict
     assert [need.limit.name for need in needs if need.at_least is None and need.at_most is None] == []
-
-
-@given(st.lists(st.booleans(), min_size=1, max_size=9).filter(any), st.integers(1, 4))
-def test_a_findings_clear_ends_do_not_depend_on_the_blocks(blocked, size):
-    trials = pl.DataFrame(
-        {"blocks": blocked, "trial": range(len(blocked)), "number": 0, "segment": 0, "class_number": 1}
-    )
-    stretches = pl.concat(sweep._stretches(block.lazy().filter("blocks")) for block in trials.iter_slices(size))
-    clear = trials.remove("blocks")["trial"]
-    assert sweep._clear_ends(stretches.collect(), len(blocked))["first", "last"].row(0) == (clear.min(), clear.max())
 
 
 def test_without_a_check_the_advice_suits_tune(project):
@@ -203,3 +195,80 @@ def test_with_costs_it_recommends_the_cheapest_threshold_that_passes(project, fl
     tuning = project.json("reports/tune.json")
     assert [tuning["cost"], costs[tuning["recommended"]]] == pytest.approx([min(costs.values())] * 2)
     assert "cheapest" in outcome.expect(0).stdout
+
+
+def best_precision(labels, scores, recall):
+    """By brute force: the highest at any threshold that finds that share of the positives."""
+    order = np.argsort(-scores)
+    found = labels[order].cumsum()
+    is_cut = np.append(np.diff(scores[order]) < 0, True) & (found >= recall * found[-1])
+    return (found / np.arange(1, len(found) + 1))[is_cut].max()
+
+
+@pytest.mark.usefixtures("quick_judge")
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("slack", [1e-9, -1e-9])
+def test_a_barely_feasible_table_is_told_from_a_barely_infeasible_one(tmp_path, seed, slack):
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(0, 2, 5000)
+    scores = (labels * rng.choice([0, 1]) + rng.normal(size=5000)).astype([np.float64, np.float32][seed % 2])
+    pl.DataFrame({"label": labels, "score": scores}).write_parquet(tmp_path / "t.parquet")
+    recall = round(rng.uniform(0.2, 0.8), 2)
+    floor = best_precision(labels, scores, recall) - slack
+    checks = [{"metric": "recall", "min": recall}, {"metric": "precision", "min": float(floor)}]
+    tuning = tuned(tmp_path / "t.parquet", columns={"score": "score"}, checks=checks)
+    assert (tune_headline(tuning) == "No threshold passes.") == (tuning.recommended is None) == (slack < 0)
+
+
+@pytest.mark.parametrize("top", [1.0, 0.0])
+def test_ties_do_not_crowd_out_the_other_scores(tmp_path, top):
+    rng = np.random.default_rng(0)
+    scores = np.append(np.full(250_000, top), rng.random(5000))
+    pl.DataFrame({"label": rng.integers(0, 2, len(scores)), "score": scores}).write_parquet(tmp_path / "t.parquet")
+    tuning = tuned(tmp_path / "t.parquet", columns={"score": "score"}, checks=BOTH)
+    tried = len(tuning.swept.thresholds)
+    assert tried >= 500
+    assert tuning.every_score == (tried > 5000) == (tune_headline(tuning) == "No threshold passes.")
+
+
+def test_a_large_policy_gets_fewer_thresholds_and_the_same_window(tmp_path, monkeypatch):
+    labels = np.arange(1000) % 2
+    scores = np.random.default_rng(0).normal(labels * 2)
+    pl.DataFrame({"label": labels, "score": scores}).write_parquet(tmp_path / "t.parquet")
+    config = {
+        "columns": {"score": "score"},
+        "checks": [{"metric": name, "min": 0.7} for name in ("recall", "specificity")],
+    }
+    every = tuned(tmp_path / "t.parquet", **config)
+    monkeypatch.setattr(tuning_module, "_MOST_FINDINGS", 400)
+    some = tuned(tmp_path / "t.parquet", **config)
+    assert (every.every_score, some.every_score) == (True, False)
+    assert len(some.swept.thresholds) <= 200
+    assert some.passing == every.passing
+
+
+def test_rows_without_weight_have_their_scores_tried_for_a_check_by_rows(tmp_path):
+    pl.DataFrame({"label": [0, 1, 1], "score": [1, 2, 3], "w": [1, 0, 1]}).write_parquet(tmp_path / "t.parquet")
+    checks = [check | {"weighted": False} for check in BOTH]
+    assert tuned(tmp_path / "t.parquet", columns={"score": "score", "weight": "w"}, checks=checks).recommended == 2
+
+
+def test_flagging_nothing_is_neither_advised_nor_denied(project):
+    project.configure({"label": [1, 0], "s": [1, 2]}, columns={"score": "s"}, checks=[{"metric": "fpr", "max": 0}])
+    assert project.command("tune").expect(1).stdout.startswith("Only a threshold that flags no row passes.")
+
+
+def test_a_finding_in_conflict_is_shown_only_where_it_passes(tmp_path):
+    table = {"label": [0, 1, 0, 0, 1, 0, 1], "score": [1, 2, 3, 4, 5, 6, 7]}
+    pl.DataFrame(table).write_parquet(tmp_path / "t.parquet")
+    checks = [{"metric": "recall", "min": 0.6}, {"metric": "precision", "min": 0.45, "max": 0.6}]
+    checks += [{"metric": "recall", "max": 0.4}]
+    capped, floored = tuned(tmp_path / "t.parquet", columns={"score": "score"}, checks=checks).conflict
+    assert (capped.at_most, floored.at_least) == (5, 6)
+    assert [[(span.start, span.end) for span in need.passing] for need in (capped, floored)] == [[(1, 5)], [(6, 7)]]
+
+
+def test_too_many_segments_are_refused_before_any_score_is_counted(project, monkeypatch):
+    monkeypatch.setattr(scored_table, "MAX_SEGMENTS", 1)
+    monkeypatch.delattr(scored_table.ScoredTable, "surveyed")
+    project.configure(random_table(0), **SCORED).command("tune").expect(2, "at most 1 segments, and there are 3")

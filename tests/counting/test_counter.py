@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from segmentgate import InputError
-from segmentgate.advice.sweep import by_rank
+from segmentgate.advice.ranked import by_rank
 from segmentgate.config.load import Settings
 from segmentgate.counting.columns import key
 from segmentgate.counting.counts import merged

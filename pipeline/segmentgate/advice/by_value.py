@@ -1,36 +1,38 @@
 """A threshold for each value of a column, by moving one value's at a time while the others stay."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
+from segmentgate.advice.candidates import thinned
 from segmentgate.advice.choice import best
-from segmentgate.config.fields import Segmentation
-from segmentgate.config.model import Config
+from segmentgate.advice.scored_table import ScoredTable
+from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.counting.columns import key
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.errors import InputError
+from segmentgate.metrics.confusion import Floats
 from segmentgate.phrases import quoted
 
 MAX_VALUES = 30
 _ROUNDS = 3
+_FEWEST_THRESHOLDS = 30
+Value = str | None
 
 
-def crossed(columns: Segmentation, by: str) -> Segmentation:
-    return columns if by in columns else (*columns, by)
-
-
-def crossed_config(config: Config, by: str) -> Config:
-    """It also counts each segmentation by that column."""
-    more = (crossed(columns, by) for columns in config.segmentations)
-    return config.model_copy(update={"segments": (*config.segments, *more)})
-
-
-def values_of(counts: Counts, by: str) -> list[str | None]:
+def values_of(table: ScoredTable, by: str) -> list[Value]:
     """The commonest first."""
-    sizes = counts.cells[by,].group_by(key(by)).agg(pl.sum("rows")).sort("rows", key(by), descending=[True, False])
+    config = table.config
+    source = config.derive[by].column if by in config.derive else by
+    if config.labelled and loose(source) == loose(config.columns.label):
+        raise InputError(
+            f"--by: column {quoted([by])} gives away the label, so any model would pass. "
+            "Choose one that is known when the model predicts."
+        )
+    cells = table.plain_counts([(by,)]).cells[by,]
+    sizes = cells.group_by(key(by)).agg(pl.sum("rows")).sort("rows", key(by), descending=[True, False])
     if sizes.height > MAX_VALUES:
         raise InputError(
             f"--by: column {quoted([by])} has {sizes.height:,} values, past the limit of {MAX_VALUES}. "
@@ -42,24 +44,28 @@ def values_of(counts: Counts, by: str) -> list[str | None]:
 
 
 def by_value(
-    ranked: Counts,
-    config: Config,
-    by: str,
-    thresholds: Sequence[float],
-    start: int,
-    sweep: Callable[[Counts], pl.DataFrame],
+    table: ScoredTable, by: str, values: list[Value], candidates: Floats, single: float, affordable: int
 ) -> SegmentThresholds:
-    """`ranked` are the counts of `crossed_config`. Every value starts at the trial `start`, the best for all."""
-    chosen = dict.fromkeys(values_of(ranked, by), start)
+    """Every value starts at `single`, the best threshold for all. A round makes about the `affordable` trials."""
+    thresholds = np.union1d(thinned(candidates, max(affordable // len(values), _FEWEST_THRESHOLDS)), single)
+    segmentations, start = table.config.segmentations, int(thresholds.searchsorted(single))
+    ranked = table.ranked(thresholds, [_crossed(columns, by) for columns in segmentations]).counts
+    chosen = dict.fromkeys(values, start)
     for _ in range(_ROUNDS):
         before = dict(chosen)
-        for value in chosen:
-            trials = sweep(_moving(ranked, config, by, chosen, value, len(thresholds)))
-            chosen[value] = _nearest(trials, chosen[value])
-        if chosen == before or trials.row(chosen[value], named=True)["verdict"] == "passed":
+        for value in values:
+            rank = _rank_while_moving(by, value, chosen, len(thresholds))
+            swept = table.sweep_of(_reranked(ranked, segmentations, by, rank), thresholds)
+            chosen[value] = _nearest(swept.trials, chosen[value])
+        if chosen == before or swept.passed[chosen[value]]:
             break
-    own = {value: thresholds[trial] for value, trial in chosen.items() if value is not None}
-    return SegmentThresholds(by=by, values=dict(sorted(own.items())), default=thresholds[chosen.get(None, start)])
+    own = {value: float(thresholds[trial]) for value, trial in chosen.items() if value is not None}
+    default = float(thresholds[chosen.get(None, start)])
+    return SegmentThresholds(by=by, values=dict(sorted(own.items())), default=default)
+
+
+def _crossed(columns: Segmentation, by: str) -> Segmentation:
+    return columns if by in columns else (*columns, by)
 
 
 def _nearest(trials: pl.DataFrame, current: int) -> int:
@@ -71,23 +77,23 @@ def _nearest(trials: pl.DataFrame, current: int) -> int:
     return current if all(found[name] == now[name] for name in merits) else int(found["trial"])
 
 
-def _moving(
-    ranked: Counts, config: Config, by: str, chosen: dict[str | None, int], value: str | None, trials: int
-) -> Counts:
+def _rank_while_moving(by: str, value: Value, chosen: dict[Value, int], trials: int) -> pl.Expr:
     """The other values' rows meet every threshold or none, as they do their own."""
     column = pl.col(key(by))
     own = column.replace_strict(pl.Series(list(chosen), dtype=pl.String), list(chosen.values()))
     fixed = (pl.col("rank") > own).cast(pl.UInt16) * trials
-    rank = pl.when(column.eq_missing(value)).then("rank").otherwise(fixed).cast(pl.UInt16).alias("rank")
+    return pl.when(column.eq_missing(value)).then("rank").otherwise(fixed).cast(pl.UInt16)
+
+
+def _reranked(ranked: Counts, segmentations: list[Segmentation], by: str, rank: pl.Expr) -> Counts:
+    """Each segmentation's cells, added up from those of its crossing with `by`."""
     known = {frozenset(columns): columns for columns in ranked.cells}
+    crossings = {columns: known[frozenset(_crossed(columns, by))] for columns in segmentations}
     tables = {
         name: {
-            columns: summed(each[known[frozenset(crossed(columns, by))]].with_columns(rank), columns)
-            if "rank" in each[()]
-            else each[columns]
-            for columns in config.segmentations
-            if columns in each
+            columns: summed(each[crossing].with_columns(rank=rank), columns) for columns, crossing in crossings.items()
         }
         for name, each in ranked.tables.items()
+        if "rank" in each[()]
     }
-    return replace(ranked, tables=tables)
+    return replace(ranked, tables={**ranked.tables, **tables})

@@ -6,27 +6,31 @@ import polars as pl
 
 from segmentgate.gate.columns import DECIMALS
 
+# A row of `Sweep.trials`, with its place there as `trial`.
 Row = dict[str, Any]
-# Past this share of the rows, a threshold flags nearly all.
-_NEARLY_ALL = 0.9
+# The shares of the rows past which a threshold flags most of them, and nearly all.
+_MOST, _NEARLY_ALL = 0.5, 0.9
+# The share of the greatest room that is enough, where more means flagging more.
+_ENOUGH_ROOM = 0.5
 # With more segments in the way than this, it is the check's own bound that does not suit.
 MOST_OVERRIDES = 2
+_VERIFIES_NOTHING = pl.col("verdict") == "not_gated"
 
 
 def best(trials: pl.DataFrame) -> Row:
     """The cheapest pass, or else that with the most room; without a pass, the nearest miss."""
+    trials = trials.with_row_index("trial")
     passing = trials.filter(verdict="passed")
     if not passing.height:
-        shortfall = pl.col("shortfall").fill_null(0)
-        return _first_by(trials, pl.col("verdict") == "not_gated", shortfall, pl.col("blockers"))
-    roomiest = _roomiest(passing)
-    if roomiest["cost"] is not None or roomiest["room"] is None or roomiest["selected"] <= 0.5:
-        return roomiest
-    # Where no check objects to flagging more, the most room lies in flagging everything. Half of it is enough.
-    if passing["selected"].max() == trials["selected"].max() or roomiest["selected"] > _NEARLY_ALL:
-        roomiest = _first_by(passing.filter(pl.col("room") >= roomiest["room"] / 2), pl.col("selected"))
+        return _first_by(trials, _VERIFIES_NOTHING, pl.col("shortfall").fill_null(0), pl.col("blockers"))
+    found = _roomiest(passing)
+    if found["cost"] is not None or found["room"] is None or found["selected"] <= _MOST:
+        return found
+    # Where no check objects to flagging more, the most room lies in flagging everything.
+    if passing["selected"].max() == trials["selected"].max() or found["selected"] > _NEARLY_ALL:
+        found = _first_by(passing.filter(pl.col("room") >= found["room"] * _ENOUGH_ROOM), pl.col("selected"))
     selective = passing.filter(pl.col("selected") <= _NEARLY_ALL, pl.col("room").round(DECIMALS) > 0)
-    return _roomiest(selective) if roomiest["selected"] > _NEARLY_ALL and selective.height else roomiest
+    return _roomiest(selective) if found["selected"] > _NEARLY_ALL and selective.height else found
 
 
 def easiest_to_mend(trials: pl.DataFrame) -> Row:
@@ -34,7 +38,7 @@ def easiest_to_mend(trials: pl.DataFrame) -> Row:
     changes = pl.col("checks_broken") + (pl.col("gaps") > 0)
     is_general = pl.col("blockers") - pl.col("gaps") > MOST_OVERRIDES
     breach = pl.col("breach").fill_null(0)
-    return _first_by(trials, pl.col("verdict") == "not_gated", changes, pl.col("gaps"), is_general, breach)
+    return _first_by(trials.with_row_index("trial"), _VERIFIES_NOTHING, changes, pl.col("gaps"), is_general, breach)
 
 
 def _roomiest(passing: pl.DataFrame) -> Row:

@@ -2,7 +2,6 @@
 
 import json
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
@@ -13,7 +12,8 @@ from segmentgate.config.checks import Check, Evidence, Override
 from segmentgate.config.model import Config
 from segmentgate.config.writing import as_section, as_yaml
 from segmentgate.gate.assessment import Assessment
-from segmentgate.phrases import number_text, quoted, shortened
+from segmentgate.gate.columns import DECIMALS
+from segmentgate.phrases import number_text, quoted, segment_name, shortened
 
 _ALLOWABLE = {"low_support", "undefined"}
 
@@ -35,41 +35,53 @@ class Remedy:
 def remedy(missed: Assessment, threshold: float) -> Remedy | None:
     """None where rows are absent or unusable, which no bound mends. The caller must verify it."""
     blockers = missed.findings.filter("blocking", ~pl.col("allowed"), pl.col("status") != "passed")
-    checks, changes = list(missed.config.checks), list[str]()
+    is_judged = pl.col("reason").is_null() | (pl.col("reason") == "uncertain")
+    config, checks, changes = missed.config, list(missed.config.checks), list[str]()
     for (number,), own in blockers.partition_by("number", as_dict=True).items():
-        is_judged = pl.col("reason").is_null() | (pl.col("reason") == "uncertain")
-        reasons = set(own.filter(~is_judged)["reason"])
-        if not reasons <= _ALLOWABLE:
+        check, gaps = checks[number], own.filter(~is_judged)
+        if not (reasons := set(gaps["reason"])) <= _ALLOWABLE:
             return None
-        title = quoted([checks[number].title])
-        for step, change in _relaxed(checks[number], own.filter(is_judged)):
-            checks[number] = step
-            changes.append(f"In {title}, {change}.")
+        breaches = own.filter(is_judged)
+        if config.evidence_for(check).decide_by == "value":
+            breaches = breaches.with_columns(low="value", high="value")
+        checks[number], steps = _relaxed(check, breaches)
         if reasons:
-            checks[number] = _allowing(checks[number], reasons, missed.config)
-            gaps = own.filter(~is_judged)["segment"].n_unique()
-            changes.append(f"In {title}, allow {' and '.join(sorted(reasons))}, which leaves {gaps:,} unjudged.")
+            checks[number] = _allowing(checks[number], reasons, config)
+            steps.append(f"allow {' and '.join(sorted(reasons))}, which leaves {gaps.height:,} unjudged")
+        changes += [f"In {quoted([check.title])}, {step}." for step in steps]
     return Remedy(threshold, changes, tuple(checks)) if changes else None
 
 
-def _relaxed(check: Check, breaches: pl.DataFrame) -> Iterator[tuple[Check, str]]:
-    """The check after each change, and the change in words."""
-    few = breaches["segment"].n_unique() <= MOST_OVERRIDES and not check.only and "{}" not in breaches["segment"]
-    excepted = pl.col("override").is_not_null() | few
-    if bounds := _bounds(check, breaches.filter(~excepted)):
-        check = check.model_copy(update=bounds)
-        yield check, f"set {_in_words(bounds)}"
-    for (segment, name), own in breaches.filter(excepted).partition_by("segment", "name", as_dict=True).items():
-        if bounds := _bounds(check, own):
-            override = Override.model_validate({"where": json.loads(segment), **bounds})
-            check = check.model_copy(update={"overrides": (override, *check.overrides)})
-            yield check, f"give {shortened(name)} an override with {_in_words(bounds)}"
+def _relaxed(check: Check, breaches: pl.DataFrame) -> tuple[Check, list[str]]:
+    """The check with bounds that these findings meet, and the changes in words."""
+    overrides, steps = list(check.overrides), []
+    for place, override in enumerate(overrides):
+        if bounds := _bounds(check, breaches.filter(_is_under(override))):
+            overrides[place] = override.model_copy(update=bounds)
+            steps.append(f"set {_in_words(bounds)} in the override for {shortened(segment_name(override.where))}")
+    plain = breaches.filter(pl.col("override").is_null())
+    if plain.height > MOST_OVERRIDES or check.only or "{}" in plain["segment"]:
+        if bounds := _bounds(check, plain):
+            check = check.model_copy(update=bounds)
+            steps.insert(0, f"set {_in_words(bounds)}")
+    else:
+        # A crossing comes before its parent, whose override would match it too.
+        for finding in plain.sort(pl.col("segment").str.len_chars(), descending=True).iter_slices(1):
+            if bounds := _bounds(check, finding):
+                overrides.append(Override.model_validate({"where": json.loads(finding["segment"][0]), **bounds}))
+                steps.append(f"give {shortened(finding['name'][0])} an override with {_in_words(bounds)}")
+    return (check.model_copy(update={"overrides": tuple(overrides)}) if overrides else check), steps
+
+
+def _is_under(override: Override) -> pl.Expr:
+    where, until = (pl.col("override").struct[name] for name in ("where", "until"))
+    return (where == json.dumps(override.where)) & until.eq_missing(override.until and str(override.until))
 
 
 def _bounds(check: Check, breaches: pl.DataFrame) -> dict[str, float]:
-    """Those that the findings would meet, to three figures."""
-    under = breaches.select(pl.col("gx_low").filter(pl.col("gx_low") < pl.col("gx_min")).min()).item()
-    over = breaches.select(pl.col("gx_high").filter(pl.col("gx_high") > pl.col("gx_max")).max()).item()
+    """Those that every finding's `low` and `high` would meet, to three figures."""
+    low, high = pl.col("low").round(DECIMALS), pl.col("high").round(DECIMALS)
+    under, over = breaches.select(low.filter(low < pl.col("min")).min(), high.filter(high > pl.col("max")).max()).row(0)
     suffix = "" if check.kind == "value" else f"_{check.kind}"
     ends = (("min", under, ROUND_FLOOR), ("max", over, ROUND_CEILING))
     return {

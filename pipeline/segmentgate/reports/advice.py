@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, replace
 
 from segmentgate.advice.discover import Discovery
-from segmentgate.advice.tune import Limit, Need, Tuning
+from segmentgate.advice.tuning import Limit, Need, Range, Tuning
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.writing import as_yaml
 from segmentgate.phrases import decimal, number_text, plural, printable, quoted
@@ -32,10 +32,11 @@ def _need(need: Need) -> str:
 
 
 def tune_headline(tuning: Tuning) -> str:
-    if tuning.advised is None:
-        searched_all = tuning.every_score and not tuning.by_value
-        return "No threshold passes." if searched_all else "None of the thresholds tried passes."
-    return printable(f"Use score_threshold: {as_yaml(_as_written(tuning.advised))}")
+    if tuning.advised is not None:
+        return f"Use score_threshold: {as_yaml(_as_written(tuning.advised))}"
+    if not tuning.every_score or tuning.by_value:
+        return "None of the thresholds tried passes."
+    return "Only a threshold that flags no row passes." if tuning.passes_without_flagging else "No threshold passes."
 
 
 def _as_written(threshold: float | SegmentThresholds | None) -> object:
@@ -47,12 +48,14 @@ def tune_passages(tuning: Tuning) -> list[Passage]:
     single, remedy = _single_threshold(tuning), tuning.remedy
     if tuning.by_value:
         single = [replace(each, heading=f"With one threshold for all: {each.heading.lower()}") for each in single[:1]]
-    passages = [*_by_value(tuning), *single]
+    doubts = [*filter(None, [doubt_passage(tuning.result)]), *data_passages(tuning.result, 5)]
+    passages = [*_by_value(tuning), *doubts, *single]
     if remedy:
         heading = f"The smallest change found, with which {number_text(remedy.threshold)} passes"
         passages.append(Passage("warning", heading, remedy.changes))
-    if tuning.replaces_prediction and (remedy or tuning.advised is not None):
-        advice = "Remove `columns.prediction` from the config: the threshold takes its place."
+    if tuning.replaced_keys and (remedy or tuning.advised is not None):
+        keys = " and ".join(f"`{key}`" for key in tuning.replaced_keys)
+        advice = f"Remove {keys} from the config: the threshold now says what the model predicts."
         passages.append(Passage("warning", "To use it", [advice]))
     return passages
 
@@ -70,52 +73,54 @@ def _by_value(tuning: Tuning) -> list[Passage]:
 
 
 def _single_threshold(tuning: Tuning) -> list[Passage]:
-    tried = plural(len(tuning.thresholds), "threshold") + (" tried: every score" if tuning.every_score else " tried")
-    doubts = [*filter(None, [doubt_passage(tuning.result)]), *data_passages(tuning.result, 5)]
-    if not tuning.passing:
-        missed = [each for each in finding_passages(tuning.result, 5) if each.kind in ("failed", "inconclusive")]
-        if not missed and tuning.result.data.blocking:
-            return [
-                *doubts,
-                Passage("failed", "Data checks block at every threshold", ["Mend the rows, and try again."]),
-            ]
-        if not missed:
-            return [*doubts, Passage("failed", f"Only doubts block ({tried})", ["Mend or accept them, and try again."])]
-        conflict = (
-            "; ".join(map(_need, tuning.conflict)) or "each finding passes somewhere, but at no threshold tried do all"
-        )
-        nearest = f"The nearest miss, at {number_text(tuning.threshold)}"
-        return [
-            *doubts,
-            Passage("failed", f"The conflict ({tried})", [f"{conflict}."]),
-            Passage("failed", nearest, missed[0].sentences, missed[0].more),
-        ]
-    ranges = []
-    for span in tuning.passing:
-        ends = (("Below", span.below), ("Above", span.above))
-        limits = "".join(f" {side} it, {_where(limit)} blocks." for side, limit in ends if limit)
-        start, end = number_text(span.start), number_text(span.end)
-        ranges.append(f"At {start}.{limits}" if start == end else f"From {start} to {end}.{limits}")
-    shown = sorted(range(len(ranges)), key=lambda at: abs(_distance(tuning, at)))[:5]
-    there = [f"Great Expectations confirms it: {tuning.result.summary}"]
-    if tuning.cost is not None:
-        there.append(f"It is the cheapest threshold tried that passes: a row costs {tuning.cost:.4g} on average.")
-    if tuning.tightest and tuning.room is not None and 0 <= tuning.room < float("inf"):
-        there.append(f"The tightest finding, {_where(tuning.tightest)}, has {decimal(tuning.room)} to spare.")
+    tried = f"{plural(tuning.swept.trials.height, 'threshold')} tried{': every score' if tuning.every_score else ''}"
+    return _window(tuning, tried) if tuning.passing else _miss(tuning, tried)
+
+
+def _miss(tuning: Tuning, tried: str) -> list[Passage]:
+    missed = [each for each in finding_passages(tuning.result, 5) if each.kind in ("failed", "inconclusive")]
+    if not missed and tuning.result.data.blocking:
+        return [Passage("failed", "Data checks block at every threshold", ["Mend the rows, and try again."])]
+    if not missed:
+        return [Passage("failed", f"Only doubts block ({tried})", ["Mend or accept them, and try again."])]
+    needs = "; ".join(map(_need, tuning.conflict)) or "each finding passes somewhere, but at no threshold tried do all"
+    if not tuning.every_score and any(need.passing for need in tuning.conflict):
+        needs = f"Going by those tried, {needs}"
     return [
-        *doubts,
-        Passage("passed", f"The gate passes ({tried})", [ranges[at] for at in sorted(shown)], len(ranges) - len(shown)),
+        Passage("failed", f"The conflict ({tried})", [f"{needs}."]),
+        Passage("failed", f"The nearest miss, at {number_text(tuning.threshold)}", missed[0].sentences, missed[0].more),
+    ]
+
+
+def _window(tuning: Tuning, tried: str) -> list[Passage]:
+    def distance(span: Range) -> float:
+        return max(span.start - tuning.threshold, tuning.threshold - span.end, 0)
+
+    nearest = sorted(tuning.passing, key=distance)[:5]
+    ranges = [_range(span, tuning.every_score) for span in tuning.passing if span in nearest]
+    there = [f"Great Expectations confirms it: {tuning.result.summary}"]
+    cost, room = tuning.best["cost"], tuning.best["room"]
+    if cost is not None:
+        there.append(f"It is the cheapest threshold tried that passes: a row costs {cost:.4g} on average.")
+    if tuning.tightest and room is not None and 0 <= room < float("inf"):
+        there.append(f"The tightest finding, {_where(tuning.tightest)}, has {decimal(room)} to spare.")
+    return [
+        Passage("passed", f"The gate passes ({tried})", ranges, len(tuning.passing) - len(nearest)),
         Passage("passed", f"At {number_text(tuning.threshold)}", [*there, CONFIRM_ELSEWHERE]),
     ]
 
 
-def _distance(tuning: Tuning, at: int) -> float:
-    span = tuning.passing[at]
-    return max(span.start - tuning.threshold, tuning.threshold - span.end, 0)
+def _range(span: Range, every_score: bool) -> str:
+    ends = (("Below", span.below), ("Above", span.above))
+    limits = "".join(f" {side} it, {_where(limit)} blocks." for side, limit in ends if limit)
+    start, end = number_text(span.start), number_text(span.end)
+    if start == end:
+        return f"At {start}.{limits}"
+    return f"From {start} to {end}{'' if every_score else ', at each one tried'}.{limits}"
 
 
 def tune_document(tuning: Tuning) -> Json:
-    missed = tuning.result.findings.filter("blocking", allowed=False).remove(status="passed").sort("rank")
+    recommended, remedy = tuning.best if tuning.passing else {}, tuning.remedy
     return {
         "format_version": FORMAT_VERSION,
         "passing": [
@@ -128,29 +133,27 @@ def tune_document(tuning: Tuning) -> Json:
             for span in tuning.passing
         ],
         "recommended": _as_written(tuning.advised),
-        "room": tuning.room,
-        **({"cost": tuning.cost} if tuning.result.config.costs else {}),
+        "room": recommended.get("room"),
+        **({"cost": recommended.get("cost")} if tuning.result.config.costs else {}),
         "current": tuning.current,
         "conflict": [
             {**(_limit(need.limit) or {}), "at_least": need.at_least, "at_most": need.at_most, "message": _need(need)}
             for need in tuning.conflict
         ],
-        "nearest_miss": None
-        if tuning.passing
-        else {
-            "threshold": tuning.threshold,
-            "blocking": missed.height,
-            "messages": missed["message"].head(20).to_list(),
-        },
-        "remedy": tuning.remedy
-        and {"threshold": tuning.remedy.threshold, "changes": tuning.remedy.changes, "snippet": tuning.remedy.snippet},
-        "thresholds_tried": len(tuning.thresholds),
+        "nearest_miss": None if tuning.passing else _nearest_miss(tuning),
+        "remedy": remedy and {"threshold": remedy.threshold, "changes": remedy.changes, "snippet": remedy.snippet},
+        "thresholds_tried": tuning.swept.trials.height,
         "every_score_tried": tuning.every_score,
         "notices": notice_entries(tuning.result),
         **data_entries(tuning.result.data),
         "run": about_run(tuning.result),
         "rows": tuning.result.rows.as_dict(),
     }
+
+
+def _nearest_miss(tuning: Tuning) -> Json:
+    missed = tuning.result.findings.filter("blocking", allowed=False).remove(status="passed").sort("rank")
+    return {"threshold": tuning.threshold, "blocking": missed.height, "messages": missed["message"].head(20).to_list()}
 
 
 def discover_headline(discovery: Discovery) -> str:

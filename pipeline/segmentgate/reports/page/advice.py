@@ -3,7 +3,7 @@
 from typing import BinaryIO
 
 from segmentgate.advice.discover import Discovery
-from segmentgate.advice.tune import Tuning
+from segmentgate.advice.tuning import Tuning
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import segment_name
 from segmentgate.reports import advice

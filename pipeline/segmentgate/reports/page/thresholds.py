@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from segmentgate.advice.tune import Tuning
+from segmentgate.advice.tuning import Tuning
 from segmentgate.config.checks import Check
 from segmentgate.reports.page.charts import Chart, Line, Rule, band_path, bound_rules, line_path, stepped
 from segmentgate.reports.page.scales import Scale
@@ -15,7 +15,7 @@ _CROWDED = 0.08
 def threshold_axis(tuning: Tuning) -> Scale:
     # A closer look tries many thresholds between the same two scores. They would take up most of an axis by rank.
     changed = pl.struct("overall", "lowest", "highest").rle_id().is_last_distinct().over("number")
-    tried = sorted({tuning.thresholds[0], *tuning.values.filter(changed)["threshold"].unique()})
+    tried = sorted({float(tuning.swept.thresholds[0]), *tuning.swept.values.filter(changed)["threshold"].unique()})
     last = len(tried) - 1
     if last < 8 or tried[3 * last // 4] - tried[last // 4] >= _CROWDED * (tried[-1] - tried[0]):
         return Scale.around([*tried, tuning.current])
@@ -25,7 +25,8 @@ def threshold_axis(tuning: Tuning) -> Scale:
 def threshold_charts(tuning: Tuning, x: Scale) -> list[Chart]:
     checks = list(enumerate(tuning.result.config.checks))
     checks.sort(key=lambda item: item[1].severity != "error")
-    return [_chart(tuning, check, tuning.values.filter(number=number), x) for number, check in checks[:_MOST_CHARTS]]
+    values = tuning.swept.values
+    return [_chart(tuning, check, values.filter(number=number), x) for number, check in checks[:_MOST_CHARTS]]
 
 
 def _chart(tuning: Tuning, check: Check, values: pl.DataFrame, x: Scale) -> Chart:
