@@ -8,6 +8,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 
 from tests.benchmarks import (
+    advice,
     classes,
     clusters,
     coverage,
@@ -55,6 +56,7 @@ def main():
             data_checks.data_checks,
             *history.PARTS,
             page.page,
+            advice.advice,
         )
     }
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")
