@@ -14,6 +14,8 @@ _MOST, _NEARLY_ALL = 0.5, 0.9
 _ENOUGH_ROOM = 0.5
 # With more segments in the way than this, it is the check's own bound that does not suit.
 MOST_OVERRIDES = 2
+# To change fewer checks, the bound for all segments may move so many times as far as it otherwise must.
+_FURTHER = 2
 _VERIFIES_NOTHING = pl.col("verdict") == "not_gated"
 
 
@@ -36,9 +38,11 @@ def best(trials: pl.DataFrame) -> Row:
 def easiest_to_mend(trials: pl.DataFrame) -> Row:
     """Where the fewest checks would have to change: for a few segments if that will do, and by the least."""
     changes = pl.col("checks_broken") + (pl.col("gaps") > 0)
-    is_general = pl.col("blockers") - pl.col("gaps") > MOST_OVERRIDES
+    is_general = (pl.col("blockers") - pl.col("gaps") > MOST_OVERRIDES) | pl.col("whole_broken")
     breach = pl.col("breach").fill_null(0)
-    return _first_by(trials.with_row_index("trial"), _VERIFIES_NOTHING, changes, pl.col("gaps"), is_general, breach)
+    least = _first_by(trials, _VERIFIES_NOTHING, pl.col("gaps"), breach)["breach"] or 0
+    near = trials.with_row_index("trial").filter(~is_general | (breach <= _FURTHER * least))
+    return _first_by(near, _VERIFIES_NOTHING, changes, pl.col("gaps"), is_general, breach)
 
 
 def _roomiest(passing: pl.DataFrame) -> Row:

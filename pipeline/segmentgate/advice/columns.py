@@ -4,6 +4,7 @@ import re
 
 import polars as pl
 
+from segmentgate.config.fields import WHOLE_TABLE, Segmentation
 from segmentgate.counting.sample import Column
 
 _CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|code|phone)(_|$)")
@@ -18,6 +19,13 @@ _OUTPUT = re.compile(
 def words(name: str) -> str:
     """`Ground Truth` and `groundTruth` as `ground_truth`."""
     return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).strip("_").lower()
+
+
+def as_written(columns: Segmentation) -> str | list[str]:
+    """A segmentation as a config has it. Only in a list is `overall` a column's name."""
+    if not columns:
+        return WHOLE_TABLE
+    return columns[0] if len(columns) == 1 and columns != (WHOLE_TABLE,) else list(columns)
 
 
 def is_output(name: str) -> bool:

@@ -8,11 +8,14 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 import polars as pl
 
 from segmentgate.advice.choice import MOST_OVERRIDES
+from segmentgate.advice.columns import as_written
+from segmentgate.advice.sweep import JUDGED
 from segmentgate.config.checks import Check, Evidence, Override
 from segmentgate.config.model import Config
 from segmentgate.config.writing import as_section, as_yaml
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.columns import DECIMALS
+from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import number_text, quoted, segment_name, shortened
 
 _ALLOWABLE = {"low_support", "undefined"}
@@ -27,24 +30,34 @@ class Remedy:
     @property
     def snippet(self) -> str:
         """The keys to put in place of the config's own."""
-        written = (check.model_dump(mode="json", exclude_unset=True, exclude_none=True) for check in self.checks)
-        checks = [{"metric": check["metric"]} | check for check in written]
-        return f"score_threshold: {as_yaml(self.threshold)}\n{as_section('checks', checks)}"
+        checks = as_section("checks", list(map(_written, self.checks)))
+        return f"score_threshold: {as_yaml(self.threshold)}\n{checks}"
+
+
+def _written(check: Check) -> dict[str, object]:
+    """As a person would write it: what the bounds are of comes before them."""
+    keys = check.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+    if check.segments:
+        keys["segments"] = list(map(as_written, check.segments))
+    if check.overrides:
+        keys["overrides"] = [{"where": override["where"]} | override for override in keys["overrides"]]
+    return {key: keys[key] for key in ("name", "metric", "against") if key in keys} | keys
 
 
 def remedy(missed: Assessment, threshold: float) -> Remedy | None:
-    """None where rows are absent or unusable, which no bound mends. The caller must verify it."""
+    """None where rows are absent or unusable, or where a check would be made void. The caller must verify it."""
     blockers = missed.findings.filter("blocking", ~pl.col("allowed"), pl.col("status") != "passed")
-    is_judged = pl.col("reason").is_null() | (pl.col("reason") == "uncertain")
     config, checks, changes = missed.config, list(missed.config.checks), list[str]()
     for (number,), own in blockers.partition_by("number", as_dict=True).items():
-        check, gaps = checks[number], own.filter(~is_judged)
+        check, gaps = checks[number], own.filter(~JUDGED)
         if not (reasons := set(gaps["reason"])) <= _ALLOWABLE:
             return None
-        breaches = own.filter(is_judged)
+        breaches = own.filter(JUDGED)
         if config.evidence_for(check).decide_by == "value":
             breaches = breaches.with_columns(low="value", high="value")
         checks[number], steps = _relaxed(check, breaches)
+        if _any_model_meets(checks[number]):
+            return None
         if reasons:
             checks[number] = _allowing(checks[number], reasons, config)
             steps.append(f"allow {' and '.join(sorted(reasons))}, which leaves {gaps.height:,} unjudged")
@@ -71,6 +84,13 @@ def _relaxed(check: Check, breaches: pl.DataFrame) -> tuple[Check, list[str]]:
                 overrides.append(Override.model_validate({"where": json.loads(finding["segment"][0]), **bounds}))
                 steps.append(f"give {shortened(finding['name'][0])} an override with {_in_words(bounds)}")
     return (check.model_copy(update={"overrides": tuple(overrides)}) if overrides else check), steps
+
+
+def _any_model_meets(check: Check) -> bool:
+    least, greatest = METRICS[check.metric].range
+    ranges = {"value": (least, greatest), "ratio": (0, math.inf), "difference": (least - greatest, greatest - least)}
+    (least, greatest), (lower, upper) = ranges[check.kind], check.bounds()
+    return (lower is None or lower <= least) and (upper is None or upper >= greatest)
 
 
 def _is_under(override: Override) -> pl.Expr:

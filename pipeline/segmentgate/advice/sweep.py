@@ -21,7 +21,7 @@ from segmentgate.metrics.registry import METRICS
 
 _BLOCK_SEGMENTS = 300_000
 _BLOCKS = (pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")) | pl.col("doubted")
-_JUDGED = pl.col("reason").is_null() | (pl.col("reason") == "uncertain")
+JUDGED = pl.col("reason").is_null() | (pl.col("reason") == "uncertain")
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,10 @@ def _by_trial(findings: pl.DataFrame) -> pl.DataFrame:
             room=room.min(),
             shortfall=shortfall.max(),
             total_shortfall=shortfall.sum(),
-            checks_broken=pl.col("number").filter(blocks & _JUDGED).n_unique(),
-            breach=pl.when(blocks & _JUDGED).then(-room).max(),
-            gaps=(blocks & ~_JUDGED).sum(),
+            checks_broken=pl.col("number").filter(blocks & JUDGED).n_unique(),
+            whole_broken=(blocks & JUDGED & (pl.col("segment") == 0)).any(),
+            breach=pl.when(blocks & JUDGED).then(-room).max(),
+            gaps=(blocks & ~JUDGED).sum(),
         )
         .collect()
     )
@@ -102,7 +103,7 @@ def _by_trial(findings: pl.DataFrame) -> pl.DataFrame:
 def _by_check(findings: pl.DataFrame) -> pl.DataFrame:
     """Segments where a check only warns are left out, unless it only warns everywhere."""
     decides = pl.col("blocking") | ~pl.col("blocking").any()
-    judged = pl.when(decides, _JUDGED).then("value")
+    judged = pl.when(decides, JUDGED).then("value")
     whole = pl.col("value").filter(pl.col("segment") == 0).first()
     return findings.group_by("trial", "number").agg(overall=whole, lowest=judged.min(), highest=judged.max())
 

@@ -1,6 +1,6 @@
 """The columns that describe a row: its segments, its id, and those that are only pointed out."""
 
-from segmentgate.advice.columns import derivation, is_code, unsuitable, words
+from segmentgate.advice.columns import as_written, derivation, is_code, unsuitable, words
 from segmentgate.advice.first_config.agreement import are_copies, explained
 from segmentgate.advice.first_config.draft import Draft, named
 from segmentgate.advice.first_config.names import hinted, is_id, is_protected, last_words, usual_names
@@ -32,7 +32,7 @@ def guess_segments(draft: Draft) -> None:
     chosen = list(dict.fromkeys([*protected, *others]))[: max(_MOST_SEGMENTATIONS, len(protected))]
     names = [f"{column.name}_band" if rules[column] else column.name for column in chosen]
     draft.values["derive"] = {name: rules[column] for name, column in zip(names, chosen, strict=True) if rules[column]}
-    draft.values["segments"] = [[name] if name == "overall" else name for name in names]
+    draft.values["segments"] = [as_written((name,)) for name in names]
     draft.guesses.append(
         f"Segments: {quoted(names, 25)}." if names else "No column suits as a segment. Add some to `segments`."
     )
