@@ -1,6 +1,7 @@
 """Each piece of advice is applied to the config that it came from."""
 
 import re
+import shlex
 
 import numpy as np
 import polars as pl
@@ -32,18 +33,22 @@ def config_of(project):
 
 
 def follow(project, snippet, told=""):
-    """Paste the snippet in place of the config's own keys, remove those that it was `told` to, and run."""
+    """Paste the snippet in place of the config's own keys, take the further steps that were `told`, and run."""
     config = {key: value for key, value in config_of(project).items() if key not in yaml.safe_load(snippet)}
-    for section, key in re.findall(r"`(\w+)\.(\w+)`", told.partition("Remove ")[2]):
+    told = " ".join(told.split())
+    for section, key in re.findall(r"(?:Remove|and) `(\w+)\.(\w+)`", told):
         del config[section][key]
+    for section, key, value in re.findall(r"Set `(\w+)\.(\w+): (.*?)`", told):
+        config[section][key] = yaml.safe_load(value)
     project.write("config.yaml", yaml.safe_dump(config) + snippet)
-    return project.command("run")
+    return project.command("run", *shlex.split(" ".join(re.findall("`(--baseline .*?)`", told))))
 
 
 def add(project, snippet):
     """Add the snippet's items under the config's keys, and run."""
     config = config_of(project)
     for key, items in yaml.safe_load(snippet).items():
+        assert not any(item in list(config.get(key, ())) for item in items)
         config[key] = config.get(key, {}) | items if isinstance(items, dict) else [*config.get(key, ()), *items]
     project.write("config.yaml", yaml.safe_dump(config))
     return project.command("run")
@@ -64,6 +69,7 @@ def with_overrides(**more):
         (population({"a": 0.3, "b": 0.3}, gap=0.1), {}, "set `min: 0."),
         (population({"a": 0.3}, gap=0.1), {"checks": [BOTH[0] | {"name": "x"}, {"metric": "fpr", "max": 0}]}, "set"),
         (with_a_weak_group("c"), {}, "give g=c an override"),
+        (with_a_weak_group("c"), {"checks": [each | {"segments": ["overall", "g"]} for each in BOTH]}, "give g=c"),
         (with_a_weak_group(None), {}, "give g=(null) an override"),
         (with_a_weak_group("c"), with_overrides(reason="New.", until="2999-01-01"), "in the override for g=c"),
         (with_a_weak_group("c"), with_overrides(until="2000-01-01"), "give g=c an override"),
@@ -73,7 +79,7 @@ def with_overrides(**more):
         (
             population({"a": 0.1, "b": 0.5}),
             {"checks": [{"metric": "f1", "min": 0.8}, {"metric": "fpr", "against": {"g": "a"}, "max_difference": 0}]},
-            "override",
+            "f1 >= 0.8",
         ),
     ],
 )
@@ -82,6 +88,7 @@ def test_where_nothing_passes_the_smallest_change_opens_a_threshold(project, tab
     remedy = project.json("reports/tune.json")["remedy"]
     assert phrase in remedy["changes"][0]
     assert remedy["snippet"] in told
+    assert all(check.get("min") != 0 for check in yaml.safe_load(remedy["snippet"])["checks"])
     follow(project, remedy["snippet"]).expect(0)
 
 
@@ -132,6 +139,30 @@ def test_a_lone_floor_on_recall_does_not_have_it_flag_everything(project):
     follow(project, re.match("Use (.*)", told)[1], told).expect(0)
 
 
+def test_a_nightly_job_is_tuned_against_its_last_run(project):
+    gain = {"metric": "accuracy", "against": "baseline", "min_difference": -0.1}
+    config = SCORED | {"score_threshold": 0.6, "history": "history", "baseline": {"history": 7}}
+    project.configure(population({"a": 0.3}), checks=[*BOTH, gain], **config)
+    project.command("tune").expect(2, "no run before", "--baseline")
+    for day in (1, 2):
+        project.write(f"{day}.parquet", population({"a": 0.3}, 200 + day))
+        project.command("run", f"{day}.parquet", "--as-of", f"2020-01-0{day}", "--run-id", f"n{day}")
+    told = project.command("tune").expect(0).stdout
+    assert "n2`" in project.json("reports/tune.json")["further_steps"][0]
+    follow(project, re.match("Use (.*)", told)[1], *project.json("reports/tune.json")["further_steps"]).expect(0)
+
+
+@pytest.mark.parametrize("answer", [{"score_threshold": 0.6}, {"columns": {"score": "s", "prediction": "answer"}}])
+def test_a_baseline_in_its_own_table_does_not_move_with_the_model(project, answer):
+    table = population({"a": 0.3}).with_row_index("id").with_columns(answer=(pl.col("s") >= 0.6).cast(pl.Int8))
+    project.write("old.parquet", table)
+    config = answer | {"columns": {"score": "s", "id": "id"} | answer.get("columns", {})}
+    gain = {"metric": "accuracy", "against": "baseline", "min_difference": 0.1}
+    project.configure(table, checks=[gain], baseline={"input": "old.parquet"}, **config)
+    told = project.command("tune").expect(0).stdout
+    follow(project, re.match("Use (.*)", told)[1], told).expect(0)
+
+
 @pytest.mark.parametrize("name", [*AWKWARD, "overall"])
 @pytest.mark.parametrize("weak", ["y", 7.5])
 def test_discovers_snippet_puts_its_segments_under_the_gate(project, name, weak):
@@ -149,7 +180,12 @@ def test_discovers_snippet_puts_its_segments_under_the_gate(project, name, weak)
 
 @pytest.mark.parametrize(
     "check",
-    [{"min": 0.7}, {"against": {"c0": "good"}, "min_ratio": 0}, {"min": 0.7, "severity": "warning"}],
+    [
+        {"min": 0.7},
+        {"min": 0.7, "segments": ["overall"]},
+        {"against": {"c0": "good"}, "min_ratio": 0},
+        {"min": 0.7, "severity": "warning"},
+    ],
 )
 def test_discovers_snippet_covers_all_that_it_lists(project, check):
     columns = [f"c{number}" for number in range(14)]
@@ -159,6 +195,30 @@ def test_discovers_snippet_covers_all_that_it_lists(project, check):
     add(project, project.json("reports/discover.json")["snippet"]).expect(1)
     failed = {tuple(each["segment"]) for each in project.json()["findings"] if each["status"] == "failed"}
     assert failed == {(name,) for name in columns}
+
+
+def two_weak_groups():
+    sound = outcomes(tp=950, fn=50, g="a", age=50)
+    return joined(sound, outcomes(tp=50, fn=100, g="b", age=50), outcomes(tp=50, fn=100, g="a", age=20))
+
+
+def test_discovers_snippet_repeats_nothing_that_the_config_has(project):
+    config = {"derive": {"band": {"column": "age", "bins": [30]}}, "segments": ["band"]}
+    project.configure(two_weak_groups(), **config).command("discover", "--depth", 1).expect(0)
+    add(project, project.json("reports/discover.json")["snippet"]).expect(1)
+    assert config_of(project)["segments"] == ["band", "g"]
+    assert "already has them" in project.command("discover", "--depth", 1).expect(0).stdout
+
+
+def test_discover_says_what_a_stored_baseline_lacks(project):
+    project.configure(two_weak_groups()).command("run", "-o", "old").expect(0)
+    check = {"metric": "recall", "against": "baseline", "min_difference": 0}
+    told = project.configure(checks=[check], baseline={"run": "old"}).command("discover", "--depth", 1).expect(0).stdout
+    assert "the `segments` that it has now" in told
+    project.configure(checks=[check | {"segments": ["overall"]}], baseline={"run": "old"})
+    add(project, project.json("reports/discover.json")["snippet"]).expect(1)
+    failed = [each["segment"] for each in project.json()["findings"] if each["status"] == "failed"]
+    assert sorted(failed, key=str) == [{"age": "20"}, {"g": "b"}]
 
 
 @pytest.mark.parametrize("name", AWKWARD)

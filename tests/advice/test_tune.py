@@ -46,6 +46,7 @@ def random_table(seed, rows=90):
     )
 
 
+@pytest.mark.usefixtures("quick_judge")
 @settings(max_examples=10)
 @given(
     st.integers(0, 1000),
@@ -218,6 +219,37 @@ def test_a_barely_feasible_table_is_told_from_a_barely_infeasible_one(tmp_path, 
     checks = [{"metric": "recall", "min": recall}, {"metric": "precision", "min": float(floor)}]
     tuning = tuned(tmp_path / "t.parquet", columns={"score": "score"}, checks=checks)
     assert (tune_headline(tuning) == "No threshold passes.") == (tuning.recommended is None) == (slack < 0)
+
+
+def lowest_rates(table, thresholds):
+    """By brute force: at each threshold, the lowest recall and specificity among the segments."""
+    below = {
+        (g, label): rows["score"].sort().to_numpy().searchsorted(thresholds) / rows.height
+        for (g, label), rows in table.group_by("g", "label")
+    }
+    return np.min([1 - below[g, 1] for g in "abc"], 0), np.min([below[g, 0] for g in "abc"], 0)
+
+
+@pytest.mark.usefixtures("quick_judge")
+@pytest.mark.parametrize(("rows", "most_findings"), [(1500, 9_000_000), (4000, 800), (40_000, 9_000)])
+@pytest.mark.parametrize("slack", [1e-9, -1e-9])
+def test_it_claims_only_what_it_tried(tmp_path, monkeypatch, rows, most_findings, slack):
+    monkeypatch.setattr(tuning_module, "_MOST_FINDINGS", most_findings)
+    rng = np.random.default_rng(rows)
+    labels = rng.integers(0, 2, rows)
+    table = pl.DataFrame({"g": rng.choice(list("abc"), rows), "label": labels, "score": rng.normal(labels)})
+    table.write_parquet(tmp_path / "t.parquet")
+    scores = np.unique(table["score"])
+    recall, specificity = lowest_rates(table, scores)
+    floor = float(specificity[recall >= 0.7001].max() - slack)
+    checks = [{"metric": "recall", "min": 0.7001}, {"metric": "specificity", "min": floor}]
+    tuning = tuned(tmp_path / "t.parquet", checks=checks, **SCORED)
+    recall, specificity = lowest_rates(table, tuning.swept.thresholds)
+    assert list(tuning.swept.passed) == list((recall >= 0.7001) & (specificity >= floor))
+    tried_all = set(scores.searchsorted(tuning.swept.thresholds)) >= set(range(len(scores)))
+    assert tuning.every_score == tried_all == (rows == 1500)
+    assert (tune_headline(tuning) == "No threshold passes.") == (tried_all and slack < 0)
+    assert (tuning.recommended is None) == (slack < 0)
 
 
 @pytest.mark.parametrize("top", [1.0, 0.0])

@@ -8,12 +8,14 @@ from math import comb, prod
 
 import numpy as np
 
+from segmentgate.advice.columns import as_written
 from segmentgate.advice.search_columns import search_columns
 from segmentgate.advice.tallies import Tallies, tally_segments, too_large
 from segmentgate.advice.weakness import MAX_REPORTED, Search
 from segmentgate.config.checks import Check
-from segmentgate.config.fields import Segmentation
+from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
+from segmentgate.config.shaping import Derived
 from segmentgate.config.writing import as_section
 from segmentgate.counting.engines import Progress
 from segmentgate.counting.spark import connector_inputs
@@ -52,8 +54,9 @@ class Weakness:
 @dataclass(frozen=True)
 class Discovery:
     run: Run
-    # With the new bins in its `derive`.
     config: Config
+    # Those that were made for the search, which the config's `derive` lacks.
+    bins: dict[str, Derived]
     rows: Rows
     metric: str
     depth: int
@@ -69,18 +72,34 @@ class Discovery:
     @property
     def snippet(self) -> str:
         """What to add to the config to put every segment that was found under the gate."""
-        crossed = dict.fromkeys(tuple(weakness.segment) for weakness in self.weaknesses)
-        used = {column for columns in crossed for column in columns}
-        rules = {name: rule.model_dump(exclude_none=True) for name, rule in self.config.derive.items() if name in used}
-        listed = [columns if len(columns) > 1 or columns == ("overall",) else columns[0] for columns in crossed]
-        lacks_check = crossed and not any(map(self._covers_new_segments, self.config.checks))
-        sections = {"derive": rules, "segments": listed, "checks": [self._check] if lacks_check else []}
+        used = {column for columns in self._undeclared for column in columns}
+        lacks_check = self.weaknesses and not any(map(self._covers_new_segments, self.config.checks))
+        sections = {
+            "derive": {name: rule.model_dump(exclude_none=True) for name, rule in self.bins.items() if name in used},
+            "segments": list(map(as_written, self._undeclared)),
+            "checks": [self._check] if lacks_check else [],
+        }
         return "\n".join(as_section(key, items) for key, items in sections.items() if items)
+
+    @property
+    def outgrows_baseline(self) -> bool:
+        """Whether the snippet would have a check ask stored runs for segments that they may not have counted."""
+        compared = (check for check in self.config.checks if check.against == "baseline")
+        follows_segments = any(not (check.segments or check.only) for check in compared)
+        return self.config.stored_baseline and follows_segments and bool(self._undeclared)
+
+    @property
+    def _undeclared(self) -> list[Segmentation]:
+        declared = {frozenset(map(loose, columns)) for columns in self.config.segments}
+        found = dict.fromkeys(tuple(weakness.segment) for weakness in self.weaknesses)
+        return [columns for columns in found if frozenset(map(loose, columns)) not in declared]
 
     def _covers_new_segments(self, check: Check) -> bool:
         """Whether it blocks on what was searched, in whatever `segments` lists."""
         is_narrowed = check.segments or check.only or check.classes or check.at or isinstance(check.against, dict)
-        return check.metric == self.metric and check.severity == "error" and not is_narrowed
+        # Against the baseline, a segment passes by being as weak as it was.
+        is_relevant = check.metric == self.metric and check.against != "baseline"
+        return is_relevant and check.severity == "error" and not is_narrowed
 
     @property
     def _check(self) -> dict[str, object]:
@@ -112,7 +131,8 @@ def discover(
         defined |= bool(share.total(search.tally([0]).support).any())
     return Discovery(
         run=run,
-        config=binned,
+        config=config,
+        bins={name: rule for name, rule in columns.derive.items() if name not in config.derive},
         rows=tallies.rows,
         metric=metric.name,
         depth=depth,

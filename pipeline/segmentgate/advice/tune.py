@@ -39,8 +39,7 @@ def tune(
         raise RuntimeError(
             f"at {best['threshold']} the sweep found {best['verdict']} and Great Expectations {result.verdict}"
         )
-    current = config.score_threshold if isinstance(config.score_threshold, float) else None
-    tuning = Tuning(swept, candidates.all_among(swept.thresholds), current, best, result, _replaced_keys(config))
+    tuning = Tuning(config, swept, candidates.all_among(swept.thresholds), best, result)
     if by:
         rule = by_value(table, by, values, candidates.usual, best["threshold"], affordable)
         tuning = replace(tuning, by_value=ByValue(rule, table.result_with(rule)))
@@ -55,21 +54,11 @@ def _refuse_misfits(config: Config) -> None:
         raise InputError(
             "`tune` needs a binary task with scores. Name their column in `columns.score`, or with --score."
         )
-    if config.baseline and config.baseline.history:
-        raise InputError(
-            "`tune` changes the threshold, and `baseline.history` leaves out the runs that had another. "
-            "Name one of them with --baseline."
-        )
     if config.score_means == "predicted":
         raise InputError(
             "`tune` finds a `score_threshold`, which a confidence (`score_means: predicted`) cannot take. "
             "Give the score of one class, or judge another threshold with a check's `at`."
         )
-
-
-def _replaced_keys(config: Config) -> list[str]:
-    sections = {"columns": config.columns, "recode": config.recode}
-    return [f"{name}.prediction" for name, section in sections.items() if section and section.prediction]
 
 
 def _search(table: ScoredTable, candidates: Candidates, affordable: int) -> Sweep:

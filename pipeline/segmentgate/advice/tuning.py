@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from segmentgate.advice.choice import Row
 from segmentgate.advice.remedy import Remedy
 from segmentgate.advice.sweep import Sweep
+from segmentgate.config.model import Config
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.gate.assessment import Assessment
 
@@ -55,18 +56,40 @@ class ByValue:
 
 @dataclass(frozen=True)
 class Tuning:
+    # As the user has it.
+    config: Config
     swept: Sweep
     every_score: bool
-    current: float | None
     # The recommended trial, or else the nearest miss, and the gate's own result there.
     best: Row
     result: Assessment
-    # The config's keys that a threshold takes the place of.
-    replaced_keys: list[str]
     by_value: ByValue | None = None
     remedy: Remedy | None = None
     # Whether the gate passes above every score, which is never advised.
     passes_without_flagging: bool = False
+
+    @property
+    def current(self) -> float | None:
+        return self.config.score_threshold if isinstance(self.config.score_threshold, float) else None
+
+    @property
+    def replaced_keys(self) -> list[str]:
+        """Those of the config that a threshold takes the place of."""
+        sections = {"columns": self.config.columns, "recode": self.config.recode}
+        return [f"{name}.prediction" for name, section in sections.items() if section and section.prediction]
+
+    @property
+    def kept_keys(self) -> dict[str, object]:
+        """A baseline in a table of its own answers as the model does, unless the config says how."""
+        config, baseline = self.config, self.config.baseline
+        if not (baseline and baseline.input):
+            return {}
+        written = baseline.model_dump(exclude_none=True)
+        shared = {
+            "column": baseline.column == config.prediction_column,
+            "score_threshold": baseline.score_threshold == config.score_threshold,
+        }
+        return {f"baseline.{key}": written[key] for key, is_shared in shared.items() if is_shared and key in written}
 
     @property
     def threshold(self) -> float:

@@ -1,5 +1,6 @@
 """`segmentgate tune` and `segmentgate discover`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -67,9 +68,11 @@ def tune(
         from segmentgate.reports.page.advice import write_tune_page
         from segmentgate.reports.terminal import passage_lines
         from segmentgate.storage.pooling import baseline_counts
+        from segmentgate.storage.recall import against_last_run
 
+        compared = against_last_run(config, this)
         with counting(config, quiet=quiet) as progress:
-            tuning = search(config, this, baseline_counts(config), progress, by)
+            tuning = replace(search(compared, this, baseline_counts(compared), progress, by), config=config)
         document = encode(advice.tune_document(tuning))
         work.folder.write(
             {"tune.html": partial(write_tune_page, tuning), "tune.json": lambda file: file.write(document)}
@@ -81,7 +84,9 @@ def tune(
         lines = [line for passage in advice.tune_passages(tuning) for line in passage_lines(passage)]
         screen.show([headline, *lines], whole=1)
         if tuning.remedy:
-            screen.show_snippet("To make it, put these keys in place of the config's:", tuning.remedy.snippet)
+            of_flags = ", and leave out --min and --max" if minimums or maximums else ""
+            heading = f"To make it, put these keys in place of the config's{of_flags}:"
+            screen.show_snippet(heading, tuning.remedy.snippet)
         screen.show([Text(), Text(f"Page: {work.path('tune.html')}", "dim")])
     raise typer.Exit(1 if tuning.advised is None else 0)
 
@@ -159,6 +164,6 @@ def discover(
         if sentences := [printable(weakness.message, 400) for weakness in found.weaknesses]:
             lines += passage_lines(Passage("warning", "Those that cost the most", sentences), _SHOWN)  # type: ignore[arg-type]
         screen.show(lines)
-        if found.snippet:
-            screen.show_snippet("To gate them, merge this into the config:", found.snippet)
+        if found.weaknesses:
+            screen.show_snippet(advice.discover_advice(found), found.snippet)
         screen.show([Text(), Text(f"Page: {work.path('discover.html')}", "dim")])

@@ -1,6 +1,7 @@
 """What `tune` and `discover` found, as JSON and as sentences."""
 
 import json
+import shlex
 from dataclasses import asdict, replace
 
 from segmentgate.advice.discover import Discovery
@@ -53,11 +54,27 @@ def tune_passages(tuning: Tuning) -> list[Passage]:
     if remedy:
         heading = f"The smallest change found, with which {number_text(remedy.threshold)} passes"
         passages.append(Passage("warning", heading, remedy.changes))
-    if tuning.replaced_keys and (remedy or tuning.advised is not None):
-        keys = " and ".join(f"`{key}`" for key in tuning.replaced_keys)
-        advice = f"Remove {keys} from the config: the threshold now says what the model predicts."
-        passages.append(Passage("warning", "To use it", [advice]))
+    if steps := _further_steps(tuning):
+        passages.append(Passage("warning", "To use it", steps))
     return passages
+
+
+def _further_steps(tuning: Tuning) -> list[str]:
+    """What else it takes for `run` to judge as `tune` did."""
+    if tuning.advised is None and not tuning.remedy:
+        return []
+    steps = [
+        f"Set `{key}: {as_yaml(value)}`, or the baseline's answers would change with the model's."
+        for key, value in tuning.kept_keys.items()
+    ]
+    if keys := " and ".join(f"`{key}`" for key in tuning.replaced_keys):
+        steps.append(f"Remove {keys} from the config: the threshold now says what the model predicts.")
+    if (last := tuning.result.config.baseline_run) and not tuning.config.baseline_run:
+        steps.append(
+            f"Give the first `run` the baseline that was used here: `--baseline {printable(shlex.quote(last))}`. "
+            "`baseline.history` leaves out the runs that had another threshold, so it starts afresh."
+        )
+    return steps
 
 
 def _by_value(tuning: Tuning) -> list[Passage]:
@@ -142,6 +159,7 @@ def tune_document(tuning: Tuning) -> Json:
         ],
         "nearest_miss": None if tuning.passing else _nearest_miss(tuning),
         "remedy": remedy and {"threshold": remedy.threshold, "changes": remedy.changes, "snippet": remedy.snippet},
+        "further_steps": _further_steps(tuning),
         "thresholds_tried": tuning.swept.trials.height,
         "every_score_tried": tuning.every_score,
         "notices": notice_entries(tuning.result),
@@ -174,6 +192,16 @@ def discover_scope(discovery: Discovery) -> list[str]:
     data = discovery.data
     checked = [data.summary, *(printable(each.message) for each in data.unmet[:5])] if data.results else []
     return [searched, *([f"Left out: {'; '.join(reasons[:6])}{more}."] if reasons else []), *checked]
+
+
+def discover_advice(discovery: Discovery) -> str:
+    """It comes before the snippet, if there is one."""
+    if not discovery.snippet:
+        return "The config already has them under the gate."
+    advice = "To gate them, add these items under the same keys of the config"
+    if discovery.outgrows_baseline:
+        advice += ". The baseline has no counts of them, so give each check against it the `segments` that it has now"
+    return f"{advice}:"
 
 
 def discover_document(discovery: Discovery) -> Json:

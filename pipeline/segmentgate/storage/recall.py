@@ -12,6 +12,7 @@ import polars as pl
 from segmentgate.config.checks import Check
 from segmentgate.config.model import Config
 from segmentgate.config.monitor import Monitor
+from segmentgate.config.tables import Baseline
 from segmentgate.counting.columns import BY_BUCKET, CLASS_COLUMNS, CLASS_SCORES, CONFUSION, LOSSES, RANKS, SCORES
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.errors import InputError
@@ -53,6 +54,24 @@ def recall(
         compared, baseline, pools = memory.recalled(baseline)
     ids = [each.metadata["run"]["id"] for each in compared]
     return Past(last_run(earlier), pools, ids), baseline, memory.notices
+
+
+def against_last_run(config: Config, run: Run) -> Config:
+    """For `tune`. A new threshold empties `baseline.history`, so its first run must name one of the old ones."""
+    if not (config.baseline and config.baseline.history):
+        return config
+    if all(check.against != "baseline" for check in config.checks):
+        return config.model_copy(update={"baseline": None})
+    latest = config.model_copy(update={"baseline": Baseline(history=1), "monitor": None})
+    past, _, _ = recall(latest, run, Counts({}), [], None)
+    if not past.baseline_runs:
+        raise InputError(
+            f"the history has no run before {run.as_of} that can be the baseline of this config. "
+            "Name a run's folder with --baseline."
+        )
+    assert config.history
+    folder = History(Path(config.history)).entry(past.baseline_runs[0])
+    return config.model_copy(update={"baseline": Baseline(run=str(folder))})
 
 
 @dataclass

@@ -40,6 +40,7 @@ def write_discover_page(discovery: Discovery, file: BinaryIO) -> None:
         discovery=discovery,
         headline=advice.discover_headline(discovery),
         scope=advice.discover_scope(discovery)[0],
+        advice=advice.discover_advice(discovery),
         meaning=METRICS[discovery.metric].plain_meaning,
         names=[segment_name(weakness.segment) for weakness in found],
         scale=Scale.around(value for weakness in found for value in (weakness.low, weakness.high, weakness.rest)),
