@@ -18,7 +18,7 @@ from segmentgate.config.outputs import Recode, SegmentThresholds
 from segmentgate.config.schema import config_schema
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
 from segmentgate.config.tables import Baseline, Labels
-from segmentgate.counting.counts import MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
+from segmentgate.counting.counts import MAX_BUCKET_CELLS, MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
 from segmentgate.counting.kept import MAX_ROWS
 from segmentgate.gate.assessment import MAX_FINDINGS
 from segmentgate.metrics.measurements import MAX_PAIRS
@@ -133,6 +133,7 @@ def tables():
         "pairs of a segment and a class": MAX_PAIRS,
         "findings": MAX_FINDINGS,
         "non-empty cells of all the segments' confusion matrices": MAX_CELLS,
+        "those cells by bucket, with `columns.cluster`": MAX_BUCKET_CELLS,
     }
     return {
         "commands": table(["command", "what it does"], command_rows(commands)),

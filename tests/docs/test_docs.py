@@ -11,6 +11,7 @@ import pytest
 from segmentgate import InputError
 from segmentgate.cli import exits
 from segmentgate.config.document import parse_document
+from segmentgate.config.doubts import DOUBTS
 from segmentgate.config.load import Settings
 from segmentgate.storage.folder import DISCOVER_FILES, LOCK, RUN_FILES, TUNE_FILES
 from tests.docs.generate import DOCS, MARKED, generated, tables
@@ -96,6 +97,13 @@ def test_each_output_file_is_explained():
 def test_each_field_of_the_report_is_explained(project, heading, part):
     schema = json.loads(project.command("schema", "report").expect(0).stdout)
     assert listed_names(DOCS / "outputs.md", heading) == set(schema["$defs"][part]["properties"])
+
+
+def test_each_notice_is_explained():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("pipeline/**/*.py"))
+    listed = listed_names(DOCS / "doubts.md", "Other notices")
+    assert set(re.findall(r'Notice\(\s*"(\w+)"', source)) - set(DOUBTS) <= listed
+    assert [code for code in listed if f'"{code}"' not in source] == []
 
 
 def copy_the_examples(project):
