@@ -9,11 +9,13 @@ from sklearn.metrics import average_precision_score
 
 from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
-from segmentgate.metrics.comparisons import Candidates, against_extreme, against_paired, against_whole, independent
+from segmentgate.metrics.comparisons import against_whole, independent
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.estimator import Estimator
+from segmentgate.metrics.extremes import Candidates, against_extreme
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.methods import Cost, Mean
+from segmentgate.metrics.pairing import against_paired
 from segmentgate.metrics.registry import METRICS
 
 LEVEL = Level.of(0.95)

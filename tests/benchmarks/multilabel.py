@@ -50,9 +50,9 @@ def true_values(label, prediction):
 @np.errstate(all="ignore")
 def on_the_bound(population, rows, samples):
     """For each average: the shares that pass a floor and a paired comparison, and its width over the true one."""
-    from segmentgate.metrics.comparisons import against_paired
     from segmentgate.metrics.confusion import Subjects
     from segmentgate.metrics.intervals import Level
+    from segmentgate.metrics.pairing import against_paired
     from segmentgate.metrics.registry import METRICS
     from tests.metrics.tables import measurements
 

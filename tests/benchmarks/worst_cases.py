@@ -12,10 +12,10 @@ from sklearn.metrics import average_precision_score
 
 from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.classes import Classes
-from segmentgate.metrics.comparisons import against_paired
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.losses import Losses
 from segmentgate.metrics.methods import Cost
+from segmentgate.metrics.pairing import against_paired
 from segmentgate.metrics.registry import METRICS
 from tests.benchmarks.coverage import LEVEL, binary, everyone, multiclass
 

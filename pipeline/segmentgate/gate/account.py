@@ -55,8 +55,8 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
             "Label those rows, or raise `max_unlabeled` to the share that you accept."
         )
     if not valid["support"].sum():
-        cause = "is invalid" if invalid == kept else "is invalid or has weight 0" if invalid else "has weight 0"
-        raise InputError(f"every row {cause}, so there is nothing to judge. Check the input.")
+        fates = [fate for fate, rows in (("is invalid", invalid), ("has weight 0", kept - invalid)) if rows]
+        raise InputError(f"every row {' or '.join(fates)}, so there is nothing to judge. Check the input.")
     if config.columns.weight:
         _refuse_extreme_weights(counts, config.columns.weight)
     return Rows(counts.rows, counts.filtered, invalid, unlabeled, kept - invalid - unlabeled, **counts.of_ids)

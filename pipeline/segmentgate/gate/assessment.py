@@ -1,6 +1,6 @@
 """From counts to everything that the reports show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -14,12 +14,12 @@ from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.gate.assertions import NOTHING_BLOCKS
-from segmentgate.gate.columns import FINDINGS, PUBLIC_COLUMNS
+from segmentgate.gate.columns import BLOCKS, FINDINGS, PUBLIC_COLUMNS
 from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, with_acceptance
 from segmentgate.gate.drafts import Draft, draft
-from segmentgate.gate.expectations import GxJudge, totalled
+from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, worst_standings
 from segmentgate.gate.monitor import with_pools
 from segmentgate.gate.notices import Notice, notices
@@ -35,6 +35,11 @@ from segmentgate.phrases import plural, quoted
 from segmentgate.runs import Run
 
 MAX_FINDINGS = 10_000_000
+_USUAL_METRICS = {
+    "binary": ["recall", "precision", "f1"],
+    "multiclass": ["accuracy", "macro_f1", "balanced_accuracy"],
+    "multilabel": ["micro_f1", "macro_f1", "accuracy"],
+}
 
 
 @dataclass(frozen=True)
@@ -78,69 +83,75 @@ class Assessment:
     def public_columns(self) -> list[str]:
         """Those of `findings` that readers get."""
         config = self.config
-        more: dict[str, object] = {
-            "threshold": any(check.has_threshold for check in config.checks),
-            "pooled_runs": config.monitor,
-        }
-        more |= {"since": config.history, "new": config.history}
-        return [*PUBLIC_COLUMNS, *(name for name, named in more.items() if named)]
+        threshold = ["threshold"] if any(check.has_threshold for check in config.checks) else []
+        pooled = ["pooled_runs"] if config.monitor else []
+        streaks = ["since", "new"] if config.history else []
+        return [*PUBLIC_COLUMNS, *threshold, *pooled, *streaks]
 
     @property
     def blocks_anew(self) -> bool:
         """Whether anything blocks that did not in the last run. A doubt or a data check that blocks always does."""
-        blocking = self.findings.filter("blocking", pl.col("status") != "passed", ~pl.col("allowed"))
-        in_doubt = self.config.strict and self.config.gated and bool(open_doubts(self.notices))
-        return in_doubt or bool(self.data.blocking) or bool(blocking["new"].any())
+        return self._doubts_block or bool(self.data.blocking) or bool(self.findings.filter(BLOCKS)["new"].any())
 
     def count(self, status: str, *, blocking: bool = True, allowed: bool = False) -> int:
-        kinds = self.findings.select("status", "blocking", "allowed")
-        return kinds.filter(status=status, blocking=blocking, allowed=allowed).height
+        return self._counts.get((status, blocking, allowed), 0)
 
-    @property
-    def summary(self) -> str:
-        """The verdict's grounds in a sentence. Wherever the verdict is shown, this goes with it."""
-        total = plural(int(self.findings["blocking"].sum()), "finding")
-        failed, blocked = self.count("failed"), self.count("inconclusive")
-        allowed = self.count("inconclusive", allowed=True)
-        lead = {
-            "not_gated": "No check of severity error was set, so nothing was verified",
-            "failed": f"{failed:,} of {total} failed" + (f"; {blocked:,} could not be judged" if blocked else ""),
-            "inconclusive": f"Nothing failed, but {blocked:,} of {total} could not be judged",
-            "passed": f"{self.count('passed'):,} of {total} passed",
-        }["failed" if failed else "inconclusive" if blocked else "passed" if self.config.gated else "not_gated"]
-        if allowed:
-            lead += f"; {allowed:,} {'more ' if blocked else ''}could not be judged, which the config allows"
-        if warnings := self.count("failed", blocking=False):
-            lead += f"; {plural(warnings, 'warning')}"
-        unchecked = [notice.message for notice in self.notices if notice.code == "unchecked_segments"]
-        cluster = self.config.columns.cluster
-        clustered = [f"Intervals allow for the clusters of {quoted([cluster])}."] if cluster else []
-        grounds = [f"{lead}{self._doubts_counted}.", *([self.data.summary] if self.data.results else [])]
-        return " ".join([*(reversed(grounds) if self.data.blocking else grounds), *unchecked, *clustered])
+    @cached_property
+    def _counts(self) -> dict[tuple[str, bool, bool], int]:
+        counted = self.findings.group_by("status", "blocking", "allowed").len()
+        return {(status, blocking, allowed): count for status, blocking, allowed, count in counted.rows()}
 
     @property
     def doubts(self) -> list[Notice]:
         return [notice for notice in self.notices if notice.doubt]
 
     @property
-    def _doubts_counted(self) -> str:
-        still_open = len(open_doubts(self.notices))
-        counted = f"; {plural(still_open, 'doubt')}" if still_open else ""
-        if still_open and self.config.strict and self.config.gated:
-            counted += f", which {'blocks' if still_open == 1 else 'block'} in strict mode"
+    def _doubts_block(self) -> bool:
+        return self.config.strict and self.config.gated and bool(open_doubts(self.notices))
+
+    @property
+    def summary(self) -> str:
+        """The verdict's grounds in a sentence. Wherever the verdict is shown, this goes with it."""
+        sentences = ["; ".join([*self._findings_counted(), *self._doubts_counted()]) + "."]
+        if self.data.results:
+            sentences.insert(0 if self.data.blocking else 1, self.data.summary)
+        sentences += [notice.message for notice in self.notices if notice.code == "unchecked_segments"]
+        if cluster := self.config.columns.cluster:
+            sentences.append(f"Intervals allow for the clusters of {quoted([cluster])}.")
+        return " ".join(sentences)
+
+    def _findings_counted(self) -> Iterator[str]:
+        total = plural(int(self.findings["blocking"].sum()), "finding")
+        failed, unjudged = self.count("failed"), self.count("inconclusive")
+        if failed:
+            yield f"{failed:,} of {total} failed"
+            if unjudged:
+                yield f"{unjudged:,} could not be judged"
+        elif unjudged:
+            yield f"Nothing failed, but {unjudged:,} of {total} could not be judged"
+        elif self.config.gated:
+            yield f"{self.count('passed'):,} of {total} passed"
+        else:
+            yield "No check of severity error was set, so nothing was verified"
+        if allowed := self.count("inconclusive", allowed=True):
+            yield f"{allowed:,} {'more ' if unjudged else ''}could not be judged, which the config allows"
+        if warnings := self.count("failed", blocking=False):
+            yield plural(warnings, "warning")
+
+    def _doubts_counted(self) -> Iterator[str]:
+        if still_open := len(open_doubts(self.notices)):
+            verb = "blocks" if still_open == 1 else "block"
+            yield plural(still_open, "doubt") + (f", which {verb} in strict mode" if self._doubts_block else "")
         if accepted := len(self.doubts) - still_open:
-            counted += f"; {plural(accepted, 'accepted doubt')}"
-        return counted
+            yield plural(accepted, "accepted doubt")
 
 
 def headline_metrics(config: Config) -> list[str]:
     """The metrics that a summary shows: those that the checks bound, then the usual ones."""
     if not config.labelled:
         return ["selection_rate"]
-    usual = ["recall", "precision", "f1"] if config.binary else ["accuracy", "macro_f1", "balanced_accuracy"]
-    usual = ["micro_f1", "macro_f1", "accuracy"] if config.multilabel else usual
     checked = [check.metric for check in config.checks if config.binary or not METRICS[check.metric].per_class]
-    return list(dict.fromkeys([*checked, *usual]))
+    return list(dict.fromkeys([*checked, *_USUAL_METRICS[config.task]]))
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
@@ -155,29 +166,30 @@ def assess(
     data: DataChecked | None = None,
 ) -> Assessment:
     """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading."""
-    rows, data = account(counts, config, run.as_of), data or DataChecked()
+    past, data = past or Past(), data or DataChecked()
+    rows = account(counts, config, run.as_of)
     data.refuse_other_rows(rows.read - rows.filtered)
     measured = Measurements.of(counts, config, earlier)
-    by_check, past = views(measured, earlier), past or Past()
+    by_check = views(measured, earlier)
     drafts, of_pools = with_pools(_drafts(by_check, run.as_of), measured, past.pools, run.as_of)
     _refuse_only_warnings(drafts, config)
-    metrics, judge = measured.table(), GxJudge()
-    found = with_acceptance([*table_doubts(measured), *notices(measured, drafts, run.as_of), *remarks], config)
-    found += of_pools
+    # These come before the judge, whose library the command may still be importing.
+    metrics, gaps = measured.table(), fairness(measured)
+    found = [*table_doubts(measured), *notices(measured, drafts, run.as_of), *remarks, *of_pools]
+    found = with_acceptance(found, config)
+    judge = GxJudge()
     if drafts:
-        decided = decide(
-            drafts, judge, strict=config.strict, doubts=len(open_doubts(found)), bad_data=bool(data.blocking)
-        )
+        doubts = len(open_doubts(found))
+        decided = decide(drafts, judge, strict=config.strict, doubts=doubts, bad_data=bool(data.blocking))
         found = finding_doubts(decided, measured) + found
         findings, outcome = described(decided, measured, drafts), decided.select(verdict()).item()
-        if config.strict:
-            findings = findings.with_columns(decided["gx_doubts"])
     else:
         findings, outcome = pl.DataFrame(schema=FINDINGS), "not_gated"
-        judge(findings.select(pl.col("^gx_.*$")), [NOTHING_BLOCKS])
+        judge(findings, [NOTHING_BLOCKS])
+        if data.blocking:
+            judge.demand_findings()
     judge.name_segments(findings)
-    if data.results:
-        judge.validation |= totalled([*judge.validation.get("results", ()), *(each.as_gx() for each in data.results)])
+    judge.add_results(result.as_gx() for result in data.results)
     news = None
     if config.history:
         findings, news = with_streaks(findings, past.last, str(run.as_of))
@@ -190,7 +202,7 @@ def assess(
         metrics=metrics,
         findings=findings,
         notices=sorted(found, key=lambda notice: (not notice.doubt, notice.accepted)),
-        fairness=fairness(measured),
+        fairness=gaps,
         changes=changes(measured, headline_metrics(config)),
         gx_suite=judge.suite,
         gx_validation=judge.validation,

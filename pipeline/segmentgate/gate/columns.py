@@ -24,13 +24,21 @@ GX_COLUMNS = {
     **{f"gx_{name}": _NUMBER for name in ("low", "high", "proof_low", "proof_high", "min", "max", "unjudged", "zero")},
     **dict.fromkeys(("gx_min_check", "gx_max_check"), _COUNT),
 }
-# `sharing` findings divide the allowance for false alarms. A `doubted` one's own `doubt` blocks; any does `in_doubt`.
-DECIDED = DRAFT | GX_COLUMNS | dict.fromkeys(("allowed", "doubted", "in_doubt"), _FLAG)
 # Segment `breached_by` would break its bound, with `breach_value`, if the small `breached_against` were the extreme.
 SMALL_BREACH = {"breached_by": _COUNT, "breached_against": _COUNT, "breach_value": _NUMBER}
-DECIDED |= {"status": STATUS, "sharing": _COUNT, "doubt": _TEXT} | SMALL_BREACH
-# Which of its draft's pools proves a finding's breach, where this run alone does not.
-DECIDED |= {"pool": _INDEX}
+DECIDED = {
+    **(DRAFT | GX_COLUMNS | SMALL_BREACH),
+    "status": STATUS,
+    "allowed": _FLAG,
+    # How many findings share the allowance for false alarms with this one.
+    "sharing": _COUNT,
+    # Its own doubt, whether that blocks, and whether any doubt does.
+    "doubt": _TEXT,
+    "doubted": _FLAG,
+    "in_doubt": _FLAG,
+    # Which of its draft's pools proves its breach, where this run alone does not.
+    "pool": _INDEX,
+}
 
 OVERRIDE = pl.Struct(dict.fromkeys(("where", "reason", "until"), _TEXT))
 COMPARISON = pl.Struct(
@@ -57,6 +65,16 @@ PUBLIC_COLUMNS = {
 # `name` is the segment's, and `rank` counts from the worst finding. `threshold` is that of a check with `at`.
 FINDINGS = PUBLIC_COLUMNS | GX_COLUMNS | {"id": _COUNT, "number": _INDEX, "name": _TEXT, "blocking": _FLAG}
 FINDINGS |= {"rank": _COUNT, "threshold": _NUMBER, "pooled_runs": _COUNT}
+
+BLOCKS = pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")
+# Neither an override nor an earlier run makes up for rows that are absent or unusable.
+LACKS_ROWS = pl.col("reason").is_in(["missing", "invalid_rows"]).fill_null(False)
+# A comparison is as well supported as its weaker side.
+LEAST_SUPPORT = pl.min_horizontal("support", "reference_support")
+
+
+def rounded(*names: str) -> list[pl.Expr]:
+    return [pl.col(name).round(DECIMALS) for name in names]
 
 
 def declared(columns: Mapping[str, pl.DataType]) -> list[pl.Expr]:

@@ -94,12 +94,12 @@ def _in_segments(
     code: str, found: pl.DataFrame, measured: Measurements, seen: Callable[[dict[str, Any]], str], advice: str
 ) -> Iterator[Notice]:
     """One notice for the segments where the doubt is open, and one for those where it is accepted."""
+    if not found.height:
+        return
     segments = measured.segments.select("name", "segment", accepted=accepted(code, measured))
     located = found.hstack(segments[found["id"]])
-    for is_accepted in (False, True):
+    for is_accepted in located["accepted"].unique().sort():
         part = located.filter(accepted=is_accepted)
-        if not part.height:
-            continue
         cases = [f"{printable(row['name'], 80)}: {seen(row)}" for row in part.head(_NAMED).to_dicts()]
         more = f"; and {part.height - _NAMED:,} more" if part.height > _NAMED else ""
         # The widest segment: accepting it accepts its crossings too.
@@ -111,7 +111,7 @@ def _in_segments(
 def _beyond_chance(config: Config) -> Level:
     """With `monitor`, the doubts share one pool's chance of a false alarm."""
     level = Level.of(config.evidence.confidence)
-    return Level(level.tail / (2 * config.monitor.strictness), exact=True) if config.monitor else level
+    return level.shared(2 * config.monitor.strictness) if config.monitor else level
 
 
 def _labelled_cells(model: Estimator) -> pl.DataFrame:
@@ -214,8 +214,9 @@ def _score_disagrees(measured: Measurements) -> Iterator[Notice]:
     """Of the pairs of a row predicted positive and one that is not, in how many does the first score lower?"""
     if ORDERING not in measured.counts.tables:
         return
-    selected, others = (pl.col("rows").filter(positive=side).sum().cast(pl.Float64) for side in (True, False))
-    by_score = measured.counts.tables[ORDERING][()].group_by("score").agg(selected=selected, others=others)
+    rows = pl.col("rows").cast(pl.Float64)
+    sums = {"selected": rows.filter(positive=True).sum(), "others": rows.filter(positive=False).sum()}
+    by_score = measured.counts.tables[ORDERING][()].group_by("score").agg(**sums)
     selected, others = pl.col("selected"), pl.col("others")
     lower = selected.cum_sum() - selected
     share = by_score.sort("score").select((others * lower).sum() / (selected.sum() * others.sum())).item()
@@ -229,17 +230,16 @@ def _score_disagrees(measured: Measurements) -> Iterator[Notice]:
 
 
 def _unlabeled_segments(measured: Measurements) -> Iterator[Notice]:
-    config, present = measured.config, measured.segments.filter("present")
-    sized = present.select("id", "unlabeled", total=pl.sum_horizontal("rows", "invalid", "unlabeled"))
-    past = sized.with_columns(share=pl.col("unlabeled") / pl.col("total")).filter(
-        pl.col("share") > config.max_unlabeled
-    )
+    config, rows = measured.config, pl.sum_horizontal("rows", "invalid", "unlabeled")
+    sized = measured.segments.select("id", "unlabeled", "present", total=rows).filter("present")
+    shares = sized.with_columns(share=pl.col("unlabeled") / pl.col("total"))
+    past = shares.filter(pl.col("share") > config.max_unlabeled)
     if not past.height:
         return
     unlabeled, total = (past[name].to_numpy().astype(float) for name in ("unlabeled", "total"))
-    tail = _beyond_chance(config).tail / present.height
+    level = _beyond_chance(config).shared(sized.height)
     # Clusters that come with the labels say nothing of the rows that have none.
-    level, by_bucket = Level(tail, exact=True), None if config.labels_table else measured.model.by_bucket
+    by_bucket = None if config.labels_table else measured.model.by_bucket
     worth = of_unlabeled(by_bucket, past["id"].to_numpy()).growth(level, EVERY, 1.0) if by_bucket else 1.0
     low, _ = binomial(unlabeled * worth, (total - unlabeled) * worth, level)
     yield from _in_segments(
@@ -260,6 +260,21 @@ def _rows_by_label(model: Estimator) -> pl.DataFrame:
     return cells.group_by("id", "label").agg(pl.col("rows").sum()).sort("id", "label")
 
 
+def _rows_in_words(by_label: pl.DataFrame, measured: Measurements) -> str:
+    """Such as `190 rows (90 "1", 100 "0")`."""
+    config, classes = measured.config, measured.classes
+    each_once = by_label.filter(pl.col("label") <= NO_CLASS) if config.multilabel else by_label
+    total = plural(int(each_once["rows"].sum()), "row")
+    if not config.labelled:
+        return total
+    listed = by_label.filter(pl.col("label") >= NO_CLASS).sort("label", descending=classes.binary)
+    labels = [
+        f"{count:,} {'unlabeled' if label == NO_CLASS else quoted([classes.names[label]])}"
+        for _, label, count in listed.head(4).rows()
+    ]
+    return f"{total} ({', '.join(labels)}{', ...' if listed.height > 4 else ''})"
+
+
 def _baseline_rows(measured: Measurements) -> Iterator[Notice]:
     config, baseline = measured.config, measured.baseline
     if not (baseline and config.baseline_run and any(check.against == "baseline" for check in config.checks)):
@@ -272,21 +287,10 @@ def _baseline_rows(measured: Measurements) -> Iterator[Notice]:
         return
     segment: int = differing["id"].sort()[0]
 
-    def counted(rows: pl.DataFrame) -> str:
-        own, names = rows.filter(id=segment), measured.classes.names
-        total = int(own.filter(pl.col("label") <= NO_CLASS if config.multilabel else True)["rows"].sum())
-        own = own.filter(pl.col("label") >= NO_CLASS)
-        if not config.labelled:
-            return plural(total, "row")
-        labels = [
-            f"{count:,} {'unlabeled' if label == NO_CLASS else quoted([names[label]])}"
-            for _, label, count in own.sort("label", descending=measured.classes.binary).head(4).rows()
-        ]
-        return f"{plural(total, 'row')} ({', '.join(labels)}{', ...' if own.height > 4 else ''})"
-
+    own, theirs = (_rows_in_words(rows.filter(id=segment), measured) for rows in (now, then))
     where = f" in {printable(measured.segments['name'][segment], 80)}" if segment else ""
     yield Notice(
         "baseline_rows_differ",
-        f"This run counted {counted(now)}{where}, and the baseline run {counted(then)}. "
+        f"This run counted {own}{where}, and the baseline run {theirs}. "
         "A model looks better without its hard rows: score both on the same rows.",
     )

@@ -4,21 +4,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 
-import numpy as np
 import polars as pl
 
 from segmentgate.config.checks import EXTREMES, Check, Evidence, Override
-from segmentgate.gate.columns import DRAFT, REASON, declared
-from segmentgate.gate.coverage import covered, with_extreme, with_named_reference
-from segmentgate.gate.small_references import SmallReferences, small_references
+from segmentgate.gate.columns import DRAFT, LACKS_ROWS, LEAST_SUPPORT, REASON, declared
+from segmentgate.gate.coverage import covered
+from segmentgate.gate.references import SmallReferences, small_references, with_extreme, with_named_reference
 from segmentgate.gate.views import AtThreshold, Thresholds
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.comparisons import Candidates, Comparison, against_extreme, against_whole, independent
+from segmentgate.metrics.comparisons import Comparison, against_whole, independent
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.estimator import Estimate
+from segmentgate.metrics.extremes import Candidates, against_extreme
 from segmentgate.metrics.intervals import Level
-from segmentgate.metrics.measurements import Measurements, defined, subjects_of
+from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import having
 
@@ -53,101 +54,139 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
     """`measured` is the check's own view of the counts."""
     config = measured.config
     check = config.checks[number]
-    evidence, metric = config.evidence_for(check), METRICS[check.metric]
-    candidates = covered(check, measured)
-    subjects, measure = _measured(candidates, check, measured)
-    # The highest or lowest changes from run to run, so an override for today's is not unused.
-    reachable = candidates if check.against in EXTREMES else subjects
-    unused = [item for item in check.overrides if not reachable.select(_matches(item, measured).any()).item()]
-    own, other = (measure.segment, measure.reference) if isinstance(measure, Comparison) else (measure, None)
-    low, high = measure.interval(Level.of(evidence.confidence))
-    share, rows = metric.share(config.task), own.tally.support
-    counted = {"support": own.support, "tp": rows.tp, "fp": rows.fp, "fn": rows.fn}
-    counted["part"] = share.numerator(rows) if share else rows.tp
-    # A segment without classes was measured as if for the first one, which must not show.
-    no_class = (pl.col("class") == NO_CLASS) & pl.lit(metric.per_class)
-    values = {"value": measure.value, "low": low, "high": high, "own_value": own.value}
-    values["reference_value"] = other.value if other else np.full(subjects.height, np.nan)
     bounds = _bounds(check, measured, as_of)
-    warns = bounds["override_number"].is_in(check.softening).fill_null(False)
+    candidates = covered(check, measured).with_columns(**bounds)
+    subjects, measure = _measured(candidates, check, measured)
     breach_accepted = accepted("proven_breach", measured)
-    findings = subjects.with_columns(
-        **{name: pl.when(~no_class).then(defined(array)) for name, array in values.items()},
-        **{
-            name: pl.when(~no_class).then(pl.Series(array)).otherwise(0).cast(pl.Int64)
-            for name, array in counted.items()
-        },
-        reference_support=pl.Series(other.support).cast(pl.Int64) if other else pl.lit(None, pl.Int64),
-        **bounds,
+    findings = _with_reasons(_with_figures(subjects, measure, check, measured), check, measured).with_columns(
+        number=number,
+        class_number="class",
+        blocking=(check.severity == "error") & (~pl.col("warns") | LACKS_ROWS),
         expected=_expected_support(subjects, check, measured),
         breach_accepted=breach_accepted,
         undefined_accepted=accepted("unexpected_undefined", measured),
     )
-    missing = _missing(check, measured)
-    unmeasured = ("value", "low", "high", "reference_value")
-    reasons = {
-        "missing": missing,
-        "invalid_rows": _too_many_invalid(check, measured),
-        "undefined": pl.col("value").is_null(),
-        "low_support": pl.min_horizontal("support", "reference_support") < evidence.min_support,
-    }
-    # An override excuses what was measured, never rows that are absent or unusable.
-    softened = warns & ~missing & ~reasons["invalid_rows"]
-    findings = findings.with_columns(
-        *(pl.when(~missing).then(name) for name in unmeasured),
-        number=number,
-        class_number="class",
-        blocking=~softened.fill_null(False) if check.softening else check.severity == "error",
-        reason=pl.coalesce(pl.when(applies).then(pl.lit(reason, REASON)) for reason, applies in reasons.items()),
-    )
-    thresholds = measured.thresholds if isinstance(measured, AtThreshold) else None
     small = None
     if check.against in EXTREMES and check.severity == "error":
-        # As a column: without overrides it is a constant, by which Polars fails to filter a large frame.
-        bounded = candidates.with_columns(**bounds, warns=warns).filter(~pl.col("warns"))
-        small = small_references(bounded, check, measured, breach_accepted | warns)
-    # The level is that of one tail. Where there is one bound only, it may have the other tail's chance too.
-    sides = sum(findings[bound].is_not_null().any() for bound in ("min", "max"))
-    strictness = math.ceil(config.monitor.strictness * max(sides, 1) / 2) if config.monitor else None
-    return Draft(check, evidence, findings.select(declared(DRAFT)), measure, unused, thresholds, small, strictness)
+        blocking = candidates.filter(~pl.col("warns"))
+        small = small_references(blocking, check, measured, breach_accepted | bounds["warns"])
+    # The highest or lowest changes from run to run, so an override for today's is not unused.
+    reachable = candidates if check.against in EXTREMES else subjects
+    return Draft(
+        check=check,
+        evidence=config.evidence_for(check),
+        findings=findings.select(declared(DRAFT)),
+        measure=measure,
+        unused_overrides=[item for item in check.overrides if not _reaches(item, reachable, measured)],
+        thresholds=measured.thresholds if isinstance(measured, AtThreshold) else None,
+        small=small,
+        strictness=_strictness(findings, config.monitor.strictness) if config.monitor else None,
+    )
 
 
 def _measured(
     subjects: pl.DataFrame, check: Check, measured: Measurements
 ) -> tuple[pl.DataFrame, Estimate | Comparison]:
+    """The subjects, each with its `reference`, and what the check bounds in them."""
     metric, model = METRICS[check.metric], measured.model
-
-    def who(frame: pl.DataFrame, ids: str = "id") -> Subjects:
-        classes = pl.col("class").clip(0) if metric.per_class else pl.col("class")
-        return subjects_of(frame.select(pl.coalesce(ids, "id").alias(ids), classes), ids)
-
+    own = partial(_subjects, check=check, ids="id")
+    references = partial(_subjects, check=check, ids="reference")
     if check.against in (None, "baseline"):
         subjects = subjects.with_columns(reference=pl.lit(None, pl.Int64))
         if check.against is None:
-            return subjects, model.estimate(metric, who(subjects))
-        return subjects, measured.against_baseline(check.kind, metric, who(subjects))
+            return subjects, model.estimate(metric, own(subjects))
+        return subjects, measured.against_baseline(check.kind, metric, own(subjects))
     if check.against == "overall":
         subjects = subjects.with_columns(reference="whole")
-        return subjects, against_whole(check.kind, metric, model, who(subjects), who(subjects, "reference"))
+        return subjects, against_whole(check.kind, metric, model, own(subjects), references(subjects))
     if check.against in EXTREMES:
         subjects, candidates = with_extreme(subjects, check, measured)
-        chosen, picked = Candidates(who(subjects), subjects["group"].to_numpy()), who(subjects, "reference")
+        chosen, picked = Candidates(own(subjects), subjects["group"].to_numpy()), references(subjects)
         highest = check.against == "highest"
         return subjects, against_extreme(check.kind, metric, model, chosen, picked, candidates, highest=highest)
     subjects = with_named_reference(subjects, check, measured)
-    sides = (model.estimate(metric, who(subjects, ids)) for ids in ("id", "reference"))
+    sides = model.estimate(metric, own(subjects)), model.estimate(metric, references(subjects))
     return subjects, independent(check.kind, *sides)
+
+
+def _subjects(frame: pl.DataFrame, check: Check, ids: str) -> Subjects:
+    """Arrays have no nulls. A segment stands in for its missing reference, and the first class for no class."""
+    classes = frame["class"].clip(0) if METRICS[check.metric].per_class else frame["class"]
+    return Subjects(frame[ids].fill_null(frame["id"]).to_numpy(), classes.to_numpy())
+
+
+def _has_class(check: Check) -> pl.Expr:
+    return (pl.col("class") != NO_CLASS) | (not METRICS[check.metric].per_class)
+
+
+def _with_figures(
+    subjects: pl.DataFrame, measure: Estimate | Comparison, check: Check, measured: Measurements
+) -> pl.DataFrame:
+    """The value and its interval, and the counts behind them."""
+    config = measured.config
+    own, other = (measure.segment, measure.reference) if isinstance(measure, Comparison) else (measure, None)
+    low, high = measure.interval(Level.of(config.evidence_for(check).confidence))
+    values = {"value": measure.value, "low": low, "high": high, "own_value": own.value}
+    rows, share = own.tally.support, METRICS[check.metric].share(config.task)
+    part = share.numerator(rows) if share else rows.tp
+    counts = {"support": own.support, "tp": rows.tp, "fp": rows.fp, "fn": rows.fn, "part": part}
+    # What stood in for no class must not show.
+    shown = pl.when(_has_class(check))
+    return subjects.with_columns(
+        **{name: shown.then(defined(array)) for name, array in values.items()},
+        **{name: shown.then(pl.Series(array)).otherwise(0).cast(pl.Int64) for name, array in counts.items()},
+        reference_value=shown.then(defined(other.value)) if other else pl.lit(None, pl.Float64),
+        reference_support=pl.Series(other.support).cast(pl.Int64) if other else pl.lit(None, pl.Int64),
+    )
+
+
+def _with_reasons(findings: pl.DataFrame, check: Check, measured: Measurements) -> pl.DataFrame:
+    """The first reason, if any, for which a finding cannot be judged."""
+    missing = _missing(check, measured)
+    reasons = {
+        "missing": missing,
+        "invalid_rows": _too_many_invalid(check, measured),
+        "undefined": pl.col("value").is_null(),
+        "low_support": measured.config.evidence_for(check).min_support > LEAST_SUPPORT,
+    }
+    return findings.with_columns(
+        pl.when(~missing).then(pl.col("value", "low", "high", "reference_value")),
+        reason=pl.coalesce(pl.when(applies).then(pl.lit(reason, REASON)) for reason, applies in reasons.items()),
+    )
+
+
+def _missing(check: Check, measured: Measurements) -> pl.Expr:
+    missing = ~pl.col("present")
+    if check.classes:
+        missing |= pl.col("class").is_in(measured.classes.found_numbers).not_() & (pl.col("class") != NO_CLASS)
+    if check.against == "baseline" and measured.config.stored_baseline:
+        missing |= ~pl.col("baseline_present")
+    elif check.against not in (None, "baseline"):
+        missing |= pl.col("reference").is_null() & _has_class(check)
+    return missing
+
+
+def _too_many_invalid(check: Check, measured: Measurements) -> pl.Expr:
+    if check.against == "baseline" and measured.config.stored_baseline:
+        return pl.col("too_many_invalid") | pl.col("baseline_too_many_invalid")
+    unsound = measured.segments.filter("too_many_invalid")["id"].implode()
+    return pl.col("too_many_invalid") | pl.col("reference").is_in(unsound).fill_null(False)
 
 
 def _expected_support(subjects: pl.DataFrame, check: Check, measured: Measurements) -> pl.Expr:
     """The support that each segment would have at the whole table's rate."""
     if "undefined" not in measured.config.evidence_for(check).allow:
         return pl.lit(None, pl.Float64)
-    metric, rows = METRICS[check.metric], pl.sum_horizontal("rows", "unlabeled")
-    wholes = measured.segments.select("id", total=rows)[subjects["whole"]]
-    classes = subjects["class"].clip(0) if metric.per_class else subjects["class"]
-    support = measured.model.estimate(metric, Subjects(wholes["id"].to_numpy(), classes.to_numpy())).support
-    return rows * pl.Series(support / wholes["total"].to_numpy()).fill_nan(0)
+    rows = pl.sum_horizontal("rows", "unlabeled")
+    whole_rows = measured.segments.select(rows).to_series().gather(subjects["whole"]).to_numpy()
+    whole_support = measured.model.estimate(METRICS[check.metric], _subjects(subjects, check, "whole")).support
+    return rows * pl.Series(whole_support / whole_rows).fill_nan(0)
+
+
+def _strictness(findings: pl.DataFrame, of_monitor: int) -> int:
+    """A level is that of one tail. Where there is one bound only, it may have the other tail's chance too."""
+    two_sided = findings["min"].count() and findings["max"].count()
+    return of_monitor if two_sided else math.ceil(of_monitor / 2)
 
 
 def accepted(doubt: str, measured: Measurements) -> pl.Expr:
@@ -159,25 +198,6 @@ def accepted(doubt: str, measured: Measurements) -> pl.Expr:
     return pl.any_horizontal(False, *matches)
 
 
-def _missing(check: Check, measured: Measurements) -> pl.Expr:
-    classes = measured.classes
-    missing = ~pl.col("present")
-    if check.classes:
-        absent = [number for number, key in enumerate(classes.keys) if key not in classes.found]
-        missing |= pl.col("class").is_in(absent)
-    if check.against == "baseline":
-        return missing | ~pl.col("baseline_present") if measured.config.stored_baseline else missing
-    has_class = (pl.col("class") != NO_CLASS) | pl.lit(not METRICS[check.metric].per_class)
-    return missing | (pl.col("reference").is_null() & has_class) if check.against else missing
-
-
-def _too_many_invalid(check: Check, measured: Measurements) -> pl.Expr:
-    if check.against == "baseline" and measured.config.stored_baseline:
-        return pl.col("too_many_invalid") | pl.col("baseline_too_many_invalid")
-    unsound = measured.segments.filter("too_many_invalid")["id"].implode()
-    return pl.col("too_many_invalid") | pl.col("reference").is_in(unsound).fill_null(False)
-
-
 def _matches(override: Override, measured: Measurements) -> pl.Expr:
     return having(override.where, measured.config, measured.counts, exactly=False)
 
@@ -186,12 +206,18 @@ def expired(override: Override, as_of: date) -> bool:
     return override.until is not None and override.until < as_of
 
 
+def _reaches(override: Override, subjects: pl.DataFrame, measured: Measurements) -> bool:
+    return bool(subjects.select(_matches(override, measured).any()).item())
+
+
 def _bounds(check: Check, measured: Measurements, as_of: date) -> dict[str, pl.Expr]:
-    in_force = [(index, item) for index, item in enumerate(check.overrides) if not expired(item, as_of)]
-    first = pl.coalesce(*(pl.when(_matches(item, measured)).then(index) for index, item in in_force), -1).cast(pl.Int32)
-    pairs = {-1: check.bounds()} | {index: check.bounds(item) for index, item in in_force}
+    """By the first override in force that matches a segment: its bounds, and whether it only `warns`."""
+    in_force = {index: item for index, item in enumerate(check.overrides) if not expired(item, as_of)}
+    matches = (pl.when(_matches(item, measured)).then(index) for index, item in in_force.items())
+    first = pl.coalesce(*matches, -1).cast(pl.Int32)
+    pairs = {-1: check.bounds()} | {index: check.bounds(item) for index, item in in_force.items()}
     lower, upper = (
-        first.replace_strict({index: pair[end] for index, pair in pairs.items()}, return_dtype=pl.Float64)
-        for end in (0, 1)
+        first.replace_strict(list(pairs), ends, return_dtype=pl.Float64) for ends in zip(*pairs.values(), strict=True)
     )
-    return {"min": lower, "max": upper, "override_number": pl.when(first >= 0).then(first)}
+    number = pl.when(first >= 0).then(first)
+    return {"min": lower, "max": upper, "override_number": number, "warns": first.is_in(check.softening)}

@@ -6,7 +6,7 @@ import re
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
@@ -56,8 +56,10 @@ class GxJudge:
 
     def __call__(self, table: pl.DataFrame, assertions: Sequence[Assertion]) -> list[list[int]]:
         numbered = list(enumerate(assertions, len(self.suite.get("expectations", ()))))
+        # GX hashes the whole batch, and copies it several times for each expectation.
+        used = dict.fromkeys(name for each in assertions for name in (each.larger, each.smaller, each.selector))
         with alone_in_gx() as gx:
-            batch = batch_of(gx, _as_floats(table))
+            batch = batch_of(gx, _as_floats(table.select(*used)))
             suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *each) for each in numbered])
             result = batch.validate(suite, result_format=_RESULT_FORMAT)
         # Results come back reordered.
@@ -67,18 +69,27 @@ class GxJudge:
         return breaches
 
     def _keep(self, suite: dict[str, Any], validation: dict[str, Any]) -> None:
-        expectations = [*self.suite.get("expectations", ()), *suite["expectations"]]
-        results = [*self.validation.get("results", ()), *validation["results"]]
-        self.suite = suite | {"expectations": expectations}
-        self.validation = (self.validation or validation) | totalled(results)
+        self.suite = suite | {"expectations": [*self.suite.get("expectations", ()), *suite["expectations"]]}
+        self.validation = self.validation or validation | {"results": []}
+        self.add_results(validation["results"])
+
+    def demand_findings(self) -> None:
+        """Where a data check blocks and no finding can be marked for it, the exported suite fails on their lack."""
+        with alone_in_gx() as gx:
+            description = "There are findings, for a data check blocked the run that wrote this suite."
+            demand = gx.expectations.ExpectTableRowCountToBeBetween(min_value=1, description=description)
+            self.suite["expectations"] += gx.ExpectationSuite(SUITE_NAME, [demand]).to_json_dict()["expectations"]
+
+    def add_results(self, results: Iterable[dict[str, Any]]) -> None:
+        self.validation |= totalled([*self.validation.get("results", ()), *results])
 
     def name_segments(self, findings: pl.DataFrame) -> None:
         """Give each failure its worst findings by name. GX's own way takes seconds where many fail."""
-        named = findings.select("rank", "name", "segment", "class", "check", "message")
+        named = findings.select("name", "segment", "class", "check", "message")
         for item in self.validation.get("results", ()):
             if rows := item["result"][_ROWS]:
-                worst = named[rows].bottom_k(_NAMED, by="rank").sort("rank").drop("rank")
-                item["result"]["details"] = {"findings": worst.to_dicts()}
+                worst = pl.Series(rows)[findings["rank"][rows].arg_sort().head(_NAMED)]
+                item["result"]["details"] = {"findings": named[worst].to_dicts()}
 
 
 def totalled(results: list[dict[str, Any]]) -> dict[str, Any]:
@@ -162,21 +173,14 @@ def _breaches(item: Any, assertion: Assertion, table: pl.DataFrame) -> list[int]
     rows: list[int] = result.get(_ROWS) or []
     complete = result.get("element_count") == (table[assertion.selector] == assertion.number).sum()
     if not complete or result["unexpected_count"] != len(rows) or item.success == bool(rows):
-        raise RuntimeError(f'Great Expectations did not judge every row of "{assertion.description}": {_cause(item)}')
+        cause = (raised(item) or "its counts of rows do not add up") if item else "no result"
+        raise RuntimeError(f'Great Expectations did not judge every row of "{assertion.description}": {cause}')
     return rows
-
-
-def _cause(item: Any) -> str:
-    if not item:
-        return "no result"
-    return raised(item) or "its counts of rows do not add up"
 
 
 def raised(item: Any) -> str | None:
     # An exception is filed either directly or under the metric that raised it.
     for record in (item.exception_info, *item.exception_info.values()):
-        if hasattr(record, "get") and record.get("exception_message"):
-            return str(record.get("exception_message"))
-        if hasattr(record, "get") and record.get("raised_exception"):
-            return "an exception without a message"
+        if hasattr(record, "get") and (record.get("exception_message") or record.get("raised_exception")):
+            return str(record.get("exception_message") or "an exception without a message")
     return None

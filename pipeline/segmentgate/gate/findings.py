@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from segmentgate.config.checks import Check
-from segmentgate.gate.columns import COMPARISON, DECIMALS, FINDINGS, OVERRIDE, declared
+from segmentgate.config.model import Config
+from segmentgate.gate.columns import COMPARISON, DECIMALS, FINDINGS, LACKS_ROWS, OVERRIDE, declared
 from segmentgate.gate.drafts import Draft
-from segmentgate.gate.sentences import message, more_cases
-from segmentgate.gate.settling import cases_to_settle
+from segmentgate.gate.sentences import message
+from segmentgate.gate.settling import more_cases
 from segmentgate.metrics.measurements import Measurements, finite
 
 # What `standing` gives, from the worst.
@@ -19,15 +19,8 @@ STANDINGS = ["failed", "inconclusive", "warning", "not judged", "passed"]
 def standing() -> pl.Expr:
     """A finding's status in one word that also tells whether it blocks."""
     status, blocks = pl.col("status").cast(pl.String), pl.col("blocking") & ~pl.col("allowed")
-    return (
-        pl.when(status == "passed")
-        .then(status)
-        .when(blocks)
-        .then(status)
-        .when(status == "failed")
-        .then(pl.lit("warning"))
-        .otherwise(pl.lit("not judged"))
-    )
+    unmet = pl.when(status == "failed").then(pl.lit("warning")).otherwise(pl.lit("not judged"))
+    return pl.when(blocks | (status == "passed")).then(status).otherwise(unmet)
 
 
 def worst_standings(findings: pl.DataFrame, by: str) -> pl.DataFrame:
@@ -38,21 +31,18 @@ def worst_standings(findings: pl.DataFrame, by: str) -> pl.DataFrame:
 
 def described(decided: pl.DataFrame, measured: Measurements, drafts: Sequence[Draft]) -> pl.DataFrame:
     """Keeps the order that the judge saw, so that the exported result's row numbers hold."""
-    config = measured.config
     named = _named(decided, measured).with_columns(
-        cases_to_settle=cases_to_settle(decided, drafts),
-        position=pl.int_range(pl.len()),
+        more_cases=more_cases(decided, drafts),
         rank=_worst_first().arg_sort(),
         pooled_runs=pl.when(pl.col("status") == "failed").then(1),
     )
-    parts = []
-    for (number, reason), part in named.partition_by("number", "reason", as_dict=True).items():
-        check, thresholds = drafts[number].check, drafts[number].thresholds
-        threshold = pl.lit(thresholds.model if thresholds else None, pl.Float64)
-        own = part.lazy().with_columns(more_cases=more_cases(check, config), threshold=threshold)
-        parts.append(_public(own, check, message(check, config, reason, thresholds)))
-    findings = pl.concat(pl.collect_all(parts)).sort("position").select(*FINDINGS)
-    return _with_pools_sentences(findings, decided, drafts)
+    parts, start = [], 0
+    for draft in drafts:
+        own = named.slice(start, draft.findings.height)
+        start += own.height
+        own = own.with_columns(message=_messages(own, draft, measured.config))
+        parts.append(_public(_with_pools_messages(own, draft), draft))
+    return pl.concat(parts)
 
 
 def _named(findings: pl.DataFrame, measured: Measurements) -> pl.DataFrame:
@@ -64,21 +54,28 @@ def _named(findings: pl.DataFrame, measured: Measurements) -> pl.DataFrame:
     )
 
 
-def _with_pools_sentences(findings: pl.DataFrame, decided: pl.DataFrame, drafts: Sequence[Draft]) -> pl.DataFrame:
-    """A finding that a pool failed keeps this run's figures, and its sentence gives the pool's."""
-    if decided["pool"].is_null().all():
-        return findings
-    places = decided.select(
-        "number", "pool", position=pl.int_range(pl.len()), row=pl.int_range(pl.len()).over("number")
+def _messages(findings: pl.DataFrame, draft: Draft, config: Config) -> pl.Series:
+    """Each reason has its own sentence, and only the findings with that reason pay for it."""
+    numbered = findings.lazy().with_row_index("row")
+    parts = (
+        numbered.filter(pl.col("reason").eq_missing(reason)).select(
+            "row", message=message(draft.check, config, reason, draft.thresholds)
+        )
+        for reason in findings["reason"].unique()
     )
+    return pl.concat(parts).sort("row").collect()["message"]
+
+
+def _with_pools_messages(findings: pl.DataFrame, draft: Draft) -> pl.DataFrame:
+    """A finding that a pool failed keeps this run's figures, and its sentence gives the pool's."""
     messages, runs = findings["message"].clone(), findings["pooled_runs"].clone()
-    for (number, chosen), part in places.drop_nulls("pool").partition_by("number", "pool", as_dict=True).items():
-        pool = drafts[number].pools[chosen]
-        theirs = _named(pool.draft.findings[pool.rows.gather(part["row"])], pool.measured)
+    for number in findings["pool"].drop_nulls().unique():
+        pool, rows = draft.pools[number], (findings["pool"] == number).arg_true()
+        theirs = _named(pool.draft.findings[pool.rows.gather(rows)], pool.measured)
         sentence = message(pool.draft.check, pool.measured.config, None, pool.draft.thresholds)
         sentence += f" That is the last {pool.runs:,} runs together, from {pool.first_day}."
-        messages.scatter(part["position"], theirs.with_columns(status=pl.lit("failed")).select(sentence).to_series())
-        runs.scatter(part["position"], pool.runs)
+        messages.scatter(rows, theirs.with_columns(status=pl.lit("failed")).select(sentence).to_series())
+        runs.scatter(rows, pool.runs)
     return findings.with_columns(messages, runs)
 
 
@@ -91,7 +88,7 @@ def _worst_first() -> pl.Expr:
         pl.col("allowed") & ~failed,
         ~pl.col("blocking"),
         ~failed,
-        ~pl.col("reason").is_in(["missing", "invalid_rows"]).fill_null(False),
+        ~LACKS_ROWS,
         -breach.round(DECIMALS),
         -pl.col("support"),
         nulls_last=True,
@@ -99,7 +96,8 @@ def _worst_first() -> pl.Expr:
     )
 
 
-def _public(findings: pl.LazyFrame, check: Check, sentence: pl.Expr) -> pl.LazyFrame:
+def _public(findings: pl.DataFrame, draft: Draft) -> pl.DataFrame:
+    check = draft.check
     overrides = pl.Series(
         [
             {"where": json.dumps(item.where), "reason": item.reason, "until": item.until and str(item.until)}
@@ -124,5 +122,5 @@ def _public(findings: pl.LazyFrame, check: Check, sentence: pl.Expr) -> pl.LazyF
         severity=pl.when("blocking").then(pl.lit("error")).otherwise(pl.lit("warning")),
         override=pl.lit(overrides).gather("override_number") if check.overrides else pl.lit(None, OVERRIDE),
         comparison=comparison if check.against else pl.lit(None, COMPARISON),
-        message=sentence,
-    ).select("position", *declared(FINDINGS))
+        threshold=pl.lit(draft.thresholds and draft.thresholds.model, pl.Float64),
+    ).select(*declared(FINDINGS), pl.col("^gx_doubts$"))

@@ -29,10 +29,9 @@ def with_pools(
     for pool in pools:
         for number, view in _views(pool, config, numbers, causes):
             found[number].append(aligned(drafts[number], measured, view, pool.runs, pool.first_day, as_of))
-    notices = [
-        Notice("runs_left_out", f"Earlier runs could not be pooled for every check: {cause}") for cause in causes
-    ]
-    return [replace(each, pools=found.get(number, ())) for number, each in enumerate(drafts)], notices[:1]
+    left_out = [f"Earlier runs could not be pooled for every check: {cause}" for cause in causes[:1]]
+    pooled = [replace(each, pools=found.get(number, ())) for number, each in enumerate(drafts)]
+    return pooled, [Notice("runs_left_out", message) for message in left_out]
 
 
 def _views(pool: Pool, config: Config, numbers: list[int], causes: list[str]) -> Iterator[tuple[int, Measurements]]:

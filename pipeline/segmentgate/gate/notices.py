@@ -13,6 +13,7 @@ from segmentgate.counting.columns import key
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS
 from segmentgate.counting.engines import Counted
 from segmentgate.counting.values import as_stored
+from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.drafts import Draft, expired
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements
@@ -80,7 +81,7 @@ def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
         answer = quoted([measured.classes.names[label]])
     accuracy = float(cells.filter(pl.col("label") == pl.col("prediction"))["weight"].sum()) / total
     constant = weight / total
-    if constant and round(constant, 12) >= round(accuracy, 12):
+    if constant and round(constant, DECIMALS) >= round(accuracy, DECIMALS):
         places = next((n for n in (3, 4, 5, 6) if round(constant, n) > round(accuracy, n)), 3)
         yield Notice(
             "accuracy_paradox",
@@ -108,25 +109,24 @@ def _unchecked_requirements(config: Config) -> Iterator[Notice]:
 
 
 def _own_baseline(config: Config) -> Iterator[Notice]:
-    if config.baseline and config.baseline.input is not None:
-        if (
-            set(config.baseline.input) & set(config.input)
-            and config.baseline.column == config.prediction_column
-            and config.baseline.scores in (None, config.columns.scores)
-        ):
+    baseline = config.baseline
+    if baseline is None:
+        return
+    if baseline.input is not None:
+        same_columns = baseline.column == config.prediction_column and baseline.scores in (None, config.columns.scores)
+        if same_columns and set(baseline.input) & set(config.input):
             yield Notice("own_baseline", "The model and its baseline are read from the same input. Check `baseline`.")
         return
-    scores = {"score": config.columns.scores, "baseline_score": config.baseline and config.baseline.scores}
+    scores = {"score": config.columns.scores, "baseline_score": baseline.scores}
     roles = {role: str(each) for role, each in scores.items() if each} | config.roles
-    thresholds = config.thresholds
-    old = roles.get("baseline") or roles.get("baseline_score"), thresholds.get("baseline_score")
-    same_answers = old == (roles.get("prediction") or roles.get("score"), thresholds.get("score"))
+    new, old = roles.get("prediction") or roles.get("score"), roles.get("baseline") or roles.get("baseline_score")
+    same_answers = new == old and config.thresholds.get("score") == config.thresholds.get("baseline_score")
     # At an operating point the thresholds in the config play no part.
     by_scores = any(check.at and check.against == "baseline" for check in config.checks)
     if same_answers or (by_scores and roles.get("baseline_score") == roles["score"]):
         yield Notice(
             "own_baseline",
-            f"The model and its baseline are both column {quoted([old[0]])}, so comparing them shows nothing. "
+            f"The model and its baseline are both column {quoted([old])}, so comparing them shows nothing. "
             "Check `baseline`.",
         )
 
@@ -144,9 +144,9 @@ def _overrides(drafts: Sequence[Draft], as_of: date) -> Iterator[Notice]:
 
 
 def _similar_segments(measured: Measurements) -> Iterator[Notice]:
-    present = measured.segments.filter("present")
+    segments = measured.segments
     for column in dict.fromkeys(column for columns in measured.config.segmentations for column in columns):
-        values = present[key(column)].drop_nulls().unique()
+        values = segments[key(column)].filter(segments["present"]).drop_nulls().unique()
         similar = values.filter(values.str.to_lowercase().is_duplicated()).to_frame("value")
         if similar.height:
             similar = similar.sort(pl.col("value").str.to_lowercase(), "value")
@@ -169,9 +169,8 @@ def selection_notices(measured: Measurements, as_of: date) -> Iterator[Notice]:
                 "empty_days", f"{plural(len(empty), 'day')} of the window had no rows: {quoted(empty)}. {_RERUN}"
             )
     for column, values in config.filter.items():
-        if unused := [
-            text for text in values if (column, stored({column: text}, counts)[column]) not in counts.kept_values
-        ]:
+        spelled = {text: stored({column: text}, counts)[column] for text in values}
+        if unused := [text for text in values if (column, spelled[text]) not in counts.kept_values]:
             yield Notice(
                 "unused_filter",
                 f"`filter` keeps {quoted_values(unused)} of {quoted([column])}, but no row kept has that.",
@@ -181,9 +180,10 @@ def selection_notices(measured: Measurements, as_of: date) -> Iterator[Notice]:
 
 
 def _unused_entries(config: Config, seen: Collection[tuple[str | None, str | None]]) -> Iterator[Notice]:
-    for section, entries in config.recode if config.recode and ("recode", None) in seen else ():
-        if unused := [value for value in entries or () if (f"recode.{section}", value) not in seen]:
-            yield Notice("unused_recode", f"`recode.{section}` lists {quoted(unused)}, which no row kept has.")
+    if config.recode and ("recode", None) in seen:
+        for section, entries in config.recode:
+            if unused := [value for value in entries or () if (f"recode.{section}", value) not in seen]:
+                yield Notice("unused_recode", f"`recode.{section}` lists {quoted(unused)}, which no row kept has.")
     for role, rule in config.thresholds.items():
         if isinstance(rule, float) or (f"threshold:{role}", None) not in seen:
             continue
@@ -198,8 +198,9 @@ def _unused_members(config: Config, seen: Collection[tuple[str | None, str | Non
         if (key(name), "") not in seen:
             continue
         kept = {as_stored(group, text_column=True) for group in config.filter.get(name, derived.value_names)}
-        unused = [value for value, group in derived.members.items() if group in kept and (key(name), value) not in seen]
-        if unused := [value for value in unused if value is not None]:  # That nothing is missing is no news.
+        # That nothing is missing is no news.
+        listed = [value for value, group in derived.members.items() if group in kept and value is not None]
+        if unused := [value for value in listed if (key(name), value) not in seen]:
             yield Notice(
                 "unused_group_value",
                 f"The groups of {quoted([name])} list {quoted(unused)}, but no row kept has that in "

@@ -7,30 +7,13 @@ import polars as pl
 
 from segmentgate.config.checks import EXTREMES, Check
 from segmentgate.config.model import Config
-from segmentgate.gate.columns import DECIMALS
+from segmentgate.gate.columns import DECIMALS, rounded
+from segmentgate.gate.settling import on_a_bound
 from segmentgate.gate.views import Thresholds
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.methods import WEIGHTLESS
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import threshold_text
-
-
-def more_cases(check: Check, config: Config) -> pl.Expr:
-    """How much more support would settle a finding, if its value stayed where it is."""
-    support = pl.min_horizontal("support", "reference_support")
-    return (
-        pl.when(pl.col("reason") == "low_support")
-        .then(config.evidence_for(check).min_support - support)
-        .when(pl.col("reason") == "uncertain", ~_on_a_bound())
-        .then("cases_to_settle")
-    )
-
-
-def _on_a_bound() -> pl.Expr:
-    """An interval that straddles the value then straddles the bound, however narrow it gets."""
-    value, low, high, lower, upper = (pl.col(name).round(DECIMALS) for name in ("value", "low", "high", "min", "max"))
-    on_lower, on_upper = (value == lower) & (low < lower), (value == upper) & (high > upper)
-    return (on_lower | on_upper).fill_null(False)
 
 
 def message(check: Check, config: Config, reason: str | None, thresholds: Thresholds | None) -> pl.Expr:
@@ -101,15 +84,21 @@ def _interval(confidence: float) -> pl.Expr:
 
 
 def _bounds(check: Check) -> pl.Expr:
+    """Worded once for the check and once for each override, and then handed to the findings."""
     kind = "" if check.kind == "value" else f" {check.kind}"
-    lower, upper = (_padded(pl.col(name)) for name in ("min", "max"))
-    bounds = pl.coalesce(
+    lower, upper = _padded(pl.col("min")), _padded(pl.col("max"))
+    words = pl.coalesce(
         pl.format(f"the{kind or ' value'} must be from {{}} to {{}}", lower, upper),
         f"the minimum{kind} is " + lower,
         f"the maximum{kind} is " + upper,
     )
-    override, rebounding = pl.col("override_number"), [n for n, item in enumerate(check.overrides) if item.kinds]
-    bounds = pl.when(override.is_in(rebounding)).then(bounds + " by an override").otherwise(bounds)
+    pairs = [check.bounds(), *map(check.bounds, check.overrides)]
+    own, *others = pl.DataFrame(pairs, {"min": pl.Float64, "max": pl.Float64}, orient="row").select(words).to_series()
+    if not others:
+        return pl.lit(own)
+    others = [text + " by an override" * bool(item.kinds) for text, item in zip(others, check.overrides, strict=True)]
+    override = pl.col("override_number")
+    bounds = override.replace_strict(dict(enumerate(others)), default=own)
     softened = override.is_in(check.softening) & (pl.col("status") != "passed")
     return pl.when(softened).then(bounds + ", and an override makes this a warning").otherwise(bounds)
 
@@ -128,7 +117,7 @@ def _support_needed(check: Check, config: Config) -> pl.Expr:
 
 def _what_would_settle_it() -> pl.Expr:
     without_a_guess = _either(
-        _on_a_bound(), " It is so near the bound that more cases may not settle it.", " More cases may settle it."
+        on_a_bound(), " It is so near the bound that more cases may not settle it.", " More cases may settle it."
     )
     return pl.coalesce(pl.format(" About {} would settle it.", _more()), without_a_guess)
 
@@ -138,9 +127,8 @@ def _cannot_be_judged(check: Check) -> str:
         return f"{check.measure} cannot be judged"
     if isinstance(check.against, dict):
         return f"{check.measure} cannot be compared with {check.reference_name}"
-    return (
-        f"{check.measure} cannot be compared with the {'whole table' if check.against == 'overall' else check.against}"
-    )
+    reference = "whole table" if check.against == "overall" else check.against
+    return f"{check.measure} cannot be compared with the {reference}"
 
 
 def _why_missing(check: Check, config: Config) -> pl.Expr:
@@ -202,14 +190,14 @@ def _either(condition: pl.Expr, then: str, otherwise: str) -> pl.Expr:
 
 def _number(value: pl.Expr) -> pl.Expr:
     """Two decimals, or as many as it takes to tell the value from a bound, 0 or 1."""
-    marks = (pl.col("min").round(DECIMALS), pl.col("max").round(DECIMALS), 0, 1)
+    marks = [*rounded("min", "max"), pl.lit(0), pl.lit(1)]
 
     def clear_at(places: int) -> pl.Expr:
-        rounded, exact = value.round(places), value.round(DECIMALS)
-        return pl.all_horizontal(((rounded - mark).sign() == (exact - mark).sign()).fill_null(True) for mark in marks)
+        short, exact = value.round(places), value.round(DECIMALS)
+        return pl.all_horizontal(((short - mark).sign() == (exact - mark).sign()).fill_null(True) for mark in marks)
 
-    rounded = pl.coalesce(*(pl.when(clear_at(n)).then(value.round(n)) for n in (2, 3, 4, 6)), value.round(DECIMALS))
-    return pl.when(value.is_infinite()).then(_either(value > 0, "infinity", "-infinity")).otherwise(_padded(rounded))
+    shown = pl.coalesce(*(pl.when(clear_at(n)).then(value.round(n)) for n in (2, 3, 4, 6)), value.round(DECIMALS))
+    return pl.when(value.is_infinite()).then(_either(value > 0, "infinity", "-infinity")).otherwise(_padded(shown))
 
 
 def _padded(value: pl.Expr) -> pl.Expr:

@@ -1,13 +1,15 @@
-"""How many more cases would settle an uncertain finding, found by asking its interval what more cases would give."""
+"""How many more cases would settle a finding. For an uncertain one that is found by a search on its interval."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 
+from segmentgate.gate.columns import LEAST_SUPPORT, rounded
 from segmentgate.gate.drafts import Draft
 from segmentgate.metrics.confusion import Floats, Integers
 from segmentgate.metrics.intervals import Level, Outlook
+from segmentgate.metrics.measurements import defined
 
 # The possible answers: 0, and every number of two significant figures.
 _LADDER = np.concatenate([np.arange(100.0), *(np.arange(10, 100) * 10.0**power for power in range(1, 14))])
@@ -17,30 +19,48 @@ _GUESSES = 8
 _Overreach = Callable[[Integers, Floats], Floats]
 
 
+def more_cases(decided: pl.DataFrame, drafts: Sequence[Draft]) -> pl.Expr:
+    """How much more support would settle each finding, if its value stayed where it is."""
+    to_settle = np.full(decided.height, np.nan)
+    uncertain = pl.col("reason") == "uncertain"
+    for number in decided.select(pl.col("number").filter(uncertain).unique()).to_series():
+        own = decided["number"] == number
+        to_settle[own.to_numpy()] = _to_settle(decided.filter(own), drafts[number])
+    needed = pl.lit(pl.Series([draft.evidence.min_support for draft in drafts])).gather("number")
+    return (
+        pl.when(pl.col("reason") == "low_support")
+        .then(needed - LEAST_SUPPORT)
+        .when(uncertain, ~on_a_bound())
+        .then(defined(to_settle).cast(pl.Int64))
+    )
+
+
+def on_a_bound() -> pl.Expr:
+    """An interval that straddles the value then straddles the bound, however narrow it gets."""
+    value, low, high, lower, upper = rounded("value", "low", "high", "min", "max")
+    on_lower, on_upper = (value == lower) & (low < lower), (value == upper) & (high > upper)
+    return (on_lower | on_upper).fill_null(False)
+
+
 @np.errstate(all="ignore")
-def cases_to_settle(decided: pl.DataFrame, drafts: Sequence[Draft]) -> pl.Series:
-    """An entry for each finding; null unless it is uncertain and more cases of the same kind would settle it."""
-    cases = np.full(decided.height, np.nan)
-    uncertain = decided["reason"].eq_missing("uncertain").to_numpy()
-    for number in decided["number"].filter(uncertain).unique():
-        places = np.flatnonzero(decided["number"].to_numpy() == number)
-        draft = drafts[number]
-        level = Level.of(draft.evidence.confidence)
-        proof = Level(level.tail / decided["sharing"].to_numpy()[places], exact=True)
-        support = pl.min_horizontal("support", "reference_support")
-        findings = decided[places].select("value", "min", "max", support).cast(pl.Float64)
-        value, lower, upper, rows = findings.to_numpy().T
-        # A value within its bounds is settled by passing, and one outside by failing, which takes the wider interval.
-        under, over = value < lower, value > upper
-        searches = (
-            (~(under | over), level, lower, upper),
-            (under | over, proof, np.where(over, upper, np.nan), np.where(under, lower, np.nan)),
-        )
-        for wanted, asked, floor, ceiling in searches:
-            if len(chosen := np.flatnonzero(wanted & uncertain[places])):
-                overreach = _overreach(draft.measure.outlook(asked), value, floor, ceiling)
-                cases[places[chosen]] = _fewest(overreach, chosen, rows[chosen])
-    return pl.Series(cases, nan_to_null=True).cast(pl.Int64)
+def _to_settle(findings: pl.DataFrame, draft: Draft) -> Floats:
+    """For each finding of one check: NaN unless it is uncertain, and more cases of the same kind would settle it."""
+    uncertain = findings["reason"].eq_missing("uncertain").to_numpy()
+    value, lower, upper, support = findings.select("value", "min", "max", LEAST_SUPPORT).cast(pl.Float64).to_numpy().T
+    plain = Level.of(draft.evidence.confidence)
+    proof = plain.shared(findings["sharing"].to_numpy())
+    # A value within its bounds is settled by passing, and one outside by failing, which takes the wider interval.
+    under, over = value < lower, value > upper
+    searches = (
+        (~(under | over), plain, lower, upper),
+        (under | over, proof, np.where(over, upper, np.nan), np.where(under, lower, np.nan)),
+    )
+    cases = np.full(findings.height, np.nan)
+    for wanted, level, floor, ceiling in searches:
+        if len(chosen := np.flatnonzero(wanted & uncertain)):
+            overreach = _overreach(draft.measure.outlook(level), value, floor, ceiling)
+            cases[chosen] = _fewest(overreach, chosen, support[chosen])
+    return cases
 
 
 def _overreach(outlook: Outlook, value: Floats, floor: Floats, ceiling: Floats) -> _Overreach:
@@ -54,7 +74,10 @@ def _overreach(outlook: Outlook, value: Floats, floor: Floats, ceiling: Floats) 
 
 
 def _fewest(overreach: _Overreach, chosen: Integers, support: Floats) -> Floats:
-    """The first rung at which the interval fits. An interval narrows about as a power of the rows, which guides it."""
+    """The first rung at which the interval fits.
+
+    An interval narrows about as a power of the rows, so this is the secant method on logarithms, within a bracket.
+    """
     too_few, enough = np.zeros(len(chosen), int), np.full(len(chosen), len(_LADDER))
     size, excess = np.zeros(len(chosen)), np.log(overreach(chosen, np.ones(len(chosen))))
     slope = np.full(len(chosen), -0.5)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import polars as pl
 
 from segmentgate.config.checks import Check, OperatingPoint
-from segmentgate.counting.columns import SCORE_OF, SCORES
+from segmentgate.config.model import Config
+from segmentgate.counting.columns import BY_BUCKET, RANK_OF, RANKS, SCORE_OF, SCORES
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
-from segmentgate.gate.top_k import at_top
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Comparison, independent
 from segmentgate.metrics.confusion import Subjects
@@ -19,7 +19,8 @@ from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.operating import InexactError, cells_at, choose_threshold, unturned
 from segmentgate.metrics.registry import METRICS, Metric
-from segmentgate.phrases import quoted
+from segmentgate.metrics.segments import valid_cells
+from segmentgate.phrases import quoted, segmentation_name
 
 
 class Thresholds(NamedTuple):
@@ -41,65 +42,107 @@ class AtThreshold(Measurements):
         return independent(kind, self.model.estimate(metric, subjects), self.baseline.estimate(metric, subjects))
 
 
+class _Side(NamedTuple):
+    """The model or its baseline, with the counts that it is from and the checks that ask for it."""
+
+    model: Estimator
+    counts: Counts
+    checks: Sequence[Check]
+    of_baseline: bool
+
+    def whose(self, config: Config) -> str:
+        return "the baseline run's counts" if self.of_baseline and config.stored_baseline else "the counts"
+
+
 def views(measured: Measurements, earlier: Counts | None = None) -> list[Measurements]:
     """One for each check, with the same segments and classes. `earlier` holds the counts of a baseline run."""
     config = measured.config
 
     @cache
-    def weighed(weighted: bool) -> Measurements:
+    def weighed(weighted: bool) -> tuple[Measurements, Counts | None]:
         if weighted or not config.columns.weight:
-            return measured
+            return measured, earlier
         unweighted = config.model_copy(update={"columns": config.columns.model_copy(update={"weight": None})})
-        return Measurements.of(measured.counts.by_rows(), unweighted, earlier and earlier.by_rows())
+        by_rows = earlier and earlier.by_rows()
+        return Measurements.of(measured.counts.by_rows(), unweighted, by_rows), by_rows
 
     @cache
     def view(point: OperatingPoint | None, weighted: bool) -> Measurements:
         checks = [check for check in config.checks if (check.at, check.weighted) == (point, weighted)]
-        if point and point.top_k:
-            return at_top(
-                point.top_k, checks, weighed(weighted), earlier and (earlier if weighted else earlier.by_rows())
-            )
+        own, of_baseline = weighed(weighted)
         if point:
-            return _at(point, checks, weighed(weighted), earlier)
+            return _at(point, checks, own, of_baseline or own.counts)
         for check in checks:
             if not weighted and METRICS[check.metric].statistic(config.task) == SCORES:
-                for of_baseline in {False, check.against == "baseline"}:  # For its refusal alone.
-                    _scores([check], weighed(weighted), of_baseline=of_baseline)
-        return weighed(weighted)
+                _scores(_Side(own.model, own.counts, [check], of_baseline=False), own)  # For its refusal alone.
+                if own.baseline and check.against == "baseline":
+                    _scores(_Side(own.baseline, own.counts, [check], of_baseline=True), own)
+        return own
 
     return [view(check.at, check.weighted) for check in config.checks]
 
 
-def _at(point: OperatingPoint, checks: Sequence[Check], measured: Measurements, earlier: Counts | None) -> AtThreshold:
-    def cut(model: Estimator, asking: Sequence[Check], *, of_baseline: bool) -> tuple[Estimator, float | None]:
-        scores = _scores(asking, measured, of_baseline=of_baseline)
-        counts = earlier if of_baseline and earlier else measured.counts
-        types = {dtype for role, dtype in counts.score_types if role == SCORE_OF[model.answer]}
-        negated = bool(model.ranking and model.ranking.negated)
-        try:
-            least = choose_threshold(scores, point, types, negated)
-        except InexactError as error:
-            raise _refusal(asking[0], measured, str(error), of_baseline=of_baseline) from None
-        chosen = unturned(scores, least) if negated and least is not None else least
-        threshold = chosen if point.threshold is None else point.threshold
-        by_bucket = model.by_bucket and model.by_bucket.at(least)
-        return replace(model, cells=cells_at(scores, least), answer="prediction", by_bucket=by_bucket), threshold
-
-    model, threshold = cut(measured.model, checks, of_baseline=False)
-    baseline = baseline_threshold = None
+def _at(point: OperatingPoint, checks: Sequence[Check], measured: Measurements, of_baseline: Counts) -> Measurements:
+    new = _Side(measured.model, measured.counts, checks, of_baseline=False)
+    old = None
     if measured.baseline and (comparing := [check for check in checks if check.against == "baseline"]):
-        baseline, baseline_threshold = cut(measured.baseline, comparing, of_baseline=True)
+        old = _Side(measured.baseline, of_baseline, comparing, of_baseline=True)
+    if k := point.top_k:
+        return replace(measured, model=_in_top(k, new, measured), baseline=old and _in_top(k, old, measured))
+    model, threshold = _cut(point, new, measured)
+    baseline, baseline_threshold = _cut(point, old, measured) if old else (None, None)
     parts = vars(replace(measured, model=model, baseline=baseline))
     return AtThreshold(**parts, thresholds=Thresholds(threshold, baseline_threshold))
 
 
-def _scores(checks: Sequence[Check], measured: Measurements, *, of_baseline: bool) -> pl.DataFrame:
+def _in_top(k: int, side: _Side, measured: Measurements) -> Estimator:
+    """The model that is right wherever a row's class is among its k highest scores."""
+    config, model, counts = measured.config, side.model, side.counts
+    names = [RANKS, BY_BUCKET[RANKS]] if model.by_bucket else [RANKS]
+    for check in side.checks:
+        for columns in config.covered_by(check):
+            if columns in counts.cells and any(columns not in counts.tables.get(name, {}) for name in names):
+                raise InputError(
+                    f"{config.place('checks', config.checks.index(check), 'at')}: {side.whose(config)} hold no ranks "
+                    f"by {quoted([segmentation_name(columns)])}. "
+                    "Count the rows again, with `columns.scores` and this check."
+                )
+
+    def cells(name: str) -> pl.DataFrame:
+        table = valid_cells(counts.tables[name], measured.segments, measured.classes, config)
+        return table.with_columns(
+            pl.when(pl.col(RANK_OF[role]) < k).then("label").otherwise(NO_CLASS).alias(answer)
+            for answer, role in SCORE_OF.items()
+            if RANK_OF[role] in table
+        )
+
+    by_bucket = model.by_bucket and replace(model.by_bucket, cells=cells(BY_BUCKET[RANKS]))
+    return replace(model, cells=cells(RANKS), by_bucket=by_bucket)
+
+
+def _cut(point: OperatingPoint, side: _Side, measured: Measurements) -> tuple[Estimator, float | None]:
+    """The model at the operating point, and its threshold in the user's terms."""
+    model, scores = side.model, _scores(side, measured)
+    types = {dtype for role, dtype in side.counts.score_types if role == SCORE_OF[model.answer]}
+    negated = bool(model.ranking and model.ranking.negated)
+    try:
+        threshold = least = choose_threshold(scores, point, types, negated)
+    except InexactError as error:
+        raise _refusal(side, measured.config, str(error)) from None
+    if point.threshold is not None:
+        threshold = point.threshold
+    elif negated and least is not None:
+        threshold = unturned(scores, least)
+    by_bucket = model.by_bucket and model.by_bucket.at(least)
+    return replace(model, cells=cells_at(scores, least), answer="prediction", by_bucket=by_bucket), threshold
+
+
+def _scores(side: _Side, measured: Measurements) -> pl.DataFrame:
     """The scores of the whole table and of the segments that the checks cover. They must account for every row."""
-    model = measured.baseline if of_baseline else measured.model
-    assert model
+    model, checks = side.model, side.checks
     assert model.ranking
     covered = [columns for check in checks for columns in measured.config.covered_by(check)]
-    ids = measured.segments.filter(pl.col("segmentation").is_in(measured.numbers([(), *covered])))["id"]
+    ids = measured.segments.filter(measured.among([(), *covered]))["id"]
     chosen = pl.col("id").is_in(ids.implode()) & (pl.col("support") > 0)
     scores, cells = model.ranking.scores.filter(chosen), model.cells.filter(chosen)
     if not any(METRICS[check.metric].uses_unlabeled or (check.at and check.at.top is not None) for check in checks):
@@ -107,16 +150,14 @@ def _scores(checks: Sequence[Check], measured: Measurements, *, of_baseline: boo
     scored, counted = (table.group_by("id").agg(pl.sum("support")).sort("id") for table in (scores, cells))
     in_buckets = not model.by_bucket or scored["id"].is_in(model.by_bucket.scores["id"].unique().implode()).all()
     if not (scored.equals(counted) and in_buckets):
-        cause = "lack the scores of some rows that it needs"
-        raise _refusal(checks[0], measured, cause, of_baseline=of_baseline)
+        raise _refusal(side, measured.config, "lack the scores of some rows that it needs")
     return scores
 
 
-def _refusal(check: Check, measured: Measurements, cause: str, *, of_baseline: bool) -> InputError:
-    config, key = measured.config, "at" if check.at else "weighted"
-    place = config.place("checks", config.checks.index(check), key)
-    whose = "the baseline run's counts" if of_baseline and config.stored_baseline else "the counts"
+def _refusal(side: _Side, config: Config, cause: str) -> InputError:
+    check = side.checks[0]
+    key = "at" if check.at else "weighted"
     return InputError(
-        f"{place}: `{key}` cannot be judged exactly in {quoted([check.title])}: {whose} {cause}. "
-        "Count the rows again, in one run that has this check."
+        f"{config.place('checks', config.checks.index(check), key)}: `{key}` cannot be judged exactly in "
+        f"{quoted([check.title])}: {side.whose(config)} {cause}. Count the rows again, in one run that has this check."
     )

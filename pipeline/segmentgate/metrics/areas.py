@@ -71,7 +71,10 @@ def heavy_step(metric: str, tally: Tally) -> Floats:
 
 
 def _terms() -> dict[str, tuple[pl.Expr, pl.Expr, pl.Expr]]:
-    """Over one segment's curve: each area, and how a unit of positive and of negative weight at a score moves it."""
+    """Over one segment's curve: each area, and how a unit of positive and of negative weight at a score moves it.
+
+    roc_auc is Mann and Whitney's share of pairs ranked right, and average_precision is Σ precision * Δ recall.
+    """
     positive, negative, tp, fp = map(pl.col, ("positive_weight", "negative_weight", "tp", "fp"))
     positives, negatives = positive.sum(), negative.sum()
     beaten, beaten_by = 1 - (fp - negative / 2) / negatives, (tp - positive / 2) / positives

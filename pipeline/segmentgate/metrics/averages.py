@@ -28,6 +28,7 @@ class Averaged:
 
 
 def averaged(average: Average, confusion: Confusion) -> Averaged:
+    """The delta method: the variance is Σ w² s² over the rows, with each cell's slope s by forward differences."""
     matrix, ids = confusion.matrices.weight, confusion.pair_ids
     terms = average.terms(matrix)
     sums = [confusion.by_segment(ids, term) for term in terms]
@@ -40,11 +41,11 @@ def averaged(average: Average, confusion: Confusion) -> Averaged:
         return np.asarray(np.nan_to_num(average.combine(*others) - value[ids], posinf=0, neginf=0))
 
     actual, predicted = matrix.tp + matrix.fn, matrix.tp + matrix.fp
-    nudge = 1e-4 * np.where(np.minimum(actual, predicted) > 0, np.minimum(actual, predicted), actual + predicted)
+    smaller = np.minimum(actual, predicted)
+    nudge = 1e-4 * np.where(smaller > 0, smaller, actual + predicted)
     found, missed, flagged = (np.nan_to_num(effect(cell, nudge) / nudge) for cell in ("tp", "fn", "fp"))
-    slopes = np.where(
-        confusion.right, found[confusion.label_pair], missed[confusion.label_pair] + flagged[confusion.prediction_pair]
-    )
+    label, prediction = confusion.label_pair, confusion.prediction_pair
+    slopes = np.where(confusion.right, found[label], missed[label] + flagged[prediction])
     variance = confusion.by_segment(confusion.ids, slopes**2 * confusion.sums[2])
 
     squared = confusion.matrices.squared
@@ -57,12 +58,12 @@ def averaged(average: Average, confusion: Confusion) -> Averaged:
     gain, miss, alarm = (np.abs(effect(cell, getattr(weights.possible, cell))) for cell in ("tp", "fn", "fp"))
     excess = 1 - weights.lightest / weights.heaviest
     spread = Spread(
-        variance,
-        confusion.by_segment(ids, step) / classes,
-        squared_steps / 2 + squared_steps / classes,
-        excess * (confusion.largest(miss) + confusion.largest(alarm)),
-        excess * confusion.largest(gain),
-        np.zeros(len(value)),
+        variance=variance,
+        step=confusion.by_segment(ids, step) / classes,
+        squared_step=squared_steps / 2 + squared_steps / classes,
+        heavy_loss=excess * (confusion.largest(miss) + confusion.largest(alarm)),
+        heavy_gain=excess * confusion.largest(gain),
+        bias=np.zeros(len(value)),
     )
     largest_step = confusion.largest(gain + miss) + confusion.largest(alarm)
     by_pair, stakes = (found, flagged, missed), np.nan_to_num(step / row)

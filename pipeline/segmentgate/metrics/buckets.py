@@ -62,23 +62,13 @@ class BucketMatrices:
         self.ids, self.buckets, self.weights = (cells[name].to_numpy() for name in ("id", "bucket", "weight"))
         labels, answers = (cells[name].replace(NO_CLASS, spare).to_numpy() for name in ("label", answer))
         self.right = labels == answers
-        self.label_pair, self.prediction_pair = (self._pairs(self.ids, classes) for classes in (labels, answers))
+        self.label_pair, self.prediction_pair = (confusion.pair_numbers(self.ids, each) for each in (labels, answers))
         of_cells = (self.label_pair, self.right), (self.prediction_pair, ~self.right), (self.label_pair, ~self.right)
         self._cells = [
             BucketSums(pairs[own], self.buckets[own], self.weights[own], len(confusion.pairs))
             for pairs, own in of_cells
         ]
         self._right, self._wrong = self.by_segment(self.right), self.by_segment(~self.right)
-
-    def _pairs(self, ids: Integers, classes: Integers) -> Integers:
-        """One past the last for a class that the segment lacks."""
-        pairs, wanted = self.confusion.pairs, ids * self.confusion.classes + classes
-        if self.confusion.classes == 2:
-            return wanted
-        places = np.searchsorted(pairs, wanted)
-        return (
-            np.where(pairs[np.minimum(places, len(pairs) - 1)] == wanted, places, len(pairs)) if len(pairs) else places
-        )
 
     def by_segment(self, factors: np.ndarray) -> BucketSums:
         """Each cell's weight times its factor."""
@@ -91,7 +81,7 @@ class BucketMatrices:
         if (classes == NO_CLASS).all():
             none = np.zeros((len(ids), BUCKETS))
             return Matrix(self._right[ids], none, self._wrong[ids], none)
-        pairs = self._pairs(ids, classes)
+        pairs = self.confusion.pair_numbers(ids, classes)
         tp, fp, fn = (cell[pairs] for cell in self._cells)
         if self.confusion.classes == 2:
             return Matrix(tp, fp, fn, self._cells[0][pairs ^ 1])

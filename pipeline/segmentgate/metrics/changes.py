@@ -35,8 +35,10 @@ def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
     earlier = pl.col("baseline_present") if config.stored_baseline else present
     who = segments.filter(present, earlier).select("id", measured.whole_class())
     frames = []
-    for metric in map(METRICS.__getitem__, metrics):
-        who = who.clear() if metric.per_class and not config.binary else who
+    for name in metrics:
+        metric = METRICS[name]
+        if metric.per_class and not config.binary:  # It has no one value for a segment.
+            who = who.clear()
         compared = measured.against_baseline("difference", metric, subjects_of(who))
         low, high = compared.interval(Level.of(config.evidence.confidence))
         direction = {True: -1.0, False: 1.0, None: 0.0}[metric.higher_is_better]

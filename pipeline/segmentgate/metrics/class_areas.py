@@ -10,7 +10,7 @@ from segmentgate.counting.values import class_keys
 from segmentgate.metrics.areas import Ranking, area_spread
 from segmentgate.metrics.classes import Classes
 from segmentgate.metrics.clusters import Clustering, Influence
-from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects
+from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects, positions
 from segmentgate.metrics.intervals import Spread
 
 # A row that ranks low for its own class tends to rank high for another. With two classes that doubles the variance.
@@ -53,9 +53,7 @@ class ClassAreas:
         return Ranking(self.scores, self.count)
 
     def numbers(self, subjects: Subjects) -> Integers:
-        pairs, wanted = (each.ids * self.classes + each.classes for each in (self.lists, subjects))
-        places = np.searchsorted(pairs, wanted)
-        return np.where(np.append(pairs, -1)[places] == wanted, places, len(pairs))
+        return positions(*(each.ids * self.classes + each.classes for each in (self.lists, subjects)))
 
     def of_lists(self, area: str, confusion: Confusion) -> tuple[Floats, Spread]:
         padded = Subjects(*(np.append(each, 0) for each in self.lists))
@@ -69,9 +67,7 @@ class ClassAreas:
             return confusion.by_segment(self.lists.ids, values[:-1])
 
         def largest(values: Floats) -> Floats:
-            found = np.zeros(confusion.segments)
-            np.fmax.at(found, self.lists.ids, values[:-1])
-            return found
+            return confusion.largest(values[:-1], self.lists.ids)
 
         classes = total(np.ones(self.count))
         return total(value) / classes, Spread(

@@ -1,5 +1,6 @@
 """Which classes the counts hold, and whether they fit the task."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -31,14 +32,17 @@ class Classes:
     case_sensitive: bool = False
 
     def number(self, text: pl.Expr) -> pl.Expr:
+        key = class_key(text, self.case_sensitive)
         if self.binary:
-            return (class_key(text, self.case_sensitive) == self.keys[POSITIVE]).cast(pl.Int32)
-        return class_key(text, self.case_sensitive).replace_strict(
-            self.keys, range(len(self.keys)), return_dtype=pl.Int32
-        )
+            return (key == self.keys[POSITIVE]).cast(pl.Int32)
+        return key.replace_strict(self.keys, range(len(self.keys)), return_dtype=pl.Int32)
 
     def numbers(self, texts: Iterable[str]) -> list[int]:
         return sorted({self.keys.index(key) for key in class_keys(texts, self.case_sensitive)})
+
+    @property
+    def found_numbers(self) -> list[int]:
+        return [number for number, key in enumerate(self.keys) if key in self.found]
 
     def name(self, number: pl.Expr) -> pl.Expr:
         """As findings and metrics show it: a binary task has no per-class results."""
@@ -60,8 +64,12 @@ def find_classes(counts: Counts, config: Config, baseline: Counts | None = None)
     earlier = dict(_spellings(baseline, config).select("key", "text").reverse().iter_rows()) if baseline else {}
     named = [name for check in config.checks for name in check.classes or ()]
     spelled = dict(zip(class_keys(named, config.case_sensitive), named, strict=True)) | earlier | spelled
-    keys = sorted(spelled, key=lambda key: (0, float(key), key) if re.fullmatch(r"-?[\d]+", key) else (1, 0, key))
+    keys = sorted(spelled, key=_natural_order)
     return Classes([spelled[key] for key in keys], keys, found, False, config.case_sensitive)
+
+
+def _natural_order(key: str) -> tuple[float, str]:
+    return float(key) if re.fullmatch(r"-?\d+", key) else math.inf, key
 
 
 def _spellings(counts: Counts, config: Config) -> pl.DataFrame:
@@ -111,9 +119,8 @@ def _binary(spelled: dict[str, str], spellings: pl.DataFrame, found: frozenset[s
     name = spelled.get(positive, config.positive.strip())
     opposite = {"1": "0", "0": "1", "true": "false", "false": "true"}.get(name.lower(), f"not {name}")
     negative = spelled[others[0]] if others else opposite
-    return Classes(
-        [negative, name], [*class_keys([negative], config.case_sensitive), positive], found, True, config.case_sensitive
-    )
+    keys = [*class_keys([negative], config.case_sensitive), positive]
+    return Classes([negative, name], keys, found, True, config.case_sensitive)
 
 
 def _too_many_classes(names: list[str], spellings: pl.DataFrame, config: Config) -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segmentgate.counting.columns import BUCKETS
-from segmentgate.metrics.confusion import Chosen, Floats, Integers
+from segmentgate.metrics.confusion import Chosen, Floats, Growth, Integers
 from segmentgate.metrics.intervals import EVERY, Level
 
 _BLOCK = 256
@@ -69,6 +69,7 @@ def _left_out(influence: Influence) -> Floats:
 
 
 def _design(influence: Influence) -> _Design:
+    """The design effect is the delete-one-bucket jackknife's variance over that of independent rows."""
     clusters = np.minimum(_clusters_holding(influence.stake), 1 / influence.squared_stake)
     squared = _left_out(influence) ** 2
     jackknife = squared.sum(1)
@@ -96,14 +97,14 @@ class Clustering:
         blocks = (_design(self.influence(block)) for block in self._blocks())
         return _Design(*map(np.concatenate, zip(*blocks, strict=True)))
 
-    def effect(self, chosen: Chosen = EVERY, growth: Floats | float = 1.0) -> Floats:
+    def effect(self, chosen: Chosen = EVERY, growth: Growth = 1.0) -> Floats:
         """The design effect. Few clusters with the rarer outcome show little, so it is drawn towards the worst."""
         _, worst, shown, holders, _ = (part[chosen] for part in self._design)
         holders = holders * growth
         distrust = 1 / (1 + holders / 2 + (holders / _TRUSTED_HOLDERS) ** 3)
         return np.maximum(shown + distrust * np.maximum(worst - shown, 0), 1)
 
-    def growth(self, level: Level, chosen: Chosen, growth: Floats | float) -> Floats:
+    def growth(self, level: Level, chosen: Chosen, growth: Growth) -> Floats:
         """What `growth` times the clusters are worth, as a multiple of the rows taken as independent.
 
         As in Korn and Graubard's interval, that is growth / (effect (t / z)²). With one cluster it is NaN: unknown.

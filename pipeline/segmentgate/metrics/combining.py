@@ -28,7 +28,11 @@ class Side(NamedTuple):
 
 
 def combined(kind: str, a: Side, b: Side, correlation: Floats | float = 0.0) -> Interval:
-    """The interval of a - b or a / b. An infinite value has no distance to its ends, so there end meets end."""
+    """The interval of a - b (Newcombe's) or of a / b (Donner and Zou's).
+
+    The distances x and y to the two sides' ends add up as √(x² + y² - 2 r x y), with r their correlation. An infinite
+    value has no distance to its ends, so there end meets end.
+    """
     infinite = np.isinf(a.value) | np.isinf(b.value)
     if kind == "difference":
         difference = a.value - b.value
@@ -61,3 +65,20 @@ def cost_interval(cost: Cost, tally: Tally, level: Level) -> Interval:
     above = np.hypot(*(price * side.above for price, side in errors))
     value = cost.value(tally.weight)
     return value - below, value + above
+
+
+def contrast(kind: str, a: Floats, b: Floats) -> Floats:
+    """a - b, or for a ratio a / (a + b), which is bounded and treats both sides alike."""
+    return np.where((a >= 0) & (b >= 0), a / (a + b), np.nan) if kind == "ratio" else a - b
+
+
+def contrast_slopes(kind: str, a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    if kind == "ratio":
+        return b / (a + b) ** 2, -a / (a + b) ** 2
+    return np.ones(len(a)), -np.ones(len(a))
+
+
+def from_contrast(kind: str, low: Floats, high: Floats) -> Interval:
+    if kind == "ratio":
+        return low / (1 - low), np.where(high < 1, high / (1 - high), np.inf)
+    return low, high

@@ -1,5 +1,6 @@
 """One model's confusion matrices for every segment, held sparsely and read one class against the rest."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from segmentgate.metrics.weights import Weights
 Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 Chosen = Integers | slice
+# How many times its rows an entry is to have, in the same proportions.
+Growth = Floats | float
 
 
 class Subjects(NamedTuple):
@@ -53,19 +56,28 @@ class Tally(NamedTuple):
         positive, negative = np.maximum(theirs.tp, theirs.fn), np.maximum(theirs.fp, theirs.tn)
         return self._replace(heaviest=Matrix(*np.maximum(self.heaviest, [positive, negative, positive, negative])))
 
-    def grown(self, chosen: Chosen, growth: Floats | float) -> "Tally":
+    def grown(self, chosen: Chosen, growth: Growth) -> "Tally":
         """The chosen entries, with `growth` times the rows."""
-        support, weight, squared = (Matrix(*(cell[chosen] * growth for cell in matrix)) for matrix in self[:3])
-        return Tally(support, weight, squared, Matrix(*(cell[chosen] for cell in self.heaviest)))
+        picked = Tally(*(Matrix(*(cell[chosen] for cell in matrix)) for matrix in self))
+        if np.all(growth == 1):
+            return picked
+        support, weight, squared = (Matrix(*(cell * growth for cell in matrix)) for matrix in picked[:3])
+        return Tally(support, weight, squared, picked.heaviest)
 
 
 def slopes_of(method: OfCells, tally: Tally) -> Matrix:
-    """How the value moves per unit of weight in each cell."""
+    """How the value moves per unit of weight in each cell, by forward differences."""
     matrix = tally.weight
     nudge = 1e-4 * sum(tally.squared) / sum(matrix)
     value = method.value(matrix)
     moved = (matrix._replace(**{name: cell + nudge}) for name, cell in matrix._asdict().items())
     return Matrix(*((method.value(other) - value) / nudge for other in moved))
+
+
+def positions(listed: Integers, wanted: Integers) -> Integers:
+    """Where each wanted number is in a sorted list, or one past its end."""
+    places = np.searchsorted(listed, wanted)
+    return np.where(np.append(listed, -1)[places] == wanted, places, len(listed))
 
 
 class Confusion:
@@ -94,10 +106,10 @@ class Confusion:
     def weights(self) -> Weights:
         return Weights(self, self._wholes)
 
-    def largest(self, values: Floats) -> Floats:
-        """For each segment, the largest of its pairs' values, or 0."""
+    def largest(self, values: Floats, ids: Integers | None = None) -> Floats:
+        """For each segment, the largest of its values, or 0. By default they are those of the pairs."""
         found = np.zeros(self.segments)
-        np.fmax.at(found, self.pair_ids, values)
+        np.fmax.at(found, self.pair_ids if ids is None else ids, values)
         return found
 
     def by_segment(self, ids: Integers, values: Floats) -> Floats:
@@ -114,27 +126,34 @@ class Confusion:
         tn = total[self.pair_ids] - tp - fp - fn
         return Matrix(tp, fp, fn, tn * (tn > 1e-13 * total[self.pair_ids]))
 
-    def tally(self, subjects: Subjects) -> Tally:
-        """For `NO_CLASS`, tp holds the rows predicted right and fn the others."""
-        ids, classes = subjects
-        possible, heaviest = self.weights.possible, self.weights.heaviest[ids]
-        if (classes == NO_CLASS).all():
-            none = np.zeros(len(ids))
-            support, weight, squared = (
-                Matrix(self.by_segment(self.pair_ids, m.tp)[ids], none, self.by_segment(self.pair_ids, m.fn)[ids], none)
-                for m in self.matrices
-            )
-            return Tally(support, weight, squared, Matrix(heaviest, none, heaviest, none))
+    def pair_numbers(self, ids: Integers, classes: Integers) -> Integers:
+        """One past the last for a class that the segment lacks."""
         wanted = ids * self.classes + classes
+        return wanted if self.classes == 2 else positions(self.pairs, wanted)
+
+    def tally(self, subjects: Subjects) -> Tally:
+        ids, classes = subjects
+        if (classes == NO_CLASS).all():
+            return self._right_and_wrong(ids)
+        pairs, possible = self.pair_numbers(ids, classes), self.weights.possible
         if self.classes == 2:
-            return Tally(*(Matrix(*(cell[wanted] for cell in matrix)) for matrix in (*self.matrices, possible)))
-        places = np.searchsorted(self.pairs, wanted)
-        places[np.append(self.pairs, -1)[places] != wanted] = len(self.pairs)
-        absent = places == len(self.pairs)
-        found = [[np.append(cell, 0)[places] for cell in matrix] for matrix in self.matrices]
+            return Tally(*(Matrix(*(cell[pairs] for cell in matrix)) for matrix in (*self.matrices, possible)))
+        absent = pairs == len(self.pairs)
+
+        def picked(matrix: Matrix, where_absent: Sequence[Floats | float]) -> Matrix:
+            cells = (np.append(cell, 0)[pairs] for cell in matrix)
+            return Matrix(*(np.where(absent, other, cell) for cell, other in zip(cells, where_absent, strict=True)))
+
         support, weight, squared = (
-            Matrix(tp, fp, fn, tn + total[ids] * absent)
-            for (tp, fp, fn, tn), total in zip(found, self.totals, strict=True)
+            picked(matrix, (0, 0, 0, total[ids])) for matrix, total in zip(self.matrices, self.totals, strict=True)
         )
-        unseen = Matrix(*(np.where(absent, heaviest, np.append(cell, 0)[places]) for cell in possible))
-        return Tally(support, weight, squared, unseen)
+        return Tally(support, weight, squared, picked(possible, [self.weights.heaviest[ids]] * 4))
+
+    def _right_and_wrong(self, ids: Integers) -> Tally:
+        """Of all classes together: tp holds the rows predicted right, and fn the others."""
+        none, heaviest = np.zeros(len(ids)), self.weights.heaviest[ids]
+        support, weight, squared = (
+            Matrix(self.by_segment(self.pair_ids, m.tp)[ids], none, self.by_segment(self.pair_ids, m.fn)[ids], none)
+            for m in self.matrices
+        )
+        return Tally(support, weight, squared, Matrix(heaviest, none, heaviest, none))

@@ -15,9 +15,10 @@ from segmentgate.metrics.class_areas import ClassAreas
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
 from segmentgate.metrics.clusters import Clustering
 from segmentgate.metrics.combining import cost_interval, ratio_interval
-from segmentgate.metrics.confusion import Chosen, Confusion, Floats, Integers, Subjects, Sums, Tally
+from segmentgate.metrics.confusion import Chosen, Confusion, Floats, Growth, Integers, Subjects, Sums, Tally
 from segmentgate.metrics.intervals import (
     EVERY,
+    Ends,
     Interval,
     Level,
     Outlook,
@@ -43,6 +44,9 @@ from segmentgate.metrics.methods import (
 )
 from segmentgate.metrics.registry import METRICS, Metric
 
+# So many entries at a time stay in the processor's cache.
+_BLOCK = 8192
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -52,20 +56,24 @@ class Estimate:
     value: Floats
     support: Floats
     tally: Tally
-    _interval: Callable[[Level, Chosen, Floats | float], Interval]
+    _interval: Ends
     clustering: Clustering | None = None
 
     def interval(self, level: Level) -> Interval:
-        return self.grown_interval(level, EVERY, 1.0)
+        if len(self.value) <= _BLOCK:
+            return self.grown_interval(level, EVERY, 1.0)
+        blocks = (slice(start, start + _BLOCK) for start in range(0, len(self.value), _BLOCK))
+        low, high = np.hstack([self.grown_interval(level, block, 1.0) for block in blocks])
+        return low, high
 
-    def grown_interval(self, level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
-        """With `growth` times the rows. The level and the growth are those of the chosen entries."""
+    def outlook(self, level: Level) -> Outlook:
+        return partial(self.grown_interval, level)
+
+    def grown_interval(self, level: Level, chosen: Chosen, growth: Growth) -> Interval:
+        level = level.at(chosen)
         if self.clustering:
             growth = self.clustering.growth(level, chosen, growth)
         return around(self.value[chosen], self._interval(level, chosen, growth), *self.metric.range)
-
-    def outlook(self, level: Level) -> Outlook:
-        return lambda chosen, growth: self.grown_interval(level.at(chosen), chosen, growth)
 
 
 @dataclass(frozen=True)
@@ -228,9 +236,11 @@ class Estimator:
         moments, rows = self.losses.moments(mean, ids, tally), tally.support
         support = rows.tp + rows.fn if mean.per_positive else np.sum(rows, 0)
         value = np.clip(moments.value, *metric.range)
-        return Estimate(
-            metric, value, support, tally, lambda level, *at: mean_interval(mean, moments.grown(*at), level)
-        )
+
+        def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
+            return mean_interval(mean, moments.grown(chosen, growth), level)
+
+        return Estimate(metric, value, support, tally, interval)
 
     def _area(self, metric: Metric) -> tuple[Floats, Spread]:
         assert self.ranking
@@ -265,7 +275,7 @@ def _of_spread(
     """`values` and `spread` have an entry for every segment."""
     value = np.clip(values[ids], *metric.range)
 
-    def interval(level: Level, chosen: Chosen, growth: Floats | float) -> Interval:
+    def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
         return spread_interval(value[chosen], spread.grown(ids[chosen], growth), metric.range, level)
 
     return Estimate(metric, value, support, tally, interval)

@@ -1,6 +1,6 @@
 """The usual fairness gaps of each segmentation: how far apart its two most different segments are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -47,11 +47,12 @@ class Fairness:
 
 def fairness(measured: Measurements) -> list[Fairness]:
     classes = measured.classes
-    numbers = [POSITIVE] if classes.binary else [n for n, key in enumerate(classes.keys) if key in classes.found]
+    numbers = [POSITIVE] if classes.binary else classes.found_numbers
+    present = measured.segments.select("id", "segmentation", "too_many_invalid", "present").filter("present")
     summaries = []
     criteria = CRITERIA if measured.config.labelled else {"demographic_parity": CRITERIA["demographic_parity"]}
     for number, columns in enumerate(measured.config.segmentations):
-        segments = measured.segments.filter("present", segmentation=number).select("id", "too_many_invalid")
+        segments = present.filter(segmentation=number)
         if columns and numbers and segments.height * len(numbers) <= _MAX_PAIRS:
             pairs = pl.DataFrame({"class": numbers}).join(segments, how="cross", maintain_order="left_right")
             gaps = {name: _gaps(measured, name, pairs, len(numbers)) for name in set().union(*criteria.values())}
@@ -75,16 +76,17 @@ def _gaps(measured: Measurements, metric: str, pairs: pl.DataFrame, classes: int
             continue
         order = np.flatnonzero(kept)[np.argsort(values[kept], kind="stable")]
         low, high = (End(int(ids[at]), float(values[at]), int(supports[at])) for at in (order[0], order[-1]))
-        gaps.append(
-            Gap(metric, left_out, low, high, high.value - low.value, low.value / high.value if high.value else None)
-        )
+        ratio = low.value / high.value if high.value else None
+        gaps.append(Gap(metric, left_out, low, high, high.value - low.value, ratio))
     return gaps
 
 
 def _widest(gaps: list[Gap]) -> Gap:
     """A criterion on several metrics takes the largest difference and the smallest ratio."""
+    if len(gaps) == 1:
+        return gaps[0]
     left_out = sorted(set().union(*(gap.left_out for gap in gaps)))
     widest = max(gaps, key=lambda gap: np.inf if gap.difference is None else gap.difference)
     ratios = [gap.ratio for gap in gaps if gap.ratio is not None]
     ratio = min(ratios) if len(ratios) == len(gaps) else None
-    return Gap(widest.metric, left_out, widest.lowest, widest.highest, widest.difference, ratio)
+    return replace(widest, left_out=left_out, ratio=ratio)

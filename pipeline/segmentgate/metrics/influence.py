@@ -70,9 +70,8 @@ def of_average(found: Averaged, cells: BucketMatrices, ids: Integers) -> Cluster
     def influence(chosen: Integers) -> Influence:
         own = ids[chosen]
         shift, right, wrong = (each[own] for each in sums())
-        return Influence(
-            shift, right + wrong, [right, wrong], found.spread.variance[own], squared_stake[own], strata[own]
-        )
+        variance = found.spread.variance[own]
+        return Influence(shift, right + wrong, [right, wrong], variance, squared_stake[own], strata[own])
 
     return Clustering(influence, len(ids))
 
@@ -129,9 +128,8 @@ def of_pair(new: Clustering, old: Clustering, slopes: tuple[Floats, Floats], var
         shift = slopes[0][chosen, None] * first.shift + slopes[1][chosen, None] * second.shift
         squared_stake = (np.sqrt(first.squared_stake) + np.sqrt(second.squared_stake)) ** 2 / 4
         outcomes = [np.maximum(shift, 0), np.maximum(-shift, 0)]
-        return Influence(
-            shift, (first.stake + second.stake) / 2, outcomes, variance[chosen], squared_stake, first.strata
-        )
+        stake = (first.stake + second.stake) / 2
+        return Influence(shift, stake, outcomes, variance[chosen], squared_stake, first.strata)
 
     return Clustering(influence, new.entries)
 
@@ -148,8 +146,7 @@ def of_unlabeled(tables: ByBucket, ids: Integers) -> Clustering:
         total = rows.sum(1)
         share = unlabeled.sum(1) / total
         shift = (unlabeled - share[:, None] * rows) / total[:, None]
-        return Influence(
-            shift, rows / total[:, None], [unlabeled, rows - unlabeled], share * (1 - share) / total, 1 / total
-        )
+        variance = share * (1 - share) / total
+        return Influence(shift, rows / total[:, None], [unlabeled, rows - unlabeled], variance, 1 / total)
 
     return Clustering(influence, len(ids))

@@ -1,12 +1,13 @@
 """Intervals from counts. Each reduces its metric to binomial trials; docs/intervals.md gives the reasoning."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import reduce
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from segmentgate.metrics.confusion import Chosen, Floats, Tally
+from segmentgate.metrics.confusion import Chosen, Floats, Growth, Tally
 from segmentgate.metrics.methods import Formula, Matrix, Share
 
 
@@ -20,8 +21,14 @@ class Level(NamedTuple):
     def of(cls, confidence: float) -> "Level":
         return cls((1 - confidence) / 2)
 
+    def shared(self, among: Any) -> "Level":
+        """Bonferroni's: the exact level of each of so many tests, which is one number or one for each entry."""
+        return Level(self.tail / among, exact=True)
+
     @property
     def z(self) -> Floats:
+        if not np.ndim(self.tail):
+            return np.asarray(-NormalDist().inv_cdf(float(self.tail)))
         tails, places = np.unique(self.tail, return_inverse=True)
         return np.asarray(np.array([-NormalDist().inv_cdf(tail) for tail in tails.tolist()])[places])
 
@@ -31,8 +38,9 @@ class Level(NamedTuple):
 
 Interval = tuple[Floats, Floats]
 # The intervals that the chosen entries would have with so many times their rows, in the same proportions.
-Outlook = Callable[[Chosen, Floats | float], Interval]
-OutlookAt = Callable[[Level], Outlook]
+Outlook = Callable[[Chosen, Growth], Interval]
+# The same, given the level too.
+Ends = Callable[[Level, Chosen, Growth], Interval]
 EVERY = slice(None)
 # Taken off a count of rare rows. With the usual half, one lucky row passes a little over 5% of samples.
 RARE_CORRECTION = 2 / 3
@@ -49,11 +57,12 @@ def binomial(successes: Floats, failures: Floats, level: Level) -> Interval:
 
 
 def _low(successes: Floats, failures: Floats, level: Level) -> Floats:
+    """Wilson's is (s + z²/2 - z √(s f / n + z²/4)) / (n + z²), and the exact one a quantile of Beta(s, f + 1)."""
     if level.exact:
         low = _exact_low(successes, failures, level)
     else:
         z, trials = level.z, successes + failures
-        spread = z * np.sqrt(np.nan_to_num(successes * failures / trials) + z**2 / 4)
+        spread = z * np.sqrt(successes * failures / trials + z**2 / 4)
         low = (successes + z**2 / 2 - spread) / (trials + z**2)
     return np.where(successes > 0, low, 0.0)
 
@@ -77,9 +86,16 @@ class _Outcome(NamedTuple):
 
     @classmethod
     def of(cls, costs: Mapping[str, float], tally: Tally) -> "_Outcome":
-        mass: Any = sum(cost * getattr(tally.weight, cell) for cell, cost in costs.items())
-        squared: Any = sum(cost**2 * getattr(tally.squared, cell) for cell, cost in costs.items())
-        return cls(mass, squared, np.max([cost * getattr(tally.heaviest, cell) for cell, cost in costs.items()], 0))
+        def scaled(matrix: Matrix, power: int = 1) -> Iterator[Floats]:
+            cells = matrix._asdict()
+            return (cells[name] if cost == 1 else cost**power * cells[name] for name, cost in costs.items())
+
+        mass, squared = reduce(np.add, scaled(tally.weight)), reduce(np.add, scaled(tally.squared, 2))
+        return cls(mass, squared, reduce(np.maximum, scaled(tally.heaviest)))
+
+    @property
+    def is_plain_count(self) -> bool:
+        return bool((self.heaviest == 1).all() and (self.squared == self.mass).all())
 
     def unit(self, unseen: Floats | float) -> Floats:
         """The size of equal rows that have the same sum and variance, once `unseen` of the heaviest are added."""
@@ -97,15 +113,15 @@ def as_trials(share: Share, tally: Tally) -> tuple[Floats, Floats]:
     cells = Matrix(*(np.nan_to_num(cell / row) for cell in tally.weight))
     # Errors of unequal cost count as fewer errors of one higher cost.
     errors: list[tuple[float, Any]] = [(cost, getattr(cells, name)) for name, cost in share.rest.items()]
-    unit: Any = sum(cost**2 * (count + 0.5) for cost, count in errors) / sum(
-        cost * (count + 0.5) for cost, count in errors
-    )
-    return share.numerator(cells), sum(cost * count for cost, count in errors) / unit
+    squares, total = (sum(cost**power * (count + 0.5) for cost, count in errors) for power in (2, 1))
+    return share.numerator(cells), np.asarray(sum(cost * count for cost, count in errors) / (squares / total))
 
 
 def share_interval(share: Share, tally: Tally, level: Level) -> Interval:
     """With equal weights this is Wilson's, and for F1 the Jaccard index's, mapped through 2J / (1 + J)."""
     part, rest = _without_costs(share, tally)
+    if not share.has_costs and part.is_plain_count and rest.is_plain_count:  # The same, in a third of the time.
+        return binomial(part.mass, rest.mass, level)
     costly = _Outcome.of(share.rest, tally)
     unseen = level.z**2
     low = _least_share(part, costly, rest.unit(unseen) / part.unit(0), level)
@@ -125,7 +141,10 @@ _RATES = (Share(("tp", "fn"), {"fp": 1, "tn": 1}), Share(("tp",), {"fn": 1}), Sh
 
 
 def formula_interval(formula: Formula, tally: Tally, level: Level) -> Interval:
-    """Prevalence, recall and specificity are independent. Move each to its ends, and add the effects in squares."""
+    """The method of variance estimates recovery, over prevalence, recall and specificity, which are independent.
+
+    Each is moved to its own ends, and the effects on the value are added in squares.
+    """
 
     def at(rates: list[Floats]) -> Floats:
         prevalence, recall, specificity = rates
@@ -158,13 +177,16 @@ class Spread(NamedTuple):
     heavy_gain: Floats
     bias: Floats
 
-    def grown(self, chosen: Chosen, growth: Floats | float) -> "Spread":
+    def grown(self, chosen: Chosen, growth: Growth) -> "Spread":
         smaller = Spread(*(part[chosen] / growth for part in self))
         return smaller._replace(squared_step=smaller.squared_step / growth)
 
 
 def spread_interval(value: Floats, spread: Spread, limits: tuple[float, float], level: Level) -> Interval:
-    """The interval of a proportion that has the same variance. The step keeps a perfect sample from looking sure."""
+    """The interval of a proportion p with the same variance v, as if of (p (1 - p) + step) / (v + step²) trials.
+
+    The step keeps a perfect sample from looking sure.
+    """
     lowest, width = limits[0], limits[1] - limits[0]
     share = np.clip((value - lowest) / width, 0, 1)
     trials = (share * (1 - share) + spread.step / width) / ((spread.variance + spread.squared_step) / width**2)

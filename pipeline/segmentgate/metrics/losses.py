@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from segmentgate.metrics.confusion import Chosen, Floats, Integers, Tally
+from segmentgate.metrics.confusion import Chosen, Floats, Growth, Integers, Tally
 from segmentgate.metrics.intervals import Interval, Level
 from segmentgate.metrics.methods import Mean
 
@@ -28,7 +28,7 @@ class Moments(NamedTuple):
     row: Floats
     rise: Floats
 
-    def grown(self, chosen: Chosen, growth: Floats | float) -> "Moments":
+    def grown(self, chosen: Chosen, growth: Growth) -> "Moments":
         return Moments(self.value[chosen], *(part[chosen] / growth for part in self[1:]))
 
 

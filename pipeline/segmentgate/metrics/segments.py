@@ -54,7 +54,7 @@ def list_segments(config: Config, counts: Counts, baseline: Counts | None) -> pl
         if len(parts) > 1:
             joined = joined.group_by(keys(columns)).sum() if columns else joined.sum()
         ordered = joined.sort(_natural_order(columns, config), nulls_last=True) if columns else joined
-        frames.append(ordered.with_columns(segmentation=pl.lit(number, pl.Int32), **names(columns)))
+        frames.append(ordered.with_columns(segmentation=pl.lit(number, pl.Int32), **_names(columns)))
     segments = pl.concat(pl.collect_all(frames), how="diagonal")
     is_required = pl.any_horizontal(False, *(_is_required(column, config, counts) for column in config.require))
     flags = _flags(config, "") | (_flags(config, "baseline_") if baseline else {})
@@ -97,7 +97,7 @@ def _natural_order(columns: Segmentation, config: Config) -> list[pl.Expr]:
     return order
 
 
-def names(columns: Segmentation) -> dict[str, pl.Expr]:
+def _names(columns: Segmentation) -> dict[str, pl.Expr]:
     """A segment as people read it (`name`) and as programs do (`segment`, a JSON object)."""
     if not columns:
         name, json, has_null = pl.lit(WHOLE_TABLE), pl.lit("{}"), pl.lit(False)
@@ -134,5 +134,8 @@ def valid_cells(tables: Tables, segments: pl.DataFrame, classes: Classes, config
     cells = with_ids(tables, segments, config).filter(pl.col("fault").is_null(), pl.col("support") > 0)
     sums = [name for name in tables[()].columns if is_sum(name)]
     further_keys = [name for name in tables[()].columns if name not in (*CONFUSION_KEYS, *sums)]
-    order = ["id", *CLASS_COLUMNS, *further_keys]
-    return cells.with_columns(numbered).select(*order, *sums).sort(order).collect()
+    cells = cells.with_columns(numbered).select("id", *CLASS_COLUMNS, *further_keys, *sums)
+    # One key that seldom ties sorts several times faster than three.
+    size = len(classes.keys) + 1
+    place = (pl.col("id") * size + pl.col("label")) * size + pl.col("prediction")
+    return cells.sort(place, "baseline", *further_keys).collect()

@@ -16,7 +16,7 @@ from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects,
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.methods import Average, Matrix
 from segmentgate.metrics.registry import Metric
-from segmentgate.metrics.together import Together
+from segmentgate.metrics.together import KINDS, Together
 from segmentgate.metrics.weights import Weights
 
 # What the cells of whole rows hold in place of classes.
@@ -117,7 +117,7 @@ class SetEstimator(Estimator):
         kinds = members.select(
             pl.sum_horizontal((pl.col(role) != NO_CLASS) * ROLE_BITS[role] for role in CLASS_COLUMNS)
         )
-        sums = {kind: members[beside(kind)].fill_null(0).to_numpy() for kind in range(8) if beside(kind) in members}
+        sums = {kind: members[beside(kind)].fill_null(0).to_numpy() for kind in range(KINDS) if beside(kind) in members}
         return Together(self.labelled, kinds.to_series().to_numpy(), sums, self.wholes)
 
     @cached_property

@@ -7,6 +7,9 @@ from numpy.typing import NDArray
 
 from segmentgate.metrics.confusion import Confusion, Floats, Integers
 
+# A cell's kind has a bit for each of the label, the prediction and the baseline that holds its class.
+KINDS = 8
+
 
 class Together:
     """A row moves an average by the sum of its cells' slopes s, so the variance is s'Ms, with M = Σ w² x x' over rows.
@@ -23,9 +26,9 @@ class Together:
 
     def _means(self, values: Floats) -> Floats:
         """By segment and kind, weighted as the cells are in the variance."""
-        places, squared, size = self._cells.ids * 8 + self._kinds, self._cells.sums[2], 8 * self._cells.segments
+        places, squared, size = self._cells.ids * KINDS + self._kinds, self._cells.sums[2], KINDS * self._cells.segments
         sums, totals = (np.bincount(places, each, size).astype(float) for each in (values * squared, squared))
-        return np.asarray(np.divide(sums, totals, out=np.zeros(size), where=totals > 0)).reshape(-1, 8)
+        return np.asarray(np.divide(sums, totals, out=np.zeros(size), where=totals > 0)).reshape(-1, KINDS)
 
     def _in_row(self, by_kind: Floats) -> Floats:
         """For each cell, M times a vector that has one value for each segment and kind."""

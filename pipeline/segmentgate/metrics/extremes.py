@@ -1,0 +1,100 @@
+"""A comparison with the highest or lowest segment. The pick may be a lucky one, so the interval allows for any."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from segmentgate.metrics.combining import Side, combined
+from segmentgate.metrics.comparisons import Comparison, correlation_of, side_of
+from segmentgate.metrics.confusion import Chosen, Floats, Growth, Integers, Subjects
+from segmentgate.metrics.estimator import Estimate, Estimator
+from segmentgate.metrics.intervals import Interval, Level, Outlook
+from segmentgate.metrics.registry import Metric
+
+
+class Candidates(NamedTuple):
+    """The segments that a highest or lowest was picked from. Each belongs to a group, numbered from 0."""
+
+    subjects: Subjects
+    groups: Integers
+
+
+class _Groups(NamedTuple):
+    chosen: Candidates
+    candidates: Candidates
+    size: int
+    # 1 where the highest is the extreme, and -1 where the lowest is.
+    sign: int
+
+    def best_of_others(self, values: Floats) -> Integers:
+        """For each chosen subject, a position among the candidates, or -1 where it has none."""
+        chosen, candidates = self.chosen, self.candidates
+        order = np.lexsort((-self.sign * values, candidates.groups))
+        starts = np.searchsorted(candidates.groups[order], np.arange(self.size + 1))
+        ranked, ids = np.append(order, [-1, -1]), np.append(candidates.subjects.ids, -1)
+        first = starts[chosen.groups]
+        place = first + (ids[ranked[first]] == chosen.subjects.ids)
+        return np.where(place < starts[chosen.groups + 1], ranked[place], -1)
+
+
+class _Rivals:
+    """For each subject, the other candidate of its group whose interval has the most extreme `end`: 0 or 1."""
+
+    def __init__(self, estimates: Estimate, groups: _Groups, by_group: Level, end: int) -> None:
+        level = by_group.at(groups.candidates.groups)
+        self._values, self._outlook, self._end = estimates.value, estimates.outlook(level), end
+        self._ends = estimates.interval(level)[end]
+        self._places = groups.best_of_others(self._ends)
+
+    def side(self, chosen: Chosen, growth: Growth) -> Side:
+        """With that end on both sides. It is NaN where there is no other candidate."""
+        places = self._places[chosen]
+        if not len(self._ends):
+            return Side(*np.full((3, len(places)), np.nan))
+        ends = self._ends[places] if np.all(growth == 1) else self._outlook(places, growth)[self._end]
+        return Side(*np.where(places >= 0, (self._values[places], ends, ends), np.nan))
+
+
+def against_extreme(
+    kind: str,
+    metric: Metric,
+    model: Estimator,
+    chosen: Candidates,
+    picked: Subjects,
+    candidates: Candidates,
+    *,
+    highest: bool,
+) -> Comparison:
+    """The interval is for the gap to whichever candidate is truly the extreme, by Bonferroni's inequality."""
+    segment, reference = model.estimate(metric, chosen.subjects), model.estimate(metric, picked)
+    estimates = model.estimate(metric, candidates.subjects)
+    size = int(max(chosen.groups.max(initial=0), candidates.groups.max(initial=0))) + 1
+    groups = _Groups(chosen, candidates, size, 1 if highest else -1)
+    others = np.maximum(np.bincount(candidates.groups, minlength=size) - 1, 1)
+    more_extreme = np.fmax if highest else np.fmin
+    # Another candidate may be the true extreme, so clusters that the pick shares can only widen the interval.
+    correlation = np.minimum(correlation_of(segment, reference), 0)
+
+    def outlook(level: Level) -> Outlook:
+        tails = np.full(size, 0.5)
+        tails[chosen.groups] = level.tail
+        # To pass, the segment must hold against the candidate that reaches farthest.
+        farthest = _Rivals(estimates, groups, Level(tails, level.exact), highest)
+        # To fail, it must fall short of the surest one. Any candidate could be that, so the level is shared among them.
+        shared = Level(tails / others, level.exact)
+        surest = _Rivals(estimates, groups, shared, not highest)
+
+        def interval(at: Chosen, growth: Growth) -> Interval:
+            value = reference.value[at]
+            reach = more_extreme(farthest.side(at, growth).high, value)
+            if np.any(growth != 1):  # As the candidates narrow, the one that was picked comes to reach farthest.
+                is_other = picked.ids[at] != chosen.subjects.ids[at]
+                reach = more_extreme(reach, np.where(is_other, reference.outlook(level)(at, growth)[highest], np.nan))
+            lenient = combined(kind, side_of(segment, level, at, growth), Side(value, reach, reach), correlation[at])
+            own = side_of(segment, shared.at(chosen.groups), at, growth)
+            strict = combined(kind, own, surest.side(at, growth), correlation[at])
+            return (lenient[0], strict[1]) if highest else (strict[0], lenient[1])
+
+        return interval
+
+    return Comparison(kind, segment, reference, outlook)

@@ -1,0 +1,102 @@
+"""From one run's counted tables to an estimator for each model that they hold."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from segmentgate.config.model import Config
+from segmentgate.counting.columns import (
+    BY_BUCKET,
+    CLASS_SCORES,
+    CLUSTER_MEMBERS,
+    CLUSTERS,
+    LOSSES,
+    MEMBERS,
+    SCORE_KEYS,
+    SCORES,
+    SUM_TYPES,
+)
+from segmentgate.counting.counts import Counts, Tables
+from segmentgate.metrics.areas import Ranking
+from segmentgate.metrics.buckets import ByBucket
+from segmentgate.metrics.class_areas import ClassAreas
+from segmentgate.metrics.classes import Classes
+from segmentgate.metrics.estimator import Estimator
+from segmentgate.metrics.losses import Losses, surest
+from segmentgate.metrics.methods import Cost
+from segmentgate.metrics.segments import valid_cells, with_ids
+from segmentgate.metrics.sets import MARKS, SetEstimator
+
+_NUMBERS = {"id": pl.Int64(), "bucket": pl.UInt8()}
+_NO_SCORES = pl.DataFrame(schema=_NUMBERS | SCORE_KEYS | SUM_TYPES)
+_NO_CLASS_SCORES = pl.DataFrame(schema=_NUMBERS | SCORE_KEYS | SUM_TYPES | {"class": pl.String()})
+_NO_LOSSES = pl.DataFrame(schema=_NUMBERS | {"positive": pl.Boolean()} | SUM_TYPES)
+
+
+@dataclass(frozen=True)
+class Models:
+    """A model and its paired baseline share their cells and their sums of losses."""
+
+    counts: Counts
+    config: Config
+    segments: pl.DataFrame
+    classes: Classes
+
+    def estimator(self, answer: str, *, negated: bool) -> Estimator:
+        """`answer` is `prediction` or `baseline`."""
+        config, size, of_baseline = self.config, self.segments.height, answer == "baseline"
+        ranking = Ranking(self._stacked(SCORES, _NO_SCORES, of_baseline=of_baseline), size, negated)
+        chances, class_areas = ranking.chances, None
+        if config.task == "multiclass":
+            chances = self._stacked(CLASS_SCORES, _NO_CLASS_SCORES, of_baseline=of_baseline)
+            by_bucket = self._stacked(BY_BUCKET[CLASS_SCORES], _NO_CLASS_SCORES, of_baseline=of_baseline)
+            class_areas = ClassAreas.of(chances, by_bucket, self.classes)
+        return (SetEstimator if config.multilabel else Estimator)(
+            cells=self._cells,
+            answer=answer,
+            classes=self.classes,
+            wholes=np.zeros(size, np.int64),
+            ranking=ranking,
+            losses=Losses(self._losses, size, of_baseline, surest(chances)),
+            costs=Cost(config.costs.fn, config.costs.fp) if config.costs else None,
+            by_bucket=self._by_bucket(of_baseline) if config.columns.cluster else None,
+            class_areas=class_areas,
+            **(self._members if config.multilabel else {}),
+        )
+
+    def _stacked(self, name: str, empty: pl.DataFrame, **only: bool) -> pl.DataFrame:
+        tables = self.counts.tables.get(name)
+        return with_ids(tables, self.segments, self.config).filter(**only).collect() if tables else empty
+
+    def _of_rows(self, tables: Tables) -> pl.DataFrame:
+        return valid_cells(tables, self.segments, MARKS if self.config.multilabel else self.classes, self.config)
+
+    @cached_property
+    def _cells(self) -> pl.DataFrame:
+        return self._of_rows(self.counts.cells)
+
+    @cached_property
+    def _bucket_cells(self) -> pl.DataFrame:
+        return self._of_rows(self.counts.tables[CLUSTERS])
+
+    @cached_property
+    def _losses(self) -> pl.DataFrame:
+        return self._stacked(LOSSES, _NO_LOSSES, weighted=True)
+
+    @cached_property
+    def _members(self) -> dict[str, Any]:
+        """The classes of a multilabel task's rows."""
+
+        def cells(name: str) -> pl.DataFrame:
+            return valid_cells(self.counts.tables[name], self.segments, self.classes, self.config)
+
+        by_bucket = cells(CLUSTER_MEMBERS) if CLUSTER_MEMBERS in self.counts.tables else None
+        return {"members": cells(MEMBERS).filter("weighted"), "bucket_members": by_bucket}
+
+    def _by_bucket(self, of_baseline: bool) -> ByBucket:
+        scores = self._stacked(BY_BUCKET[SCORES], _NO_SCORES, of_baseline=of_baseline)
+        losses = self._stacked(BY_BUCKET[LOSSES], _NO_LOSSES, weighted=True)
+        return ByBucket(self._bucket_cells, scores, losses, self.segments.height)
