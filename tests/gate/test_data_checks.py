@@ -1,7 +1,7 @@
 """Data checks, judged by Great Expectations itself on the rows that are kept."""
 
 import json
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from xml.etree import ElementTree
 
 import jsonschema
@@ -40,6 +40,11 @@ TABLE = outcomes(tp=4).with_columns(
     flag=pl.Series([True, True, True, True]),
     big=pl.Series([2**60, 2**60 + 1, None, 5]),
     gone=pl.Series([NAN] * 4),
+    wild=pl.Series([0.0, 0.0, 1e9, float("inf")]),
+    code_or_word=pl.Series(["10", "9", "99", "oops"]),
+    moment=pl.Series([datetime(2027, 3, day) for day in (1, 2, 3, 4)]),
+    twenty=pl.Series(["20"] * 4),
+    hundred=pl.Series(["100", "100", "100", "0x"]),
 )
 # Each is a check, and its status on TABLE.
 CASES = [
@@ -62,6 +67,12 @@ CASES = [
     (expect("be_in_set", "code", value_set=["007"]), "failed"),
     (expect("not_be_in_set", "n", value_set=[4.0]), "failed"),
     (expect("not_be_in_set", "day", value_set=["2027-03-02"]), "failed"),
+    (expect("not_be_in_set", "moment", value_set=["2027-03-02"]), "failed"),
+    (expect("not_be_in_set", "wild", value_set=["N/A", 0]), "failed"),
+    (expect("not_be_in_set", "wild", value_set=["N/A", 1]), "passed"),
+    (expect("be_increasing", "code_or_word"), "failed"),
+    (expect("column_pair_values_a_to_be_greater_than_b", column_A="twenty", column_B="hundred"), "failed"),
+    (expect("column_value_z_scores_to_be_less_than", "wild", threshold=1, double_sided=True), "failed"),
     (expect("column_distinct_values_to_equal_set", "g", value_set=["DE", "FR", "NA"]), "passed"),
     (expect("column_distinct_values_to_be_in_set", "gone", value_set=[1]), "inconclusive"),
     (expect("column_most_common_value_to_be_in_set", "g", value_set=["FR"]), "failed"),
@@ -147,10 +158,20 @@ def test_a_failure_is_in_every_report_and_no_value_is(project):
         assert b"41.375" not in path.read_bytes()
         assert b"Private" not in path.read_bytes()
     assert not project.json("reports/gx/validation.json")["success"]
+    assert not replayed(project)
+
+
+def replayed(project):
+    findings = pl.read_parquet(project.folder / "reports/findings.parquet").select("^gx_.*$").to_pandas()
     with alone_in_gx() as gx:
-        findings = pl.read_parquet(reports / "findings.parquet").select("^gx_.*$").to_pandas()
-        batch = batch_of(gx, findings)
-        assert not batch.validate(gx.ExpectationSuite(**project.json("reports/gx/suite.json"))).success
+        return batch_of(gx, findings).validate(gx.ExpectationSuite(**project.json("reports/gx/suite.json"))).success
+
+
+@pytest.mark.parametrize("checks", [[], [{"metric": "recall", "min": 0.5, "severity": "warning"}]])
+@pytest.mark.parametrize("score", [0.5, 7.0])
+def test_the_suite_of_a_report_only_run_follows_the_data_checks(project, checks, score):
+    project.configure(outcomes(tp=5, s=score), checks=checks, data_checks=[RANGE]).command("run", "--report-only")
+    assert replayed(project) == project.json("reports/gx/validation.json")["success"] == (score <= 1)
 
 
 def test_data_docs_show_them(project):
@@ -174,6 +195,16 @@ def test_the_verdict():
 
 def statuses(table, checks, **config):
     return [each.status for each in gate(table, data_checks=checks, **config)._assessment.data.results]
+
+
+def test_durations_are_in_order_by_length():
+    table = outcomes(tp=2).with_columns(wait=pl.Series([timedelta(days=2), timedelta(days=10)]))
+    assert statuses(table, [expect("be_increasing", "wait"), expect("be_decreasing", "wait")]) == ["passed", "failed"]
+
+
+def test_a_single_value_is_not_shown_to_be_no_outlier():
+    check = expect("column_value_z_scores_to_be_less_than", "s", threshold=3, double_sided=True)
+    assert statuses(outcomes(tp=1, s=5), [check]) == ["inconclusive"]
 
 
 def rows(count):
@@ -264,6 +295,18 @@ def test_a_suite_that_great_expectations_saved(project):
         (RANGE | {"row_condition": {"type": "pass_through", "pass_through_filter": "s > 0"}}, "never run"),
         (RANGE | {"row_condition": 'col("nn") > 0'}, 'column "nn" is not in'),
         (expect("be_between", "s"), "no bound"),
+        (RANGE | {"mostly": 0}, "nothing would be verified"),
+        (expect("not_be_in_set", "g", value_set=["XX", None]), "skips missing values"),
+        (expect("not_be_in_set", "day", value_set=["02/03/2027"]), "Write one like 2027-03-31"),
+        (RANGE | {"row_condition": 'col("twenty") < "100,5"'}, "Write one like 0.8"),
+        (
+            expect(
+                "column_quantile_values_to_be_between",
+                "n",
+                quantile_ranges={"quantiles": [0.5], "value_ranges": [[None, None]]},
+            ),
+            "no bound",
+        ),
         (expect("be_unique"), "`column`"),
         (expect("be_in_set", "g", value_set=[]), "empty"),
         (expect("match_regex", "g", regex="("), "no regular expression"),

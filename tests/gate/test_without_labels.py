@@ -93,6 +93,8 @@ def test_a_paired_baseline_and_weights(project, task):
     config = AUDIT | {"task": task, "baseline": {"column": "old"}, "columns": {"weight": "w"}, "checks": [check]}
     printed = project.configure(applicants(), **config).command("run").expect(0).stdout
     assert "selection_rate went from" in printed
+    changes = gate(applicants(), **config)._assessment.changes
+    assert changes.metrics.is_empty() == (task == "multiclass")  # Its rates are by class, and a segment has none.
     assert faults(project.json()) == []
 
 

@@ -21,10 +21,11 @@ from segmentgate.gate.data_values import matching, readings
 from segmentgate.gate.stock import Answer, Question, answers, refuse_mistakes
 from segmentgate.phrases import plural, printable, quoted
 
-# By parts of their names: the expectations on the columns' names, on the rows' order, and on a number of something.
+# By parts of their names: the expectations on the columns' names, the rows' order, a number, and outlying values.
 _OF_HEADER = "table_column|to_exist"
 _OF_ORDER = "creasing"
 _OF_COUNT = "_count_|proportion"
+_OF_SPREAD = "z_scores|outliers"
 _COUNTS = ("element_count", "missing_count", "unexpected_count", "missing_percent", "unexpected_percent")
 
 
@@ -64,9 +65,8 @@ def check_data(config: Config, as_of: date, data: Any = None) -> DataChecked:
     results: dict[int, DataResult] = {}
     if of_header:
         names = pl.DataFrame(schema=dict.fromkeys(header(spec, data), pl.Float64))
-        results |= _asked(
-            config, names, 0, {number: (check.type, check.arguments) for number, check in of_header.items()}
-        )
+        questions = {number: (check.type, check.arguments) for number, check in of_header.items()}
+        results |= _asked(config, names, 0, questions)
     for numbers in by_condition.values():
         results |= _judged(config, numbers, rows)
     return DataChecked([results[number] for number in checks], rows.rows)
@@ -83,39 +83,61 @@ def _naming(config: Config, number: int) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
+class _NoValueError(Exception):
+    """Great Expectations would pass a check that has nothing to judge."""
+
+
 def _judged(config: Config, numbers: Sequence[int], rows: Kept) -> dict[int, DataResult]:
-    """Checks that share a row condition are one batch. Its columns have names of ours, one for each reading."""
+    """Checks that share a row condition are one batch."""
     checks = {number: config.data_checks[number] for number in numbers}
     condition = checks[numbers[0]].condition
     try:
         with _naming(config, numbers[0]):
             chosen = matching(condition, rows.columns) if condition else None
     except UnreadableError as error:
-        return {number: DataResult(check, "failed", str(error), {}) for number, check in checks.items()}
-    height = rows.rows if chosen is None else int(chosen.sum())
+        return {number: DataResult(check, "failed", str(error)) for number, check in checks.items()}
     batch: dict[str, pl.Series] = {}
     results, questions = {}, {}
     for number, check in checks.items():
         try:
             with _naming(config, number):
-                columns = [rows.columns[name] for name in check.columns]
-                ways, arguments = readings(check, columns)
-                values = [column.read(how) for column, how in zip(columns, ways, strict=True)]
+                columns, questions[number] = _question(check, rows, chosen)
+            batch |= columns
         except UnreadableError as error:
-            results[number] = DataResult(check, "failed", str(error), {})
-            continue
-        values = values if chosen is None else [each.filter(chosen) for each in values]
-        if values and not (height if ways == ["presence"] else any(each.count() for each in values)):
-            reason = "every value is missing" if height else "no row meets the condition"
-            results[number] = DataResult(check, "inconclusive", f"{reason}, so nothing was judged", {})
-            continue
-        names = [f"{how}_{list(rows.columns).index(name)}" for name, how in zip(check.columns, ways, strict=True)]
-        batch |= zip(names, values, strict=True)
-        renamed = iter(names)
-        for key in (key for key in COLUMN_KEYS if key in arguments):
-            arguments[key] = list(renamed) if key == "column_list" else next(renamed)
-        questions[number] = check.type, arguments
+            results[number] = DataResult(check, "failed", str(error))
+        except _NoValueError as error:
+            results[number] = DataResult(check, "inconclusive", f"{error}, so nothing was judged")
+    height = rows.rows if chosen is None else int(chosen.sum())
     return results | _asked(config, pl.DataFrame(batch), height, questions)
+
+
+def _question(check: DataCheck, rows: Kept, chosen: pl.Series | None) -> tuple[dict[str, pl.Series], Question]:
+    """The chosen rows of the check's columns, under names of ours, one for each reading, and what to ask of them."""
+    columns = [rows.columns[name] for name in check.columns]
+    ways, arguments = readings(check, columns)
+    values = [column.read(how) for column, how in zip(columns, ways, strict=True)]
+    if chosen is not None:
+        values = [each.filter(chosen) for each in values]
+    if values and values[0].is_empty():
+        raise _NoValueError("no row meets the condition")
+    if values and ways != ["presence"] and not any(each.count() for each in values):
+        raise _NoValueError("every value is missing")
+    if re.search(_OF_SPREAD, check.type):
+        _require_spread(values[0], check)
+    names = [f"{how}_{list(rows.columns).index(name)}" for name, how in zip(check.columns, ways, strict=True)]
+    renamed = iter(names)
+    for key in COLUMN_KEYS:
+        if key in arguments:
+            arguments[key] = list(renamed) if key == "column_list" else next(renamed)
+    return dict(zip(names, values, strict=True)), (check.type, arguments)
+
+
+def _require_spread(values: pl.Series, check: DataCheck) -> None:
+    """It would be NaN, and Great Expectations finds no value beyond that."""
+    if values.is_infinite().any():
+        raise UnreadableError(f"{quoted(check.columns)} holds infinite values")
+    if values.count() == 1:
+        raise _NoValueError("a single value has no spread")
 
 
 def _asked(config: Config, batch: pl.DataFrame, height: int, questions: dict[int, Question]) -> dict[int, DataResult]:

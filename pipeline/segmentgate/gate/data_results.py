@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from segmentgate.config.data_checks import COLUMN_KEYS, DataCheck
@@ -19,7 +19,7 @@ class DataResult:
     status: str
     outcome: str
     # What Great Expectations counted, under its own names. None of it is a value from a row.
-    figures: dict[str, Any]
+    figures: dict[str, Any] = field(default_factory=dict)
 
     @property
     def blocks(self) -> bool:

@@ -25,6 +25,7 @@ _READINGS: dict[str, Reading] = {
     "_(lengths|match|parseable)": "text",
 }
 _ORDERED = "_between|greater_than_b|creasing"
+_MISWRITTEN = r"[-+]?\d[\d\s.,/:%-]*"
 _OPERATORS: dict[str, Callable[[pl.Series, Any], pl.Series]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -54,14 +55,18 @@ def readings(check: DataCheck, columns: Sequence[KeptColumn]) -> tuple[list[Read
         how, fit = _compared(columns, partition["values"])
         return [how], arguments | {"partition_object": partition | {"values": list(map(fit, partition["values"]))}}
     if members := arguments.get("value_set"):
-        how, fit = _compared(columns, members)
-        return [how], arguments | {"value_set": list(map(fit, members))}
+        banned = "_not_" in check.type
+        how, fit = _compared(columns, members, banned=banned)
+        also = _spellings(columns[0], how, members) if banned else []
+        return [how], arguments | {"value_set": [*map(fit, members), *also]}
     bounds = {key: arguments[key] for key in ("min_value", "max_value") if key in arguments}
     how, fit = _compared(columns, list(bounds.values()), ordered=bool(re.search(_ORDERED, check.type)))
     return [how] * len(columns), arguments | {key: fit(bound) for key, bound in bounds.items()}
 
 
-def _compared(columns: Sequence[KeptColumn], given: Sequence[Any], *, ordered: bool = False) -> tuple[Reading, Fit]:
+def _compared(
+    columns: Sequence[KeptColumn], given: Sequence[Any], *, ordered: bool = False, banned: bool = False
+) -> tuple[Reading, Fit]:
     """A typed column decides how values are compared. For text, the values that it is compared with decide."""
     values = [value for value in given if value is not None]
     how = _reading(columns, values, ordered)
@@ -71,15 +76,20 @@ def _compared(columns: Sequence[KeptColumn], given: Sequence[Any], *, ordered: b
     def fit(value: Any) -> Any:
         if value is None:
             return None
-        if how in ("text", "spelled"):
-            return _text(value) if how == "text" else _text(_number(value) if _is_decimal(value) else value).lower()
+        if how == "text":
+            return _text(value)
+        if how == "spelled":
+            return _text(_number(value) if _is_decimal(value) else value).lower()
         fitted = _moment(value) if how == "moments" else _number(value)
-        if fitted is None and ordered:
+        if fitted is not None:
+            return float(np.float32(fitted)) if narrow else fitted
+        # A banned word such as N/A is rightly in no row, but a date or a number in another form would be overlooked.
+        if ordered or (banned and re.fullmatch(_MISWRITTEN, str(value))):
             kind = "dates. Write one like 2027-03-31" if how == "moments" else "numbers. Write one like 0.8"
             raise InputError(
                 f"{quoted([value])} cannot be compared with {quoted([columns[0].name])}, which has {kind}."
             )
-        return value if fitted is None else float(np.float32(fitted)) if narrow else fitted
+        return value
 
     return how, fit
 
@@ -91,17 +101,57 @@ def _reading(columns: Sequence[KeptColumn], values: Sequence[Any], ordered: bool
         return "moments"
     if any(dtype.is_numeric() or dtype == pl.Boolean for dtype in types):
         return "numbers"
-    if ordered and values:
-        if all(_number(value) is not None for value in values):
+    if ordered and pl.Duration in types:
+        return "numbers" if values else "plain"
+    if ordered:
+        return _order_of_text(columns, values)
+    return _sameness_in_csv(columns, values) if untyped else "text"
+
+
+def _order_of_text(columns: Sequence[KeptColumn], bounds: Sequence[Any]) -> Reading:
+    """As text, 9 is above 10. So neither a stray word nor a miswritten bound may have numbers compared as text."""
+    if bounds and all(_number(bound) is not None for bound in bounds):
+        return "numbers"
+    if bounds and all(_moment(bound) is not None for bound in bounds):
+        return "moments"
+    filled = [column for column in columns if column.types]
+    if any(_mostly_numbers(column) or column.can_read("numbers") for column in filled):
+        return "numbers"
+    return "moments" if any(column.can_read("moments") for column in filled) else "text"
+
+
+def _sameness_in_csv(columns: Sequence[KeptColumn], values: Sequence[Any]) -> Reading:
+    """A CSV may spell one number, or one date, in several ways."""
+    if all(map(_is_number, values)):
+        if all(column.can_read("numbers") for column in columns):
             return "numbers"
-        return "moments" if all(_moment(value) is not None for value in values) else "text"
-    if not values:
-        ways: list[Reading] = ["numbers", "moments"] if ordered else ["numbers"] if untyped else []
-        return next((how for how in ways if all(column.can_read(how) for column in columns)), "text")
-    # A code such as 007 is no number.
-    if untyped and all(_number(value) is not None and not re.match(r"0\d", str(value)) for value in values):
-        return "numbers" if all(column.can_read("numbers") for column in columns) else "spelled"
-    return "text"
+        return "spelled" if values else "text"
+    are_dates = all(_moment(value) is not None for value in values)
+    return "moments" if are_dates and all(column.can_read("moments") for column in columns) else "text"
+
+
+def _loose_numbers(texts: pl.Series) -> pl.Series:
+    """Null for a text that is no number."""
+    return texts.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+
+
+def _mostly_numbers(column: KeptColumn) -> bool:
+    texts = column.read("text")
+    return 2 * _loose_numbers(texts).count() > texts.count()
+
+
+def _spellings(column: KeptColumn, how: Reading, members: Sequence[Any]) -> list[str]:
+    """How a CSV's column that is read as text spells the numbers among these members."""
+    numbers = [float(_number(member) or 0) for member in members if _is_number(member)]
+    if not (numbers and column.untyped and how in ("text", "spelled")):
+        return []
+    texts = column.read(how).unique()
+    return texts.filter(_loose_numbers(texts).is_in(numbers)).to_list()
+
+
+def _is_number(value: Any) -> bool:
+    """A code such as 007 is none."""
+    return _number(value) is not None and not re.match(r"0\d", str(value))
 
 
 def _number(value: Any) -> int | float | None:

@@ -50,21 +50,36 @@ def refuse_mistakes(name: str, arguments: Mapping[str, Any], *, conditional: boo
     for key in [*arguments, *(["row_condition"] if conditional else [])]:
         if key not in fields:
             raise InputError(f"{name} has no argument {quoted([key])}. {suggestion(key, fields)}")
-    # GX would pass these without looking.
-    if name.endswith("_between") and "min_value" in fields and not {"min_value", "max_value"} & arguments.keys():
-        raise InputError(f"{name} has no bound, so nothing would be verified. Give `min_value` or `max_value`.")
     for key in ("value_set", "type_list", "column_set", "regex", "partition_object", "threshold"):
         if key in fields and key not in arguments:
             raise InputError(f"{name} needs `{key}`. Add it.")
+    if name.endswith("_between") and "min_value" in fields and not {"min_value", "max_value"} & arguments.keys():
+        raise InputError(f"{name} has no bound, so nothing would be verified. Give `min_value` or `max_value`.")
     try:
         with _quietly():
-            _stock()[name](**arguments)
+            expectation = _stock()[name](**arguments)
     except (ValueError, TypeError, load().exceptions.GreatExpectationsError) as error:
         first = error.errors()[0] if hasattr(error, "errors") else {"loc": ["__root__"], "msg": str(error)}
         which = "its arguments" if first["loc"][0] == "__root__" else f"`{first['loc'][0]}`"
         raise InputError(
             f"{name} refuses {which}: {printable(str(first['msg']).rstrip('.'), 300)}. Correct it."
         ) from None
+    _refuse_vacuous(name, vars(expectation))
+
+
+def _refuse_vacuous(name: str, arguments: Mapping[str, Any]) -> None:
+    """GX would pass these, whatever the rows hold."""
+    if arguments.get("mostly") == 0:
+        raise InputError(f"{name} has `mostly: 0`, so nothing would be verified. Give the share that must meet it.")
+    if quantiles := arguments.get("quantile_ranges"):
+        ranges = quantiles["value_ranges"] if isinstance(quantiles, Mapping) else quantiles.value_ranges
+        if all(bound is None for bounds in ranges for bound in bounds):
+            raise InputError(f"{name} has no bound, so nothing would be verified. Give one in `value_ranges`.")
+    if name.endswith("not_be_in_set") and None in arguments["value_set"]:
+        raise InputError(
+            f"{name} skips missing values, so the null in its `value_set` would not be verified. "
+            "Use expect_column_values_to_not_be_null for that."
+        )
 
 
 def answers(table: pl.DataFrame, rows: int, questions: Sequence[Question]) -> list[Answer]:
@@ -77,7 +92,7 @@ def answers(table: pl.DataFrame, rows: int, questions: Sequence[Question]) -> li
         columns = {column.name: _in_pandas(column) for column in table}
         frame = pandas.DataFrame(columns, index=pandas.RangeIndex(rows), copy=False)
         expectations = [
-            _stock()[name](**arguments | {"meta": {"test": number}})
+            _stock()[name](**arguments | {"meta": {"test": number}, "catch_exceptions": True})
             for number, (name, arguments) in enumerate(questions)
         ]
         suite = gx.ExpectationSuite(SUITE_NAME, expectations)
