@@ -123,6 +123,26 @@ def test_a_key_in_another_letter_case_loses_no_row(write, other, config):
     assert "b.jsonl, line 1: the key" in refusal([write(first, "a.jsonl"), write(other, "b.jsonl")], **config)
 
 
+def test_a_key_that_is_flat_here_and_nested_there_loses_no_row(write):
+    flat, nested = f'{ROW[:-1]}, "g.k": "a"}}\n', lines('{"k": "a"}')
+    only = {"filter": {"g.k": ["a"]}}
+    assert 't.jsonl, line 2: "g.k" is nested here' in refusal(write(flat + nested), **only)
+    assert 'b.jsonl, line 1: "g.k" is nested' in refusal([write(flat, "a.jsonl"), write(nested, "b.jsonl")], **only)
+    both, neither = lines('{"k": "b"}, "g.k": "a"'), lines('{"other": 1}')
+    assert segments(write(both + neither), "g.k") == {"a": 1, None: 1}
+
+
+def test_the_default_layout_of_pandas_is_recognised(write):
+    by_column = json.dumps({name: {"0": 1, "1": 0} for name in ("label", "prediction")})
+    assert 'orient="records"' in refusal(write(by_column, "t.json"))
+
+
+def test_a_folder_of_plain_json_files_says_how_to_read_them(write, tmp_path):
+    write(lines('"a"'), "export-000000000000.json.gz")
+    assert "**/*.json.gz" in refusal(str(tmp_path))
+    assert segments(f"{tmp_path}/**/*.json.gz") == {"a": 1}
+
+
 def test_keys_that_differ_in_letter_case_may_stand_together(write):
     assert segments(write(lines('"a", "G": "b", "more": {"Label": 0}', 'null, "G": "b"', None))) == {"a": 1, None: 2}
 

@@ -112,5 +112,5 @@ def damaged(file: Entry, cause: str) -> InputError:
         return InputError(f"{file.location} is encrypted, and segmentgate takes no keys. Give it a decrypted copy.")
     return InputError(
         f"{file.location} is damaged, cut short or not Parquet ({cause.rstrip('. ')}). "
-        "Write it again; if it is text, give it the ending .csv."
+        "Write it again; if it is text, give it the ending .csv or .jsonl."
     )

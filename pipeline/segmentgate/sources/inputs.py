@@ -173,10 +173,10 @@ def _refuse_other_than_one_format(found: _Inputs, location: str) -> None:
             "which may be the same rows. Choose with a glob such as **/*.parquet, or list both."
         )
     if not (held or found.delta):
-        raise InputError(
-            f"{location} holds no Parquet or CSV file, and no JSON Lines. "
-            "Check the path, and that the job wrote its output."
-        )
+        advice = "Check the path, and that the job wrote its output."
+        if plain := next(filter(None, (names.JSON.search(file.name) for file in found.skipped)), None):
+            advice += f" To read its {plain[0]} files as JSON Lines, name them with a glob such as **/*{plain[0]}."
+        raise InputError(f"{location} holds no Parquet or CSV file, and none named as JSON Lines. {advice}")
 
 
 def _refuse_twins(files: Iterable[Entry]) -> None:

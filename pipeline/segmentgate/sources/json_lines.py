@@ -39,7 +39,7 @@ class _Part:
     row_type: pl.DataType
     located: Located
     paths: list[Path]
-    # Whether the input also has a key that differs from one in use only in letter case.
+    # Whether the input spells a key in use in a second way: in another letter case, or nested in place of a dot.
     has_twin_keys: bool
     # A glance reads every field, and must not stop at one that a run would never use.
     glance: bool
@@ -94,6 +94,11 @@ def _part(version: Version, survey: _Survey, row_type: pl.DataType, wanted: Want
     own, partitions = fields(survey.row_type), set(map(loose, file.partitions))
     names = [name for name in types if name in own or loose(name) not in partitions]
     located, paths = locate_paths(wanted, names, list(file.partitions), file.location)
+    if survey.rows == 1 and len(own) > 1 and all(map(fields, own.values())) and not (paths or glance):
+        raise InputError(
+            f"{file.location} holds one object for each column, and is not JSON Lines. "
+            'From pandas, write it with `to_json(orient="records", lines=True, date_format="iso")`.'
+        )
     for path in paths:  # One that leads nowhere is refused before a row is read.
         path.follow(pl.col(raw(path.name)), types[path.column])
     steps = {path.name: path.steps for path in paths}
@@ -106,7 +111,9 @@ def _part(version: Version, survey: _Survey, row_type: pl.DataType, wanted: Want
     located = {name: position[names[at]] if isinstance(at, int) else at for name, at in located.items()}
     used_type = pl.Struct(used or {"": pl.String()})  # Some field must be parsed, for the rows to be counted.
     spellings = Counter(map(loose, set(keys_in(row_type))))
-    has_twin_keys = any(spellings[loose(key)] > 1 for key in keys_in(used_type))
+    nests = tuple(f"{key}." for key in spellings)
+    keys = set(map(loose, keys_in(used_type)))
+    has_twin_keys = any(spellings[key] > 1 or key.startswith(nests) for key in keys)
     return _Part(version, used_type, located, paths, has_twin_keys, glance)
 
 
@@ -162,7 +169,7 @@ def _refuse_misreadings(block: Block, row_type: pl.DataType) -> None:
 
 
 def _misreadings(value: Any, dtype: pl.DataType, path: str) -> Iterator[str]:
-    """Without complaint, Polars reads a list or an object as text, and a key in another letter case as missing."""
+    """Without complaint, Polars reads a list or an object as text, and a key in another spelling as missing."""
     if isinstance(value, list | dict) and dtype == pl.String:
         yield (
             f"{quoted([path[1:]])} holds a list or an object, and another shape elsewhere. "
@@ -179,3 +186,13 @@ def _misreadings(value: Any, dtype: pl.DataType, path: str) -> Iterator[str]:
                 yield from _misreadings(inner, types[key], f"{path}.{key}")
             elif name := missing.get(loose(key)):
                 yield f"the key {quoted([key])} is {quoted([name])} on other lines. Spell it one way throughout."
+            for name in filter(None, map(missing.get, map(loose, _dotted(key, inner)))):
+                yield f"{quoted([name])} is nested here, and one key on other lines. Write it one way throughout."
+
+
+def _dotted(key: str, value: Any) -> Iterator[str]:
+    """The keys inside an object, as flattening it would name them."""
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            yield f"{key}.{name}"
+            yield from _dotted(f"{key}.{name}", inner)
