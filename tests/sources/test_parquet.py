@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from segmentgate.sources import parquet
+from segmentgate.sources.table import Chunk
 from tests.sources.tally import Tally, refusal, segments, spoil_rows
 from tests.support import joined, outcomes
 
@@ -213,3 +214,14 @@ def test_a_large_file_is_read_in_pieces(project, monkeypatch):
     tally = Tally("*.parquet")
     assert tally.matrix() == {cell: 2 * rows for cell, rows in MATRIX.items()}
     assert [file.rows for file in tally.counted.inputs] == [15, 15]
+
+
+@pytest.mark.parametrize("files", [3, 120])
+def test_a_sample_is_evenly_spread_however_many_files_there_are(tmp_path, files):
+    parts = pl.DataFrame({"row": range(360)}).iter_slices(360 // files)
+    sizes = {}
+    for number, part in enumerate(parts):
+        part.write_parquet(path := tmp_path / f"{number:03}.parquet")
+        sizes[str(path)] = part.height
+    sample = Chunk(pl.scan_parquet(list(sizes)), sizes).spread(4, 2)
+    assert sample["row"].to_list() == [0, 1, 119, 120, 238, 239, 358, 359]

@@ -18,6 +18,7 @@ NO_ROWS = "the input has no rows, so there is nothing to judge. Check that the j
 
 # Starts the fingerprint of what `filter` or `window` left unread, going by its partition.
 SKIPPED = "skipped:"
+_MANY_FILES = 100
 
 # Column names to read, each with the place in the config that asks for it.
 Wanted = Mapping[str, str]
@@ -73,8 +74,10 @@ class Chunk:
         """So many evenly spaced runs of so many rows, from the first row to the last."""
         if self.rows <= runs * rows:
             return self.frame.collect()
+        starts = [(self.rows - rows) * run // (runs - 1) for run in range(runs)]
+        if len(self.rows_by_file) > _MANY_FILES:  # Polars opens every file on the way, so take the nearer end.
+            starts = [start if start < self.rows / 2 else start - self.rows for start in starts]
         # One by one: collected together, they would share a scan of all the rows.
-        starts = ((self.rows - rows) * run // (runs - 1) for run in range(runs))
         return pl.concat(self.frame.slice(start, rows).collect() for start in starts)
 
     @property
