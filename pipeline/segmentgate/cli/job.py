@@ -152,7 +152,7 @@ def team_project(config: Config) -> "GxProject | None":
 def counting(
     config: Config, *, quiet: bool, judges: bool = True, mlflow: bool = False
 ) -> Iterator[Callable[[int, int | None], None]]:
-    """Shows progress, and hides the seconds that Great Expectations takes to import behind a long count."""
+    """Shows progress, and hides the seconds that Great Expectations takes to import behind a long count or pooling."""
     if config.gx is None:
         imports.skip_optional_imports(spark=config.engine == "spark", mlflow=mlflow)
     if mlflow:  # Once PySpark is hidden, or MLflow would import that.
@@ -168,7 +168,7 @@ def counting(
         def progress(done: int, total: int | None) -> None:
             nonlocal may_load
             advance(done, total)
-            if may_load and (total or 10 * done) >= long_count:
+            if may_load and (config.monitor or (total or 10 * done) >= long_count):
                 may_load = False
                 imports.load_in_background()
 

@@ -21,6 +21,7 @@ from segmentgate.storage.history import History, run_id_of
 from segmentgate.storage.saved import composed, ending_of, scan
 
 _HEAD_BYTES = 4096
+_SUBJECT = ("segment", "class", "metric")
 _WHEN = re.compile(rb'"started_at": ?"(?P<started_at>[\w:.+-]+)",\s*"as_of": ?"(?P<as_of>[\d-]+)"')
 
 
@@ -93,27 +94,29 @@ def _opened(folder: Path) -> PastRun:
     )
 
 
-def trend(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str]) -> pl.DataFrame:
-    """These rows of each run's metrics.parquet, in the runs' order, with their verdicts.
+def _trend(
+    runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str], figures: Sequence[str]
+) -> pl.DataFrame:
+    """These rows of each run's metrics.parquet, in the runs' order.
 
     A segment matches however its accents were encoded, and comes back as it was asked for.
     """
     spellings = {composed(segment): segment for segment in segments}
     # Normalizing takes as long as reading, and ASCII has only one form.
     segment = pl.col("segment") if all(map(str.isascii, segments)) else pl.col("segment").str.normalize("NFC")
+    wanted = pl.col("metric").is_in(metrics), segment.is_in(list(spellings))
     frames = []
     for run in runs:
         try:
-            measured = scan(run.folder / "metrics.parquet").filter(pl.col("metric").is_in(metrics))
-            rows = measured.filter(segment.is_in(list(spellings))).collect()
+            rows = scan(run.folder / "metrics.parquet").filter(wanted).select(*_SUBJECT, *figures).collect()
         except (OSError, *POLARS_ERRORS):
             continue  # A run that ended in an error has no metrics, and an entry may be replaced while we read.
-        frames.append(rows.with_columns(run_id=pl.lit(run.id), verdict=pl.lit(run.verdict)))
+        frames.append(rows.with_columns(run_id=pl.lit(run.id)))
     if not frames:
         return pl.DataFrame()
     rows = pl.concat(frames, how="diagonal_relaxed").with_columns(pl.col("segment", "class").str.normalize("NFC"))
     # A run that counted two encodings apart has no value for the whole segment.
-    rows = rows.filter(pl.len().over("run_id", "segment", "class", "metric") == 1)
+    rows = rows.filter(pl.len().over("run_id", *_SUBJECT) == 1)
     return rows.with_columns(pl.col("segment").replace(spellings))
 
 
@@ -123,7 +126,7 @@ def timeline(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence
     nights = pl.DataFrame(about, dict.fromkeys(("run_id", "as_of", "verdict"), pl.String), orient="row")
     types = {"run_id": pl.String(), "segment": pl.String(), "metric": pl.String(), "value": pl.Float64()}
     values = pl.DataFrame(schema=types)
-    if (rows := trend(runs, metrics, segments)).height:
+    if (rows := _trend(runs, metrics, segments, ["value"])).height:
         values = rows.filter(pl.col("class").is_null()).select(pl.col(name).cast(kind) for name, kind in types.items())
     return nights.join(values, "run_id", "left", maintain_order="left")
 
@@ -144,7 +147,8 @@ def follow(
         for order in orders
     ]
     key = class_name and composed(class_keys([class_name])[0])
-    rows = trend(runs, [metric], spellings)
+    figures = ("value", "low", "high", "support")
+    rows = _trend(runs, [metric], spellings, figures)
     if rows.height:
         rows = rows.filter(class_key(pl.col("class")) == key if key else pl.col("class").is_null())
     if not rows.height and any(run.rows is not None for run in runs):
@@ -152,5 +156,4 @@ def follow(
         raise InputError(
             f"no run in the history has {metric} for {subject}. Check the spelling against a run's metrics.csv."
         )
-    figures = ("value", "low", "high", "support")
     return metric, {row["run_id"]: {name: row[name] for name in figures} for row in rows.to_dicts()}
