@@ -169,7 +169,7 @@ def _missing(check: Check, measured: Measurements) -> pl.Expr:
 def _too_many_invalid(check: Check, measured: Measurements) -> pl.Expr:
     if check.against == "baseline" and measured.config.stored_baseline:
         return pl.col("too_many_invalid") | pl.col("baseline_too_many_invalid")
-    unsound = measured.segments.filter("too_many_invalid")["id"].implode()
+    unsound = measured.segments["id"].filter(measured.segments["too_many_invalid"]).implode()
     return pl.col("too_many_invalid") | pl.col("reference").is_in(unsound).fill_null(False)
 
 

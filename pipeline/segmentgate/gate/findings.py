@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from segmentgate.config.model import Config
@@ -33,7 +34,7 @@ def described(decided: pl.DataFrame, measured: Measurements, drafts: Sequence[Dr
     """Keeps the order that the judge saw, so that the exported result's row numbers hold."""
     named = _named(decided, measured).with_columns(
         more_cases=more_cases(decided, drafts),
-        rank=_worst_first().arg_sort(),
+        rank=_ranks(decided),
         pooled_runs=pl.when(pl.col("status") == "failed").then(1),
     )
     parts, start = [], 0
@@ -79,21 +80,20 @@ def _with_pools_messages(findings: pl.DataFrame, draft: Draft) -> pl.DataFrame:
     return findings.with_columns(messages, runs)
 
 
-def _worst_first() -> pl.Expr:
+def _ranks(findings: pl.DataFrame) -> pl.Series:
+    """From the worst: by kind, then by how far the bound is broken, then by support."""
     status, value = pl.col("status"), pl.col("value")
-    breach = pl.max_horizontal(pl.col("min") - value, value - pl.col("max"))
     failed, passed = status == "failed", status == "passed"
-    return pl.arg_sort_by(
-        passed,
-        pl.col("allowed") & ~failed,
-        ~pl.col("blocking"),
-        ~failed,
-        ~LACKS_ROWS,
-        -breach.round(DECIMALS),
-        -pl.col("support"),
-        nulls_last=True,
-        maintain_order=True,
+    milder = passed, pl.col("allowed") & ~failed, ~pl.col("blocking"), ~failed, ~LACKS_ROWS
+    keys = findings.select(
+        support=-pl.col("support"),
+        breach=-pl.max_horizontal(pl.col("min") - value, value - pl.col("max")).round(DECIMALS),
+        kind=pl.sum_horizontal(flag * 2**bit for bit, flag in enumerate(reversed(milder))).cast(pl.UInt8),
     )
+    ranks = np.empty(findings.height, np.int64)
+    # Several times faster than Polars' sort by several keys. The last key leads, and null comes last.
+    ranks[np.lexsort([key.to_numpy() for key in keys])] = np.arange(findings.height)
+    return pl.Series(ranks)
 
 
 def _public(findings: pl.DataFrame, draft: Draft) -> pl.DataFrame:

@@ -138,4 +138,5 @@ def valid_cells(tables: Tables, segments: pl.DataFrame, classes: Classes, config
     # One key that seldom ties sorts several times faster than three.
     size = len(classes.keys) + 1
     place = (pl.col("id") * size + pl.col("label")) * size + pl.col("prediction")
-    return cells.sort(place, "baseline", *further_keys).collect()
+    paired = ["baseline"] if tables[()]["baseline"].count() else []
+    return cells.sort(place, *paired, *further_keys).collect()
