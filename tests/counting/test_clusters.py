@@ -9,14 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from segmentgate.counting.clusters import bucket, has_cluster
+from segmentgate.counting.clusters import bucket
 
 
 def buckets(values, dtype=None):
     frame = pl.DataFrame({"x": pl.Series(values, dtype=dtype)})
-    found = frame.select(bucket(pl.col("x")), has=has_cluster(pl.col("x"), frame["x"].dtype))
-    assert found["x"].is_not_null().equals(found["has"])
-    return found["x"].to_list()
+    return frame.select(bucket(pl.col("x"))).to_series().to_list()
 
 
 def split_mix(word):

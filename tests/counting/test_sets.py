@@ -157,6 +157,26 @@ def test_a_table_without_any_class_is_not_passed(project):
     project.configure(table, task="multilabel", segments=["g"], checks=checks).command("run").expect(3)
 
 
+def test_files_may_differ_in_how_they_write_sets(project):
+    LISTS[:60].write_parquet("a.parquet")
+    TEXT[60:].write_parquet("b.parquet")
+    found = of(["a.parquet", "b.parquet"], label_separator="|")
+    assert value(found, "accuracy") == value(of(LISTS), "accuracy")
+
+
+def test_sets_of_the_classes_0_and_1_are_no_indicators():
+    table = pl.DataFrame({"label": [[0], [1, 0], [0, 1], [1]] * 10, "prediction": [[0, 1]] * 40, "g": "x"})
+    assert value(of(table), "accuracy") == 0.5
+
+
+@pytest.mark.parametrize("lacking", ["a.parquet", "b.parquet"])
+def test_a_class_whose_columns_one_file_lacks_does_not_drop_out(project, lacking):
+    for name in ("a.parquet", "b.parquet"):
+        (WIDE.drop("y_sea", "y_pred_sea") if name == lacking else WIDE).write_parquet(name)
+    with pytest.raises(InputError, match=f'_sea" is not in .*{lacking}'):
+        of(["a.parquet", "b.parquet"], columns=PATTERNS)
+
+
 def test_selections_without_labels():
     result = of(LISTS.drop("label"), labels="none", checks=[{"metric": "selection_rate", "min": 0.1}])
     assert value(result, "selection_rate", "art") == pytest.approx(WIDE["y_pred_art"].mean())
@@ -178,6 +198,18 @@ def test_discover_leaves_the_classes_columns_alone(project):
         (LISTS, {"checks": [{"metric": "roc_auc", "min": 0}]}, "roc_auc is for a binary task"),
         (LISTS, {"columns": {"label": "t_*"}}, "matches no column"),
         (LISTS.with_columns(label=_HELD.astype(int)), {}, "lists of 0 and 1"),
+        (LISTS.with_columns(label=_HELD.astype(int)[:, :2]), {}, "lists of 0 and 1"),
+        (
+            LISTS.with_columns(label=pl.Series([[], [-1, 0, 1], *_HELD[2:].astype(int).tolist()])),
+            {},
+            "lists of 0 and 1",
+        ),
+        (LISTS, {"label_separator": "|"}, "has them as lists"),
+        (
+            WIDE.drop("^y_pred.*$"),
+            {"columns": {"label": "y_*", "scores": "y_*"}, "score_threshold": 0.5},
+            "both the label",
+        ),
         (WIDE.drop("y_sea"), {"columns": PATTERNS}, "has no column of the label"),
         (WIDE.with_columns(y_pred_art=0.3), {"columns": PATTERNS}, "holds 0 or 1"),
         (SCORED.drop("p_sea"), {"columns": {"scores": "p_*"}, "score_threshold": 0.5}, "has no score"),

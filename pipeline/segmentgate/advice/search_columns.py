@@ -12,7 +12,7 @@ from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
 from segmentgate.counting.class_scores.layout import resolve
 from segmentgate.counting.columns import key
-from segmentgate.counting.feeds import with_columns_by_class
+from segmentgate.counting.patterns import with_columns_by_class
 from segmentgate.counting.sample import Column, sample
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError

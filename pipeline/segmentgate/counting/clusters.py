@@ -9,12 +9,11 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from segmentgate.counting.columns import BUCKETS, BY_BUCKET, LOSSES, SCORES
 from segmentgate.counting.statistics import Statistic, in_bins
-from segmentgate.counting.values import as_text, each_distinct, is_text
+from segmentgate.counting.values import as_text, each_distinct, is_text, tidied, utf8
 
 Words = NDArray[np.uint64]
 _COARSE_BINS = 32
@@ -29,24 +28,14 @@ def bucket(column: pl.Expr) -> pl.Expr:
     return column.map_batches(_buckets, pl.UInt8, is_elementwise=True)
 
 
-def has_cluster(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-    """Whether `bucket` gives one, without working it out."""
-    if dtype.is_numeric():
-        return (column.fill_nan(None) if dtype.is_float() else column).is_not_null()
-    return (
-        (column.cast(pl.String).str.strip_chars() != "").fill_null(False)
-        if is_text(dtype)
-        else bucket(column).is_not_null()
-    )
-
-
 def _buckets(values: pl.Series) -> pl.Series:
     if (whole := _as_integers(values)) is not None:
         values, words = whole, _bits(whole)
     else:
-        values = _spelled(values)
+        spell = partial(as_text, dtype=values.dtype)
+        values = tidied(values.cast(pl.String)) if is_text(values.dtype) else each_distinct(values, spell)
         words = _of_texts(values)
-    buckets = pl.Series((_mixed(words) % np.uint64(BUCKETS)).astype(np.uint8))
+    buckets = pl.Series((_mixed(words) & np.uint64(BUCKETS - 1)).astype(np.uint8))
     return buckets.set(values.is_null(), None) if values.has_nulls() else buckets
 
 
@@ -61,38 +50,32 @@ def _as_integers(values: pl.Series) -> pl.Series | None:
     return None
 
 
-def _spelled(values: pl.Series) -> pl.Series:
-    if is_text(values.dtype):
-        return pl.select(as_text(pl.lit(values), values.dtype)).to_series()
-    return each_distinct(values, lambda value: as_text(value, values.dtype))
-
-
 def _bits(whole: pl.Series) -> Words:
     return whole.fill_null(0).to_numpy().view(np.uint64)
 
 
 def _of_texts(texts: pl.Series) -> Words:
     """Text that spells an integer stands for it. So does "7.0", which is how a CSV holds a float."""
-    plain = texts.str.strip_suffix(".0")
+    data, offsets = utf8(texts)
+    plain = texts.str.strip_suffix(".0") if (data == ord(".")).any() else texts
     whole = plain.cast(pl.Int64, strict=False)
     if whole.null_count() == len(texts):
-        return _folded(texts)
-    is_integer = whole.cast(pl.String).eq_missing(plain)
-    return _bits(whole) if is_integer.all() else np.where(is_integer.to_numpy(), _bits(whole), _folded(texts))
+        return _folded(data, offsets)
+    is_integer = whole.cast(pl.String).eq_missing(plain).to_numpy()
+    return _bits(whole) if is_integer.all() else np.where(is_integer, _bits(whole), _folded(data, offsets))
 
 
-def _folded(texts: pl.Series) -> Words:
+def _folded(data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> Words:
     """Each text's length, with its UTF-8 bytes mixed in, eight at a time and little-endian."""
-    array = texts.fill_null("").rechunk().to_arrow().cast(pa.large_string())
-    _, offset_bytes, text_bytes = array.buffers()
-    offsets = np.frombuffer(offset_bytes, np.int64, len(array) + 1, 8 * array.offset)
-    padded = np.concatenate([np.frombuffer(text_bytes or b"", np.uint8), np.zeros(8, np.uint8)])
+    padded = np.concatenate([data, np.zeros(8, np.uint8)])
     word_at: Words = np.ndarray(len(padded) - 7, "<u8", padded, strides=(1,))
     starts, lengths = offsets[:-1], np.diff(offsets)
     words = lengths.astype(np.uint64)
     for done in range(0, lengths.max(initial=0), 8):
         rows = slice(None) if done < lengths.min() else np.flatnonzero(lengths > done)
-        own = word_at[starts[rows] + done] & _MASKS[np.minimum(lengths[rows] - done, 8)]
+        own = word_at[done:][starts[rows]]
+        if done + 8 > lengths.min():  # Some texts end inside this word.
+            own &= _MASKS.take(lengths[rows] - done, mode="clip")
         words[rows] = _mixed(words[rows] * _ODD + own)
     return words
 

@@ -44,20 +44,20 @@ QUANTITIES = ("score", "squared_error", "log_loss")
 CLASS_SCORES, RANKS = "class_scores", "ranks"
 RANK_OF = {"score": "rank", "baseline_score": "baseline_rank"}
 
-# With `columns.cluster`, these statistics are counted once more, under these names, with the further key `bucket`.
-BY_BUCKET = {CONFUSION: "clusters", SCORES: "cluster_scores", LOSSES: "cluster_losses"}
-BY_BUCKET |= {CLASS_SCORES: "cluster_class_scores", RANKS: "cluster_ranks"}
-CLUSTERS = BY_BUCKET[CONFUSION]
-BUCKETS = 256
-
 # In a multilabel task the confusion's cells hold these marks in place of sets, and tell which rows match exactly.
 SET_MARKS = EMPTY_SET, LABELLED_SET, OTHER_SET = ("no class", "the labels", "other classes")
 # A row for each class that a row's label, prediction or baseline holds: those that do name it, and the others are null.
 # A class's kind is the sum of their `ROLE_BITS`. `sum_beside_k` adds up w² times the row's number of classes of kind k.
 # Where rows have weights, each comes once more, not `weighted`. The table by bucket has no such sums.
-MEMBERS, CLUSTER_MEMBERS = "members", "cluster_members"
+MEMBERS = "members"
 ROLE_BITS = {"label": 4, "prediction": 2, "baseline": 1}
-BY_BUCKET[MEMBERS] = CLUSTER_MEMBERS
+
+# With `columns.cluster`, these statistics are counted once more, under these names, with the further key `bucket`.
+BY_BUCKET = {CONFUSION: "clusters"} | {
+    name: f"cluster_{name}" for name in (SCORES, LOSSES, CLASS_SCORES, RANKS, MEMBERS)
+}
+CLUSTERS, CLUSTER_MEMBERS = BY_BUCKET[CONFUSION], BY_BUCKET[MEMBERS]
+BUCKETS = 256
 
 
 class Stored(NamedTuple):
@@ -88,6 +88,12 @@ def key(column: str) -> str:
 
 def keys(segmentation: Iterable[str]) -> list[str]:
     return [key(column) for column in segmentation]
+
+
+def weighing_one(table: pl.DataFrame) -> pl.DataFrame:
+    """With the other `SUMS` as they are where each of the `rows` weighs 1."""
+    rows = pl.col("rows").cast(pl.Float64)
+    return table.with_columns(support="rows", weight=rows, squared=rows)
 
 
 def is_sum(name: str) -> bool:

@@ -1,38 +1,35 @@
 """A decimal mark or an order of dates is settled once for the whole input, wherever the telling value lies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from segmentgate.counting.counter import naming_damage
 from segmentgate.counting.parsing import AmbiguousError
+from segmentgate.counting.passes import naming_damage
 from segmentgate.counting.rows import RowExpressions
 from segmentgate.counting.spec import CountSpec
-from segmentgate.sources.table import Piece
+from segmentgate.sources.table import Table
 
 Result = TypeVar("Result")
 
 
-def settled(work: Callable[[], Result], pieces: Sequence[Piece], spec: CountSpec) -> Result:
+def settled(work: Callable[[], Result], table: Table, spec: CountSpec) -> Result:
     """Do the work. Where it meets text that reads two ways, look for a value that settles it, and start again."""
     while True:
         try:
             return work()
         except AmbiguousError:
-            if not _rule_out_more(pieces, spec):
+            if not _rule_out_more(table, spec):
                 raise
 
 
-def _rule_out_more(pieces: Sequence[Piece], spec: CountSpec) -> bool:
+def _rule_out_more(table: Table, spec: CountSpec) -> bool:
     before = _ruled_out(spec)
-    for piece in pieces:
-        for chunk in piece.chunks():
-            with naming_damage(chunk), suppress(AmbiguousError):
-                expressions = RowExpressions(spec, chunk)
-                expressions.selection()
-                expressions.columns()
-            if _ruled_out(spec) > before:
-                return True
+    for chunk in table.chunks():
+        with naming_damage(chunk), suppress(AmbiguousError):
+            RowExpressions(spec, chunk).columns()
+        if _ruled_out(spec) > before:
+            return True
     return False
 
 

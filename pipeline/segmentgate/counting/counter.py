@@ -1,9 +1,7 @@
 """Chunks of rows in, statistics out. Spark runs this same code on its executors."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Protocol
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
@@ -11,6 +9,7 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, RANK_OF, SUM_TYPES, key, keys
 from segmentgate.counting.counts import (
     Counts,
+    Seen,
     refuse_many_buckets,
     refuse_many_classes,
     refuse_many_rows,
@@ -19,11 +18,11 @@ from segmentgate.counting.counts import (
 )
 from segmentgate.counting.grouping.plan import Grouping, Plan, choose_plan
 from segmentgate.counting.grouping.scan import GroupBy, grouped
+from segmentgate.counting.passes import changed_between_passes, refuse_other_rows
 from segmentgate.counting.rows import OUTCOME, RowExpressions
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.statistics import Statistic
-from segmentgate.errors import InputError
-from segmentgate.sources.table import POLARS_ERRORS, Chunk
+from segmentgate.sources.table import Chunk
 
 # Past this, a segmentation gets a statistic that is optional only where a check asks.
 MAX_UNASKED_SEGMENTS = 1_000
@@ -32,43 +31,14 @@ _WAITING_CELLS = 100_000
 _OTHER_KEYS = {"bucket": pl.UInt8(), "class": pl.String(), "kind": pl.UInt8()}
 
 
-class ChunkCounter(Protocol):
-    """What an engine feeds. One that is `done` needs no more rows."""
-
-    @property
-    def done(self) -> bool: ...
-
-    def add(self, chunk: Chunk) -> None: ...
-
-    def counts(self) -> Counts: ...
-
-
-# One pass over the input. An engine makes a counter for each share of the rows, and merges their counts.
-Pass = Callable[[Callable[[], ChunkCounter]], Counts]
-
-
-@contextmanager
-def naming_damage(chunk: Chunk) -> Iterator[None]:
-    try:
-        yield
-    except (*POLARS_ERRORS, OSError):
-        chunk.raise_for_damage()
-        raise
-
-
-def refuse_other_rows(chunk: Chunk, found: int) -> None:
-    if found != chunk.rows:
-        chunk.raise_for_damage()
-        raise InputError(f"{chunk.place} promises {chunk.rows:,} rows and holds {found:,}. Write it again.")
-
-
-def empty_table(statistic: Statistic, columns: Segmentation) -> pl.DataFrame:
+def empty_table(statistic: Statistic) -> pl.DataFrame:
+    """The statistic's own columns, without those of any segment."""
     numbers = pl.LazyFrame(schema=dict.fromkeys(("score", "baseline_score"), pl.Float64()) | _OTHER_KEYS)
     numbers = numbers.with_columns(pl.lit(0, pl.Int16).alias(name) for name in RANK_OF.values())
     own_keys = numbers.select(**statistic.keys).collect_schema()
     own_sums = dict.fromkeys(statistic.sums, pl.Float64())
-    schema = dict.fromkeys(keys(columns), pl.String()) | CONFUSION_KEYS | SUM_TYPES | dict(own_keys) | own_sums
-    return summed(statistic.finish(pl.DataFrame(schema=schema)), columns)
+    schema = CONFUSION_KEYS | SUM_TYPES | dict(own_keys) | own_sums
+    return summed(statistic.finish(pl.DataFrame(schema=schema)), ())
 
 
 class Totals:
@@ -78,7 +48,11 @@ class Totals:
         self.statistic = statistic
         # Two statistics of one scan may use one name for different things.
         self.aliases = {name: f"{number}:{name}" for name in (*statistic.keys, *statistic.sums)}
-        self.tables = {columns: empty_table(statistic, columns) for columns in statistic.segmentations}
+        empty = empty_table(statistic).schema
+        self.tables = {
+            columns: pl.DataFrame(schema=dict.fromkeys(keys(columns), pl.String()) | empty)
+            for columns in statistic.segmentations
+        }
         self.waiting: defaultdict[Grouping, list[pl.DataFrame]] = defaultdict(list)
 
     @property
@@ -120,11 +94,19 @@ class RowCounter:
         self.written_out = Counter[str | None]()
         self.typed_columns: set[str] = set()
         self.score_types: set[tuple[str, str]] = set()
-        self.kept_values: set[tuple[str | None, str | None]] = set()
+        self.kept_values: set[Seen] = set()
 
     def add(self, chunk: Chunk) -> None:
-        with naming_damage(chunk):
-            found = self._add(chunk)
+        expressions = RowExpressions(self.spec, chunk)
+        if "count" in self.spec.roles:
+            found, by_file = expressions.written_out()
+            self.written_out.update(by_file)
+            refuse_many_rows(self.written_out.total(), self.spec.roles["count"])
+            expected = sum(by_file.values())
+            if self._add_rows(expressions, expected) != expected:
+                raise changed_between_passes(chunk.place)
+        else:
+            found = self._add_rows(expressions, chunk.rows)
         refuse_other_rows(chunk, found)
         self.rows_by_file.update(chunk.rows_by_file)
 
@@ -138,25 +120,20 @@ class RowCounter:
                 columns: pl.concat([earlier[columns], table]) if earlier else table
                 for columns, table in totals.tables.items()
             }
-        seen = frozenset(self.typed_columns), frozenset(self.kept_values), frozenset(self.score_types)
-        return Counts(tables, self.filtered, self.rows_by_file, *seen, written_out=self.written_out)
-
-    def _add(self, chunk: Chunk) -> int:
-        """Returns how many rows the chunk was found to hold."""
-        expressions = RowExpressions(self.spec, chunk)
-        if "count" not in self.spec.roles:
-            return self._add_rows(expressions, chunk.rows)
-        held, by_file = expressions.written_out()
-        self.written_out.update(by_file)
-        refuse_many_rows(self.written_out.total(), self.spec.roles["count"])
-        if self._add_rows(expressions, expected := sum(by_file.values())) != expected:
-            raise InputError(f"{chunk.place} gave other rows when it was read again. Check that nothing writes to it.")
-        return held
+        return Counts(
+            tables,
+            self.filtered,
+            self.rows_by_file,
+            typed_columns=frozenset(self.typed_columns),
+            kept_values=frozenset(self.kept_values),
+            score_types=frozenset(self.score_types),
+            written_out=self.written_out,
+        )
 
     def _add_rows(self, expressions: RowExpressions, expected: int) -> int:
+        """Returns how many rows were found, filtered or not."""
         chunk = expressions.chunk
-        kept, values = expressions.selection()
-        found, kept_values = expressions.account(values)
+        found, kept_values = expressions.account()
         self.filtered += found
         self.kept_values |= kept_values
         if found == expected:
@@ -167,17 +144,14 @@ class RowCounter:
         outcome = [name for name in OUTCOME if name in columns]
 
         def in_roles(frame: pl.LazyFrame) -> pl.LazyFrame:
-            rows = expressions.staged(frame.filter(kept) if values or "count" in columns else frame).select(**columns)
+            rows = expressions.staged(frame).select(**columns)
             return expressions.sets.read(rows.collect()).lazy() if expressions.sets else rows
 
         if not self.distinct:
             self._probe(chunk, in_roles)
         slices = [plan.slice_rows for plan in self._plans(outcome).values() if plan.slice_rows]
-        slices += [expressions.sets.slice_rows] if expressions.sets else []
-        step = min([*slices, self.spec.batch_rows or chunk.rows])
-        for offset in range(0, chunk.rows, step):
-            # The last slice is open-ended, so that rows beyond those promised are seen.
-            rows = in_roles(chunk.frame.slice(offset, step if offset + step < chunk.rows else None))
+        for part in expressions.slices(min([*slices, self.spec.batch_rows or chunk.rows])):
+            rows = in_roles(part)
             try:
                 found += self._count(rows, outcome, expressions)
             except pl.exceptions.ComputeError:  # A column has outgrown its codes.

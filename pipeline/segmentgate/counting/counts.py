@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import BY_BUCKET, CONFUSION, MEMBERS, SCORES, is_sum, key, keys
+from segmentgate.counting.columns import BY_BUCKET, CONFUSION, MEMBERS, SCORES, is_sum, key, keys, weighing_one
 from segmentgate.counting.scores import pooled
 from segmentgate.counting.values import class_key
 from segmentgate.errors import InputError
@@ -19,8 +19,11 @@ MAX_CELLS = 20_000_000
 MAX_BUCKET_CELLS = 10_000_000
 # Of rows written out. Well below 2**53, so that floats count them exactly.
 MAX_ROWS = 10**15
+SCORES_ADVICE = "If these are probabilities or scores, name the column in `columns.score` and set `score_threshold`."
 
 Tables = Mapping[Segmentation, pl.DataFrame]
+# A column, or a key of the config, with a value of it that some kept row has. The window's column is None.
+Seen = tuple[str | None, str | None]
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Counts:
     rows_by_file: Mapping[str | None, int] = field(default_factory=dict)
     # Segment columns that hold numbers or Booleans, and the values seen in the filter's and the window's columns.
     typed_columns: frozenset[str] = frozenset()
-    kept_values: frozenset[tuple[str | None, str | None]] = frozenset()
+    kept_values: frozenset[Seen] = frozenset()
     # Each score's role with the float types that held it. The type is blank where an earlier release did not say.
     score_types: frozenset[tuple[str, str]] = frozenset()
     # Whether stored scores are those of the negative class, with their sign turned.
@@ -71,8 +74,7 @@ def unweighted(table: pl.DataFrame) -> pl.DataFrame:
     """As if each row weighed 1. A statistic with sums of its own is counted both ways."""
     if "weighted" in table:
         return table.filter(weighted=False).with_columns(weighted=True)
-    rows = pl.col("rows").cast(pl.Float64)
-    return table.with_columns(support="rows", weight=rows, squared=rows)
+    return weighing_one(table)
 
 
 def summed(table: pl.DataFrame, segmentation: Segmentation) -> pl.DataFrame:
@@ -97,24 +99,25 @@ def merged(parts: Sequence[Counts]) -> Counts:
     kinds = dict.fromkeys(kind for part in parts for kind in part.of_ids)
     return Counts(
         tables,
-        sum(part.filtered for part in parts),
-        sum((Counter(part.rows_by_file) for part in parts), Counter()),
-        frozenset().union(*(part.typed_columns for part in parts)),
-        frozenset().union(*(part.kept_values for part in parts)),
-        frozenset().union(*(part.score_types for part in parts)),
-        any(part.negated for part in parts),
-        {kind: sum(part.of_ids.get(kind, 0) for part in parts) for kind in kinds},
-        sum((Counter(part.written_out) for part in parts), Counter()),
+        filtered=sum(part.filtered for part in parts),
+        rows_by_file=sum((Counter(part.rows_by_file) for part in parts), Counter()),
+        typed_columns=frozenset().union(*(part.typed_columns for part in parts)),
+        kept_values=frozenset().union(*(part.kept_values for part in parts)),
+        score_types=frozenset().union(*(part.score_types for part in parts)),
+        negated=any(part.negated for part in parts),
+        of_ids={kind: sum(part.of_ids.get(kind, 0) for part in parts) for kind in kinds},
+        written_out=sum((Counter(part.written_out) for part in parts), Counter()),
     )
 
 
 def refuse_past_limits(cells: Tables) -> None:
-    if sum(frame.height for frame in cells.values()) <= MAX_SEGMENTS:
+    total = sum(frame.height for frame in cells.values())
+    if total <= MAX_SEGMENTS:
         return
     sizes = {columns: frame.n_unique(keys(columns)) for columns, frame in cells.items() if columns}
     if sum(sizes.values()) > MAX_SEGMENTS:
         raise too_many_segments(max(sizes, key=sizes.__getitem__))
-    if sum(frame.height for frame in cells.values()) > MAX_CELLS:
+    if total > MAX_CELLS:
         raise InputError(
             f"the segments' confusion matrices have more than {MAX_CELLS:,} cells together, the limit. "
             "Use fewer or coarser segmentations."
@@ -151,6 +154,3 @@ def refuse_many_classes(values: pl.Series, column: str) -> None:
             f"column {quoted([column])} holds more than {MAX_CLASSES:,} classes, the limit, such as "
             f"{quoted(distinct.sort().head(3))}. {SCORES_ADVICE}"
         )
-
-
-SCORES_ADVICE = "If these are probabilities or scores, name the column in `columns.score` and set `score_threshold`."

@@ -1,21 +1,24 @@
 """Count a table with the engine that the config names, and reconcile the rows with what the files promise."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from segmentgate.counting.binning.passes import count_with_scores
-from segmentgate.counting.class_scores.classes import with_classes, with_classes_of_sets, with_columns
+from segmentgate.counting.class_scores.classes import with_classes
 from segmentgate.counting.class_scores.passes import count_with_class_scores
 from segmentgate.counting.conventions import settled
-from segmentgate.counting.counter import ChunkCounter, RowCounter
+from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.feeds import Feed, with_columns_by_class
+from segmentgate.counting.feeds import Feed
 from segmentgate.counting.joins.joined import joined
 from segmentgate.counting.joins.sides import PREDICTIONS
+from segmentgate.counting.passes import ChunkCounter, count_chunks
+from segmentgate.counting.patterns import with_columns_by_class
+from segmentgate.counting.sets import refuse_unused_separator
 from segmentgate.counting.spec import CountSpec
-from segmentgate.sources.table import InputFile, Table
+from segmentgate.sources.table import Chunk, InputFile, Table
 
 # Called with the rows counted so far and, where it is known, the number in all.
 Progress = Callable[[int, int | None], None]
@@ -34,8 +37,8 @@ class Counted:
 
 def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -> Counted:
     """Count `data`, a table in memory or in Spark, or else the spec's source."""
-    spec, progress = replace(spec, ruled_out={}), progress or (lambda done, total: None)
-    spec = with_columns(with_columns_by_class(spec, data), data)
+    progress = progress or (lambda done, total: None)
+    spec = with_columns_by_class(replace(spec, ruled_out={}), data)
     if spec.id:
         return _count_joined(spec, data, progress)
     feed = Feed.open(spec, data)
@@ -54,7 +57,7 @@ def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
         "unmatched_baseline": tally.counts["baseline", "unmatched"],
     }
     filtered = tally.counts[PREDICTIONS, "filtered"] + of_ids["repeated"]
-    read = sum(rows for (table, _), rows in tally.rows_by_file.items() if table == PREDICTIONS)
+    read = sum(tally.files_of(PREDICTIONS).values())
     if counts.rows + filtered != read:
         raise RuntimeError(f"the join was given {read:,} rows and accounts for {counts.rows + filtered:,}")
     counts = replace(
@@ -79,22 +82,25 @@ def _statistics(spec: CountSpec, feed: Feed, progress: Progress) -> Counts:
     progress(table.pruned_rows, table.rows)
 
     def every_pass() -> Counts:
-        if spec.class_scores:
-            return count_with_class_scores(with_classes(spec, one_pass), one_pass)
-        if spec.sets:
-            return one_pass(partial(RowCounter, with_classes_of_sets(spec, one_pass)))
-        rows = table.rows if table.files else None
-        return count_with_scores(spec, one_pass, rows) if spec.score_roles else one_pass(partial(RowCounter, spec))
+        known = with_classes(spec, one_pass)
+        if known.class_scores:
+            return count_with_class_scores(known, one_pass)
+        if known.score_roles:
+            return count_with_scores(known, one_pass, table.rows if table.files else None)
+        return one_pass(partial(RowCounter, known))
 
-    return settled(every_pass, table.pieces, spec)
+    counts = settled(every_pass, table, spec)
+    if spec.sets:
+        refuse_unused_separator(spec.sets, counts)
+    return counts
 
 
 def _pass_here(table: Table, progress: Progress, new_counter: Callable[[], ChunkCounter]) -> Counts:
-    counter, rows = new_counter(), table.pruned_rows
-    for chunk in (chunk for piece in table.pieces for chunk in piece.chunks()):
-        counter.add(chunk)
-        if counter.done:
-            break
-        rows += chunk.rows
-        progress(rows, table.rows)
-    return counter.counts()
+    def chunks() -> Iterator[Chunk]:
+        rows = table.pruned_rows
+        for chunk in table.chunks():
+            yield chunk
+            rows += chunk.rows
+            progress(rows, table.rows)
+
+    return count_chunks(new_counter(), chunks())

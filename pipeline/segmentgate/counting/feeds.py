@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from segmentgate.config.tables import Lookup
-from segmentgate.counting.patterns import with_set_columns
-from segmentgate.counting.rows import prune
+from segmentgate.counting.selection import prune
 from segmentgate.counting.spark import (
     OnSpark,
     is_spark_frame,
@@ -30,18 +28,19 @@ class Feed:
     spark: OnSpark | None = None
 
     @classmethod
-    def open(cls, spec: CountSpec, data: Any, *, skips: bool = True) -> "Feed":
-        """`data` is a table in memory or in Spark, or None for the spec's source. It `skips` filtered partitions."""
+    def open(cls, spec: CountSpec, data: Any, *, second: bool = False) -> "Feed":
+        """`data` is a table in memory or in Spark, or None for the spec's source. A `second` table is read whole."""
         data, files = _with_connectors(spec, data)
         if is_spark_frame(data):
             return cls(Table(files=files), on_spark(data, spec.wanted))
         if data is None:
-            pruner = partial(prune, spec if skips else replace(spec, filter={}, window=None))
+            pruner = partial(prune, replace(spec, filter={}, window=None) if second else spec)
             table = open_table(spec.source, spec.wanted, pruner)
         else:
             table = memory_table(data, spec.wanted)
-        # A second table in memory is handed to Spark from here.
-        return cls(table, pieces_on_spark(table.pieces) if spec.on_spark and (skips or data is None) else None)
+        # A second table in memory is read here, and handed to Spark afterwards.
+        stays_here = second and data is not None
+        return cls(table, pieces_on_spark(table.pieces) if spec.on_spark and not stays_here else None)
 
     def inputs(self, rows_by_file: dict[str | None, int]) -> list[InputFile]:
         """The files with their rows, which must be those that they promised."""
@@ -60,24 +59,14 @@ class Feed:
         return inputs
 
 
-def columns_of(spec: CountSpec, data: Any, expected: Collection[str]) -> list[str]:
+def columns_of(spec: CountSpec, data: Any, expected: Collection[str], *, in_any_file: bool = False) -> list[str]:
     data, _ = _with_connectors(spec, data)
     if data is None:
-        return column_names(spec.source, expected)
+        return column_names(spec.source, expected, in_any_file=in_any_file)
     return spark_columns(data) if is_spark_frame(data) else memory_columns(data)
 
 
 def _with_connectors(spec: CountSpec, data: Any) -> tuple[Any, list[InputFile]]:
+    """An input that only Spark's connectors reach becomes a Spark DataFrame."""
     found = read_with_spark(spec.source) if data is None and spec.on_spark else None
     return found or (data, [InputFile(None)])
-
-
-def with_columns_by_class(spec: CountSpec, data: Any) -> CountSpec:
-    """In a multilabel task, the spec with its patterns replaced by the tables' columns."""
-
-    def names(lookup: Lookup | None) -> list[str]:
-        if lookup:
-            return columns_of(replace(spec, source=lookup.source), spec.frames.get(lookup.name), lookup.id)
-        return columns_of(spec, data, spec.wanted)
-
-    return with_set_columns(spec, names) if spec.sets else spec

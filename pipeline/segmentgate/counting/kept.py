@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from segmentgate.counting import statistics
-from segmentgate.counting.class_scores.classes import with_columns
 from segmentgate.counting.conventions import settled
-from segmentgate.counting.counter import naming_damage, refuse_other_rows
-from segmentgate.counting.feeds import Feed, columns_of, with_columns_by_class
+from segmentgate.counting.feeds import Feed, columns_of
 from segmentgate.counting.joins.joined import joined
 from segmentgate.counting.kept_columns import KeptColumn
-from segmentgate.counting.rows import RowExpressions
+from segmentgate.counting.passes import naming_damage, refuse_other_rows
+from segmentgate.counting.patterns import with_columns_by_class
+from segmentgate.counting.selection import Selection
 from segmentgate.counting.spark import is_spark_frame
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
@@ -45,7 +44,7 @@ def header(spec: CountSpec, data: Any) -> list[str]:
         return names
     # A column may have a dot in its name too, so it takes the type of the stem to tell.
     table = Feed.open(_only_selecting(spec, dict.fromkeys(stems, "`data_checks`")), data).table
-    schema = next(chunk for piece in table.pieces for chunk in piece.chunks()).frame.collect_schema()
+    schema = next(table.chunks()).frame.collect_schema()
     paths = tuple(f"{stem}." for stem in stems if schema[raw(stem)].is_nested())
     return [name for name in names if not name.startswith(paths)]
 
@@ -54,7 +53,7 @@ def kept(spec: CountSpec, data: Any, wanted: Wanted) -> Kept:
     if any(map(is_spark_frame, (data, *spec.frames.values()))):
         raise InputError("`data_checks` cannot judge a Spark DataFrame. Remove them, or pass the table's path.")
     with _opened(replace(spec, ruled_out={}), data, wanted) as (reading, table):
-        return settled(lambda: _collected(reading, table, wanted), table.pieces, reading)
+        return settled(lambda: _collected(reading, table, wanted), table, reading)
 
 
 @contextmanager
@@ -64,7 +63,7 @@ def _opened(spec: CountSpec, data: Any, wanted: Wanted) -> Iterator[tuple[CountS
             _refuse_many(total or 0)
 
     if needs_join(spec):
-        spec = with_columns(with_columns_by_class(spec, data), data)
+        spec = with_columns_by_class(spec, data)
         spec = replace(spec, wanted={**wanted, **spec.wanted}, checked=tuple(wanted))
         with joined(spec, data, refuse_early) as join:
             yield _only_selecting(spec.after_joins(), wanted), join.rows.table
@@ -80,14 +79,7 @@ def _only_selecting(spec: CountSpec, wanted: Wanted) -> CountSpec:
     needed = [*spec.selecting, *roles.values()]
     # Some column must be read, or a CSV's header and rows could not be told.
     needed = needed or ([] if wanted else list(spec.wanted)[:1])
-    return replace(
-        spec,
-        statistics=(statistics.confusion(((),)),),
-        roles=roles,
-        wanted={**wanted, **{name: spec.wanted[name] for name in needed}},
-        sets=None,
-        class_scores={},
-    )
+    return spec.only_reading({**wanted, **{name: spec.wanted[name] for name in needed}}, roles)
 
 
 def _refuse_many(rows: int) -> None:
@@ -100,19 +92,20 @@ def _refuse_many(rows: int) -> None:
 
 def _collected(spec: CountSpec, table: Table, wanted: Wanted) -> Kept:
     columns, rows = {name: KeptColumn(name, spec.source.csv) for name in wanted}, 0
-    for chunk in (chunk for piece in table.pieces for chunk in piece.chunks()):
+    counted = "count" in spec.roles
+    for chunk in table.chunks():
         with naming_damage(chunk):
-            expressions = RowExpressions(spec, chunk)
-            counted = "count" in spec.roles
-            held, by_file = expressions.written_out() if counted else (chunk.rows, chunk.rows_by_file)
-            keeps, values = expressions.selection()
-            own = sum(by_file.values()) - expressions.account(values)[0]
-            _refuse_many(rows := rows + own)
+            selection = Selection(spec, chunk)
+            held, by_file = selection.written_out() if counted else (chunk.rows, chunk.rows_by_file)
+            filtered, _ = selection.account()
+            own = sum(by_file.values()) - filtered
+            rows += own
+            _refuse_many(rows)
             if not (own and wanted):
                 continue
-            times = [expressions.stands_for.cast(pl.Int64).alias("times")] if counted else []
-            named = (_values(expressions, name) for name in wanted)
-            frame = chunk.frame.filter(keeps).select(*named, *times).collect()
+            times = [selection.stands_for.cast(pl.Int64).alias("times")] if counted else []
+            named = (_values(selection, name) for name in wanted)
+            frame = selection.only_kept(chunk.frame).select(*named, *times).collect()
         if counted:
             frame = frame[np.repeat(np.arange(frame.height), frame["times"].to_numpy())]
         refuse_other_rows(chunk, held - own + frame.height)
@@ -121,6 +114,6 @@ def _collected(spec: CountSpec, table: Table, wanted: Wanted) -> Kept:
     return Kept(rows, columns)
 
 
-def _values(expressions: RowExpressions, name: str) -> pl.Expr:
-    is_nested = expressions.schema[raw(name)].is_nested()
-    return pl.col(raw(name)) if is_nested else expressions.column(name)[0].alias(raw(name))
+def _values(selection: Selection, name: str) -> pl.Expr:
+    is_nested = selection.schema[raw(name)].is_nested()
+    return pl.col(raw(name)) if is_nested else selection.column(name)[0].alias(raw(name))

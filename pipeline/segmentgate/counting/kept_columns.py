@@ -9,7 +9,7 @@ import polars as pl
 
 from segmentgate.config.shaping import Csv
 from segmentgate.counting.parsing import AmbiguousError, parse_moments, parse_numbers
-from segmentgate.counting.values import as_text, is_text
+from segmentgate.counting.values import is_text, texts_of
 from segmentgate.errors import InputError, RowError
 from segmentgate.phrases import quoted
 
@@ -125,9 +125,7 @@ def _without_nan(values: pl.Series) -> pl.Series:
 
 
 def _text(values: pl.Series, separator: str | None) -> pl.Series:
-    if values.dtype == pl.String:
-        return values
-    return values.to_frame("values").select(as_text(pl.first(), values.dtype)).to_series()
+    return values if values.dtype == pl.String else texts_of(values)
 
 
 def _spelled(values: pl.Series, separator: str | None) -> pl.Series:

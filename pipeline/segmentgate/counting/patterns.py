@@ -1,73 +1,80 @@
-"""Where a multilabel task finds its sets. A pattern stands for columns that only the table can tell."""
+"""Tying the roles that have a column or a score for each class to a table, which alone can say what a pattern fits."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
-from segmentgate.config.model import Config
-from segmentgate.config.tables import Lookup
-from segmentgate.counting.class_scores.layout import ClassScores, is_pattern, resolve
-from segmentgate.counting.recoding import Recoding
+from segmentgate.config.fields import loose
+from segmentgate.counting.class_scores.layout import ClassScores, Named, is_pattern, resolve
+from segmentgate.counting.columns import CLASS_COLUMNS
+from segmentgate.counting.feeds import columns_of
+from segmentgate.counting.spec import CountSpec
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
 
-if TYPE_CHECKING:
-    from segmentgate.counting.spec import CountSpec
-
-# The columns of a second table or, for None, of the predictions.
-Names = Callable[[Lookup | None], Sequence[str]]
-
-
-@dataclass(frozen=True)
-class Sets:
-    separator: str | None
-    recodings: Mapping[str, Recoding]
-    # By the answer that they give: scores as the config names them, with their place there.
-    scores: Mapping[str, tuple[str | Mapping[str, str], str]]
-    # The roles that have a column, or a score, for each class.
-    by_class: Mapping[str, ClassScores] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, config: Config, recodings: Mapping[str, Recoding]) -> "Sets":
-        named = {
-            "prediction": ("columns", config.columns.scores),
-            "baseline": ("baseline", getattr(config.baseline, "scores", None)),
-        }
-        scores = {role: (given, config.place(key, "scores")) for role, (key, given) in named.items() if given}
-        return cls(config.label_separator, recodings, scores)
-
-    @property
-    def columns(self) -> list[str]:
-        return [column for each in self.by_class.values() for column in each.columns]
+# The second table that may supply a role.
+_TABLE_OF = {"label": "labels", "baseline": "baseline", "baseline_score": "baseline"}
 
 
-def with_set_columns(spec: "CountSpec", names: Names) -> "CountSpec":
-    """The spec with each pattern replaced by its columns, in the table that has them."""
-    assert spec.sets
-    tables: dict[str, Lookup | None] = {"label": None, "prediction": None, "baseline": None}
-    tables |= {"label" if each.name == "labels" else "baseline": each for each in spec.lookups}
-    asked = dict(spec.sets.scores)
-    for role, table in tables.items():
-        if is_pattern(name := (table.roles if table else spec.roles).get(role, "")):
-            asked[role] = name, f"`{table.name}.column`" if table else spec.wanted[name]
-    wanted = {name: place for name, place in spec.wanted.items() if (name, place) not in asked.values()}
-    taken = [*spec.id, *spec.describing, *spec.roles.values()]
-    by_class: dict[str, ClassScores] = {}
+def with_columns_by_class(spec: CountSpec, data: Any) -> CountSpec:
+    """The spec that reads those columns, each role's from the table that has them."""
+    patterns = _patterns_of_sets(spec) if spec.sets else {}
+    asked = {**spec.named_scores, **patterns}
+    wanted = {name: place for name, place in spec.wanted.items() if (name, place) not in patterns.values()}
+    lookups = {lookup.name: lookup for lookup in spec.lookups}
+    found: dict[str, ClassScores] = {}
     # The narrower pattern chooses first, so that `y_*` leaves the columns of `y_pred_*` alone.
-    for role, (given, place) in sorted(asked.items(), key=lambda item: (is_pattern(item[1][0]), -len(item[1][0]))):
-        table, order = tables[role], spec.class_order if role in spec.sets.scores else None
-        shared = [name for other, own in by_class.items() if asked[other][0] != given for name in own.columns]
-        others = [*taken, *((*table.id, table.latest_by or "") if table else shared)]
-        found = resolve(
-            given, order, partial(names, table), place, taken=others, case_sensitive=spec.positive.case_sensitive
-        )
-        if table:
-            numbered = {f"{role} {number}": column for number, column in enumerate(found.columns)}
-            tables[role], found = (
-                replace(table, roles=numbered),
-                replace(found, columns=tuple(map(table.alias, numbered))),
-            )
+    for role, (named, place) in sorted(asked.items(), key=lambda item: _breadth(item[1][0])):
+        taken = _in_other_roles(spec)
+        if lookup := lookups.get(_TABLE_OF.get(role, "")):
+            names = partial(columns_of, replace(spec, source=lookup.source), spec.frames.get(lookup.name), lookup.id)
+            taken += [*lookup.id, *lookup.roles.values(), lookup.latest_by or ""]
         else:
-            wanted |= dict.fromkeys(found.columns, place)
-        by_class[role] = found
-    lookups = tuple(filter(None, tables.values()))
-    return replace(spec, wanted=wanted, lookups=lookups, sets=replace(spec.sets, by_class=by_class))
+            names = partial(columns_of, spec, data, spec.wanted)
+            taken += [name for other, own in found.items() if asked[other][0] != named for name in own.columns]
+        order = None if role in patterns else spec.class_order
+        # A column that only some files have is asked of all, or its class would drop out unnoticed.
+        in_any_file = partial(names, in_any_file=True)
+        own = resolve(named, order, in_any_file, place, taken=taken, case_sensitive=spec.positive.case_sensitive)
+        if lookup:
+            numbered = {f"{role} {number}": column for number, column in enumerate(own.columns)}
+            others = {other: column for other, column in lookup.roles.items() if other != role}
+            lookups[lookup.name] = replace(lookup, roles=others | numbered)
+            own = replace(own, columns=tuple(map(lookup.alias, numbered)))
+        else:
+            wanted = dict.fromkeys(own.columns, place) | wanted
+        found[role] = own
+    _refuse_labels_as_answers(spec, found)
+    return replace(spec, by_class=found, wanted=wanted, lookups=tuple(lookups.values()))
+
+
+def _patterns_of_sets(spec: CountSpec) -> dict[str, tuple[Named, str]]:
+    """By role: the pattern of its columns of 0 and 1, with its place in the config."""
+    patterns: dict[str, tuple[Named, str]] = {}
+    for role in CLASS_COLUMNS:
+        lookup = next((each for each in spec.lookups if each.name == _TABLE_OF.get(role)), None)
+        name = (lookup.roles if lookup else spec.roles).get(role, "")
+        if is_pattern(name):
+            patterns[role] = name, f"`{lookup.name}.column`" if lookup else spec.wanted[name]
+    return patterns
+
+
+def _breadth(named: Named) -> tuple[bool, int]:
+    return is_pattern(named), -len(named)
+
+
+def _in_other_roles(spec: CountSpec) -> list[str]:
+    """These are no class's, whatever pattern they fit. A score that `derive` bins still is."""
+    describing = [*spec.segment_columns, *spec.filter, *spec.choosing, *([spec.window.column] if spec.window else [])]
+    return [*spec.id, *spec.roles.values(), *(name for name in describing if name not in spec.derive)]
+
+
+def _refuse_labels_as_answers(spec: CountSpec, found: dict[str, ClassScores]) -> None:
+    """Labels compared with themselves are always right."""
+    labels = set(map(loose, found["label"].columns if "label" in found else [spec.roles.get("label", "")]))
+    for role in found.keys() & {"prediction", "score"}:
+        if both := [name for name in found[role].columns if loose(name) in labels]:
+            raise InputError(
+                f"column {quoted(both, most=3)} cannot hold both the label and the model's answer. "
+                "Name other columns in `columns.label`, or in `columns.scores` or `columns.prediction`."
+            )

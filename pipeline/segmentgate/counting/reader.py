@@ -7,10 +7,7 @@ import polars as pl
 
 from segmentgate.counting.parsing import parse_days, parse_moments, parse_numbers
 from segmentgate.counting.spec import CountSpec
-from segmentgate.counting.values import (
-    day_in,
-    is_text,
-)
+from segmentgate.counting.values import day_in, is_text
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.sources.paths import offer
@@ -29,14 +26,26 @@ class ChunkReader:
     def __post_init__(self) -> None:
         self.schema = self.chunk.frame.collect_schema()
 
-    def column(self, name: str, *, lists: bool = False) -> tuple[pl.Expr, pl.DataType]:
-        """With `lists`, it may hold lists of single values."""
+    def stored(self, name: str) -> tuple[pl.Expr, pl.DataType]:
+        """A column of any type. One of an extension type is read as what it is stored in."""
         column, dtype = pl.col(raw(name)), self.schema[raw(name)]
         if isinstance(dtype, pl.BaseExtension):
             if dtype.ext_name() == "pandas.period":
                 raise InputError(f"{self.where(name)} holds pandas periods. Write them as text, or as dates.")
             column = column.ext.storage()
-            dtype = self.chunk.frame.select(column).collect_schema().dtypes()[0]
+            dtype = self.type_of(column)
+        return column, dtype
+
+    def type_of(self, column: pl.Expr) -> pl.DataType:
+        return self.chunk.frame.select(column).collect_schema().dtypes()[0]
+
+    def distinct(self, column: pl.Expr) -> pl.Series:
+        """Among the rows kept so far."""
+        return self.chunk.frame.filter(self.kept).select(value=column.unique()).collect().to_series()
+
+    def column(self, name: str, *, lists: bool = False) -> tuple[pl.Expr, pl.DataType]:
+        """A column of single values or, with `lists`, perhaps of lists of them."""
+        column, dtype = self.stored(name)
         if lists and isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested():
             dtype = pl.List(pl.String if dtype.inner == pl.Null else dtype.inner)
             return column.cast(dtype), dtype
@@ -96,7 +105,7 @@ class ChunkReader:
     def _parsed(self, column: pl.Expr, parse: Callable[[pl.Series], pl.Series]) -> pl.Expr:
         """Parse each distinct text of the rows kept so far, so that junk in a filtered row does no harm."""
         text = column.cast(pl.String)
-        distinct = self.chunk.frame.filter(self.kept).select(text.unique().drop_nulls()).collect().to_series()
+        distinct = self.distinct(text).drop_nulls()
         parsed = parse(distinct)
         # Scores are nearly all distinct, and a cast is far quicker than a look-up, where it gives the same.
         for cast in (_as_float, _as_float_with_comma) if parsed.dtype.is_float() else ():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from segmentgate.counting.counts import Seen
 from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
@@ -37,6 +38,14 @@ class Recoding:
         recoded = key.replace_strict(self.classes, default=None, return_dtype=pl.String)
         return pl.when(key.is_in(list(self.classes))).then(recoded).otherwise(otherwise)
 
-    def used(self, texts: pl.Series) -> set[tuple[str, str]]:
+    def used(self, texts: pl.Series) -> set[Seen]:
+        """The entries that these values use, and a mark that they were looked at."""
         keys = class_keys(texts.drop_nulls(), self.case_sensitive)
-        return {self.entries[key] for key in keys if key in self.entries}
+        entries = (self.entries[key] for key in keys if key in self.entries)
+        return {("recode", None), *((f"recode.{section}", value) for section, value in entries)}
+
+
+def as_class(written: pl.Expr, recoding: Recoding | None, in_csv: bool) -> pl.Expr:
+    """Null for a missing value. A CSV has no types: there `NaN` is a float's NaN."""
+    plain = pl.when(written.str.to_lowercase() != "nan").then(written) if in_csv else written
+    return recoding.apply(written, plain) if recoding else plain

@@ -1,5 +1,6 @@
 """A look at a table's columns, from rows spread through it. It guides guesses; no result is computed from it."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,11 +12,12 @@ import polars as pl
 from segmentgate.config.shaping import Source
 from segmentgate.counting.counts import MAX_CLASSES
 from segmentgate.counting.parsing import parse_days, parse_numbers
-from segmentgate.counting.values import as_text, is_text
+from segmentgate.counting.passes import naming_damage
+from segmentgate.counting.values import as_text, is_text, texts_of
 from segmentgate.errors import InputError
 from segmentgate.sources.inputs import open_table
 from segmentgate.sources.paths import Path, is_vector
-from segmentgate.sources.table import NO_ROWS, POLARS_ERRORS, Chunk, raw
+from segmentgate.sources.table import NO_ROWS, Chunk, raw
 
 _ROWS = 50_000
 _SLICES = 10
@@ -48,12 +50,12 @@ class Column:
 def sample(source: Source, names: Sequence[str], *, lists: Sequence[str] = ()) -> dict[str, Column]:
     """Nested columns are left out, except for those of `lists` that list single values."""
     table = open_table(source, dict.fromkeys(names, "a column of the input"), _keep_all, glance=True)
-    chunks = islice((chunk for piece in table.pieces for chunk in piece.chunks()), _CHUNKS)
+    chunks = islice(table.chunks(), _CHUNKS)
     # Each chunk is let go once it is sampled, since a wide CSV's are large.
     samples = [(_spread(chunk, lists), chunk.separator) for chunk in chunks]
     if not samples:
         raise InputError(NO_ROWS)
-    step = -(-sum(frame.height for frame, _ in samples) // _ROWS) or 1
+    step = math.ceil(sum(frame.height for frame, _ in samples) / _ROWS) or 1
     frames = [frame.gather_every(step) for frame, _ in samples]
     columns = (_column(name, frames, source, samples[0][1]) for name in names)
     return {column.name: column for column in columns if column}
@@ -66,11 +68,8 @@ def _keep_all(partitions: pl.DataFrame) -> pl.Series:
 def _spread(chunk: Chunk, lists: Sequence[str]) -> pl.DataFrame:
     schema, wanted = chunk.frame.collect_schema(), set(map(raw, lists))
     kept = [name for name, dtype in schema.items() if _is_flat(dtype) or (name in wanted and _is_listed(dtype))]
-    try:
+    with naming_damage(chunk):
         return replace(chunk, frame=chunk.frame.select(kept)).spread(_SLICES, _ROWS // _SLICES).rechunk()
-    except (*POLARS_ERRORS, OSError):
-        chunk.raise_for_damage()
-        raise
 
 
 def _is_flat(dtype: pl.DataType) -> bool:
@@ -115,12 +114,9 @@ def _column(name: str, frames: list[pl.DataFrame], source: Source, separator: st
     dtype = stored[0].dtype
     if not all(_is_flat(part.dtype) for part in stored):
         return None if any(_is_flat(part.dtype) for part in stored) else _listed(name, stored)
-    texts = pl.concat(part.to_frame().select(as_text(pl.first(), part.dtype)).to_series() for part in stored)
+    texts = pl.concat(map(texts_of, stored))
     present, numbers = texts.drop_nulls(), None
-    # Text with a leading zero is a code, not a number.
-    if dtype.is_numeric() or (
-        is_text(dtype) and not present.str.contains(r"^0\d").any() and _parsed(present, separator)
-    ):
+    if dtype.is_numeric() or (is_text(dtype) and _may_be_numbers(present, separator)):
         with suppress(InputError):
             numbers = parse_numbers(texts, source.csv, separator, name).fill_nan(None)
     values, temporal = present.unique().sort(), dtype in (pl.Date, pl.Datetime)
@@ -131,6 +127,8 @@ def _column(name: str, frames: list[pl.DataFrame], source: Source, separator: st
     return Column(name, values.to_list(), len(present), temporal, texts, numbers)
 
 
-def _parsed(texts: pl.Series, separator: str | None) -> bool:
+def _may_be_numbers(texts: pl.Series, separator: str | None) -> bool:
     """A CSV has only text. Elsewhere text is a code, unless it holds fractions, as some services write scores."""
+    if texts.str.contains(r"^0\d").any():  # A leading zero marks a code anywhere.
+        return False
     return bool(separator) or texts.str.contains(r"^0\.\d").any()

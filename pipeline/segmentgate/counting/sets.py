@@ -9,19 +9,22 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from segmentgate.counting.class_scores.arrays import score_array
 from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SCORE_OF, SET_MARKS
-from segmentgate.counting.counts import refuse_many_classes
-from segmentgate.counting.patterns import Sets
+from segmentgate.counting.counts import Counts, Seen, refuse_many_classes
 from segmentgate.counting.reader import ChunkReader
+from segmentgate.counting.recoding import as_class
+from segmentgate.counting.spec import CountSpec, Sets
 from segmentgate.counting.statistics import beside, kinds_of
-from segmentgate.counting.values import as_text, class_key, class_keys, is_text
+from segmentgate.counting.values import as_text, class_key, class_keys, is_text, texts_of
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 
-_SLICE_ROWS, _SLICE_VALUES = 500_000, 20_000_000
 _THRESHOLD = "threshold of the {}"
-# So many lists of one length that hold only 0 and 1 are no sets of two classes.
+# So many lists show whether they are sets, or say for each class whether the row has it.
 _TELLING_LISTS = 10
+# Marks that some chunk had its sets as lists, and that some had them as text.
+_LISTED, _SPLIT = ("label_separator", "lists"), ("label_separator", "text")
 
 
 class _Members(NamedTuple):
@@ -35,36 +38,35 @@ class _Members(NamedTuple):
 
 @dataclass(frozen=True)
 class SetReader:
-    """`used` learns the entries of `recode` that the rows use."""
+    """`used` learns the entries of `recode` that the rows use, and whether they use `label_separator`."""
 
     reader: ChunkReader
     sets: Sets
-    used: set[tuple[str | None, str | None]]
+    used: set[Seen]
+
+    @property
+    def spec(self) -> CountSpec:
+        return self.reader.spec
 
     @property
     def roles(self) -> list[str]:
-        return [role for role in CLASS_COLUMNS if role in self.reader.spec.roles or role in self.sets.by_class]
-
-    @property
-    def slice_rows(self) -> int:
-        """So many rows are held at a time."""
-        values = sum(len(each.classes) for each in self.sets.by_class.values())
-        return min(_SLICE_ROWS, _SLICE_VALUES // max(values, 1))
+        return [role for role in CLASS_COLUMNS if role in self.spec.roles or role in self.spec.by_class]
 
     def columns(self, threshold: Callable[[str], pl.Expr]) -> dict[str, pl.Expr]:
         """What `read` takes. `threshold` gives that of a score's role."""
-        thresholds = {_THRESHOLD.format(role): threshold(SCORE_OF[role]) for role in self.sets.scores}
+        thresholds = {_THRESHOLD.format(role): threshold(SCORE_OF[role]) for role in self.spec.named_scores}
         return {role: self._column(role) for role in self.roles} | thresholds
 
     def _column(self, role: str) -> pl.Expr:
         reader = self.reader
-        if (each := self.sets.by_class.get(role)) and role in self.sets.scores:
-            return each.array(reader.chunk, reader.numbers)
+        if (each := self.spec.by_class.get(role)) and role in self.spec.named_scores:
+            return score_array(each, reader)
         if each:
             return pl.struct(reader.column(name)[0].alias(str(place)) for place, name in enumerate(each.columns))
-        name = reader.spec.roles[role]
+        name = self.spec.roles[role]
         column, dtype = reader.column(name, lists=True)
         if isinstance(dtype, pl.List):
+            self.used.add(_LISTED)
             return column
         if self.sets.separator is None:
             if reader.chunk.frame.select(column.is_null().all()).collect().item():  # Nulls alone show no type.
@@ -73,13 +75,14 @@ class SetReader:
                 f"{reader.where(name)} holds single values, and a multilabel task needs sets. If they are lists "
                 'written as text, set `label_separator`, such as "|". For one class a row, set `task: multiclass`.'
             )
+        self.used.add(_SPLIT)
         return (column.cast(pl.String) if is_text(dtype) else as_text(column, dtype)).str.split(self.sets.separator)
 
     def read(self, rows: pl.DataFrame) -> pl.DataFrame:
         """Each role becomes a mark that compares whole sets. The lists `class` and `kind` hold the row's classes."""
         members = {role: self._members(role, rows) for role in self.roles}
         self._refuse_unshared(members)
-        row, spelling, kind, texts = _merged(members, self.reader.spec.positive.case_sensitive)
+        row, spelling, kind, texts = _merged(members, self.spec.positive.case_sensitive)
         kinds = kinds_of("baseline" in members)
         by_kind = np.bincount(row * 8 + kind, minlength=8 * rows.height).reshape(-1, 8)
         marks = {role: _marks(role, by_kind, own.missing) for role, own in members.items()}
@@ -87,43 +90,45 @@ class SetReader:
         classes = pa.DictionaryArray.from_arrays(spelling.astype(np.int32), pa.array(texts, pa.large_string()))
         lists = {"class": _lists(ends, classes), "kind": _lists(ends, pa.array(kind))}
         counts = {beside(each): pl.Series(by_kind[:, each].astype(np.uint16)) for each in kinds}
-        return rows.drop(map(_THRESHOLD.format, self.sets.scores)).with_columns(**marks, **lists, **counts)
+        return rows.drop(map(_THRESHOLD.format, self.spec.named_scores)).with_columns(**marks, **lists, **counts)
 
     def _members(self, role: str, rows: pl.DataFrame) -> _Members:
         column = rows[role]
-        if role not in self.sets.by_class:
+        if role not in self.spec.by_class:
             return self._of_lists(role, column)
         if column.dtype == pl.Struct:
             held, missing = self._of_indicators(role, column.struct.unnest())
         else:
-            scores = column.to_numpy().reshape(-1, len(self.sets.by_class[role].classes))
+            scores = column.to_numpy().reshape(-1, len(self.spec.by_class[role].classes))
             # In the scores' own precision, as for one score.
             held = scores >= rows[_THRESHOLD.format(role)].to_numpy().astype(scores.dtype)[:, None]
             missing = np.isnan(scores).any(1)
         holders, places = np.nonzero(held & ~missing[:, None])
-        return _Members(holders, places, list(self.sets.by_class[role].classes), missing)
+        return _Members(holders, places, list(self.spec.by_class[role].classes), missing)
 
     def _spelled(self, role: str, name: str, values: pl.Series) -> pl.DataFrame:
         """Each value as it is `written`, and the `text` of its class, which is null for a missing value."""
-        written = values.to_frame().select(written=as_text(pl.first(), values.dtype))
-        text = plain = pl.col("written")
-        if self.reader.chunk.provenance(name).separator:  # A CSV has no types: there `NaN` is a float's NaN.
-            plain = pl.when(text.str.to_lowercase() != "nan").then(text)
-        if recoding := self.sets.recodings.get(role):
-            entries = recoding.used(written["written"])
-            self.used.update({("recode", None), *((f"recode.{section}", value) for section, value in entries)})
-        return written.with_columns(text=recoding.apply(text, plain) if recoding else plain)
+        written, recoding = texts_of(values), self.sets.recodings.get(role)
+        if recoding:
+            self.used.update(recoding.used(written))
+        in_csv = bool(self.reader.chunk.provenance(name).separator)
+        return written.to_frame("written").with_columns(text=as_class(pl.col("written"), recoding, in_csv))
 
     def _of_lists(self, role: str, lists: pl.Series) -> _Members:
         """A missing value among the classes makes the set missing. A blank one is nothing."""
-        name, lengths = self.reader.spec.roles[role], lists.list.len().fill_null(0).to_numpy()
+        name, lengths = self.spec.roles[role], lists.list.len().fill_null(0).to_numpy()
         values = lists.filter(pl.Series(lengths > 0)).explode() if lengths.any() else pl.Series(dtype=pl.String)
         distinct = values.unique()
         spelled = self._spelled(role, name, distinct)
         refuse_many_classes(spelled["text"], name)
-        self._refuse_indicators(name, spelled["written"], lengths[lists.is_not_null().to_numpy()], values.dtype)
+        if values.dtype == pl.Boolean or _are_indicators(lists, lengths, spelled["written"]):
+            raise InputError(
+                f"{self.reader.where(name)} holds lists of 0 and 1, which seem to say for each class whether the row "
+                'has it. List the classes that it has, or write a column for each and name them as in "y_*".'
+            )
         is_blank = spelled["written"].is_null() & distinct.is_not_null() & is_text(values.dtype)
         texts = spelled["text"].drop_nulls().to_list()
+        # Each value gets its place in `texts`, or one of these two past their end.
         blank, absent = len(texts), len(texts) + 1
         named = spelled["text"].is_not_null().to_numpy()
         numbers = np.where(named, np.cumsum(named) - 1, np.where(is_blank.to_numpy(), blank, absent))
@@ -137,19 +142,10 @@ class SetReader:
             rows, place = rows[kept], place[kept]
         return _Members(rows, place, texts, missing)
 
-    def _refuse_indicators(self, name: str, written: pl.Series, lengths: NDArray[Any], dtype: pl.DataType) -> None:
-        """Read as sets, [0, 1, 0] and [1, 0, 0] are equal, and any model would be right."""
-        alike = len(lengths) >= _TELLING_LISTS and lengths.min() == lengths.max() > 2
-        if dtype == pl.Boolean or (alike and set(class_keys(written.drop_nulls())) == {"0", "1"}):
-            raise InputError(
-                f"{self.reader.where(name)} holds lists of 0 and 1, which seem to say for each class whether the row "
-                'has it. List the classes that it has, or write a column for each and name them as in "y_*".'
-            )
-
     def _of_indicators(self, role: str, columns: pl.DataFrame) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Whether each row has each class, and whether it lacks an answer for any."""
         held, missing = np.zeros(columns.shape, bool), np.zeros(columns.height, bool)
-        for place, (name, column) in enumerate(zip(self.sets.by_class[role].columns, columns, strict=True)):
+        for place, (name, column) in enumerate(zip(self.spec.by_class[role].columns, columns, strict=True)):
             distinct = column.unique()
             keys = self._spelled(role, name, distinct).select(class_key(pl.col("text"))).to_series()
             if len(others := keys.filter(~keys.is_in(["0", "1"]))):
@@ -164,7 +160,7 @@ class SetReader:
 
     def _refuse_unshared(self, members: dict[str, _Members]) -> None:
         """Where each class has a column, a class without one could never be predicted, or never be verified."""
-        by_class, case_sensitive = self.sets.by_class, self.reader.spec.positive.case_sensitive
+        by_class, case_sensitive = self.spec.by_class, self.spec.positive.case_sensitive
         for answer in (role for role in members if role != "label" and "label" in members):
             for role, other in ((answer, "label"), ("label", answer)):
                 if role not in by_class:
@@ -172,11 +168,29 @@ class SetReader:
                 known, texts = set(class_keys(by_class[role].classes, case_sensitive)), members[other].texts
                 keyed = zip(texts, class_keys(texts, case_sensitive), strict=True)
                 if lacking := sorted(text for text, key in keyed if key not in known):
-                    what = "score" if role in self.sets.scores else f"column of the {role}"
+                    what = "score" if role in self.spec.named_scores else f"column of the {role}"
                     raise InputError(
                         f"the class {quoted(lacking, most=3)} of the {other} has no {what}: those are for "
                         f"{quoted(by_class[role].classes, most=8)}. Add it, or spell the classes alike."
                     )
+
+
+def refuse_unused_separator(sets: Sets, counts: Counts) -> None:
+    """Files may differ in how they write sets, so only the whole count can tell."""
+    if sets.separator and _LISTED in counts.kept_values and _SPLIT not in counts.kept_values:
+        raise InputError("`label_separator` is for sets written as text, and the input has them as lists. Remove it.")
+
+
+def _are_indicators(lists: pl.Series, lengths: NDArray[Any], distinct: pl.Series) -> bool:
+    """Read as sets, [0, 1, 0] and [1, 0, 0] are equal, and any model would be right."""
+    classes, lengths = set(class_keys(distinct.drop_nulls())), lengths[lengths > 0]
+    # A negative number is the usual mark for an answer that is not known.
+    answers = {name for name in classes if not name.startswith("-")}
+    if len(lengths) < _TELLING_LISTS or answers != {"0", "1"}:
+        return False
+    if np.median(lengths) > 2:
+        return True
+    return bool((lengths == 2).all()) and lists.list.first().drop_nulls().n_unique() > 1
 
 
 def _merged(

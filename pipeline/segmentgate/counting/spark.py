@@ -20,8 +20,8 @@ import pyarrow as pa
 
 from segmentgate.config.fields import URL
 from segmentgate.config.shaping import Source
-from segmentgate.counting.counter import ChunkCounter
 from segmentgate.counting.counts import Counts, merged
+from segmentgate.counting.passes import ChunkCounter, count_chunks
 from segmentgate.errors import InputError
 from segmentgate.sources.delta import DeltaPiece
 from segmentgate.sources.files import SCHEMES
@@ -129,7 +129,17 @@ class OnSpark:
     chunks: Callable[[Batches], Iterator[Chunk]]
 
     def count(self, new_counter: Callable[[], ChunkCounter]) -> Counts:
-        return _count(self.frame, self.chunks, new_counter)
+        chunks = self.chunks  # The tasks must not hold the DataFrame, which cannot be sent to them.
+
+        def count_partition(batches: Batches) -> Counts:
+            return count_chunks(new_counter(), chunks(batches))
+
+        def merge_partition(batches: Batches) -> Counts:
+            return _merged((result for batch in batches for result in batch["counts"].to_pylist()), new_counter())
+
+        parts = self.frame.mapInArrow(_as_task(count_partition), _RESULT)
+        results = parts.repartition(_MERGING_TASKS).mapInArrow(_as_task(merge_partition), _RESULT).collect()
+        return _merged((row.counts for row in results), new_counter())
 
 
 def pieces_on_spark(pieces: Sequence[Piece]) -> OnSpark | None:
@@ -213,23 +223,6 @@ def shuffled(
         yield matched.where("has_rows"), [bytes(row.item) for row in matched.where("not has_rows").collect()]
     finally:
         matched.unpersist()
-
-
-def _count(frame: Any, chunks: Callable[[Batches], Iterator[Chunk]], new_counter: Callable[[], ChunkCounter]) -> Counts:
-    def count_partition(batches: Batches) -> Counts:
-        counter = new_counter()
-        for chunk in chunks(batches):
-            counter.add(chunk)
-            if counter.done:
-                break
-        return counter.counts()
-
-    def merge_partition(batches: Batches) -> Counts:
-        return _merged((result for batch in batches for result in batch["counts"].to_pylist()), new_counter())
-
-    parts = frame.mapInArrow(_as_task(count_partition), _RESULT)
-    results = parts.repartition(_MERGING_TASKS).mapInArrow(_as_task(merge_partition), _RESULT).collect()
-    return _merged((row.counts for row in results), new_counter())
 
 
 def _as_task(work: Callable[[Batches], Counts]) -> Callable[[Batches], Batches]:

@@ -14,14 +14,23 @@ from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.config.tables import Lookup
 from segmentgate.counting import statistics
 from segmentgate.counting.class_scores import ranking
-from segmentgate.counting.class_scores.layout import ClassScores
+from segmentgate.counting.class_scores.layout import ClassScores, Named
 from segmentgate.counting.clusters import by_bucket
 from segmentgate.counting.columns import ABSENT, BY_BUCKET, CLASS_SCORES, LOSSES, PRESENT, SCORE_OF, SCORES
-from segmentgate.counting.patterns import Sets
 from segmentgate.counting.recoding import Recoding
 from segmentgate.counting.statistics import Statistic
 from segmentgate.counting.values import Positive
 from segmentgate.metrics.registry import METRICS
+
+_ROWS_OF_SETS = 500_000
+
+
+@dataclass(frozen=True)
+class Sets:
+    """How a multilabel task's sets are written."""
+
+    separator: str | None
+    recodings: Mapping[str, Recoding]
 
 
 @dataclass(frozen=True)
@@ -53,9 +62,11 @@ class CountSpec:
     # In a multilabel task.
     sets: Sets | None = None
     lookups: tuple[Lookup, ...] = ()
-    # By role: a score for each class as the config names it, with its place there, and then as the table has it.
-    named_scores: Mapping[str, tuple[str | Mapping[str, str], str]] = field(default_factory=dict)
-    class_scores: Mapping[str, ClassScores] = field(default_factory=dict)
+    # By role: a score for each class as the config names it, with its place there. A multilabel task has them under
+    # the answer that they give.
+    named_scores: Mapping[str, tuple[Named, str]] = field(default_factory=dict)
+    # By role: those scores, and a multilabel task's columns of 0 and 1, as the table has them.
+    by_class: Mapping[str, ClassScores] = field(default_factory=dict)
     class_order: tuple[str, ...] | None = None
     # The classes that checks name, each with its place.
     checked_classes: Mapping[str, str] = field(default_factory=dict)
@@ -83,7 +94,7 @@ class CountSpec:
             score_meanings=config.score_meanings,
             positive=Positive(config.positive, config.case_sensitive),
             recodings={} if config.multilabel else _recodings(config),
-            sets=Sets.of(config, _recodings(config)) if config.multilabel else None,
+            sets=Sets(config.label_separator, _recodings(config)) if config.multilabel else None,
             timezone=config.timezone,
             wanted=_wanted(config),
             derive=config.derive,
@@ -95,10 +106,7 @@ class CountSpec:
                 for check in config.checks
             ),
             id=config.columns.id or (),
-            named_scores={
-                role: (named, config.place("columns" if role == "score" else "baseline", "scores"))
-                for role, named in config.class_scores.items()
-            },
+            named_scores=_named_scores(config),
             class_order=config.class_order,
             checked_classes={
                 name: config.place("checks", number, "classes")
@@ -114,14 +122,25 @@ class CountSpec:
             places_thresholds=config.places_thresholds,
         )
 
+    @property
+    def class_scores(self) -> Mapping[str, ClassScores]:
+        """Those of a multiclass task, which are ranked."""
+        return {} if self.sets else self.by_class
+
+    @cached_property
+    def columns_by_class(self) -> set[str]:
+        return {column for each in self.by_class.values() for column in each.columns}
+
     @cached_property
     def score_columns(self) -> set[str]:
-        return {column for scores in self.class_scores.values() for column in scores.columns}
+        return {column for role in self.named_scores.keys() & self.by_class for column in self.by_class[role].columns}
 
     @property
     def batch_rows(self) -> int | None:
         """Where rows are so wide that only so many should be in memory."""
-        width = sum(len(scores.classes) for scores in self.class_scores.values())
+        width = sum(len(each.classes) for each in self.by_class.values())
+        if self.sets:
+            return min(_ROWS_OF_SETS, 2 * ranking.BATCH_SCORES // max(width, 1))
         return ranking.BATCH_SCORES // width if width else None
 
     @property
@@ -168,6 +187,10 @@ class CountSpec:
         """For rows that are selected and joined already."""
         return replace(self, id=(), lookups=(), frames={}, filter={}, window=None, ruled_out={})
 
+    def only_reading(self, wanted: Mapping[str, str], roles: Mapping[str, str]) -> "CountSpec":
+        """For a pass that selects rows and has no segments."""
+        return replace(self, statistics=(statistics.confusion(((),)),), roles=roles, wanted=wanted)
+
     def of_whole_table(self) -> "CountSpec":
         """Only the confusion cells and the scores, and no segments."""
         scores = (statistics.scores(role, self.positive, ((),)) for role in self.score_roles)
@@ -184,11 +207,8 @@ def _of_scores(config: Config) -> list[Statistic]:
         return [replace(each, optional=frozenset(every) - {(), *config.needing(each.name)}) for each in counted]
     if "score" not in config.roles:
         return []
-    roles, positive, segmentations = (
-        config.roles,
-        Positive(config.positive, config.case_sensitive),
-        tuple(config.segmentations),
-    )
+    roles, segmentations = config.roles, tuple(config.segmentations)
+    positive = Positive(config.positive, config.case_sensitive)
     if not config.labelled:  # The scores then serve only to place thresholds.
         segmentations = tuple(columns for columns in segmentations if columns in {(), *config.needing(SCORES)})
     counted = [statistics.scores(role, positive, segmentations) for role in SCORE_OF.values() if role in roles]
@@ -196,6 +216,13 @@ def _of_scores(config: Config) -> list[Statistic]:
     counted += [statistics.ordering(positive)] if "prediction" in roles else []
     unasked = {name: frozenset(segmentations) - {(), *config.needing(name)} for name in (SCORES, LOSSES)}
     return [replace(each, optional=unasked.get(each.name, frozenset())) for each in counted]
+
+
+def _named_scores(config: Config) -> dict[str, tuple[Named, str]]:
+    roles = SCORE_OF.keys() if config.multilabel else SCORE_OF.values()
+    sections = {"columns": config.columns.scores, "baseline": config.baseline.scores if config.baseline else None}
+    pairs = zip(roles, sections.items(), strict=True)
+    return {role: (named, config.place(section, "scores")) for role, (section, named) in pairs if named}
 
 
 def _recodings(config: Config) -> dict[str, Recoding]:

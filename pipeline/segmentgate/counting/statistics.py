@@ -18,13 +18,10 @@ from segmentgate.counting.columns import (
     ROLE_BITS,
     SCORES,
     chance,
+    weighing_one,
 )
 from segmentgate.counting.scores import EXACT_ROWS
-from segmentgate.counting.values import Positive, each_distinct
-
-
-def _unchanged(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells
+from segmentgate.counting.values import Positive
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +36,7 @@ class Statistic:
     segmentations: tuple[Segmentation, ...]
     keys: Mapping[str, pl.Expr] = field(default_factory=dict)
     sums: Mapping[str, pl.Expr] = field(default_factory=dict)
-    finish: Callable[[pl.DataFrame], pl.DataFrame] = _unchanged
+    finish: Callable[[pl.DataFrame], pl.DataFrame] = lambda cells: cells
     # About how many values each key takes.
     sizes: Mapping[str, int] = field(default_factory=dict)
     # The segmentations to give up if they turn out to have very many segments.
@@ -81,12 +78,13 @@ def _by_score(cells: pl.DataFrame, positive: Positive, of_baseline: bool, role: 
 def _by_class(cells: pl.DataFrame, role: str, positive: Positive) -> pl.DataFrame:
     """The valid cells, with whether that role is `positive` in place of their classes."""
     valid = cells.filter(pl.col("fault").is_null())
-    is_positive = each_distinct(valid[role], positive.matches)
+    classes = valid[role].unique().to_frame().filter(positive.matches(pl.first())).to_series()
+    is_positive = valid[role].is_in(classes.implode())
     return valid.drop(*CLASS_COLUMNS, "fault").with_columns(positive=is_positive)
 
 
 def losses(roles: Collection[str], positive: Positive, segmentations: tuple[Segmentation, ...]) -> list[Statistic]:
-    """By weight and, where the rows have weights, also as if each weighed 1."""
+    """The sums that `columns.py` declares: by weight and, where the rows have weights, also as if each weighed 1."""
     by_rows = partial(_with_losses, positive=positive, weighted="weight" not in roles, by_rows=True)
     statistics = [Statistic(LOSSES, segmentations, sums=_loss_sums(roles, None), finish=by_rows)]
     if "weight" in roles:
@@ -128,10 +126,7 @@ def _with_losses(cells: pl.DataFrame, positive: Positive, weighted: bool, by_row
     labelled = _by_class(cells, "label", positive).drop_nulls("positive").with_columns(weighted=weighted)
     if by_rows:
         plain = [name for name in labelled.columns if name.startswith("sum_") and name.endswith(QUANTITIES)]
-        rows = pl.col("rows").cast(pl.Float64)
-        labelled = labelled.with_columns(
-            pl.col(plain).name.suffix("_by_squared"), support="rows", weight=rows, squared=rows
-        )
+        labelled = weighing_one(labelled).with_columns(pl.col(plain).name.suffix("_by_squared"))
     sums = sorted(name for name in labelled.columns if name.startswith("sum_"))
     return labelled.select(pl.selectors.all() - pl.selectors.by_name(sums), pl.col(sums).cast(pl.Float64))
 
@@ -165,6 +160,5 @@ def _by_member(cells: pl.DataFrame) -> pl.DataFrame:
         return named
     weighed = [name for name in named.columns if name.endswith("_by_squared")]
     by_weight = named.with_columns(pl.col(name).alias(name.removesuffix("_by_squared")) for name in weighed)
-    rows = pl.col("rows").cast(pl.Float64)
-    by_rows = [named.with_columns(support="rows", weight=rows, squared=rows, weighted=False)] if weighed else []
+    by_rows = [weighing_one(named).with_columns(weighted=False)] if weighed else []
     return pl.concat([by_weight.with_columns(weighted=True), *by_rows]).drop(weighed)

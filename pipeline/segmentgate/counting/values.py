@@ -6,7 +6,10 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 from uuid import UUID
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
 
 _WHOLE_NUMBER = r"^(-?(?:0|[1-9]\d*))\.0+$"
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -25,7 +28,7 @@ def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype.is_decimal():
         return column.cast(pl.String).str.replace(_WHOLE_NUMBER, "$1")
     if isinstance(dtype, pl.Datetime):
-        day = day_in_utc(column, dtype)
+        day = _day_in_utc(column, dtype)
         moment = pl.when(_is_finite(day)).then(column.to_physical()).cast(pl.Datetime(dtype.time_unit))
         return _or_infinity(day, moment.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00"))
     if dtype == pl.Date:
@@ -36,25 +39,42 @@ def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
         return column.dt.to_string("iso")
     if dtype == pl.Binary:
         column = column.map_elements(_bytes_as_text, pl.String)
-    text = column.cast(pl.String).str.strip_chars().map_batches(_composed, pl.String, is_elementwise=True)
-    return pl.when(text != "").then(text)
+    return column.cast(pl.String).map_batches(tidied, pl.String, is_elementwise=True)
 
 
-def _composed(texts: pl.Series) -> pl.Series:
-    """In NFC. A filter spells every row, and normalizing is slow, so ASCII and the distinct values are tried first."""
-    if (texts.str.len_bytes() == texts.str.len_chars()).all():
-        return texts
-    distinct = texts.unique()
-    return texts if distinct.str.normalize("NFC").equals(distinct) else texts.str.normalize("NFC")
+def tidied(texts: pl.Series) -> pl.Series:
+    """Without outer spaces, in NFC, and null if blank. Ids and filters spell every row, so cheap tests come first."""
+    data, _ = utf8(texts)
+    if not ((data > ord(" ")) & (data <= ord("~"))).all():
+        texts = texts.str.strip_chars()
+    if data.max(initial=0) > ord("~"):
+        distinct = texts.unique()
+        texts = texts if distinct.str.normalize("NFC").equals(distinct) else texts.str.normalize("NFC")
+    is_blank = texts.str.len_bytes() == 0
+    return texts.set(is_blank.fill_null(False), None) if is_blank.any() else texts
+
+
+def utf8(texts: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """All the texts' bytes end to end, and the offsets between them."""
+    array = texts.rechunk().to_arrow().cast(pa.large_string())
+    _, offsets, data = array.buffers()
+    return np.frombuffer(data or b"", np.uint8), np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+
+
+def texts_of(values: pl.Series) -> pl.Series:
+    """`as_text` of a whole column."""
+    return values.to_frame("value").select(as_text(pl.first(), values.dtype)).to_series().alias(values.name)
 
 
 def _bytes_as_text(value: bytes) -> str:
     """Old writers store text as bytes, and UUIDs arrive as 16 of them."""
     text = value.decode(errors="surrogateescape")
-    return text if text.isprintable() else str(UUID(bytes=value)) if len(value) == 16 else f"0x{value.hex()}"
+    if text.isprintable():
+        return text
+    return str(UUID(bytes=value)) if len(value) == 16 else f"0x{value.hex()}"
 
 
-def day_in_utc(column: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
+def _day_in_utc(column: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
     """By arithmetic on the stored ticks, which are in UTC, since the calendar cannot place `infinity`."""
     ticks = column.to_physical()
     day = (ticks // _TICKS_A_DAY[dtype.time_unit]).clip(-_LAST_DAY - 1, _LAST_DAY + 1)
@@ -65,7 +85,7 @@ def day_in_utc(column: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
 
 def day_in(zone: str, column: pl.Expr, dtype: pl.Datetime) -> pl.Expr:
     """A time without a zone is taken to be in UTC."""
-    day = day_in_utc(column, dtype)
+    day = _day_in_utc(column, dtype)
     if zone == "UTC":
         return day
     moment = pl.when(_is_finite(day)).then(column.to_physical()).cast(pl.Datetime(dtype.time_unit, "UTC"))

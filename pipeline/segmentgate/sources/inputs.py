@@ -70,8 +70,8 @@ def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = 
     return table
 
 
-def column_names(source: Source, expected: Collection[str]) -> list[str]:
-    """The columns, structs' fields and partition keys that every file has. `expected` helps to find a header."""
+def column_names(source: Source, expected: Collection[str], *, in_any_file: bool = False) -> list[str]:
+    """The columns, structs' fields and partition keys that every file has, or any. `expected` helps find a header."""
     inputs = _find(source)
     headers = [(file, own) for file in inputs.parquet if (own := parquet_columns(file))]
     headers += [(file, read_header(file, expected, source.csv).names) for file in inputs.text]
@@ -81,6 +81,11 @@ def column_names(source: Source, expected: Collection[str]) -> list[str]:
     tables += [[*_unrepeated(own), *file.partitions] for file, own in headers]
     if not tables:
         raise InputError(NO_ROWS)
+    if in_any_file:
+        known = set(map(loose, tables[0]))
+        every = [*tables, *(own for _, own in headers)]
+        others = {loose(name): name for columns in every for name in columns if loose(name) not in known}
+        return [*tables[0], *others.values()]
     shared = set.intersection(*(set(map(loose, columns)) for columns in tables))
     return [name for name in dict.fromkeys(tables[0]) if name.strip() and loose(name) in shared]
 

@@ -136,6 +136,9 @@ class Table:
         counts = [file.rows for file in self.files]
         return None if None in counts else sum(filter(None, counts))
 
+    def chunks(self) -> Iterator[Chunk]:
+        return (chunk for piece in self.pieces for chunk in piece.chunks())
+
     def mark_skipped(self, paths: set[str]) -> None:
         self.files = [replace(file, fingerprint=SKIPPED) if file.path in paths else file for file in self.files]
 

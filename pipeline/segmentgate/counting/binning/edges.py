@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from segmentgate.counting.counter import RowCounter, naming_damage
-from segmentgate.counting.counts import Counts
+from segmentgate.counting.counter import RowCounter
+from segmentgate.counting.counts import Counts, unweighted
 from segmentgate.counting.scores import EXACT_ROWS, EXACT_SCORES, curves
 from segmentgate.counting.spec import CountSpec
 from segmentgate.sources.table import Chunk, raw
@@ -38,8 +38,7 @@ class Sampler:
 
     def add(self, chunk: Chunk) -> None:
         runs = (_RUNS, _RUN_ROWS) if chunk.rows > EXACT_ROWS else (1, EXACT_ROWS)
-        with naming_damage(chunk):
-            sample = replace(chunk, frame=chunk.frame.select(self.columns)).spread(*runs)
+        sample = replace(chunk, frame=chunk.frame.select(self.columns)).spread(*runs)
         self.counter.add(replace(chunk, frame=sample.lazy(), rows_by_file={chunk.place: sample.height}))
         self.seen += chunk.rows
 
@@ -94,7 +93,7 @@ def ranges(edges: Floats) -> pl.DataFrame:
     return pl.DataFrame({"score": middle, "lowest": lowest, "highest": highest})
 
 
-def error_bounds(scores: pl.DataFrame) -> pl.DataFrame:
+def error_bounds(scores: pl.DataFrame, also_by_rows: bool = False) -> pl.DataFrame:
     """By `id`, the most by which either area can differ from that of the scores themselves.
 
     Only the order inside a bin is unknown. For roc_auc that is half the share of the pairs that lie in one bin. For
@@ -108,4 +107,5 @@ def error_bounds(scores: pl.DataFrame) -> pl.DataFrame:
     roc_auc = (positive * negative).filter(unsure).sum() / (2 * positive.sum() * negative.sum())
     average_precision = (positive * off).filter(unsure).sum() / positive.sum()
     bound = pl.max_horizontal(roc_auc.fill_nan(0), average_precision.fill_nan(0))
-    return curves(scores).group_by("id").agg(bound=bound)
+    views = [scores, unweighted(scores)] if also_by_rows else [scores]
+    return pl.concat(curves(view).group_by("id").agg(bound=bound) for view in views).group_by("id").max()

@@ -26,7 +26,7 @@ def bin_number(number: pl.Expr, edges: pl.Series) -> pl.Expr:
 
 
 def bin_numbers(numbers: NDArray[Any], edges: NDArray[Any]) -> NDArray[np.uint16]:
-    """Most ranks are read from a table. Only numbers that share their leading bits with an edge are searched for."""
+    """Most are read from a table. Only numbers that share their leading bits with an edge are searched for."""
     if len(numbers) * len(edges) < _WORTH_A_TABLE:
         return edges.searchsorted(numbers, "right").astype(np.uint16)
     ranks = _table(_leading_bits(edges).tobytes()).take(_leading_bits(numbers))

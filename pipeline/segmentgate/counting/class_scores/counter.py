@@ -12,7 +12,6 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.counting.binning.lookup import bin_numbers
 from segmentgate.counting.class_scores.ranking import ARRAY, PLACE
 from segmentgate.counting.columns import BUCKETS, CLASS_SCORES, SUM_TYPES, key, keys
-from segmentgate.counting.counter import naming_damage
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.rows import OUTCOME, RowExpressions
 from segmentgate.counting.spec import CountSpec
@@ -24,10 +23,11 @@ Batch = tuple[pl.DataFrame, RowExpressions]
 # A segment's number stands for its values until the counting is done.
 _NUMBER = key("number")
 _DENSE_CELLS = 8_000_000
+_EXACT_KEYS = {"class": pl.Int64, "score": pl.Float64, "lowest": pl.Float64, "highest": pl.Float64}
 
 
 @dataclass(frozen=True)
-class Selection:
+class Scope:
     """Which of a model's scores to count, and how finely. By default each is counted by itself."""
 
     role: str
@@ -53,10 +53,11 @@ class _Table:
         self.segments = pl.DataFrame(schema=dict.fromkeys(keys(self.columns), pl.String))
 
     def numbers(self, rows: pl.DataFrame, expressions: RowExpressions) -> Array:
+        """Each row's segment, as its position in `segments`, which learns the new ones."""
         if not (names := keys(self.columns)):
             return np.zeros(rows.height, np.int64)
         values = rows.select(names).unique()
-        texts = values.select(expressions.formatters[name](pl.col(name)).alias(name) for name in names)
+        texts = expressions.formatted(values)
         self.segments = pl.concat([self.segments, texts]).unique(maintain_order=True)
         return _positions(texts, self.segments)[_positions(rows.select(names), values)]
 
@@ -80,38 +81,31 @@ class ListCounter:
 
     done = False
 
-    def __init__(self, spec: CountSpec, selection: Selection, kept: list[Batch] | None = None) -> None:
+    def __init__(self, spec: CountSpec, scope: Scope, kept: list[Batch] | None = None) -> None:
         """The batches are added to `kept`, so that the next counter need not read them again."""
-        self.spec, self.selection, self.kept = spec, selection, kept
-        self.classes = pl.Series(spec.class_scores[selection.role].classes, dtype=pl.String)
-        self.tables = [_Table(columns) for columns in selection.segmentations]
+        self.spec, self.scope, self.kept = spec, scope, kept
+        self.classes = pl.Series(spec.class_scores[scope.role].classes, dtype=pl.String)
+        self.tables = [_Table(columns) for columns in scope.segmentations]
 
     def add(self, chunk: Chunk) -> None:
-        with naming_damage(chunk):
-            expressions = RowExpressions(self.spec, chunk)
-            kept, _ = expressions.selection()
-            columns, step, role = expressions.columns(), self.spec.batch_rows or chunk.rows, self.selection.role
-            outcome = [name for name in OUTCOME if name in columns]
-            segments = keys(self.spec.segment_columns)
-            names = [*outcome, *segments, *({"weight", "count", "bucket"} & columns.keys())]
-            own = {name: columns[name] for name in names}
-            for offset in range(0, chunk.rows, step):
-                rows = expressions.staged(chunk.frame.slice(offset, step).filter(kept))
-                batch = rows.select(**own, scores=ARRAY.format(role), place=PLACE.format(role)).collect()
-                outcomes = batch.select(outcome).unique()
-                usable = expressions.cells(outcomes).select(pl.col("fault").is_null() & pl.col("label").is_not_null())
-                if not usable.to_series().all():
-                    batch = batch.filter(usable.to_series()[_positions(batch.select(outcome), outcomes)])
-                if batch.height:
-                    self.add_batch(batch, expressions)
-                    if self.kept is not None:
-                        self.kept.append((batch, expressions))
+        expressions, role = RowExpressions(self.spec, chunk), self.scope.role
+        columns = expressions.columns()
+        outcome = [name for name in OUTCOME if name in columns]
+        names = [*outcome, *keys(self.spec.segment_columns), *({"weight", "count", "bucket"} & columns.keys())]
+        needed = {name: columns[name] for name in names}
+        for part in expressions.slices(self.spec.batch_rows or chunk.rows):
+            rows = expressions.staged(part).select(**needed, scores=ARRAY.format(role), place=PLACE.format(role))
+            batch = _valid_and_labelled(rows.collect(), outcome, expressions)
+            if batch.height:
+                self.add_batch(batch, expressions)
+                if self.kept is not None:
+                    self.kept.append((batch, expressions))
 
     def add_batch(self, rows: pl.DataFrame, expressions: RowExpressions) -> None:
         scores, place = rows["scores"].to_numpy(), rows["place"].to_numpy()
         sums = _sums(rows)
-        buckets = rows["bucket"].to_numpy() if self.selection.by_bucket else None
-        cells = None if self.selection.edges is None else _bins(scores, place, self.selection.edges)
+        buckets = rows["bucket"].to_numpy() if self.scope.by_bucket else None
+        cells = None if self.scope.edges is None else _bins(scores, place, self.scope.edges)
         for table in self.tables:
             numbers = table.numbers(rows, expressions)
             if cells is not None:
@@ -125,18 +119,19 @@ class ListCounter:
             table.add(_with_all_sums(pl.DataFrame(frame | {name: each[row] for name, each in sums.items()})))
 
     def _chosen(self, table: _Table, numbers: Array, place: Array) -> Array:
+        """By row and class, whether that score is to be counted."""
         shape = len(place), len(self.classes)
-        if self.selection.strides:
-            of_positives, of_negatives = self.selection.strides
+        if self.scope.strides:
+            of_positives, of_negatives = self.scope.strides
             chosen, row = np.zeros(shape, bool), np.arange(len(place))
             if of_negatives:
                 chosen[::of_negatives] = True
             # By chance, since labels may take turns.
             chosen[row, place] = np.random.default_rng(0).random(len(place)) * of_positives[place] < 1
             return chosen
-        if self.selection.only is None:
+        if self.scope.only is None:
             return np.ones(shape, bool)
-        lists, names = self.selection.only[table.columns], keys(table.columns)
+        lists, names = self.scope.only[table.columns], keys(table.columns)
         numbered = table.segments.with_row_index()
         lists = lists.join(numbered, names, nulls_equal=True) if names else lists.with_columns(index=0)
         wanted = np.zeros((max(table.segments.height, 1), shape[1]), bool)
@@ -145,7 +140,8 @@ class ListCounter:
         return np.asarray(wanted[numbers])
 
     def _binned(self, cells: Array, numbers: Array, buckets: Array | None, sums: dict[str, Array]) -> pl.DataFrame:
-        width = 2 * sum(len(own) + 1 for own in self.selection.edges or ())
+        """Segment, bucket and cell are packed into one code, which is counted and then taken apart."""
+        width = 2 * sum(len(own) + 1 for own in self.scope.edges or ())
         owners = numbers if buckets is None else numbers * BUCKETS + buckets
         codes, filled = (cells + owners * width).ravel(), None
         if (owners.max() + 1) * width > max(_DENSE_CELLS, 2 * len(codes)):
@@ -164,16 +160,20 @@ class ListCounter:
         return Counts({CLASS_SCORES: {table.columns: self._finished(table) for table in self.tables}})
 
     def _finished(self, table: _Table) -> pl.DataFrame:
-        own: dict[str, Any] = {"positive": pl.Boolean, "bin": pl.Int32}
-        if self.selection.edges is None:
-            own = {"positive": pl.Boolean, "class": pl.Int64} | dict.fromkeys(
-                ("score", "lowest", "highest"), pl.Float64
-            )
-        own |= ({"bucket": pl.UInt8} if self.selection.by_bucket else {}) | SUM_TYPES
+        own: dict[str, Any] = {"positive": pl.Boolean}
+        own |= _EXACT_KEYS if self.scope.edges is None else {"bin": pl.Int32}
+        own |= ({"bucket": pl.UInt8} if self.scope.by_bucket else {}) | SUM_TYPES
         total = table.total() if table.frames else pl.DataFrame(schema={_NUMBER: pl.Int64, **own})
         values = table.segments[total[_NUMBER]].get_columns() if table.columns else []
         classes = [self.classes[total["class"]].alias("class")] if "class" in own else []
         return total.select(*own).with_columns(*values, *classes)
+
+
+def _valid_and_labelled(rows: pl.DataFrame, outcome: list[str], expressions: RowExpressions) -> pl.DataFrame:
+    outcomes = rows.select(outcome).unique()
+    cells = expressions.cells(outcomes)
+    usable = cells["fault"].is_null() & cells["label"].is_not_null()
+    return rows if usable.all() else rows.filter(usable[_positions(rows.select(outcome), outcomes)])
 
 
 def _bins(scores: Array, place: Array, edges: list[Array]) -> Array:

@@ -1,25 +1,16 @@
-"""`columns.scores`: which classes have a score, where each lies, and a chunk's scores as one array for each row."""
+"""`columns.scores`: which classes have a score, and where each lies."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
-
-import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
 from segmentgate.config.fields import loose
 from segmentgate.counting.counts import MAX_CLASSES
-from segmentgate.counting.values import class_keys, is_text
+from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
-from segmentgate.sources.table import Chunk, raw
 
-# A column as floats, with their type.
-Numbers = Callable[[str], tuple[pl.Expr, pl.DataType]]
-# How Spark ML stores a vector. `type` is 0 for a sparse one, whose other entries are 0.
-_VECTOR_FIELDS = {"type", "size", "indices", "values"}
+# As the config names them: a pattern, a column of lists, or each class's column.
+Named = str | Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -37,58 +28,12 @@ class ClassScores:
         _refuse_too_many(length, self.columns[0])
         return replace(self, classes=tuple(map(str, range(length))))
 
-    def array(self, chunk: Chunk, numbers: Numbers) -> pl.Expr:
-        """Each row's scores in the order of the classes. NaN is missing, as is all of a list of another length."""
-        if not self.listed:
-            schema = chunk.frame.collect_schema()
-            floats = (pl.col(raw(name)) if schema[raw(name)].is_float() else numbers(name)[0] for name in self.columns)
-            array = pl.concat_arr([column.fill_null(np.nan) for column in floats])
-            halves = all(schema[raw(name)] == pl.Float16 for name in self.columns)
-            return array.cast(pl.Array(pl.Float32, len(self.columns))) if halves else array
-        column, precision = self._lists(chunk)
-        dtype = pl.Array(precision, len(self.classes))
-        return column.map_batches(partial(_as_array, dtype=dtype), dtype, is_elementwise=True)
-
-    def each(self, chunk: Chunk, numbers: Numbers) -> list[pl.Expr]:
-        """A score for each class, null where it is missing. With lists and many classes, `array` is far quicker."""
-        if not self.listed:
-            return [numbers(column)[0] for column in self.columns]
-        array = self.array(chunk, numbers)
-        return [array.arr.get(place).fill_nan(None) for place in range(len(self.classes))]
-
-    def length(self, chunk: Chunk) -> pl.Expr:
-        """Of each row's list."""
-        return self._lists(chunk)[0].map_batches(_lengths, pl.Int64, is_elementwise=True)
-
-    def _lists(self, chunk: Chunk) -> tuple[pl.Expr, pl.DataType]:
-        """The column as lists or as vectors, and the type of float that holds their numbers."""
-        (name,) = self.columns
-        column, dtype = pl.col(raw(name)), chunk.frame.collect_schema()[raw(name)]
-        if isinstance(dtype, pl.BaseExtension):
-            column = column.ext.storage()
-            dtype = chunk.frame.select(column).collect_schema().dtypes()[0]
-        if isinstance(dtype, pl.Struct) and {field.name for field in dtype.fields} == _VECTOR_FIELDS:
-            return column, pl.Float64()
-        if is_text(dtype) or dtype == pl.Null:
-            # As Python, NumPy and JSON print a list.
-            inside = column.cast(pl.String).str.extract(r"(?s)^\s*\[(.*)\]\s*$").str.strip_chars()
-            items = inside.str.replace_all(r"\s*,\s*|\s+", ",").str.split(",")
-            return items.cast(pl.List(pl.Float64), strict=False), pl.Float64()
-        if isinstance(dtype, pl.List | pl.Array) and (dtype.inner.is_numeric() or dtype.inner == pl.Null):
-            precision = pl.Float32() if dtype.inner in (pl.Float32, pl.Float16) else pl.Float64()
-            return column.cast(pl.List(precision)), precision
-        own, place, _ = chunk.provenance(name)
-        raise InputError(
-            f"column {quoted([own])} of {place} holds {dtype} values, and `columns.scores` needs lists of numbers. "
-            'For a column of each class, give a pattern such as "p_*" or a mapping such as {cat: p0, dog: p1}.'
-        )
-
 
 def is_pattern(name: object) -> bool:
     return isinstance(name, str) and "*" in name
 
 
-def matching(pattern: str, names: Sequence[str], place: str, taken: Collection[str] = ()) -> dict[str, str]:
+def _matching(pattern: str, names: Sequence[str], place: str, taken: Collection[str]) -> dict[str, str]:
     """Each column that fits, with the class that the star stands for. `taken` columns play other parts."""
     start, end = pattern.strip().split("*")
     others = set(map(loose, taken))
@@ -107,7 +52,7 @@ def matching(pattern: str, names: Sequence[str], place: str, taken: Collection[s
 
 
 def resolve(
-    scores: str | Mapping[str, str],
+    scores: Named,
     order: Sequence[str] | None,
     names: Callable[[], Sequence[str]],
     place: str,
@@ -121,7 +66,7 @@ def resolve(
         _refuse_too_many(len(order or ()), scores)
         return ClassScores(tuple(order or ()), (scores,), listed=True)
     if isinstance(scores, str):
-        pairs = [(name, column) for column, name in matching(scores, names(), place, taken).items()]
+        pairs = [(name, column) for column, name in _matching(scores, names(), place, taken).items()]
     else:
         pairs = list(scores.items())
     _refuse_too_many(len(pairs), pairs[0][1])
@@ -154,39 +99,3 @@ def _refuse_too_many(classes: int, column: str) -> None:
             f"`columns.scores` gives {classes:,} classes, from column {quoted([column])} on, past the limit of "
             f"{MAX_CLASSES:,}. Check that these are scores, or name the predicted class in `columns.prediction` alone."
         )
-
-
-def _lengths(lists: pl.Series) -> pl.Series:
-    if lists.dtype != pl.Struct:
-        return lists.list.len().cast(pl.Int64)
-    length = pl.when(type=0).then("size").when(type=1).then(pl.col("values").list.len())
-    return lists.struct.unnest().select(length.cast(pl.Int64)).to_series()
-
-
-def _as_array(lists: pl.Series, dtype: pl.Array) -> pl.Series:
-    fits = (_lengths(lists) == dtype.size).fill_null(False)
-    matrix = np.full((len(lists), dtype.size), np.nan, np.float32 if dtype.inner == pl.Float32 else np.float64)
-    if lists.dtype == pl.Struct:
-        sparse = fits & (lists.struct.field("type") == 0)
-        matrix[sparse.to_numpy()] = _of_sparse(lists.filter(sparse), dtype.size)
-        lists, fits = lists.struct.field("values"), fits & ~sparse
-    if fits.any():
-        matrix[fits.to_numpy()] = _flat(lists.filter(fits)).reshape(-1, dtype.size)
-    return pl.Series(matrix, dtype=dtype)
-
-
-def _flat(lists: pl.Series) -> NDArray[Any]:
-    return np.asarray(lists.to_arrow().flatten().to_numpy(zero_copy_only=False), float)
-
-
-def _of_sparse(vectors: pl.Series, size: int) -> NDArray[np.float64]:
-    """A vector whose indices do not fit its values or its size is all NaN."""
-    indices, values = vectors.struct.field("indices"), vectors.struct.field("values")
-    paired = (indices.list.len() == values.list.len()).fill_null(False)
-    rows = np.flatnonzero(paired.to_numpy()).repeat(indices.filter(paired).list.len().to_numpy())
-    places = _flat(indices.filter(paired))
-    inside = (places >= 0) & (places < size)
-    matrix = np.zeros((len(vectors), size))
-    matrix[rows[inside], places[inside].astype(int)] = _flat(values.filter(paired))[inside]
-    matrix[rows[~inside]] = matrix[~paired.to_numpy()] = np.nan
-    return matrix

@@ -9,11 +9,12 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.binning.edges import error_bounds, ranges
-from segmentgate.counting.class_scores.counter import Array, Batch, ListCounter, Selection
+from segmentgate.counting.class_scores.counter import Array, Batch, ListCounter, Scope
 from segmentgate.counting.class_scores.ranking import BATCH_SCORES, places
 from segmentgate.counting.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, SUMS, keys
-from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS, Pass, RowCounter
-from segmentgate.counting.counts import MAX_CELLS, Counts, Tables, unweighted
+from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS, RowCounter
+from segmentgate.counting.counts import MAX_CELLS, Counts, Tables
+from segmentgate.counting.passes import Pass, changed_between_passes
 from segmentgate.counting.scores import EXACT_ROWS, POOLABLE_CLASSES, TOLERANCE
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
@@ -51,16 +52,16 @@ def _of_model(spec: CountSpec, role: str, counts: Counts, one_pass: Pass) -> dic
     kept: list[Batch] = []
     fits = sum(counts.rows_by_file.values()) * len(classes) <= BATCH_SCORES
 
-    def counted(selection: Selection) -> Tables:
-        counter = ListCounter(spec, selection)
+    def counted(scope: Scope) -> Tables:
+        counter = ListCounter(spec, scope)
         for batch in kept:
             counter.add_batch(*batch)
-        found = counter.counts() if kept else one_pass(partial(ListCounter, spec, selection, kept if fits else None))
+        found = counter.counts() if kept else one_pass(partial(ListCounter, spec, scope, kept if fits else None))
         tables = found.tables[CLASS_SCORES]
-        if selection.edges is not None:
-            bins = _bins(selection.edges, classes)
+        if scope.edges is not None:
+            bins = _bins(scope.edges, classes)
             tables = {columns: table.hstack(bins[table["bin"]]) for columns, table in tables.items()}
-        further = ["bucket"] * selection.by_bucket
+        further = ["bucket"] * scope.by_bucket
         return {
             columns: table.with_columns(of_baseline=role != "score").select(*keys(columns), *further, *_ORDER)
             for columns, table in tables.items()
@@ -71,26 +72,32 @@ def _of_model(spec: CountSpec, role: str, counts: Counts, one_pass: Pass) -> dic
     rows = min(written_out, sum(counts.rows_by_file.values()))
     edges = coarse = None
     if rows * len(classes) > EXACT_PAIRS:
-        by_label = labelled.group_by("label").agg(pl.sum("rows"))
-        own = places(by_label["label"], spec.class_scores[role], spec.positive.case_sensitive).to_numpy()
-        positives = np.bincount(own, by_label["rows"].to_numpy() * (rows / written_out), len(classes))
-        needs_negatives = len(classes) <= POOLABLE_CLASSES and positives.min() <= _BINS
-        strides = positives / _SAMPLE, (rows // _SAMPLE + 1) * int(needs_negatives)
-        edges = _edges(counted(Selection(role, ((),), strides=strides))[()], classes)
+        strides = _strides(spec, role, labelled, rows)
+        edges = _edges(counted(Scope(role, ((),), strides=strides))[()], classes)
         coarse = [each[:: max(len(each) // _COARSE_BINS, 1)] for each in edges]
-    tables = counted(Selection(role, _affordable(spec, counts, rows * len(classes), edges, 1), edges))
+    tables = counted(Scope(role, _affordable(spec, counts, rows * len(classes), edges, 1), edges))
     if edges and (unsettled := _unsettled(tables, spec.areas_by_rows)):
-        closer = counted(Selection(role, tuple(unsettled), only=unsettled))
+        closer = counted(Scope(role, tuple(unsettled), only=unsettled))
         for columns, lists in unsettled.items():
             others = tables[columns].join(lists, lists.columns, "anti", nulls_equal=True)
             tables = {**tables, columns: pl.concat([others, closer[columns]])}
     if any(table["rows"].sum() != written_out * len(classes) for table in tables.values()):
-        raise InputError("the input gave other rows when it was read again. Check that nothing is writing to it.")
+        raise changed_between_passes()
     if "cluster" not in spec.roles:
         return {CLASS_SCORES: tables}
     segmentations = _affordable(spec, counts, rows * len(classes), coarse, BUCKETS)
-    by_bucket = counted(Selection(role, segmentations, coarse, by_bucket=True))
+    by_bucket = counted(Scope(role, segmentations, coarse, by_bucket=True))
     return {CLASS_SCORES: tables, BY_BUCKET[CLASS_SCORES]: by_bucket}
+
+
+def _strides(spec: CountSpec, role: str, labelled: pl.DataFrame, rows: int) -> tuple[Array, int]:
+    """Those of the sample from which the edges are chosen. `labelled` holds the confusion cells of so many rows."""
+    scores, by_label = spec.class_scores[role], labelled.group_by("label").agg(pl.sum("rows"))
+    own = places(by_label["label"], scores, spec.positive.case_sensitive).to_numpy()
+    scale = rows / int(by_label["rows"].sum())
+    positives = np.bincount(own, by_label["rows"].to_numpy() * scale, len(scores.classes))
+    needs_negatives = len(scores.classes) <= POOLABLE_CLASSES and positives.min() <= _BINS
+    return positives / _SAMPLE, rows // _SAMPLE + 1 if needs_negatives else 0
 
 
 def _affordable(
@@ -100,10 +107,11 @@ def _affordable(
     asked = spec.area_segmentations or frozenset()
     segments = {columns: cells.n_unique(keys(columns)) if columns else 1 for columns, cells in counts.cells.items()}
     bins = 2 * sum(map(len, edges)) * buckets if edges else scores
+    # Where each positive has a bin of its own, a segment's negatives fill only those between them.
+    sparseness = 4 if edges and len(edges) > POOLABLE_CLASSES else 1
     chosen, cells = [], 0
     for columns in sorted(segments, key=lambda columns: (columns not in asked, segments[columns])):
-        # Where each positive has a bin of its own, a segment's negatives fill only those between them.
-        cells += min(scores, segments[columns] * bins // (4 if edges and len(edges) > POOLABLE_CLASSES else 1))
+        cells += min(scores, segments[columns] * bins // sparseness)
         if columns and columns in asked and cells > MAX_CELLS:
             raise InputError(
                 f"the areas of each class by {quoted([segmentation_name(columns)])} would take more than "
@@ -158,7 +166,7 @@ def _unsettled(tables: Tables, by_rows: bool) -> Mapping[Segmentation, pl.DataFr
         ranged = table.filter("positive", pl.col("lowest") < pl.col("highest"))
         lists = ranged.select(owners).unique().with_row_index("id")
         numbered = table.join(lists, owners, nulls_equal=True).drop(owners)
-        bounds = pl.concat(error_bounds(each) for each in [numbered, *([unweighted(numbered)] if by_rows else [])])
+        bounds = error_bounds(numbered, by_rows)
         if (wide := lists.join(bounds.filter(pl.col("bound") > TOLERANCE), "id", "semi")).height:
             found[columns] = wide.drop("id")
     return found

@@ -18,6 +18,7 @@ from segmentgate.phrases import quoted
 
 # Among the rows in roles: the place of the label among a model's classes, and that model's scores.
 PLACE, ARRAY = "{} place of the label", "{} of each class"
+_RANKED = "{} ranked"
 # So many scores are in memory at a time.
 BATCH_SCORES = 10_000_000
 
@@ -35,15 +36,20 @@ def places(labels: pl.Series, scores: ClassScores, case_sensitive: bool) -> pl.S
     return pl.Series([known.get(key) for key in keys], dtype=pl.Int16)
 
 
-def ranked(array: pl.Expr, place: pl.Expr, precision: pl.DataType) -> pl.Expr:
-    """A struct, so that a row's scores are gone through once. `in_roles` takes it apart."""
+def stages(role: str, array: pl.Expr, place: pl.Expr, precision: pl.DataType) -> list[dict[str, pl.Expr]]:
+    """They end in a struct, so that a row's scores are gone through once. `in_roles` takes it apart."""
     fields = {"best": pl.Int16(), "rank": pl.Int16(), "own": precision, "total": pl.Float64(), "inside": pl.Boolean()}
-    return pl.struct(array=array, place=place).map_batches(_ranked, pl.Struct(fields), is_elementwise=True)
+    both = pl.struct(array=ARRAY.format(role), place=PLACE.format(role))
+    return [
+        {ARRAY.format(role): array, PLACE.format(role): place},
+        {_RANKED.format(role): both.map_batches(_ranked, pl.Struct(fields), is_elementwise=True)},
+    ]
 
 
 def _ranked(rows: pl.Series) -> pl.Series:
     """Of equal scores the earlier class ranks higher. The best has rank 0."""
-    scores, place = rows.struct.field("array").to_numpy(), rows.struct.field("place").fill_null(0).to_numpy()[:, None]
+    scores = rows.struct.field("array").to_numpy()
+    place = rows.struct.field("place").fill_null(0).to_numpy()[:, None]
     own = np.take_along_axis(scores, place.astype(np.intp), 1)
     ahead = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < place))
     best = scores.argmax(1)  # A NaN counts as the highest.
@@ -60,11 +66,16 @@ def _ranked(rows: pl.Series) -> pl.Series:
     return pl.DataFrame(fields).to_struct()
 
 
-def in_roles(role: str, row: pl.Expr) -> dict[str, pl.Expr]:
-    """From `ranked`. The score of the true class stands where a binary task has that of a positive row."""
-    best, rank, own, total, inside = map(row.struct.field, ("best", "rank", "own", "total", "inside"))
+def best_class(role: str) -> pl.Expr:
+    """Its place among the classes, or null if a score is missing."""
+    return pl.col(_RANKED.format(role)).struct.field("best")
+
+
+def in_roles(role: str) -> dict[str, pl.Expr]:
+    """The score of the true class stands where a binary task has that of a positive row."""
+    rank, own, total, inside = map(pl.col(_RANKED.format(role)).struct.field, ("rank", "own", "total", "inside"))
     return {
-        f"{role}d": best.is_not_null(),
+        f"{role}d": best_class(role).is_not_null(),
         RANK_OF[role]: rank,
         role: own,
         chance(role): pl.when(inside).then(own.cast(pl.Float64)).otherwise(np.inf),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from segmentgate.counting.columns import SUMS
+from segmentgate.counting.columns import SUMS, weighing_one
 from segmentgate.counting.grouping.dense import grouped_densely
 
 
@@ -33,10 +33,7 @@ def grouped(rows: pl.LazyFrame, groups: Sequence[GroupBy], codes: Mapping[str, p
     frames = grouped_densely(coded, groups) or _by_polars(coded, groups)
     if counted:
         frames = [frame.with_columns(rows=pl.col("count").cast(pl.Int64)).drop("count") for frame in frames]
-    if weighted:
-        return [frame.cast({"support": pl.Int64}) for frame in frames]
-    as_weight = pl.col("rows").cast(pl.Float64)
-    return [frame.with_columns(support="rows", weight=as_weight, squared=as_weight) for frame in frames]
+    return [frame.cast({"support": pl.Int64}) if weighted else weighing_one(frame) for frame in frames]
 
 
 def _by_polars(rows: pl.LazyFrame, groups: Sequence[GroupBy]) -> list[pl.DataFrame]:

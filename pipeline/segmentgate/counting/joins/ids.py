@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.values import as_text
+from segmentgate.counting.values import texts_of
 from segmentgate.phrases import quoted
 
 _EXACT_UP_TO: dict[object, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
@@ -22,7 +22,7 @@ def as_key(ids: pl.Series) -> pl.Series:
         whole = ids.cast(pl.Int64, strict=False)
         if whole.cast(ids.dtype).equals(ids):
             return whole
-    texts = ids.to_frame().select(as_text(pl.first(), ids.dtype)).to_series()
+    texts = texts_of(ids)
     whole = texts.cast(pl.Int64, strict=False)
     is_whole = whole.null_count() == texts.null_count() and whole.cast(pl.String).equals(texts)
     return whole if is_whole else texts

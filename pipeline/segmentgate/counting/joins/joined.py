@@ -15,7 +15,7 @@ from segmentgate.counting.joins.sides import PREDICTIONS, Side, every_id, sides_
 from segmentgate.counting.spark import OnSpark, shuffled
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
-from segmentgate.sources.table import NO_ROWS, Chunk, InputFile, Table
+from segmentgate.sources.table import Chunk, InputFile, Table
 
 # A part's hash table should fit the processor's cache.
 PART_ROWS = 600_000
@@ -42,27 +42,23 @@ def joined(spec: CountSpec, data: Any, progress: Callable[[int, int | None], Non
     sides = sides_of(spec, _columns(spec, frames))
     feeds = [(side, _opened(side, frames.get(side.name))) for side in sides]
     progress(0, feeds[0][1].table.rows)
+    engine = _on_spark if any(feed.spark for _, feed in feeds) else _here
     matcher = Matcher(sides, spec.drops_copies, spec.roles.get("cluster"))
     # An id whose prediction is filtered is not unmatched. Those predictions are read only where that can matter.
-    for every in (True,) if any(side.lacks for side in sides) else (False, True):
+    attempts = (True,) if any(side.lacks for side in sides) else (False, True)
+    unfiltered = every_id(sides[0])
+    for reads_every_id in attempts:
         with ExitStack() as stack:
-            more = [(every_id(sides[0]), Feed.open(every_id(sides[0]).spec, data))] if every else []
-            engine = _on_spark if any(feed.spark for _, feed in feeds) else _here
+            more = [(unfiltered, Feed.open(unfiltered.spec, data))] if reads_every_id else []
             rows, tally = engine([*feeds, *more], matcher, stack)
-            if not every and spec.selecting and any(tally.counts[side.name, "unmatched"] for side in sides):
+            has_unmatched = any(tally.counts[side.name, "unmatched"] for side in sides)
+            if has_unmatched and spec.selecting and not reads_every_id:
                 continue
             rules.refuse_bad_ids(tally, sides, spec.drops_copies)
-            read = tally.rows_by_file.items()
-            yield Joined(
-                rows,
-                tally,
-                {side.name: feed.table for side, feed in feeds},
-                {
-                    side.name: feed.inputs({file: rows for (name, file), rows in read if name == side.name})
-                    for side, feed in feeds
-                },
-                list(rules.doubts(tally, sides, bool(spec.window and spec.window.lag_days))),
-            )
+            tables = {side.name: feed.table for side, feed in feeds}
+            inputs = {side.name: feed.inputs(tally.files_of(side.name)) for side, feed in feeds}
+            doubts = rules.doubts(tally, sides, waits_for_labels=bool(spec.window and spec.window.lag_days))
+            yield Joined(rows, tally, tables, inputs, list(doubts))
             return
 
 
@@ -87,7 +83,7 @@ def _opened(side: Side, data: Any) -> Feed:
     if not side.lookup:
         return Feed.open(side.spec, data)
     with _naming(side.name):
-        return Feed.open(side.spec, data, skips=False)
+        return Feed.open(side.spec, data, second=True)
 
 
 @contextmanager
@@ -95,7 +91,7 @@ def _naming(table: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"`{table}.input`: {error}".replace(NO_ROWS[:13], "the table has")) from None
+        raise InputError(f"`{table}.input`: {error}".replace("the input has", "the table has")) from None
 
 
 def _parts(feeds: Feeds) -> int:
@@ -111,27 +107,28 @@ def _parts(feeds: Feeds) -> int:
 
 
 def _scattered(side: Side, table: Table, parts: int) -> Iterator[tuple[int, Share | Tally]]:
-    for piece in table.pieces:
-        for chunk in piece.chunks():
-            yield from side.scatter(chunk, parts, partial(settled, pieces=table.pieces, spec=side.spec))
+    for chunk in table.chunks():
+        yield from side.scatter(chunk, parts, partial(settled, table=table, spec=side.spec))
 
 
 def _here(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[Feed, Tally]:
     parts, tally, matched = _parts(feeds), Tally(), stack.enter_context(closing(Store()))
+
+    def keep(store: Store, part: int, item: Share | Tally) -> None:
+        if isinstance(item, Tally):
+            tally.add(item)
+        else:
+            store.put(part, item)
+
     with closing(Store()) as store:
         for side, feed in feeds:
             for part, item in _scattered(side, feed.table, parts):
-                tally.add(item) if isinstance(item, Tally) else store.put(part, item)
-        rows = 0
+                keep(store, part, item)
         for part in range(parts):
             for item in matcher.match(store.shares(part)):
-                if isinstance(item, Tally):
-                    tally.add(item)
-                else:
-                    matched.put(part, item)
-                    rows += item.rows.height
+                keep(matched, part, item)
             del store.parts[part]
-    return Feed(Table([matched], [InputFile(None, rows=rows)])), tally
+    return Feed(Table([matched], [InputFile(None, rows=matched.rows)])), tally
 
 
 def _on_spark(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[Feed, Tally]:
@@ -166,4 +163,4 @@ def _chunks_of_shares(batches: Iterator[Any]) -> Iterator[Chunk]:
         for item in batch["item"]:
             share = unpacked(item.as_py())
             assert isinstance(share, Share)
-            yield from share.chunks()
+            yield share.chunk()

@@ -86,21 +86,25 @@ class Matcher:
         """For each prediction, the table's row or nulls. The ids that no prediction has are tallied."""
         if not shares:
             return pl.repeat(None, ids.height, dtype=pl.Boolean, eager=True).to_frame(IN_SCOPE)
-        table = self._one_for_each_id(side, _in_common_types(side, stacked(shares))).rechunk()
-        listed = table.select(self.keys).with_row_index("row")
-        row = ids.join(listed, self.keys, "left", maintain_order="left")["row"]
+        table = _in_common_types(side, stacked(shares)).rechunk()
+        try:
+            row = self._positions(ids, table)
+        except pl.exceptions.ComputeError:
+            table = self._one_for_each_id(side, table).rechunk()
+            row = self._positions(ids, table)
         is_met = np.zeros(table.height, bool)
         is_met[row.drop_nulls().to_numpy()] = True
         others = table.filter(~is_met).join(every_id, self.keys, "anti")
         side.note(tally, "unmatched", others.filter(IN_SCOPE).select(self.keys))
-        tally.counts.update(
-            {
-                (side.name, "ids"): table.height,
-                (side.name, "met"): table.height - others.height,
-                (side.name, "joined"): int(is_met.sum()),
-            }
-        )
+        tally.counts[side.name, "ids"] += table.height
+        tally.counts[side.name, "met"] += table.height - others.height
+        tally.counts[side.name, "joined"] += int(is_met.sum())
         return table.drop(self.keys).select(pl.all().gather(row))
+
+    def _positions(self, ids: pl.DataFrame, table: pl.DataFrame) -> pl.Series:
+        """Each id's row in the table. Raises ComputeError if the table repeats an id, which costs nothing to learn."""
+        listed = table.select(self.keys).with_row_index("row")
+        return ids.join(listed, self.keys, "left", validate="m:1", maintain_order="left")["row"]
 
     def _one_for_each_id(self, side: Side, table: pl.DataFrame) -> pl.DataFrame:
         if (repeated := shared(table.select(self.keys))) is None:
@@ -176,7 +180,7 @@ def _as_texts(rows: pl.DataFrame, side: Side) -> pl.DataFrame:
             texts[alias] = _texts(rows[raw(alias)].cast(pl.String).str.split(sets.separator))
         if texts[alias].dtype != pl.List:
             texts[alias] = each_distinct(texts[alias], keyed)
-        elif sets and alias not in sets.columns:  # A list of scores has an order, and a set has none.
+        else:  # A set has no order and no repeats.
             texts[alias] = texts[alias].list.eval(keyed(pl.element())).list.unique().list.sort()
     return rows.select(key_names(side.id)).hstack(list(texts.values()))
 

@@ -43,11 +43,11 @@ def _faults(tally: Tally, side: Side, drops_copies: bool) -> Iterator[tuple[str,
         disagree = f"{table} has rows that disagree for {some('disputed', 'id')}"
         yield "disputed", f"{disagree} {settles}" if is_timed else f"{disagree}. {remedy}"
     elif drops_copies:
+        verb = "repeats" if tally.counts[side.name, "disputed"] == 1 else "repeat"
         yield (
             "disputed",
-            f"{some('disputed', 'id')} of {table} {'repeats' if tally.counts[side.name, 'disputed'] == 1 else 'repeat'}"
-            " in rows that disagree, and `repeats: drop` drops only copies. Keep one row of each, or add to "
-            "`columns.id` the column that tells them apart.",
+            f"{some('disputed', 'id')} of {table} {verb} in rows that disagree, and `repeats: drop` drops only copies. "
+            "Keep one row of each, or add to `columns.id` the column that tells them apart.",
         )
     else:
         kind, noun = ("disputed", "id") if side.lookup else ("repeated", "row")
@@ -61,7 +61,7 @@ def _faults(tally: Tally, side: Side, drops_copies: bool) -> Iterator[tuple[str,
 def _refuse_unmatched(tally: Tally, side: Side) -> None:
     assert side.lookup
     table, limit = _NAMES[side.name], side.lookup.max_unmatched or 0
-    if not any(rows for (name, _), rows in tally.rows_by_file.items() if name == side.name):
+    if not any(tally.files_of(side.name).values()):
         raise InputError(f"{table} has no rows. Check that the job before this one wrote them.")
     unmatched, ids = (tally.counts[side.name, kind] for kind in ("unmatched", "ids"))
     if not unmatched or (PREDICTIONS, "any") not in tally.examples:

@@ -5,17 +5,21 @@ import pickle
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO
 
 import polars as pl
 import pyarrow as pa
 
+from segmentgate.counting.counts import Seen
 from segmentgate.errors import InputError
 from segmentgate.sources.table import Chunk, Provenance
 
 # Past this many bytes, a store writes its shares to disk.
 MEMORY_BYTES = 1 << 30
+# Each chunk has a fixed cost to count, so shares are stacked up to about this many bytes.
+_CHUNK_BYTES = 1 << 27
+_AND_OTHERS = " (or a file like it)"
 
 
 @dataclass
@@ -25,10 +29,13 @@ class Tally:
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: dict[tuple[str, str], str] = field(default_factory=dict)
     rows_by_file: Counter[tuple[str, str | None]] = field(default_factory=Counter)
-    kept_values: set[tuple[str | None, str | None]] = field(default_factory=set)
+    kept_values: set[Seen] = field(default_factory=set)
     typed_columns: set[str] = field(default_factory=set)
     # What an executor ran into.
     error: InputError | None = None
+
+    def files_of(self, table: str) -> dict[str | None, int]:
+        return {file: rows for (name, file), rows in self.rows_by_file.items() if name == table}
 
     def add(self, other: "Tally") -> None:
         self.counts.update(other.counts)
@@ -49,8 +56,13 @@ class Share:
     separator: str | None
     borrowed: Mapping[str, Provenance] = field(default_factory=dict)
 
-    def chunks(self) -> Iterator[Chunk]:
-        yield Chunk(self.rows.lazy(), {self.place: self.rows.height}, self.separator, borrowed=self.borrowed)
+    @property
+    def size(self) -> int:
+        """In bytes. Polars' estimate leaves out the 16 that point to each text."""
+        return int(self.rows.estimated_size()) + 16 * self.rows.height * self.rows.dtypes.count(pl.String())
+
+    def chunk(self) -> Chunk:
+        return Chunk(self.rows.lazy(), {self.place: self.rows.height}, self.separator, borrowed=self.borrowed)
 
 
 def packed(item: Share | Tally) -> bytes:
@@ -67,14 +79,13 @@ def stacked(shares: Iterable[Share]) -> list[Share]:
     """One share for each layout: files may differ in their types and conventions."""
     layouts: defaultdict[object, list[Share]] = defaultdict(list)
     for share in shares:
-        layouts[share.separator, *share.rows.schema.items()].append(share)
+        layouts[share.separator, *share.rows.schema.items(), *share.borrowed.items()].append(share)
     stacks = []
     for first, *others in layouts.values():
-        alone = all(other.place == first.place for other in others)
+        one_file = all(other.place == first.place for other in others)
+        place = first.place if one_file else first.place.removesuffix(_AND_OTHERS) + _AND_OTHERS
         rows = pl.concat([first.rows, *(other.rows for other in others)])
-        stacks.append(
-            Share(first.table, rows, first.place if alone else f"{first.place} (or a file like it)", first.separator)
-        )
+        stacks.append(replace(first, rows=rows, place=place))
     return stacks
 
 
@@ -83,12 +94,12 @@ class Store:
 
     def __init__(self) -> None:
         self.parts: defaultdict[int, list[Share | tuple[int, int]]] = defaultdict(list)
-        self.room = MEMORY_BYTES
+        self.rows, self.room = 0, MEMORY_BYTES
         self.file: IO[bytes] | None = None
 
     def put(self, part: int, share: Share) -> None:
-        # Polars' estimate leaves out the 16 bytes that point to each text.
-        self.room -= int(share.rows.estimated_size()) + 16 * share.rows.height * share.rows.dtypes.count(pl.String())
+        self.rows += share.rows.height
+        self.room -= share.size
         if self.room >= 0:
             self.parts[part].append(share)
             return
@@ -107,9 +118,13 @@ class Store:
                 yield share
 
     def chunks(self) -> Iterator[Chunk]:
+        waiting: list[Share] = []
         for part in self.parts:
-            for share in self.shares(part):
-                yield from share.chunks()
+            waiting += self.shares(part)
+            if sum(share.size for share in waiting) >= _CHUNK_BYTES:
+                yield from map(Share.chunk, stacked(waiting))
+                waiting = []
+        yield from map(Share.chunk, stacked(waiting))
 
     def close(self) -> None:
         self.parts.clear()

@@ -9,12 +9,12 @@ import polars as pl
 
 from segmentgate.config.fields import loose
 from segmentgate.config.tables import Lookup
-from segmentgate.counting import statistics
 from segmentgate.counting.columns import CLASS_COLUMNS
-from segmentgate.counting.counter import naming_damage, refuse_other_rows
 from segmentgate.counting.joins.ids import as_key, example, inexact, key_names, part_of
 from segmentgate.counting.joins.shares import Share, Tally
-from segmentgate.counting.rows import RowExpressions
+from segmentgate.counting.passes import naming_damage, refuse_other_rows
+from segmentgate.counting.reader import ChunkReader
+from segmentgate.counting.selection import Selection
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
@@ -52,48 +52,50 @@ class Side:
         tally, found = Tally(), 0
         with naming_damage(chunk):
             read = self._looked_up if self.lookup else self._kept
-            rows = settle(lambda: read(RowExpressions(self.spec, chunk), tally))
+            rows = settle(lambda: read(chunk, tally))
             found += tally.counts[self.name, "filtered"]
             for batch in rows.collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False):
                 found += batch.height
                 keyed = self._keyed(batch, tally)
                 number = part_of(keyed.select(key_names(self.id)), parts).alias("part")
-                by_part = keyed.with_columns(number).partition_by("part", include_key=False, as_dict=True)
+                # Rows are gathered three times as quickly from one block of memory.
+                by_part = keyed.with_columns(number).rechunk().partition_by("part", include_key=False, as_dict=True)
                 for (part,), own in by_part.items():
                     yield part, Share(self.name, own, chunk.place, chunk.separator)
         refuse_other_rows(chunk, found)
         tally.rows_by_file.update({(self.name, file): rows for file, rows in chunk.rows_by_file.items()})
         yield 0, tally
 
-    def _columns(self, expressions: RowExpressions) -> dict[str, pl.Expr]:
-        columns = {key: expressions.column(name)[0] for key, name in zip(key_names(self.id), self.id, strict=True)}
+    def _columns(self, reader: ChunkReader) -> dict[str, pl.Expr]:
+        columns = {key: reader.column(name)[0] for key, name in zip(key_names(self.id), self.id, strict=True)}
         for alias, name in self.carried.items():
             if alias in self.spec.score_columns:  # These may be lists.
                 columns[raw(alias)] = pl.col(raw(name))
                 continue
-            column, dtype = expressions.column(name, lists=bool(self.spec.sets) and alias in self.classes)
+            column, dtype = reader.column(name, lists=bool(self.spec.sets) and alias in self.classes)
             codes = pl.Categorical(pl.Categories(f"{self.token} {alias}"))
             columns[raw(alias)] = column.cast(codes) if alias in self.coded and dtype == pl.String else column
         return columns
 
-    def _kept(self, expressions: RowExpressions, tally: Tally) -> pl.LazyFrame:
-        kept, values = expressions.selection()
-        tally.counts[self.name, "filtered"], tally.kept_values = expressions.account(values)
-        tally.typed_columns = expressions.typed_columns
-        return expressions.chunk.frame.filter(kept).select(**self._columns(expressions))
+    def _kept(self, chunk: Chunk, tally: Tally) -> pl.LazyFrame:
+        selection = Selection(self.spec, chunk)
+        tally.counts[self.name, "filtered"], tally.kept_values = selection.account()
+        tally.typed_columns = selection.typed_columns
+        return selection.only_kept(chunk.frame).select(**self._columns(selection))
 
-    def _looked_up(self, expressions: RowExpressions, tally: Tally) -> pl.LazyFrame:
+    def _looked_up(self, chunk: Chunk, tally: Tally) -> pl.LazyFrame:
         """No row is left out: a window never removes the label of a kept prediction."""
-        columns, chunk = self._columns(expressions), expressions.chunk
-        columns[IN_SCOPE] = RowExpressions(self.spec, chunk).selection(partial=True)[0]
+        reader = ChunkReader(self.spec, chunk)
+        columns = self._columns(reader)
+        columns[IN_SCOPE] = Selection(self.spec, chunk, incomplete=True).kept
         if self.filters:
             own = replace(self.spec, filter={name: self.spec.filter[name] for name in self.filters}, window=None)
-            filtering = RowExpressions(own, chunk)
-            columns[KEPT], values = filtering.selection()
-            tally.kept_values, tally.typed_columns = filtering.account(values)[1], filtering.typed_columns
+            filtering = Selection(own, chunk)
+            columns[KEPT] = filtering.kept
+            tally.kept_values, tally.typed_columns = filtering.account()[1], filtering.typed_columns
         if self.lookup and self.lookup.latest_by:
-            columns[REPORTED] = expressions.moments(self.lookup.latest_by)
-            columns[_KNOWN] = expressions.days(self.lookup.latest_by) <= self.spec.as_of
+            columns[REPORTED] = reader.moments(self.lookup.latest_by)
+            columns[_KNOWN] = reader.days(self.lookup.latest_by) <= self.spec.as_of
         return chunk.frame.select(**columns)
 
     def _keyed(self, batch: pl.DataFrame, tally: Tally) -> pl.DataFrame:
@@ -126,8 +128,8 @@ def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
         name for name in spec.describing if loose(name) in has.get("labels", ()) and loose(name) not in has[PREDICTIONS]
     ]
     own = {name: place for name, place in spec.wanted.items() if name not in borrowed}
-    used = {*spec.roles.values(), *spec.score_columns, *spec.choosing, *map(spec.read_from, spec.segment_columns)}
-    used |= {*spec.checked, *(spec.sets.columns if spec.sets else ())}
+    used = {*spec.roles.values(), *spec.columns_by_class, *spec.choosing, *map(spec.read_from, spec.segment_columns)}
+    used |= set(spec.checked)
     coded = tuple(name for name in spec.segment_columns if name not in spec.derive)
     carried = {name: name for name in own if name in used}
     sides = [Side(PREDICTIONS, _reading(spec, own), spec.id, carried, coded, _classes(spec))]
@@ -168,17 +170,14 @@ def _second_side(spec: CountSpec, lookup: Lookup, has: set[str], lent: list[str]
 
 
 def _classes(spec: CountSpec) -> dict[str, str | None]:
-    by_class = dict.fromkeys(spec.sets.columns if spec.sets else ())
+    by_class = dict.fromkeys(spec.columns_by_class - spec.score_columns)
     return by_class | {column: role for role, column in spec.roles.items() if role in CLASS_COLUMNS}
 
 
 def _reading(spec: CountSpec, wanted: dict[str, str]) -> CountSpec:
     """A spec that counts nothing, and selects by those of its columns that it reads."""
     return replace(
-        spec.after_joins(),
-        statistics=(statistics.confusion(((),)),),
-        roles={},
-        wanted=wanted,
+        spec.after_joins().only_reading(wanted, roles={}),
         filter={name: values for name, values in spec.filter.items() if spec.read_from(name) in wanted},
         window=spec.window if spec.window and spec.window.column in wanted else None,
     )

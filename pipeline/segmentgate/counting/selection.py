@@ -1,0 +1,163 @@
+"""Which rows of a chunk are kept, how many each stands for, and which segments it belongs to."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import polars as pl
+
+from segmentgate.config.shaping import Derived, in_two_groups
+from segmentgate.counting.binning.lookup import bin_number
+from segmentgate.counting.columns import key
+from segmentgate.counting.counts import Seen, refuse_many_rows
+from segmentgate.counting.parsing import parse_counts
+from segmentgate.counting.reader import ChunkReader
+from segmentgate.counting.spec import CountSpec
+from segmentgate.counting.values import as_stored, as_text, day_as_text, is_text, period_start, texts_of
+from segmentgate.errors import InputError
+from segmentgate.phrases import plural
+from segmentgate.sources.table import Chunk, raw
+
+_PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
+
+
+def prune(spec: CountSpec, partitions: pl.DataFrame) -> pl.Series:
+    """Which of these partitions can hold kept rows, going by the columns given."""
+    if "count" in spec.roles:  # A footer does not tell how many rows its own stand for.
+        return pl.repeat(True, partitions.height, eager=True)
+    chunk = Chunk(partitions.lazy(), {"a partition folder": partitions.height})
+    return partitions.with_columns(kept=Selection(spec, chunk, incomplete=True).kept)["kept"]
+
+
+@dataclass
+class Selection(ChunkReader):
+    """A chunk with the filter and the window applied to `kept`."""
+
+    # It lacks columns of the filter, so what becomes of a row without a date is left open.
+    incomplete: bool = False
+    # For each key, how to write its values as text. That happens in the small grouped table, not on every row.
+    # None may refer to `self`: the cycle would keep every chunk's rows until the collector next runs.
+    formatters: dict[str, Callable[[pl.Expr], pl.Expr]] = field(default_factory=dict)
+    typed_columns: set[str] = field(default_factory=set)
+    # A row's value in each filter column and, under None, its day.
+    values: dict[str | None, pl.Expr] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "count" in self.spec.roles:
+            self.kept &= self.stands_for != 0
+        for name, allowed in self.spec.filter.items():
+            if raw(self.spec.read_from(name)) in self.schema:
+                column = self.segment(name)
+                self.values[name] = self.formatters[key(name)](column)
+                texts = pl.Series([self.as_in(name, text) for text in allowed], dtype=pl.String)
+                self.kept &= self.values[name].is_in(texts.implode(), nulls_equal=True)
+        if (window := self.spec.window) and raw(window.column) in self.schema:
+            self.values[None] = day = self.days(window.column)
+            if not (window.skip_undated or self.incomplete):
+                self._refuse_undated(window.column, day)
+            inside = day.is_between(*window.span(self.spec.as_of))
+            self.kept &= inside.fill_null(self.incomplete and not window.skip_undated)
+
+    def only_kept(self, frame: pl.LazyFrame) -> pl.LazyFrame:
+        return frame.filter(self.kept) if self.values or "count" in self.spec.roles else frame
+
+    def slices(self, rows: int) -> Iterator[pl.LazyFrame]:
+        """The chunk, so many rows at a time. The last is open-ended, so that rows beyond those promised are seen."""
+        for offset in range(0, self.chunk.rows, rows):
+            yield self.chunk.frame.slice(offset, rows if offset + rows < self.chunk.rows else None)
+
+    def segment(self, name: str) -> pl.Expr:
+        """What to group by. Its formatter gives the segment's name."""
+        derived = self.spec.derive.get(name)
+        if derived is None:
+            column, dtype = self.column(name)
+            if not is_text(dtype):
+                self.typed_columns.add(name)
+            self.formatters[key(name)] = partial(as_text, dtype=dtype)
+            return column
+        if derived.groups:
+            column, dtype = self.column(derived.column)
+            self.formatters[key(name)] = lambda each: _group_of(as_text(each, dtype), name, derived, is_text(dtype))
+            return column
+        if derived.bins:
+            names = dict(enumerate(derived.value_names))
+            self.formatters[key(name)] = lambda number: number.replace_strict(names, return_dtype=pl.String)
+            return bin_number(self.numbers(derived.column)[0], pl.Series(derived.bins))
+        length, pattern = _PERIODS[str(derived.every)]
+        self.formatters[key(name)] = partial(day_as_text, pattern=pattern)
+        return period_start(self.days(derived.column), length)
+
+    def as_in(self, name: str, value: str | None) -> str | None:
+        """A value from the config, as that segment column spells it."""
+        return as_stored(value, name not in self.typed_columns)
+
+    def formatted(self, values: pl.DataFrame) -> pl.DataFrame:
+        """Each column, which is named for its key, as text."""
+        return values.select(self.formatters[name](pl.col(name)).alias(name) for name in values.columns)
+
+    def account(self) -> tuple[int, set[Seen]]:
+        """How many rows are filtered, and which of the selection's values the kept ones have."""
+        seen = self._group_members()
+        if not self.values:
+            return 0, seen
+        rows = self.stands_for.sum() if "count" in self.spec.roles else pl.len()
+        of_kept = (pl.when(self.kept).then(value).alias(str(index)) for index, value in enumerate(self.values.values()))
+        groups = self.chunk.frame.group_by(*of_kept, kept=self.kept).agg(rows=rows.cast(pl.Int64)).collect()
+        for index, name in enumerate(self.values):
+            seen |= {(name, text) for text in groups.filter("kept")[str(index)].cast(pl.String).unique()}
+        return int(groups.filter(~pl.col("kept"))["rows"].sum()), seen
+
+    def _group_members(self) -> set[Seen]:
+        """Under each grouped column's key, the listed values that kept rows have. A blank marks it as looked at."""
+        seen: set[Seen] = set()
+        for name, derived in self.spec.grouped.items():
+            if raw(derived.column) in self.schema:
+                column, dtype = self.column(derived.column)
+                texts = set(texts_of(self.distinct(column)))
+                members = (value for value in derived.members if as_stored(value, is_text(dtype)) in texts)
+                seen |= {(key(name), value) for value in ("", *members)}
+        return seen
+
+    @cached_property
+    def count(self) -> pl.Expr:
+        """Null unless it is a whole number from 0 up. Floats hold these exactly, and their sums cannot wrap round."""
+        count = self.numbers(self.spec.roles["count"], parse_counts)[0].cast(pl.Float64)
+        return pl.when(count.is_finite(), count >= 0, count == count.floor()).then(count)
+
+    @property
+    def stands_for(self) -> pl.Expr:
+        """A row without a usable count is one invalid row."""
+        return self.count.fill_null(1.0)
+
+    def written_out(self) -> tuple[int, dict[str | None, int]]:
+        """How many rows the chunk holds, and how many each file's stand for."""
+        files, sizes = list(self.chunk.rows_by_file), pl.Series(self.chunk.rows_by_file.values())
+        number = pl.lit(sizes.cum_sum().head(-1)).search_sorted(pl.col("position").cast(pl.Int64), "right")
+        numbered = self.chunk.frame.with_row_index("position").group_by(file=number)
+        totals = numbered.agg(held=pl.len(), rows=self.stands_for.sum()).collect()
+        refuse_many_rows(float(totals["rows"].sum()), self.spec.roles["count"])
+        return int(totals["held"].sum()), {files[file]: int(rows) for file, _, rows in totals.rows()}
+
+    def _refuse_undated(self, name: str, day: pl.Expr) -> None:
+        """Such rows may belong to the window, and may be the ones that the model gets wrong."""
+        # Asked of a typed column itself, the question is answered from the file's statistics.
+        column, dtype = self.column(name)
+        undated = column.is_null() if dtype.is_temporal() else day.is_null()
+        if rows := self.chunk.frame.filter(undated, self.kept).select(pl.len()).collect().item():
+            raise InputError(
+                f"{self.where(name)} has no date in at least {plural(rows, 'row')}, so `window` cannot place them. "
+                "Give them dates, or set `window.skip_undated: true` to count them as filtered."
+            )
+
+
+def _group_of(text: pl.Expr, name: str, derived: Derived, text_column: bool) -> pl.Expr:
+    """A missing value is not one of the `other` ones: it stays missing, unless a group lists it."""
+    groups: dict[str | None, str] = {}
+    for value, group in derived.members.items():
+        # Only the column's type shows whether 1 and 1.0 are one value.
+        if (first := groups.setdefault(as_stored(value, text_column), group)) != group:
+            raise InputError(f"`derive.{name}.groups`: {in_two_groups(value, first, group)}")
+    of_missing = pl.lit(groups.pop(None, None), pl.String)
+    listed = text.replace_strict(groups, default=pl.lit(derived.other, pl.String), return_dtype=pl.String)
+    return pl.when(text.is_null()).then(of_missing).otherwise(listed)
