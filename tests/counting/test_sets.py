@@ -169,6 +169,33 @@ def test_sets_of_the_classes_0_and_1_are_no_indicators():
     assert value(of(table), "accuracy") == 0.5
 
 
+def test_votes_of_one_length_and_names_in_brackets_are_sets():
+    votes = [[name, name, "[other]"] for name in CLASSES] * 10
+    table = pl.DataFrame({"label": votes, "prediction": ["art|[other]"] * 30, "g": "x"})
+    assert value(of(table, label_separator="|"), "accuracy") == pytest.approx(1 / 3)
+
+
+def test_the_files_of_a_second_table_may_differ_in_their_types(project):
+    files, config = ["a.parquet", "b.parquet"], {"columns": {"id": "id"}, "label_separator": "|"}
+    TEXT[:60].write_parquet("a.parquet")
+    TEXT[60:].cast({"label": pl.Categorical}).write_parquet("b.parquet")
+    found = of(TEXT.drop("label"), labels={"input": files}, **config)
+    assert value(found, "accuracy") == value(of(LISTS), "accuracy")
+    LISTS[60:].write_parquet("b.parquet")
+    with pytest.raises(InputError, match="as lists, and others as text"):
+        of(TEXT.drop("label"), labels={"input": files}, **config)
+
+
+def test_a_baselines_files_may_differ_in_their_lists_of_scores(project):
+    SCORED[:60].write_parquet("a.parquet")
+    SCORED[60:].cast({"probs": pl.List(pl.Float64)}).write_parquet("b.parquet")
+    baseline = {"input": ["a.parquet", "b.parquet"], "scores": "probs", "score_threshold": 0.5}
+    checks = [{"metric": "micro_f1", "against": "baseline", "min_difference": 0}]
+    config = {"columns": {"id": "id", "scores": "probs"}, "class_order": CLASSES, "score_threshold": 0.5}
+    result = of(SCORED, baseline=baseline, checks=checks, **config)
+    assert result.findings["value"].to_list() == [0] * 4
+
+
 @pytest.mark.parametrize("lacking", ["a.parquet", "b.parquet"])
 def test_a_class_whose_columns_one_file_lacks_does_not_drop_out(project, lacking):
     for name in ("a.parquet", "b.parquet"):
@@ -203,6 +230,14 @@ def test_discover_leaves_the_classes_columns_alone(project):
             LISTS.with_columns(label=pl.Series([[], [-1, 0, 1], *_HELD[2:].astype(int).tolist()])),
             {},
             "lists of 0 and 1",
+        ),
+        (LISTS.with_columns(label=np.where(_HELD, 1, -1)), {}, "lists of one length"),
+        (LISTS.with_columns(label=pl.Series(np.where(_HELD, "yes", "no").tolist())), {}, "lists of one length"),
+        (LISTS.with_columns(label=pl.concat_list(pl.col("id") % 7, -1, -1)), {}, "padded"),
+        (TEXT.with_columns(label=pl.lit("0, 1, 0")), {"label_separator": ","}, "lists of one length"),
+        *(
+            (TEXT.with_columns(label=pl.lit(printed)), {"label_separator": ","}, "printed lists")
+            for printed in ("[]", "{}", "['art', 'law']", '["art"]', "[0, 1, 0]", "[0. 1. 0.]")
         ),
         (LISTS, {"label_separator": "|"}, "has them as lists"),
         (

@@ -21,8 +21,10 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 
 _THRESHOLD = "threshold of the {}"
-# So many lists show whether they are sets, or say for each class whether the row has it.
-_TELLING_LISTS = 10
+# From so many lists it shows whether they are sets or vectors, and more than the second number tell no more.
+_TELLING_LISTS, _ENOUGH_LISTS = 10, 1_000
+# How the first class starts where Python, JSON, NumPy or PostgreSQL printed the list.
+_PRINTED = r"""^[\[{]\s*(['"\]}]|-?\d[\d\s,.]*[\]}]?$)"""
 # Marks that some chunk had its sets as lists, and that some had them as text.
 _LISTED, _SPLIT = ("label_separator", "lists"), ("label_separator", "text")
 
@@ -121,11 +123,7 @@ class SetReader:
         distinct = values.unique()
         spelled = self._spelled(role, name, distinct)
         refuse_many_classes(spelled["text"], name)
-        if values.dtype == pl.Boolean or _are_indicators(lists, lengths, spelled["written"]):
-            raise InputError(
-                f"{self.reader.where(name)} holds lists of 0 and 1, which seem to say for each class whether the row "
-                'has it. List the classes that it has, or write a column for each and name them as in "y_*".'
-            )
+        self._refuse_printed(name, spelled["written"])
         is_blank = spelled["written"].is_null() & distinct.is_not_null() & is_text(values.dtype)
         texts = spelled["text"].drop_nulls().to_list()
         # Each value gets its place in `texts`, or one of these two past their end.
@@ -140,7 +138,24 @@ class SetReader:
             missing[rows[place == absent]] = True
             kept = (place < blank) & ~missing[rows]
             rows, place = rows[kept], place[kept]
-        return _Members(rows, place, texts, missing)
+        members = _Members(rows, place, texts, missing)
+        if values.dtype == pl.Boolean or _are_vectors(members):
+            raise InputError(
+                f"{self.reader.where(name)} holds lists of one length that seem to be padded or, like lists of 0 and "
+                "1, to say for each class whether the row has it. List only the classes that it has, or write a "
+                'column for each and name them as in "y_*".'
+            )
+        return members
+
+    def _refuse_printed(self, name: str, written: pl.Series) -> None:
+        """`[]` would be a class, which a model that predicts nothing gets right."""
+        printed = written.filter(written.str.contains(_PRINTED))
+        if len(printed) and not self.reader.column(name, lists=True)[1].is_nested():
+            raise InputError(
+                f"{self.reader.where(name)} holds printed lists, whose brackets would be part of classes such as "
+                f"{quoted(printed.sort(), most=3)}. Write only the classes with `label_separator` between them, or "
+                "store lists in Parquet or JSON Lines."
+            )
 
     def _of_indicators(self, role: str, columns: pl.DataFrame) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Whether each row has each class, and whether it lacks an answer for any."""
@@ -181,16 +196,24 @@ def refuse_unused_separator(sets: Sets, counts: Counts) -> None:
         raise InputError("`label_separator` is for sets written as text, and the input has them as lists. Remove it.")
 
 
-def _are_indicators(lists: pl.Series, lengths: NDArray[Any], distinct: pl.Series) -> bool:
-    """Read as sets, [0, 1, 0] and [1, 0, 0] are equal, and any model would be right."""
-    classes, lengths = set(class_keys(distinct.drop_nulls())), lengths[lengths > 0]
-    # A negative number is the usual mark for an answer that is not known.
-    answers = {name for name in classes if not name.startswith("-")}
-    if len(lengths) < _TELLING_LISTS or answers != {"0", "1"}:
+def _are_vectors(members: _Members) -> bool:
+    """Read as sets, [0, 1, 0] and [1, 0, 0] are equal, and any model would be right. It is right about padding too."""
+    lengths = np.bincount(members.rows)
+    lengths = lengths[lengths > 0][:_ENOUGH_LISTS]
+    if len(lengths) < _TELLING_LISTS:
         return False
-    if np.median(lengths) > 2:
-        return True
-    return bool((lengths == 2).all()) and lists.list.first().drop_nulls().n_unique() > 1
+    width = np.bincount(lengths).argmax()
+    if (lengths == width).mean() < 0.9:
+        return False
+    classes, numbers = np.unique(class_keys(members.texts), return_inverse=True)
+    lists = numbers[members.places[: lengths.sum()]][np.repeat(lengths == width, lengths)].reshape(-1, width)
+    if width == 2 and set(classes) == {"0", "1"}:
+        return len(np.unique(lists, axis=0)) > 1
+    # Most lists repeat a value, and only the marks for yes and no are ever repeated, or that for not known.
+    rising = np.sort(lists)
+    repeats = rising[:, 1:] == rising[:, :-1]
+    marks = classes[np.unique(rising[:, 1:][repeats])]
+    return bool(repeats.any(1).mean() > 0.5) and sum(not mark.startswith("-") for mark in marks) <= 2
 
 
 def _merged(

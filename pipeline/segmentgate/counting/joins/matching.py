@@ -13,6 +13,8 @@ from segmentgate.counting.joins.shares import Share, Tally, stacked
 from segmentgate.counting.joins.sides import EVERY_ID, IN_SCOPE, KEPT, PREDICTIONS, REPORTED, Side
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.values import as_text, class_key, each_distinct
+from segmentgate.errors import InputError
+from segmentgate.phrases import quoted
 from segmentgate.sources.table import Provenance, raw
 
 # Marks the ids whose rows in a second table break the rule for repeats.
@@ -163,26 +165,34 @@ def _filled(column: pl.Series | None, is_listed: pl.Series, present: str | None,
 
 
 def _texts(column: pl.Series) -> pl.Series:
-    if isinstance(column.dtype, pl.List):
-        return column.list.eval(as_text(pl.element(), column.dtype.inner))  # type: ignore[arg-type]
-    if column.dtype.is_nested():  # A score for each class.
-        return column.to_frame().to_struct().struct.json_encode()
+    """A list of scores is printed as `columns.scores` reads it."""
+    if isinstance(column.dtype, pl.List | pl.Array):
+        return ("[" + _items(column).list.join(",", ignore_nulls=False) + "]").alias(column.name)
+    if column.dtype.is_nested():
+        return column.to_frame().to_struct(column.name).struct.json_encode()
     return each_distinct(column, lambda value: as_text(value, column.dtype))
 
 
+def _items(lists: pl.Series) -> pl.Series:
+    inner = lists.dtype.inner  # type: ignore[attr-defined]
+    return lists.cast(pl.List(inner)).list.eval(as_text(pl.element(), inner))
+
+
 def _as_texts(rows: pl.DataFrame, side: Side) -> pl.DataFrame:
-    """The ids, and the other columns in the spelling by which two rows agree. Classes agree as they are counted."""
-    texts = {alias: _texts(rows[raw(alias)]) for alias in side.carried}
-    sets = side.spec.sets
-    for alias in texts.keys() & side.classes.keys():
-        keyed = partial(_as_counted, spec=side.spec, role=side.classes[alias])
-        if sets and sets.separator and texts[alias].dtype == pl.String:
-            texts[alias] = _texts(rows[raw(alias)].cast(pl.String).str.split(sets.separator))
-        if texts[alias].dtype != pl.List:
-            texts[alias] = each_distinct(texts[alias], keyed)
-        else:  # A set has no order and no repeats.
-            texts[alias] = texts[alias].list.eval(keyed(pl.element())).list.unique().list.sort()
-    return rows.select(key_names(side.id)).hstack(list(texts.values()))
+    """The ids, and the other columns in the spelling by which two rows agree."""
+    return rows.select(key_names(side.id)).hstack([_agreeing(rows[raw(alias)], alias, side) for alias in side.carried])
+
+
+def _agreeing(column: pl.Series, alias: str, side: Side) -> pl.Series:
+    """Classes agree as they are counted. A set has no order and no repeats."""
+    if alias not in side.classes:
+        return _texts(column)
+    keyed = partial(_as_counted, spec=side.spec, role=side.classes[alias])
+    if not (side.spec.sets and side.classes[alias]):
+        return each_distinct(_texts(column), keyed)
+    if column.dtype != pl.List:
+        column = column.cast(pl.String).str.split(side.spec.sets.separator or "\0")
+    return _items(column).list.eval(keyed(pl.element())).list.unique().list.sort()
 
 
 def _as_counted(text: pl.Expr, spec: CountSpec, role: str | None) -> pl.Expr:
@@ -194,10 +204,30 @@ def _as_counted(text: pl.Expr, spec: CountSpec, role: str | None) -> pl.Expr:
 def _in_common_types(side: Side, layouts: list[Share]) -> pl.DataFrame:
     """A column whose type differs between files becomes text, in which each value keeps its own spelling."""
     frames = [share.rows for share in layouts]
-    for name in map(raw, side.carried):
-        if any(frame[name].dtype != frames[0][name].dtype for frame in frames):
-            frames = [frame.with_columns(_texts(frame[name])) for frame in frames]
+    for alias, name in side.carried.items():
+        columns = [frame[raw(alias)] for frame in frames]
+        if all(column.dtype == columns[0].dtype for column in columns):
+            continue
+        holds_sets = side.spec.sets and side.classes.get(alias)
+        spelled = _sets_alike(columns, name, side) if holds_sets else map(_texts, columns)
+        frames = [frame.with_columns(column) for frame, column in zip(frames, spelled, strict=True)]
     return pl.concat(frames)
+
+
+def _sets_alike(columns: list[pl.Series], name: str, side: Side) -> list[pl.Series]:
+    """Text stays as it is, since a blank is the empty set. A column of nulls shows no type."""
+    listed = {column.dtype == pl.List for column in columns if column.is_not_null().any()}
+    if len(listed) > 1:
+        raise InputError(
+            f"`{side.name}.input`: some files have the sets of column {quoted([name])} as lists, and others as text. "
+            "Write them in one way."
+        )
+    dtype = pl.List(pl.String) if any(listed) else pl.String()
+    nulls = pl.Series(dtype=dtype)
+    return [
+        column.cast(dtype) if column.is_not_null().any() else nulls.clear(len(column)).alias(column.name)
+        for column in columns
+    ]
 
 
 def _provenances(side: Side, shares: list[Share]) -> dict[str, Provenance]:
