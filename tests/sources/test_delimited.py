@@ -93,6 +93,8 @@ FAULTS = {
     "blank": ("\n\n", "has no header"),
     "column twice": (CLEAN.replace("note", "score"), "could be any of"),
     "bytes far down": ((HEADER + MANY).encode() + BODY.encode("cp1252"), "`csv.encoding`"),
+    "zeros in the place of rows": (HEADER + MANY + "x,1,0.5,a" + "\0" * 512 + "b\n" + BODY, "zero bytes"),
+    "zeros at the end": (HEADER + MANY + "x,1,0.5,a" + "\0" * 512, "zero bytes"),
     "workbook": (b"PK\x03\x04\x14\x00\x06\x00", "Save it as CSV"),
 }
 

@@ -80,9 +80,10 @@ def test_a_folder_with_marks_and_blank_lines(write, tmp_path, name):
         (lines("1", "1e400", "2"), "line 2: a value cannot be read"),
         (lines("1", "[" * 10_000 + "]" * 10_000), "line 2: it is nested more than 64"),
         (lines("1", '"é"').encode("cp1252"), "line 2: this is not text in UTF-8"),
-        (lines("1").encode("utf-16-le"), "line 1: this is not text in UTF-8"),
+        (lines("1").encode("utf-16"), "line 1: this is not text in UTF-8"),
+        (lines("1", '"a' + "\0" * 512 + 'b"'), "line 2: this is not JSON"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_broken_line_is_named(write, content, words):
     message = refusal(write(content), segments=["g"])

@@ -27,6 +27,8 @@ _SEPARATORS = ",;\t|"
 # After a byte-order mark in the middle of a file, quotes are left as they stand.
 _AROUND_NAMES = '\ufeff" \t\xa0'
 _BLOCK_BYTES = 1 << 22
+# What a crash or an unfinished download leaves in the place of rows. The row around it may still look whole.
+_UNWRITTEN_SECTOR = bytes(512)
 _GLANCE_BLOCKS = 64
 _TITLE_LINES = 50
 _CHUNK_ROWS = 250_000
@@ -140,6 +142,8 @@ def _fingerprint(file: Entry, encoding: str, most_blocks: int | None) -> str:
     fingerprint, decoder = Fingerprint(), codecs.getincrementaldecoder(encoding)()
     with _opened(file, encoding) as stream:
         for block in islice(iter(lambda: stream.read(_BLOCK_BYTES), b""), most_blocks):
+            if _UNWRITTEN_SECTOR in block:
+                raise damaged(file, "part of it is only zero bytes")
             decoder.decode(block)
             fingerprint.add(block)
         decoder.decode(b"", final=not stream.read(1))

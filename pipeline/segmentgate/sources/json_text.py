@@ -136,12 +136,10 @@ def _refuse_long_line(file: Entry, content: bytes, first: int) -> None:
 
 
 def _decoded(file: Entry, content: bytes, first: int) -> str:
-    """A zero byte is valid UTF-8, and a sign of UTF-16."""
     try:
-        text, fault = content.decode(), content.find(b"\0")
+        return content.decode()
     except UnicodeDecodeError as error:
-        text, fault = "", error.start
-    if fault >= 0:
-        number = first + content.count(b"\n", 0, fault)
-        raise InputError(f"{file.location}, line {number}: this is not text in UTF-8. Save it as JSON Lines in UTF-8.")
-    return text
+        number = first + content.count(b"\n", 0, error.start)
+        raise InputError(
+            f"{file.location}, line {number}: this is not text in UTF-8. Save it as JSON Lines in UTF-8."
+        ) from None
