@@ -92,6 +92,13 @@ def test_where_nothing_passes_the_smallest_change_opens_a_threshold(project, tab
     follow(project, remedy["snippet"]).expect(0)
 
 
+def test_a_change_that_leaves_a_check_nothing_to_verify_says_so(project):
+    table = joined(population({"a": 0.3}), pl.DataFrame({"g": list("bcd"), "label": 0, "s": 2.0}))
+    project.configure(table, checks=[{"metric": "accuracy", "min": 0.8}], **SCORED)
+    assert "`min: 0`, which any model meets" in project.command("tune").expect(1).stdout
+    follow(project, project.json("reports/tune.json")["remedy"]["snippet"]).expect(0)
+
+
 @pytest.mark.parametrize("name", AWKWARD)
 def test_an_override_can_name_any_column_and_value(project, name):
     table = with_a_weak_group(name).rename({"g": name})

@@ -26,6 +26,8 @@ class Remedy:
     threshold: float
     changes: list[str]
     checks: tuple[Check, ...]
+    # How many of them would be left with nothing to verify.
+    voided: int
 
     @property
     def snippet(self) -> str:
@@ -45,9 +47,10 @@ def _written(check: Check) -> dict[str, object]:
 
 
 def remedy(missed: Assessment, threshold: float) -> Remedy | None:
-    """None where rows are absent or unusable, or where a check would be made void. The caller must verify it."""
+    """None where rows are absent or unusable, which no bound mends. The caller must verify it."""
     blockers = missed.findings.filter("blocking", ~pl.col("allowed"), pl.col("status") != "passed")
     config, checks, changes = missed.config, list(missed.config.checks), list[str]()
+    voided = 0
     for (number,), own in blockers.partition_by("number", as_dict=True).items():
         check, gaps = checks[number], own.filter(~JUDGED)
         if not (reasons := set(gaps["reason"])) <= _ALLOWABLE:
@@ -56,13 +59,14 @@ def remedy(missed: Assessment, threshold: float) -> Remedy | None:
         if config.evidence_for(check).decide_by == "value":
             breaches = breaches.with_columns(low="value", high="value")
         checks[number], steps = _relaxed(check, breaches)
-        if _any_model_meets(checks[number]):
-            return None
+        if steps and _any_model_meets(checks[number]):
+            steps[0] += ", which any model meets"
+            voided += 1
         if reasons:
             checks[number] = _allowing(checks[number], reasons, config)
             steps.append(f"allow {' and '.join(sorted(reasons))}, which leaves {gaps.height:,} unjudged")
         changes += [f"In {quoted([check.title])}, {step}." for step in steps]
-    return Remedy(threshold, changes, tuple(checks)) if changes else None
+    return Remedy(threshold, changes, tuple(checks), voided) if changes else None
 
 
 def _relaxed(check: Check, breaches: pl.DataFrame) -> tuple[Check, list[str]]:

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from segmentgate.advice.ranked import by_rank, counts_at, turns_on_clusters
+from segmentgate.advice.remedy import Remedy
 from segmentgate.advice.sweep import Sweep, sweep
-from segmentgate.config.checks import Check
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.outputs import SegmentThresholds
@@ -86,9 +86,9 @@ class ScoredTable:
         config = _with_threshold(self.config, thresholds)
         return self._assessed(self._count(CountSpec.of(config, self._run.as_of)), config)
 
-    def passes_with(self, checks: tuple[Check, ...], threshold: float) -> bool:
-        counted, config = self._counted_at(threshold)
-        return self._assessed(counted, config.model_copy(update={"checks": checks})).verdict == "passed"
+    def passes_with(self, remedy: Remedy) -> bool:
+        counted, config = self._counted_at(remedy.threshold)
+        return self._assessed(counted, config.model_copy(update={"checks": remedy.checks})).verdict == "passed"
 
     def passes_above_every_score(self) -> bool:
         above = np.array([np.inf])

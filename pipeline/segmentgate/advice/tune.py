@@ -84,10 +84,13 @@ def _search(table: ScoredTable, candidates: Candidates, affordable: int) -> Swee
 
 
 def _remedy(table: ScoredTable, swept: Sweep) -> Remedy | None:
-    """Only one with which the gate itself passes."""
+    """Only one with which the gate itself passes, and if possible one that leaves each check something to verify."""
     trials = choice.easiest_to_mend(swept.trials), choice.best(swept.trials)
+    last_resorts = []
     for threshold in dict.fromkeys(trial["threshold"] for trial in trials):
         found = remedy(table.result_at(threshold), threshold)
-        if found and table.passes_with(found.checks, threshold):
+        if found and found.voided:
+            last_resorts.append(found)
+        elif found and table.passes_with(found):
             return found
-    return None
+    return next(filter(table.passes_with, sorted(last_resorts, key=lambda found: found.voided)), None)
