@@ -55,7 +55,7 @@ def random_table(seed, rows=90):
     st.sampled_from([1, 12]),
 )
 def test_run_gives_the_promised_verdict_at_every_threshold(tmp_path, monkeypatch, seed, checks, weight, min_support):
-    monkeypatch.setattr(sweep, "_BLOCK_SEGMENTS", 12)
+    monkeypatch.setattr(sweep, "_BLOCK_FINDINGS", 36)
     table = random_table(seed)
     table.write_parquet(tmp_path / "t.parquet")
     config = SCORED | {
@@ -166,7 +166,7 @@ def test_a_segment_too_small_ever_to_be_judged_does_not_steer_the_choice(tmp_pat
 
 @pytest.mark.parametrize("block", [3, 6, 1000])
 def test_a_segment_does_not_block_where_it_is_the_reference(tmp_path, monkeypatch, block):
-    monkeypatch.setattr(sweep, "_BLOCK_SEGMENTS", block)
+    monkeypatch.setattr(sweep, "_BLOCK_FINDINGS", block)
     table = {"g": list("aabbb"), "label": [1, 1, 1, 1, 0], "score": [1, 4, 2, 3, 0]}
     pl.DataFrame(table).write_parquet(tmp_path / "t.parquet")
     checks = [{"metric": "recall", "against": "highest", "min_difference": 0.1}]

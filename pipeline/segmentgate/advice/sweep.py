@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from segmentgate.advice.ranked import cells_in_trials, in_trials, turns_on_clusters
 from segmentgate.counting.columns import BUCKETS
 from segmentgate.counting.counts import Counts
+from segmentgate.gate.columns import BLOCKS
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.drafts import draft
 from segmentgate.gate.views import views
@@ -19,8 +20,8 @@ from segmentgate.metrics.confusion import Floats, Subjects
 from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.metrics.registry import METRICS
 
-_BLOCK_SEGMENTS = 300_000
-_BLOCKS = (pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")) | pl.col("doubted")
+# So many findings are judged at once, which bounds the memory.
+_BLOCK_FINDINGS = 500_000
 JUDGED = pl.col("reason").is_null() | (pl.col("reason") == "uncertain")
 
 
@@ -54,14 +55,15 @@ def sweep(measured: Measurements, earlier: Counts | None, thresholds: Floats, as
     every = range(len(thresholds))
     at_stake = pl.lit(_at_stake(by_check, every)).gather(pl.col("number") * segments + pl.col("segment"))
     threshold = pl.lit(pl.Series("threshold", thresholds)).gather("trial")
-    size = max(_BLOCK_SEGMENTS // (segments * (BUCKETS if turns_on_clusters(config) else 1)), 1)
+    per_trial = segments * max(len(config.checks), BUCKETS if turns_on_clusters(config) else 1)
+    size = max(_BLOCK_FINDINGS // per_trial, 1)
     blocked, trials, values = np.zeros((len(every), len(config.checks), segments), bool), [], []
     for start in every[::size]:
         copies = in_trials(by_check, every[start : start + size])
         drafts = [draft(number, view, as_of) for number, view in enumerate(copies)]
         findings = decide(drafts, polars_judge, strict=config.strict, doubts=doubts)
         findings = findings.with_columns(trial=pl.col("id") // segments + start, segment=pl.col("id") % segments)
-        findings = findings.with_columns(blocks=_BLOCKS, at_stake=at_stake)
+        findings = findings.with_columns(blocks=BLOCKS | pl.col("doubted"), at_stake=at_stake)
         blocked[*findings.lazy().filter("blocks").select("trial", "number", "segment").collect().to_numpy().T] = True
         trials.append(_by_trial(findings))
         values.append(_by_check(findings))
