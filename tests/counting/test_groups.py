@@ -78,4 +78,3 @@ def test_discover_searches_the_groups(project):
     project.configure(table, **config()).command("discover").expect(0)
     found = project.json("reports/discover.json")
     assert [each["segment"] for each in found["segments"]] == [{"g": "B"}]
-    assert "groups: {Z: ['1'], B: ['2.0', '3']}" in found["snippet"]

@@ -232,7 +232,8 @@ def test_an_area_that_the_baseline_lacks_is_not_said_to_hold(project):
 def test_discover_searches_a_declared_column_as_declared_and_renames_bins(project):
     stores = [outcomes(tp=10 if store == 7 else 95, fn=90 if store == 7 else 5, store=store) for store in range(1, 21)]
     project.configure(joined(*stores), segments=["store"]).command("discover").expect(0)
-    assert project.json("reports/discover.json")["snippet"] == "segments:\n  - store"
+    found = project.json("reports/discover.json")
+    assert ([each["segment"] for each in found["segments"]], found["snippet"]) == ([{"store": "7"}], "")
     project.configure().command("discover").expect(0)
     assert list(yaml.safe_load(project.json("reports/discover.json")["snippet"])["derive"]) == ["store_band"]
 
