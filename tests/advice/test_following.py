@@ -118,6 +118,8 @@ def test_a_threshold_for_each_value_passes_where_no_single_one_does(project, che
     project.command("tune").expect(1)
     told = project.command("tune", "--by", name).expect(0).stdout
     assert "unlawful" in told
+    findings = (project.folder / "reports/tune.html").read_text(encoding="utf-8").partition('id="checks"')[2]
+    assert re.search(r"(\d+) of \1 findings passed", findings)
     follow(project, re.match("Use (.*)", told)[1]).expect(0)
 
 

@@ -156,7 +156,7 @@ def test_the_tune_page_shows_the_conflict_on_an_axis_that_suits_piled_scores(pro
     table = scored(400).with_columns((pl.col("score") * 20).exp())
     project.configure(table, checks=checks, **SCORED).command("tune").expect(1)
     page = page_of(project.folder / "reports", "tune.html")
-    assert re.search("recall in overall: up to .* precision in overall: from .* Nearest miss", words(page))
+    assert re.search("recall in overall passes precision in overall passes Nearest miss", words(page))
     assert "spaced by rank" in page
     assert 'class="window"' not in page
 
@@ -164,7 +164,7 @@ def test_the_tune_page_shows_the_conflict_on_an_axis_that_suits_piled_scores(pro
 @pytest.mark.parametrize("scenario", ["one class", "everything"])
 def test_the_tune_page_copes_with_checks_that_never_pass(written, scenario):
     page = written(scenario, "tune").text("tune.html")
-    assert "never passes" in page
+    assert "passes at none tried" in page
     assert not re.search(r"\b(None|nan|inf)\b", page)
 
 

@@ -14,7 +14,7 @@ from segmentgate.config.checks import Check, Evidence, Override
 from segmentgate.config.model import Config
 from segmentgate.config.writing import as_section, as_yaml
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.columns import DECIMALS
+from segmentgate.gate.columns import BLOCKS, DECIMALS
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import number_text, quoted, segment_name, shortened
 
@@ -48,7 +48,7 @@ def _written(check: Check) -> dict[str, object]:
 
 def remedy(missed: Assessment, threshold: float) -> Remedy | None:
     """None where rows are absent or unusable, which no bound mends. The caller must verify it."""
-    blockers = missed.findings.filter("blocking", ~pl.col("allowed"), pl.col("status") != "passed")
+    blockers = missed.findings.filter(BLOCKS)
     config, checks, changes = missed.config, list(missed.config.checks), list[str]()
     voided = 0
     for (number,), own in blockers.partition_by("number", as_dict=True).items():

@@ -103,8 +103,11 @@ class Tuning:
     @property
     def advised(self) -> float | SegmentThresholds | None:
         """What to set `score_threshold` to."""
-        by_value = self.by_value
-        return by_value.thresholds if by_value and by_value.result.verdict == "passed" else self.recommended
+        return self.passing_by_value.thresholds if self.passing_by_value else self.recommended
+
+    @property
+    def passing_by_value(self) -> ByValue | None:
+        return self.by_value if self.by_value and self.by_value.result.verdict == "passed" else None
 
     @property
     def tightest(self) -> Limit | None:

@@ -81,7 +81,8 @@ def tune(
         screen.emit(document)
     elif not quiet:
         headline = Text(advice.tune_headline(tuning), "bold red" if tuning.advised is None else "bold green")
-        lines = [line for passage in advice.tune_passages(tuning) for line in passage_lines(passage)]
+        passages = [*advice.tune_passages(tuning), *advice.change_passages(tuning)]
+        lines = [line for passage in passages for line in passage_lines(passage)]
         screen.show([headline, *lines], whole=1)
         if tuning.remedy:
             of_flags = ", and leave out --min and --max" if minimums or maximums else ""

@@ -8,6 +8,7 @@ from segmentgate.advice.discover import Discovery
 from segmentgate.advice.tuning import Limit, Need, Range, Tuning
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.writing import as_yaml
+from segmentgate.gate.columns import BLOCKS
 from segmentgate.phrases import decimal, number_text, plural, printable, quoted
 from segmentgate.reports.digest import Passage, data_passages, doubt_passage, finding_passages, obstacles
 from segmentgate.reports.document import Json, about_run, data_entries, notice_entries
@@ -46,12 +47,17 @@ def _as_written(threshold: float | SegmentThresholds | None) -> object:
 
 def tune_passages(tuning: Tuning) -> list[Passage]:
     """What is advised, and then what one threshold for all rows gives."""
-    single, remedy = _single_threshold(tuning), tuning.remedy
+    single = _single_threshold(tuning)
     if tuning.by_value:
         single = [replace(each, heading=f"With one threshold for all: {each.heading.lower()}") for each in single[:1]]
     doubts = [*filter(None, [doubt_passage(tuning.result)]), *data_passages(tuning.result, 5)]
-    passages = [*_by_value(tuning), *doubts, *single]
-    if remedy:
+    return [*_by_value(tuning), *doubts, *single]
+
+
+def change_passages(tuning: Tuning) -> list[Passage]:
+    """What to change in the config, besides the threshold."""
+    passages = []
+    if remedy := tuning.remedy:
         heading = f"The smallest change found, with which {number_text(remedy.threshold)} passes"
         passages.append(Passage("warning", heading, remedy.changes))
     if steps := _further_steps(tuning):
@@ -170,7 +176,7 @@ def tune_document(tuning: Tuning) -> Json:
 
 
 def _nearest_miss(tuning: Tuning) -> Json:
-    missed = tuning.result.findings.filter("blocking", allowed=False).remove(status="passed").sort("rank")
+    missed = tuning.result.findings.filter(BLOCKS).sort("rank")
     return {"threshold": tuning.threshold, "blocking": missed.height, "messages": missed["message"].head(20).to_list()}
 
 

@@ -15,7 +15,7 @@ from segmentgate.reports.page.thresholds import threshold_axis, threshold_charts
 
 
 def write_tune_page(tuning: Tuning, file: BinaryIO) -> None:
-    axis = threshold_axis(tuning)
+    axis, result = threshold_axis(tuning), (tuning.passing_by_value or tuning).result
     render(
         "tune.html",
         file,
@@ -23,11 +23,13 @@ def write_tune_page(tuning: Tuning, file: BinaryIO) -> None:
         tuning=tuning,
         headline=advice.tune_headline(tuning),
         passages=advice.tune_passages(tuning),
+        changes=advice.change_passages(tuning),
+        result=result,
         caution=advice.CONFIRM_ELSEWHERE,
         axis=axis,
         charts=threshold_charts(tuning, axis),
-        panels=check_panels(tuning.result),
-        record=record(tuning.result),
+        panels=check_panels(result),
+        record=record(result),
     )
 
 
