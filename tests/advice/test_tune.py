@@ -1,7 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from segmentgate.advice import scored_table, sweep
@@ -48,6 +48,7 @@ def random_table(seed, rows=90):
 
 @pytest.mark.usefixtures("quick_judge")
 @settings(max_examples=10)
+@example(0, [CHECKS[2]], None, 12)
 @given(
     st.integers(0, 1000),
     st.lists(st.sampled_from(CHECKS), max_size=2),

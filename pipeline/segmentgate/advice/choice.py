@@ -30,7 +30,9 @@ def best(trials: pl.DataFrame) -> Row:
         return found
     # Where no check objects to flagging more, the most room lies in flagging everything.
     if passing["selected"].max() == trials["selected"].max() or found["selected"] > _NEARLY_ALL:
-        found = _first_by(passing.filter(pl.col("room") >= found["room"] * _ENOUGH_ROOM), pl.col("selected"))
+        # The room is negative where a finding passes only because it is allowed to be uncertain.
+        enough = min(found["room"], found["room"] * _ENOUGH_ROOM)
+        found = _first_by(passing.filter(pl.col("room") >= enough), pl.col("selected"))
     selective = passing.filter(pl.col("selected") <= _NEARLY_ALL, pl.col("room").round(DECIMALS) > 0)
     return _roomiest(selective) if found["selected"] > _NEARLY_ALL and selective.height else found
 
@@ -41,7 +43,7 @@ def easiest_to_mend(trials: pl.DataFrame) -> Row:
     is_general = (pl.col("blockers") - pl.col("gaps") > MOST_OVERRIDES) | pl.col("whole_broken")
     breach = pl.col("breach").fill_null(0)
     least = _first_by(trials, _VERIFIES_NOTHING, pl.col("gaps"), breach)["breach"] or 0
-    near = trials.with_row_index("trial").filter(~is_general | (breach <= _FURTHER * least))
+    near = trials.with_row_index("trial").filter(~is_general | (breach <= _FURTHER * max(least, 0)))
     return _first_by(near, _VERIFIES_NOTHING, changes, pl.col("gaps"), is_general, breach)
 
 
