@@ -133,12 +133,3 @@ def test_tune_and_discover_answer_as_for_the_rows_written_out(project):
         answers.append([tuned["passing"], tuned["rows"], [each["message"] for each in found["segments"]]])
     assert answers[0] == answers[1]
     assert answers[0][2]
-
-
-def test_ids_and_clusters_are_no_segments_since_those_are_stored():
-    table = outcomes(tp=4, day="mon").with_row_index("n")
-    for columns in ({"id": "n"}, {"id": ["day", "n"]}, {"cluster": "N"}):
-        with pytest.raises(InputError, match="into the reports"):
-            gate(table, columns=columns, segments=[["n", "day"]])
-    binned = {"derive": {"half": {"column": "n", "bins": [2]}}, "segments": ["day", "half"]}
-    assert gate(table, columns={"id": ["day", "n"], "cluster": "n"}, **binned).findings.height == 4

@@ -162,6 +162,7 @@ def test_files_may_differ_in_how_they_write_sets(project):
     TEXT[60:].write_parquet("b.parquet")
     found = of(["a.parquet", "b.parquet"], label_separator="|")
     assert value(found, "accuracy") == value(of(LISTS), "accuracy")
+    assert value(found, "accuracy") == value(of(LISTS, label_separator="|"), "accuracy")
 
 
 def test_sets_of_the_classes_0_and_1_are_no_indicators():
@@ -239,7 +240,6 @@ def test_discover_leaves_the_classes_columns_alone(project):
             (TEXT.with_columns(label=pl.lit(printed)), {"label_separator": ","}, "printed lists")
             for printed in ("[]", "{}", "['art', 'law']", '["art"]', "[0, 1, 0]", "[0. 1. 0.]")
         ),
-        (LISTS, {"label_separator": "|"}, "has them as lists"),
         (
             WIDE.drop("^y_pred.*$"),
             {"columns": {"label": "y_*", "scores": "y_*"}, "score_threshold": 0.5},

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from segmentgate.config.fields import loose
 from segmentgate.counting.binning.passes import count_with_scores
 from segmentgate.counting.class_scores.classes import with_classes
 from segmentgate.counting.class_scores.passes import count_with_class_scores
@@ -17,10 +16,7 @@ from segmentgate.counting.joins.joined import joined
 from segmentgate.counting.joins.sides import PREDICTIONS
 from segmentgate.counting.passes import ChunkCounter, count_chunks
 from segmentgate.counting.patterns import with_columns_by_class
-from segmentgate.counting.sets import refuse_unused_separator
 from segmentgate.counting.spec import CountSpec
-from segmentgate.errors import InputError
-from segmentgate.phrases import quoted
 from segmentgate.sources.table import Chunk, InputFile, Table
 
 # Called with the rows counted so far and, where it is known, the number in all.
@@ -41,7 +37,6 @@ class Counted:
 def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -> Counted:
     """Count `data`, a table in memory or in Spark, or else the spec's source."""
     progress = progress or (lambda done, total: None)
-    _refuse_identifying(spec)
     spec = with_columns_by_class(replace(spec, ruled_out={}), data)
     if spec.id:
         return _count_joined(spec, data, progress)
@@ -49,19 +44,6 @@ def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -
     counts = _statistics(spec, feed, progress)
     counts = replace(counts, filtered=counts.filtered + feed.table.pruned_rows)
     return Counted(counts, feed.inputs(dict(counts.rows_by_file)), feed.table.skipped_files, _unread(feed.table))
-
-
-def _refuse_identifying(spec: CountSpec) -> None:
-    """Segments' names are stored, and ids and clusters never are. A part of an id, such as its day, names no row."""
-    private = {"id": spec.id, "cluster": (spec.roles["cluster"],) if "cluster" in spec.roles else ()}
-    for segmentation in spec.statistics[0].segmentations:
-        plain = {loose(name) for name in segmentation if name not in spec.derive}
-        for role, names in private.items():
-            if names and plain.issuperset(map(loose, names)):
-                raise InputError(
-                    f"segmenting by {quoted(names)} would put every {role} into the reports, which hold none. "
-                    f"Remove it from the segments or from `columns.{role}`, or group its values with `derive`."
-                )
 
 
 def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
@@ -106,10 +88,7 @@ def _statistics(spec: CountSpec, feed: Feed, progress: Progress) -> Counts:
             return count_with_scores(known, one_pass, table.rows if table.files else None)
         return one_pass(partial(RowCounter, known))
 
-    counts = settled(every_pass, table, spec)
-    if spec.sets:
-        refuse_unused_separator(spec.sets, counts)
-    return counts
+    return settled(every_pass, table, spec)
 
 
 def _pass_here(table: Table, progress: Progress, new_counter: Callable[[], ChunkCounter]) -> Counts:

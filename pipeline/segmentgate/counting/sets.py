@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from segmentgate.counting.class_scores.arrays import score_array
 from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SCORE_OF, SET_MARKS
-from segmentgate.counting.counts import Counts, Seen, refuse_many_classes
+from segmentgate.counting.counts import Seen, refuse_many_classes
 from segmentgate.counting.reader import ChunkReader
 from segmentgate.counting.recoding import as_class
 from segmentgate.counting.spec import CountSpec, Sets
@@ -25,8 +25,6 @@ _THRESHOLD = "threshold of the {}"
 _TELLING_LISTS, _ENOUGH_LISTS = 10, 1_000
 # How the first class starts where Python, JSON, NumPy or PostgreSQL printed the list.
 _PRINTED = r"""^[\[{]\s*(['"\]}]|-?\d[\d\s,.]*[\]}]?$)"""
-# Marks that some chunk had its sets as lists, and that some had them as text.
-_LISTED, _SPLIT = ("label_separator", "lists"), ("label_separator", "text")
 
 
 class _Members(NamedTuple):
@@ -40,7 +38,7 @@ class _Members(NamedTuple):
 
 @dataclass(frozen=True)
 class SetReader:
-    """`used` learns the entries of `recode` that the rows use, and whether they use `label_separator`."""
+    """`used` learns the entries of `recode` that the rows use."""
 
     reader: ChunkReader
     sets: Sets
@@ -68,7 +66,6 @@ class SetReader:
         name = self.spec.roles[role]
         column, dtype = reader.column(name, lists=True)
         if isinstance(dtype, pl.List):
-            self.used.add(_LISTED)
             return column
         if self.sets.separator is None:
             if reader.chunk.frame.select(column.is_null().all()).collect().item():  # Nulls alone show no type.
@@ -77,7 +74,6 @@ class SetReader:
                 f"{reader.where(name)} holds single values, and a multilabel task needs sets. If they are lists "
                 'written as text, set `label_separator`, such as "|". For one class a row, set `task: multiclass`.'
             )
-        self.used.add(_SPLIT)
         return (column.cast(pl.String) if is_text(dtype) else as_text(column, dtype)).str.split(self.sets.separator)
 
     def read(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -188,12 +184,6 @@ class SetReader:
                         f"the class {quoted(lacking, most=3)} of the {other} has no {what}: those are for "
                         f"{quoted(by_class[role].classes, most=8)}. Add it, or spell the classes alike."
                     )
-
-
-def refuse_unused_separator(sets: Sets, counts: Counts) -> None:
-    """Files may differ in how they write sets, so only the whole count can tell."""
-    if sets.separator and _LISTED in counts.kept_values and _SPLIT not in counts.kept_values:
-        raise InputError("`label_separator` is for sets written as text, and the input has them as lists. Remove it.")
 
 
 def _are_vectors(members: _Members) -> bool:
