@@ -39,9 +39,11 @@ class _Axis:
         return self.high - self.low + 1 + self.nullable
 
     def codes(self, column: pl.Series) -> NDArray[Any]:
-        if self.low or column.has_nulls():
-            column = (column.cast(pl.Int64) - self.low).fill_null(self.size - 1)
-        return column.to_numpy().astype(np.min_scalar_type(self.size), copy=False)
+        if column.has_nulls():
+            column = column.cast(pl.Int64).fill_null(self.high + 1)
+        codes = column.to_numpy().astype(np.min_scalar_type(self.size), copy=False)
+        # Both wrap round in the narrow type, and their difference fits it.
+        return codes - np.int64(self.low).astype(codes.dtype) if self.low else codes
 
     def values(self, codes: NDArray[Any], dtype: pl.DataType) -> pl.Series:
         numbers = pl.Series(codes + self.low)
