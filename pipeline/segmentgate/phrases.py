@@ -10,7 +10,7 @@ WHOLE_TABLE = "overall"
 
 # Control characters, the marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=[<>]=?-?[0-9])")
+_EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=(?:[<>]=?|\[)-?[0-9])")
 
 
 def printable(text: str, width: int | None = None) -> str:
@@ -26,7 +26,7 @@ def shortened(text: str, width: int = 80) -> str:
 
 
 def spaced(text: str) -> str:
-    """For reading only: `age=<30` and `age=>=60` look like other signs, so they become `age = <30` and `age = >=60`."""
+    """For reading only: `age=<30` and `age=>=60` look like other signs, so a bin's `=` gets room: `age = <30`."""
     return _EQUALS_BEFORE_A_BIN.sub(" = ", text)
 
 

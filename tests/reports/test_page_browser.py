@@ -5,8 +5,9 @@ import shutil
 import polars as pl
 import pytest
 
-from tests.reports.scenarios import ARABIC, MARKUP
-from tests.support import joined, outcomes
+from segmentgate.reports.page import explorer
+from tests.reports.scenarios import ARABIC, MARKUP, classes
+from tests.support import gate, joined, outcomes
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -225,7 +226,9 @@ def test_the_last_of_thousands_is_found_and_unchecked_segments_go_by_their_numbe
     page = visit(project.folder / "reports")
     assert (column(page, 1)[:2], page.locator(SHOWN).count()) == (["overall", "shop=s2500"], 100)
     page.get_by_role("button", name="Next").click()
-    assert "Rows 101 to 200 of 3,001" in page.locator(".pager").inner_text()
+    page.emulate_media(media="print")
+    assert page.locator(".pager").inner_text() == "Rows 101 to 200 of 3,001"
+    page.emulate_media(media="screen")
     page.get_by_label("Filter segments").fill("s999")
     page.get_by_role("link", name="shop=s999").click()
     assert "recall 1.000" in opened_text(page)
@@ -265,3 +268,41 @@ def test_a_dark_phone_keeps_support_and_reasons_and_paper_is_light_with_nothing_
     assert page.evaluate(paper) == "rgb(255, 255, 255)"
     assert page.locator(".passage summary:visible").count() == 0
     assert page.locator(".passage details li").first.evaluate("item => item.checkVisibility()")
+
+
+def test_a_panel_that_may_cross_pages_has_its_title_in_the_head_that_paper_repeats(visit, tmp_path):
+    table = joined(*(outcomes(tp=1, a=number, b=number) for number in range(15)))
+    gate(table, segments=["a", "b"], checks=[{"name": "finds enough", "metric": "recall", "min": 0.5}]).write(tmp_path)
+    page = visit(tmp_path)
+    title = page.locator(".panel thead").get_by_text("finds enough")
+    assert not title.is_visible()
+    page.emulate_media(media="print")
+    assert title.is_visible()
+    assert page.locator(".panel thead").first.evaluate("head => getComputedStyle(head).display") == "table-header-group"
+
+
+def test_a_segment_says_where_the_details_are_that_were_left_out(visit, tmp_path, monkeypatch, trouble):
+    monkeypatch.setattr(explorer, "DETAIL_ROWS", 2)
+    gate(joined(outcomes(fn=1, g="worst"), outcomes(tp=1, g="best")), segments=["g"]).write(tmp_path)
+    assert "0 of 1 positive found" in opened_text(visit(tmp_path, fragment="#segment=g%3Dworst"))
+    text = opened_text(visit(tmp_path, fragment="#segment=g%3Dbest"))
+    assert "Findings Left out to keep this page small: see findings.parquet." in text
+    assert "recall 1.000" in text
+    assert trouble == []
+
+
+def test_a_segment_of_ten_classes_opens_with_its_matrix_and_folds_what_passed(visit, tmp_path):
+    gate(classes(10), task="multiclass", segments=["odd"]).write(tmp_path)
+    page = visit(tmp_path, fragment="#segment=odd%3D1")
+    assert page.locator("dialog .heat .right").count() == 10
+    page = visit(tmp_path, fragment="#segment=overall")
+    assert page.locator("dialog .findings li:visible").count() == 5
+    page.get_by_text("5 more that passed").press("Enter")
+    assert page.locator("dialog .findings li:visible").count() == 10
+
+
+def test_the_filter_of_classes_matches_the_starts_of_words(visit):
+    page = visit("60 classes")
+    for text, count in {"ind": 0, "KIND 59": 1, "9": 1}.items():
+        page.get_by_label("Filter classes").fill(text)
+        assert page.locator("#classes tbody tr:visible").count() == count

@@ -218,9 +218,11 @@ def test_no_sentence_of_the_examples_opening_comes_twice(written):
     assert len(set(sentences)) == len(sentences) > 10
 
 
-def test_fairness_gives_its_counts_and_a_reference_is_called_one(tmp_path):
-    table = joined(outcomes(tp=40, fn=10, g="a"), outcomes(tp=2, g="b"))
-    checks = [{"metric": "recall", "against": {"g": "a"}, "min_ratio": 0.8}]
-    gate(table, segments=["g"], checks=checks).write(tmp_path)
-    assert "on 50 and 2 cases: too few to rely on" in words(section(page_of(tmp_path), "fairness"))
-    assert "g=a \N{EN DASH} reference" in words(section(page_of(tmp_path), "segments"))
+def test_a_trend_gives_the_checked_metric_against_a_bound_that_only_warns(project):
+    checks = [{"metric": "accuracy", "min": 0.1}, {"metric": "recall", "min": 0.7, "severity": "warning"}]
+    for day, found in ((1, 95), (2, 60)):
+        project.configure(outcomes(tp=found, fn=100 - found, tn=100), checks=checks, history="history")
+        project.command("run", "--run-id", f"r{day}", "--as-of", f"2026-03-0{day}").expect(0)
+    trends = words(section(page_of(project.folder / "reports"), "trends"))
+    assert "overall accuracy 0.975 0.800" in trends
+    assert "minimum 0.7 2026-03-01 ✓ passed r1 0.950 2026-03-02 ✓ passed r2 ✕ 0.600" in trends

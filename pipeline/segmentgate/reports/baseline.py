@@ -7,7 +7,7 @@ from segmentgate.metrics.changes import Changes
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.shifts import Shift
 from segmentgate.phrases import decimal, shortened
-from segmentgate.reports.names import listed, name_of, with_class
+from segmentgate.reports.names import listed, names_of, with_class
 
 # A change of less than this many points would be printed as 0.
 _LEAST_POINTS = 0.05
@@ -21,9 +21,9 @@ def baseline_sentences(result: Assessment, changes: Changes, most: int) -> tuple
         _, gained, lost = changes.rows.row(0)
         sentences.append(f"Of the rows where the two differ, {gained:,} were gained and {lost:,} lost.")
     worse = changes.worse
-    for drop in worse.head(most).to_dicts():
+    for name, drop in zip(names_of(result, worse["id"].head(most)), worse.head(most).to_dicts(), strict=True):
         sentences.append(
-            f"{name_of(result, drop['id'])}: {drop['metric']} went from {decimal(drop['baseline'])} to "
+            f"{name}: {drop['metric']} went from {decimal(drop['baseline'])} to "
             f"{decimal(drop['value'])} (support {drop['support']:,}){'' if drop['sure'] else ', within chance'}."
         )
     if not result.config.labelled:
@@ -42,10 +42,11 @@ def _rates_then_and_now(result: Assessment, most: int) -> list[str]:
     """Without labels no change is better or worse, so the largest are given, after the whole table's."""
     rates = result.metrics.drop_nulls(["value", "baseline"])
     largest = rates.sort(pl.col("id") != 0, -(pl.col("value") - pl.col("baseline")).abs(), maintain_order=True)
-    named = largest.head(most).select("id", result.measured.classes.name(pl.col("class")), "baseline", "value")
+    shown = largest.head(most)
+    figures = shown.select(result.measured.classes.name(pl.col("class")), "baseline", "value").rows()
     return [
-        f"{with_class(name_of(result, segment), name)}: selection_rate went from {decimal(then)} to {decimal(now)}."
-        for segment, name, then, now in named.rows()
+        f"{with_class(name, class_name)}: selection_rate went from {decimal(then)} to {decimal(now)}."
+        for name, (class_name, then, now) in zip(names_of(result, shown["id"]), figures, strict=True)
     ]
 
 
@@ -80,6 +81,6 @@ def _cause(result: Assessment, shift: Shift) -> str:
     mover = shift.segments.sort(pl.col("mix") * shift.mix, descending=True).row(0, named=True)
     share = METRICS[shift.metric].share(result.config.task)
     return (
-        f"{name_of(result, mover['id'])} {'grew' if mover['now'] > mover['before'] else 'shrank'} "
+        f"{listed(result, [mover['id']])} {'grew' if mover['now'] > mover['before'] else 'shrank'} "
         f"from {mover['before']:.0%} to {mover['now']:.0%} of the {share.noun if share else 'rows'}"
     )

@@ -171,15 +171,17 @@ def _sentences(result: Assessment, findings: pl.DataFrame) -> list[str]:
 
     A sentence that could be another check's names its own. One that was not judged gives no bound to tell them by.
     """
-    labels = told_apart(findings["name"])
+    labels, classes = told_apart(findings["name"]), told_apart(findings["class"].drop_nulls())
     alike = Counter(findings["message"])
     checks_on = Counter(check.metric for check in result.config.checks)
     sentences = []
     for finding in findings.to_dicts():
         sentence = finding["message"].replace(finding["name"], labels[finding["name"]], 1)
-        reference = (finding["comparison"] or {}).get("reference")
-        for long in filter(None, (finding["class"], reference and segment_name(json.loads(reference)))):
-            sentence = sentence.replace(long, shortened(long))
+        if finding["class"]:
+            sentence = sentence.replace(finding["class"], classes[finding["class"]])
+        if finding["comparison"] and finding["comparison"]["reference"]:
+            reference = segment_name(json.loads(finding["comparison"]["reference"]))
+            sentence = sentence.replace(reference, shortened(reference))
         sentence = shortened(sentence, _SENTENCE_WIDTH)
         if alike[finding["message"]] > 1 or (finding["status"] == "inconclusive" and checks_on[finding["metric"]] > 1):
             sentence += f" Check: {quoted([finding['check']])}."
@@ -204,8 +206,9 @@ def _remedies(result: Assessment, unjudged: pl.DataFrame) -> list[str]:
 def _resolved_passage(result: Assessment, most: int) -> Passage | None:
     if not (result.news and (mended := result.news.mended).height):
         return None
+    labels = told_apart(mended["name"].head(most))
     sentences = [
-        f"{with_class(shortened(name), class_name)} now meets {shortened(check)}."
+        f"{with_class(labels[name], class_name)} now meets {shortened(check)}."
         for name, class_name, check in mended.head(most).select("name", "class", "check").rows()
     ]
     return Passage("resolved", "Resolved", sentences, mended.height - len(sentences))

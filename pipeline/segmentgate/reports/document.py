@@ -148,16 +148,16 @@ def _amount_type(result: Assessment) -> type[pl.DataType]:
 
 def _add_metrics(result: Assessment, entries: dict[int, Json], metrics: pl.DataFrame) -> None:
     """A binary segment holds its counts and metrics itself. Otherwise each of its classes holds its own."""
-    names = result.measured.classes.names
+    names, binary, labelled = result.measured.classes.names, result.config.binary, result.config.labelled
     pairs = metrics.filter(pl.col("class") != NO_CLASS).select("id", "class").unique(maintain_order=True)
     cells = result.measured.model.labelled.tally(subjects_of(pairs)).weight
     counts = pl.DataFrame(cells._asdict()).cast(_amount_type(result)).select("tn", "fp", "fn", "tp")
     holders = {(number, NO_CLASS): entry["metrics"] for number, entry in entries.items()}
     for (number, class_number), own in zip(pairs.rows(), counts.to_dicts(), strict=True):
         holder = entries[number]
-        if not result.config.binary:
+        if not binary:
             holder = holder["classes"].setdefault(names[class_number], {"counts": None, "metrics": {}})
-        holder["counts"] = own if result.config.labelled else None
+        holder["counts"] = own if labelled else None
         holders[number, class_number] = holder["metrics"]
     columns = (column.to_list() for column in metrics)
     for number, class_number, metric, value, support, low, high, earlier in zip(*columns, strict=True):

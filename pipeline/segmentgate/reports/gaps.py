@@ -1,9 +1,12 @@
 """Fairness gaps in words. A wide gap between a few cases says little, so it never leads and is always marked."""
 
+import polars as pl
+
 from segmentgate.gate.assessment import Assessment
-from segmentgate.metrics.fairness import Fairness, Gap
+from segmentgate.metrics.fairness import End, Fairness, Gap
 from segmentgate.phrases import decimal, plural, segmentation_name, shortened
-from segmentgate.reports.names import listed, name_of, with_class
+from segmentgate.reports.figures import of_segments
+from segmentgate.reports.names import listed, names_of, with_class
 
 FEW_CASES = 30
 _MARK = "*"
@@ -21,12 +24,17 @@ def _widest(summary: Fairness) -> Gap:
     return max(summary.gaps.values(), key=_weight)
 
 
-def _weight(gap: Gap) -> tuple[bool, bool, float]:
-    return gap.difference is not None, not _rests_on_few(gap), gap.difference or 0
+def _weight(gap: Gap) -> tuple[bool, int, float]:
+    """Gaps that rest on few cases go by their cases, and the others by their width."""
+    return gap.difference is not None, min(_cases(gap), FEW_CASES), gap.difference or 0
+
+
+def _cases(gap: Gap) -> int:
+    return min((end.support for end in (gap.lowest, gap.highest) if end), default=FEW_CASES)
 
 
 def _rests_on_few(gap: Gap) -> bool:
-    return any(end and end.support < FEW_CASES for end in (gap.lowest, gap.highest))
+    return _cases(gap) < FEW_CASES
 
 
 def title(summary: Fairness) -> str:
@@ -42,18 +50,40 @@ def footnotes(summaries: list[Fairness]) -> list[str]:
     return [f"{_MARK} One end of the gap has fewer than {FEW_CASES} cases."] if marked else []
 
 
-def ends(result: Assessment, gap: Gap) -> str:
+def ends(result: Assessment, summary: Fairness, gap: Gap) -> str:
     if not (gap.lowest and gap.highest):
         return f"Fewer than two segments have a {gap.metric} to compare."
-    low, high = (f"{decimal(end.value, 2)} ({name_of(result, end.id)})" for end in (gap.lowest, gap.highest))
-    cases = f"{gap.lowest.support:,} and {plural(gap.highest.support, 'case')}"
-    return f"{gap.metric} from {low} to {high}, on {cases}{': too few to rely on' if _rests_on_few(gap) else ''}."
+    sentence = f"{gap.metric} {_span(result, gap.lowest, gap.highest)}"
+    if not _rests_on_few(gap):
+        return f"{sentence}."
+    larger = _larger_segments(result, summary, gap.metric).sort("value", "id")
+    if larger.height < 2:
+        return f"{sentence}: too few to rely on."
+    span = _span(result, End(*larger.row(0)), End(*larger.row(-1)))
+    return f"{sentence}: too few to rely on. Among segments with {FEW_CASES} or more, {span}."
+
+
+def _span(result: Assessment, lowest: End, highest: End) -> str:
+    low, high = names_of(result, (lowest.id, highest.id))
+    cases = f"{lowest.support:,} and {plural(highest.support, 'case')}"
+    return f"from {decimal(lowest.value, 2)} ({low}) to {decimal(highest.value, 2)} ({high}), on {cases}"
+
+
+def _larger_segments(result: Assessment, summary: Fairness, metric: str) -> pl.DataFrame:
+    """Their id, value and support. A tiny segment at each end would otherwise hide a real gap between these."""
+    number = result.config.segmentations.index(summary.segmentation)
+    sound = result.segments.select("id", "segmentation", "too_many_invalid")
+    ids = sound.filter(segmentation=number, too_many_invalid=False)["id"]
+    own = of_segments(result.metrics.filter(pl.col("support") >= FEW_CASES, metric=metric), ids)
+    if summary.class_name is not None:
+        own = own.filter(result.measured.classes.name(pl.col("class")) == summary.class_name)
+    return own.select("id", "value", "support").drop_nulls()
 
 
 def widest_ends(result: Assessment, summary: Fairness) -> str:
     gap = _widest(summary)
     left_out = f" Left out for lack of support: {listed(result, gap.left_out, 2)}." if gap.left_out else ""
-    return ends(result, gap) + left_out
+    return ends(result, summary, gap) + left_out
 
 
 def left_out_of(result: Assessment, summary: Fairness) -> str:

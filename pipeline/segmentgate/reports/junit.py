@@ -10,8 +10,10 @@ from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.findings import standing
 from segmentgate.phrases import shortened, spaced
 from segmentgate.reports.digest import since_last_run
+from segmentgate.reports.names import told_apart
 
 _MAX_CASES = 5_000
+_NAME_WIDTH = 300
 _OUTCOMES = {"failed": "failure", "inconclusive": "failure", "warning": "skipped", "not judged": "skipped"}
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -32,7 +34,7 @@ def write_junit(result: Assessment, file: BinaryIO) -> None:
     findings = result.findings.select("number", "rank", "check", subject, standing().alias("kind"), "message")
     for listed in findings.filter(pl.col("rank") < _MAX_CASES).sort("number", "rank").partition_by("number"):
         cases = listed.select("name", "kind", "message").rows()
-        _add_suite(root, _distinct(listed["check"][0], suite_names), result, cases)
+        _add_suite(root, _distinct(shortened(listed["check"][0], _NAME_WIDTH), suite_names), result, cases)
     _add_totals(root)
     indent(root)
     ElementTree(root).write(file, encoding="utf-8", xml_declaration=True)
@@ -40,7 +42,6 @@ def write_junit(result: Assessment, file: BinaryIO) -> None:
 
 def _distinct(name: str, taken: Counter[str]) -> str:
     """CI servers merge cases that share a name, and a pass could then hide a failure."""
-    name = shortened(name, 300)
     taken[name] += 1
     return name if taken[name] == 1 else f"{name} ({taken[name]})"
 
@@ -67,9 +68,9 @@ def _add_suite(root: Element, name: str, result: Assessment, cases: list[Case]) 
     suite = SubElement(root, "testsuite", name=name, time="0", timestamp=result.run.started_at[:19])
     # Jenkins splits a class name at its last dot, so a look-alike stands in for each.
     class_name = "segmentgate." + name.replace(".", "\u2024")
-    taken = Counter[str]()
+    taken, labels = Counter[str](), told_apart((subject for subject, _, _ in cases), _NAME_WIDTH)
     for subject, kind, message in cases:
-        case = SubElement(suite, "testcase", classname=class_name, name=_distinct(subject, taken), time="0")
+        case = SubElement(suite, "testcase", classname=class_name, name=_distinct(labels[subject], taken), time="0")
         if kind in _OUTCOMES:
             _add_outcome(case, kind, shortened(spaced(message), 1000))
     return suite

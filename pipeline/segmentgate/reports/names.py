@@ -10,19 +10,34 @@ from segmentgate.phrases import printable, shortened
 # An excerpt has so many characters on each side of the place where names differ.
 _BEFORE, _AFTER = 8, 12
 _MOST_EXCERPTS = 3
+_MOST_LOOKALIKES = 10
 
 
-def name_of(result: Assessment, segment: int) -> str:
-    return shortened(result.segments["name"][segment])
+def names_of(result: Assessment, segments: Iterable[int]) -> list[str]:
+    """Told apart from each other, and from a few of the other segments that would read alike."""
+    every = result.segments["name"]
+    names = [every[segment] for segment in segments]
+    lookalikes: list[str] = []
+    for name in names:
+        head, cut, tail = shortened(name).partition("…")
+        if cut:
+            alike = every.filter(every.str.starts_with(head) & every.str.ends_with(tail))
+            lookalikes.extend(alike.head(_MOST_LOOKALIKES))
+    return distinct([*names, *lookalikes])[: len(names)]
 
 
 def listed(result: Assessment, segments: list[int], most: int = 3) -> str:
-    names = "; ".join(name_of(result, segment) for segment in segments[:most])
+    names = "; ".join(names_of(result, segments[:most]))
     return names if len(segments) <= most else f"{names}; and {len(segments) - most:,} more"
 
 
 def with_class(name: str, class_name: str | None) -> str:
     return name if class_name is None else f"{name}, class {shortened(class_name)}"
+
+
+def distinct(names: list[str], width: int = 80) -> list[str]:
+    labels = told_apart(names, width)
+    return [labels[name] for name in names]
 
 
 def told_apart(names: Iterable[str], width: int = 80) -> dict[str, str]:

@@ -9,11 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.phrases import amount, decimal, shortened, spaced
+from segmentgate.phrases import amount, decimal, spaced
 from segmentgate.reports import digest, gaps
 from segmentgate.reports.confusion import commonest_mistakes, matrix_cells, matrix_classes, matrix_rows
 from segmentgate.reports.digest import Passage
 from segmentgate.reports.figures import Figures, class_figures, segment_figures
+from segmentgate.reports.names import distinct, told_apart
 from segmentgate.reports.selections import selections
 
 STYLES = {
@@ -92,7 +93,7 @@ def confusion(result: Assessment) -> list[RenderableType]:
     if len(classes) > _MATRIX_CLASSES:
         return [_mistakes(result, len(classes))]
     width, gap = (_CLASS_WIDTH, " ") if len(classes) == 2 else (10, "\n")
-    names = [shortened(result.measured.classes.names[number], width) for number in classes]
+    names = distinct([result.measured.classes.names[number] for number in classes], width)
     corner = "weights" if result.config.columns.weight else ""
     table = plain_table(corner, *(f"predicted{gap}{name}" for name in names), numbers=range(1, len(names) + 1))
     for name, row in zip(names, matrix_rows(cells, classes), strict=True):
@@ -109,8 +110,9 @@ def _mistakes(result: Assessment, classes: int) -> RenderableType:
     if not (mistakes := commonest_mistakes(result, 5)):
         return Text(f"No mistakes among {classes:,} classes.")
     table = plain_table("actual", "predicted", f"commonest mistakes of {classes:,} classes", numbers=range(2, 3))
+    names = told_apart((name for mistake in mistakes for name in mistake[:2]), _CLASS_WIDTH)
     for label, answer, weight, _ in mistakes:
-        table.add_row(Text(shortened(label, _CLASS_WIDTH)), Text(shortened(answer, _CLASS_WIDTH)), amount(weight))
+        table.add_row(Text(names[label]), Text(names[answer]), amount(weight))
     return table
 
 
@@ -138,4 +140,5 @@ def _fairness(result: Assessment) -> Iterator[RenderableType]:
         ratio = "" if parity.ratio is None else f" ({decimal(parity.ratio, 2)})"
         table.add_row(Text(gaps.title(each)), gaps.figure(parity) + ratio, *map(gaps.figure, others))
     yield from _section(table, *(Text(note, "dim") for note in gaps.footnotes(summaries)))
-    yield bullets([gaps.widest_ends(result, each) for each in summaries[:2]])
+    explained = summaries[:2] + [each for each in summaries[2:] if gaps.footnotes([each])]
+    yield bullets([gaps.widest_ends(result, each) for each in explained])

@@ -19,8 +19,8 @@ from segmentgate.reports.page.trends import FOLLOWED_SEGMENTS, Trends
 # Of each kind of detail. The worst segments get theirs first.
 DETAIL_ROWS = 200_000
 MOST_BYTES = 3_800_000
-# A row of a trend has all its nights. So many of them take the room of any other row.
-_NIGHTS_A_ROW = 4
+# A row of a trend has all its nights, and so takes the room of several others.
+_ROWS_A_TREND = 4
 _SENTENCES, _SENTENCE_WIDTH = 5_000, 1_000
 _NAME_WIDTH = 100
 # JSON has no infinity, and null means undefined.
@@ -38,11 +38,13 @@ def explorer(result: Assessment, ranked: pl.DataFrame, trends: Trends | None) ->
     shown, detail_rows = ranked.head(FOLLOWED_SEGMENTS), DETAIL_ROWS
     about, details = json.dumps(_about(result, trends)), _details(result, shown["id"], trends)
     while True:
+        # The list sorts by the metrics, so they are never cut.
+        most_rows = {"metrics": None, "trends": detail_rows // _ROWS_A_TREND}
         members = {"about": about, "segments": _columns(_segments(shown))}
         for name, rows in details.items():
-            members[name] = _table(rows, shown.height, _most_rows(name, detail_rows, trends))
+            members[name] = _table(rows, shown.height, most_rows.get(name, detail_rows))
         text = "{" + ",".join(f'"{name}":{member}' for name, member in members.items()) + "}"
-        packed = b64encode(zlib.compress(text.encode(), 1))
+        packed = _packed(text.encode())
         if len(packed) <= MOST_BYTES or shown.height == 1:
             return Explorer(Markup(packed.decode()), shown.height)
         if detail_rows > DETAIL_ROWS // 4:
@@ -51,10 +53,10 @@ def explorer(result: Assessment, ranked: pl.DataFrame, trends: Trends | None) ->
             shown = shown.head(max(int(shown.height * 0.9 * MOST_BYTES / len(packed)), 1))
 
 
-def _most_rows(name: str, detail_rows: int, trends: Trends | None) -> int | None:
-    if name == "metrics":  # The list sorts by them.
-        return None
-    return detail_rows * _NIGHTS_A_ROW // len(trends.nights) if trends and name == "trends" else detail_rows
+def _packed(text: bytes) -> bytes:
+    """The quickest level of compression, unless that leaves too much."""
+    quick = b64encode(zlib.compress(text, 1))
+    return quick if len(quick) <= MOST_BYTES else b64encode(zlib.compress(text, 6))
 
 
 def _about(result: Assessment, trends: Trends | None) -> dict[str, object]:
@@ -71,6 +73,7 @@ def _about(result: Assessment, trends: Trends | None) -> dict[str, object]:
             for check in config.checks
         ],
         "nights": trends.nights if trends else [],
+        "followed": len(trends.metrics) if trends else 0,
     }
 
 

@@ -1,6 +1,8 @@
 """Confusion matrices as heat maps."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from math import ceil, sqrt
 
 import polars as pl
 
@@ -11,6 +13,7 @@ _MOST_MATRICES = 12
 _MOST_CLASSES = 40
 # Past this many classes a cell has room only for a percentage, and only the whole table is drawn.
 _ROOMY_CLASSES = 6
+_SHADES = 7
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,23 @@ class MatrixPicture:
     @property
     def dense(self) -> bool:
         return len(self.classes) > _ROOMY_CLASSES
+
+    def shaded(self) -> Iterator[tuple[str, list[tuple[float, str, str]], float]]:
+        """Each row's class, cells and total. A cell has its weight, its percentage of the row, and its CSS classes."""
+        for label, row, total in zip(self.classes, self.rows, self.totals, strict=True):
+            cells = []
+            for answer, weight in zip(self.classes, row, strict=True):
+                share = weight / total if total else 0
+                # Mistakes spread over many classes are each small, and would not show on a linear scale.
+                shade = ceil(_SHADES * (sqrt(share) if self.dense else share))
+                cells.append((weight, _percent(share), f"h{shade} right" if answer == label else f"h{shade}"))
+            yield label, cells, total
+
+
+def _percent(share: float) -> str:
+    if 0 < share < 0.01:
+        return "<1"
+    return ">99" if 0.99 < round(share, 9) < 1 else f"{100 * share:.0f}"
 
 
 def matrices(result: Assessment, ranked: pl.DataFrame) -> list[MatrixPicture]:

@@ -21,7 +21,7 @@ _RIGHT_TO_LEFT = "[\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U000
 _WHOLE_NUMBER = "[ _-]?[0-9]+(?![.,]?[0-9])"
 _RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}(?:[ …\u200c\u200d0-9_-]*{_RIGHT_TO_LEFT})*(?:{_WHOLE_NUMBER})?")
 # The style sheet gives it room, as `spaced` does elsewhere, so that a name is still copied as it is.
-_EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=&[lg]t;=?-?[0-9])")
+_EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=(?:&[lg]t;=?|\[)-?[0-9])")
 
 
 def _as_text(value: object) -> object:
@@ -29,7 +29,7 @@ def _as_text(value: object) -> object:
     if not isinstance(value, str) or isinstance(value, Markup):
         return value
     text = printable(value)
-    if text.isascii() and "=<" not in text and "=>" not in text:
+    if text.isascii() and not re.search(r"=[<>\[]", text):
         return text
     isolated = _RIGHT_TO_LEFT_WORDS.sub(r"<bdi>\g<0></bdi>", str(escape(text)))
     return Markup(_EQUALS_BEFORE_A_BIN.sub('<bdi class="is">=</bdi>', isolated))

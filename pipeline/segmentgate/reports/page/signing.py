@@ -33,7 +33,7 @@ def _answers(result: Assessment) -> str:
 def _rows(result: Assessment) -> list[str]:
     config, rows = result.config, result.rows
     of_all = f" of {rows.read:,}" if rows.read > rows.counted else ""
-    lines = [f"{plural(rows.counted, 'row')} counted{of_all}, as of {result.run.as_of}"]
+    lines = [f"{plural(rows.counted, 'row')} counted{of_all}", f"As of {result.run.as_of}"]
     if config.window:
         days = f"The last {plural(config.window.days, 'day')} by {quoted([config.window.column])}"
         lines.append(days + (f", {plural(config.window.lag_days, 'day')} back" if config.window.lag_days else ""))

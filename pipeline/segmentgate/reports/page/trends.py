@@ -76,7 +76,7 @@ def trend_charts(result: Assessment, ranked: pl.DataFrame, earlier: pl.DataFrame
     followed = ranked.head(FOLLOWED_SEGMENTS).select("id", "segment")
     then, now = _then(earlier, followed, nights), _now(result, followed["id"], metrics)
     values = pl.concat([then, now.select("id", "metric", night=len(nights) - 1, value="value")], how="vertical_relaxed")
-    changed = _changed(then, now).head(_CHANGES)
+    changed = _changed(then, now, metrics).head(_CHANGES)
     changed = changed.with_columns(result.segments["name"].gather(changed["id"]))
     in_order = pl.concat([followed["id"].head(1), changed["id"], followed["id"]]).unique(maintain_order=True)
     drawn = in_order.head(_DRAWN)
@@ -111,21 +111,23 @@ def _with_gaps(runs: list[Night]) -> list[Night]:
     return nights
 
 
-def _changed(then: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:
+def _changed(then: pl.DataFrame, now: pl.DataFrame, metrics: list[str]) -> pl.DataFrame:
     """The segments with a metric whose earlier value lies outside today's interval, from the surest change.
 
     The earlier value is the median of the older half of the runs, so that a slow fall does not hide in its own past.
     A change is measured in lengths of the interval's arm on its side, or small segments would lead by chance.
+    Of a segment's changes, that of the first metric is given, since the metrics that are checked come first.
     """
     value, before = pl.col("value"), pl.col("before")
-    older_half = pl.int_range(pl.len()).over("id", "metric") < (pl.len().over("id", "metric") + 1) // 2
-    earlier = then.drop_nulls("value").filter(older_half).group_by("id", "metric").agg(before=value.median())
+    older_half = value.head((pl.len() + 1) // 2)
+    earlier = then.drop_nulls("value").group_by("id", "metric").agg(before=older_half.median())
     end = pl.when(before > value).then("high").otherwise("low")
     moved = now.join(earlier, ["id", "metric"]).with_columns(
         change=value - before, arms=(before - value) / (end - value)
     )
     outside = moved.filter((before > pl.col("high") + 1e-9) | (before < pl.col("low") - 1e-9), value.is_not_null())
-    return outside.sort(-pl.col("arms").abs(), "id", "metric").unique("id", keep="first", maintain_order=True)
+    first = outside.sort(pl.col("metric").cast(pl.String).cast(pl.Enum(metrics))).unique("id", keep="first")
+    return first.sort(-pl.col("arms").abs(), "id")
 
 
 def _trend(result: Assessment, metric: str, values: pl.DataFrame, drawn: pl.Series, nights: list[Night]) -> Trend:
@@ -148,8 +150,9 @@ def _trend(result: Assessment, metric: str, values: pl.DataFrame, drawn: pl.Seri
 
 
 def _bounds(result: Assessment, metric: str, ids: pl.Series) -> dict[int, tuple[float | None, float | None]]:
-    """The strictest bounds that today's blocking findings set on each segment's own value."""
+    """The strictest bounds that today's findings set on each segment's own value: those that block, if any does."""
     checks = [at for at, check in enumerate(result.config.checks) if check.measure == metric and check.against is None]
-    findings = of_segments(result.findings, ids).filter("blocking", pl.col("number").is_in(checks))
-    strictest = findings.group_by("id").agg(pl.max("min"), pl.min("max"))
+    findings = of_segments(result.findings, ids).filter(pl.col("number").is_in(checks))
+    decisive = findings.filter(pl.col("blocking") == pl.col("blocking").any().over("id"))
+    strictest = decisive.group_by("id").agg(pl.max("min"), pl.min("max"))
     return {number: (lower, upper) for number, lower, upper in strictest.rows()}

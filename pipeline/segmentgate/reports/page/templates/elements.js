@@ -4,7 +4,7 @@ const SIGNS = { passed: "✓", failed: "✕", inconclusive: "?", warning: "!", "
 const INFINITE = 1e308;
 const UNPRINTABLE = /[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]/g;
 // Right-to-left words, which would drag nearby numbers along, and the "=" of a name such as "age=<30".
-const SET_APART = /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc](?:[ \d_-]*[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc])*|(?<=\w)=(?=[<>]=?-?\d))/;
+const SET_APART = /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc](?:[ \d_-]*[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc])*|(?<=\w)=(?=(?:[<>]=?|\[)-?\d))/;
 
 function printable(text) {
   return text.replace(UNPRINTABLE, (mark) => {

@@ -1,9 +1,6 @@
 // The segment explorer: finds, filters and sorts the data that explorer.py packed, and draws one page of rows.
 
 const PAGE_ROWS = 100;
-const WORD_BREAK = /[^\p{L}\p{N}\p{M}]/u;
-// These scripts put no spaces between words.
-const UNSPACED = /^[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]/u;
 
 async function unpack(text) {
   const binary = atob(text);
@@ -25,18 +22,6 @@ function bySegment(table) {
     return at < table.until ? Array.from({ length: stop - start }, (_, index) => rowAt(start + index)) : null;
   };
   return Object.assign(rowsOf, { spans });
-}
-
-const folded = (text) => text.normalize("NFC").toLowerCase();
-
-// "male" finds "sex=Male" and not "sex=Female". With `whole`, "7" finds "shop=7" and not "shop=70".
-function hasWord(text, word, whole = false) {
-  const breaksAt = (at) => at < 0 || at >= text.length || WORD_BREAK.test(text[at]);
-  for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + 1)) {
-    const starts = breaksAt(at - 1) || breaksAt(at) || UNSPACED.test(word);
-    if (starts && (!whole || breaksAt(at + word.length))) return true;
-  }
-  return false;
 }
 
 // Each segment's link. Names can repeat, as a null does the text "(null)", so a link counts the repeats.
@@ -132,7 +117,7 @@ function listSegments(root, { about, segments, metrics }, details, links) {
   }
 
   function filter() {
-    const words = folded(search.value).split(/\s+/).filter(Boolean);
+    const words = wordsOf(search.value);
     const hasColumn = about.segmentations.map((names) => !column.value || names.includes(column.value));
     const hasWords = (at, whole) => words.every((word) => hasWord(texts[at], word, whole));
     const hasStatus = (at) => !status.value || segments.standing[at] === status.value;
@@ -143,7 +128,7 @@ function listSegments(root, { about, segments, metrics }, details, links) {
     }
     const narrowed = words.length || column.value || status.value;
     const total = amount(places.length);
-    output.value = narrowed ? `${amount(matching.length)} of ${total} match` : `${total} listed. Choose one to open it.`;
+    output.value = narrowed ? `${amount(matching.length)} of ${total} match` : `${total} listed`;
     draw(0);
   }
 

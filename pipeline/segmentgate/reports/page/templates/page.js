@@ -3,6 +3,9 @@
 
 const STATUSES = ["failed", "inconclusive", "warning", "not-judged", "passed", "reference", "unchecked"];
 const collator = new Intl.Collator("en", { numeric: true });
+const WORD_BREAK = /[^\p{L}\p{N}\p{M}]/u;
+// These scripts put no spaces between words.
+const UNSPACED = /^[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}]/u;
 
 function sortKey(cell) {
   const status = cell.querySelector(".status");
@@ -37,12 +40,25 @@ function sortBy(header, body) {
   body.replaceChildren(...keyed.map(([, row]) => row));
 }
 
+const folded = (text) => text.normalize("NFC").toLowerCase();
+const wordsOf = (text) => folded(text).split(/\s+/).filter(Boolean);
+
+// "male" finds "sex=Male" and not "sex=Female". With `whole`, "7" finds "shop=7" and not "shop=70".
+function hasWord(text, word, whole = false) {
+  const breaksAt = (at) => at < 0 || at >= text.length || WORD_BREAK.test(text[at]);
+  for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + 1)) {
+    const starts = breaksAt(at - 1) || breaksAt(at) || UNSPACED.test(word);
+    if (starts && (!whole || breaksAt(at + word.length))) return true;
+  }
+  return false;
+}
+
 function filterBy(text, body, output) {
-  const words = text.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = wordsOf(text);
   let shown = 0;
   for (const row of body.rows) {
-    const own = `${row.cells[0].textContent} ${row.querySelector(".status")?.textContent ?? ""}`.toLowerCase();
-    row.hidden = !words.every((word) => own.includes(word));
+    const own = folded(`${row.cells[0].textContent} ${row.querySelector(".status span")?.textContent ?? ""}`);
+    row.hidden = !words.every((word) => hasWord(own, word));
     shown += !row.hidden;
   }
   const [matching, listed] = [shown, body.rows.length].map((count) => count.toLocaleString("en"));

@@ -1,7 +1,8 @@
 // One segment, opened: its findings, matrix, metrics and trend.
 
 const MATRIX_CLASSES = 20;
-const DAY_LABELS = 5;
+const DAY_LABELS = 4;
+const UNFOLDED_FINDINGS = 5;
 const boundsOf = ({ min, max }) => [["minimum", min], ["maximum", max]].filter(([, bound]) => bound !== null);
 
 function findingsView(about, findings) {
@@ -19,7 +20,12 @@ function findingsView(about, findings) {
     const words = make("div", {}, title, make("p", {}, finding.message ?? ""), note(figures.filter(Boolean).join(" · ")));
     return make("li", {}, badge(finding.standing), words);
   });
-  return [make("ul", { className: "findings" }, ...items)];
+  // They come from the worst. A long tail of passes would push the rest of the segment out of sight.
+  const list = (part) => make("ul", { className: "findings" }, ...part);
+  const shown = Math.max(findings.findLastIndex(({ standing }) => standing !== "passed") + 1, UNFOLDED_FINDINGS);
+  if (items.length <= shown + 1) return [list(items)];
+  const more = make("summary", {}, `${amount(items.length - shown)} more that passed`);
+  return [list(items.slice(0, shown)), make("details", {}, more, list(items.slice(shown)))];
 }
 
 function metricsView(about, rows) {
@@ -56,8 +62,8 @@ function matrixView(about, cells) {
     return make("tr", {}, rowHeading(name(label)), ...weights.map(shaded));
   });
   const above = make("tr", {}, make("td"), make("th", { className: "soft", colSpan: present.length }, "predicted"));
-  const names = present.map((number) => make("th", { scope: "col" }, name(number)));
-  const head = make("tr", {}, make("th", { className: "soft corner" }, "actual"), ...names);
+  const names = present.map((number) => make("th", { scope: "col" }, make("span", {}, name(number))));
+  const head = make("tr", { className: present.some((number) => name(number).length > 3) ? "upright" : "" }, make("th", { className: "soft corner" }, "actual"), ...names);
   return [scrolling(make("table", { className: `heat ${present.length > 6 ? "dense" : ""}` }, above, head, ...rows))];
 }
 
@@ -93,7 +99,9 @@ function trendsView(about, rows, findings) {
   });
   const lines = days.map((day, at) => [rowHeading(day), ...drawn.map(([, values]) => numberCell(orDash(values[at])))]);
   const daily = make("details", {}, make("summary", {}, "Values by day"), table(["Day", ...drawn.map(([name]) => name)], lines));
-  return drawn.length ? [make("div", { className: "charts" }, ...charts), daily] : [note("It has no values yet.")];
+  const others = rows.length < about.followed ? note("Its other metrics are left out to keep this page small: see segmentgate history.") : "";
+  const className = charts.length === 3 ? "charts three" : "charts";
+  return drawn.length ? [make("div", { className }, ...charts), daily, others] : [note("It has no values yet."), others];
 }
 
 function segmentView(about, segments, details, at) {
