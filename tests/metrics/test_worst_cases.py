@@ -5,8 +5,10 @@ from functools import partial
 import numpy as np
 import pytest
 
+from segmentgate.metrics.comparisons import against_whole
+from segmentgate.metrics.registry import METRICS
 from tests.benchmarks import worst_cases
-from tests.benchmarks.coverage import binary, multiclass
+from tests.benchmarks.coverage import LEVEL, binary, drawn, everyone, model_of, multiclass, truth
 from tests.benchmarks.worst_cases import SCORERS, of_area, of_mean, of_metric, of_pair, with_baseline
 
 NEGATIVES, POSITIVES = np.array([[50.0, 50], [1, 1]]), np.array([[1.0, 1], [50, 50]])
@@ -61,3 +63,23 @@ def test_hard_points(point):
 
 def test_ordinary_weights_keep_their_power():
     assert worst_cases.power(np.random.default_rng(0), 300) >= 0.9
+
+
+@np.errstate(all="ignore")
+@pytest.mark.parametrize(
+    ("name", "kind", "rows", "segment", "rest"),
+    [
+        ("lr_positive", "ratio", 255, binary(0.15, 0.97, 0.97), binary(0.15, 0.85, 0.85)),
+        ("lr_positive", "difference", 255, binary(0.5, 0.97, 0.97), binary(0.5, 0.85, 0.85)),
+        ("kappa", "ratio", 150, binary(0.5, 0.9, 0.9), binary(0.1, 0.6, 0.6)),
+        ("mcc", "ratio", 150, binary(0.5, 0.9, 0.9), binary(0.1, 0.6, 0.6)),
+    ],
+)
+def test_a_large_segment_with_few_of_the_whole_tables_errors(name, kind, rows, segment, rest):
+    rng, runs, metric, total = np.random.default_rng(0), 4000, METRICS[name], 300
+    segments = drawn(rng, segment, rows, runs)
+    tables = np.concatenate([segments, segments + drawn(rng, rest, total - rows, runs)])
+    sides = everyone(tables, np.arange(runs)), everyone(tables, np.arange(runs, 2 * runs))
+    low, _ = against_whole(kind, metric, model_of(tables), *sides).interval(LEVEL)
+    own, whole = truth(metric, segment)[0], truth(metric, rows * segment + (total - rows) * rest)[0]
+    assert np.mean(low < (own / whole if kind == "ratio" else own - whole)) >= 0.96

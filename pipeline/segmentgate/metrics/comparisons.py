@@ -11,12 +11,15 @@ from functools import partial
 import numpy as np
 
 from segmentgate.metrics.combining import Side, combined
-from segmentgate.metrics.confusion import Chosen, Floats, Growth, Subjects
+from segmentgate.metrics.confusion import Chosen, Floats, Growth, Subjects, Tally, slopes_of
 from segmentgate.metrics.estimator import Estimate, Estimator
 from segmentgate.metrics.intervals import EVERY, Ends, Interval, Level, Outlook, around
+from segmentgate.metrics.methods import Method, OfCells
 from segmentgate.metrics.registry import Metric
 
 _MAX_OVERLAP = 0.9
+# A variance below this comes from the rounding of the slopes.
+_ROUNDING = 1e-16
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def against_whole(kind: str, metric: Metric, model: Estimator, subjects: Subject
     """
     segment, whole = model.estimate(metric, subjects), model.estimate(metric, wholes)
     if (share := metric.share(model.task)) is None:
-        return _through_overlap(kind, segment, whole)
+        return _through_overlap(kind, model.method(metric), segment, whole)
     rest = model.of_rest(metric, share, subjects, wholes)
     apart = independent(kind, segment, rest)
     owns = share.denominator(segment.tally.weight) / share.denominator(whole.tally.weight)
@@ -89,12 +92,16 @@ def against_whole(kind: str, metric: Metric, model: Estimator, subjects: Subject
     return Comparison.of(kind, segment, whole, interval)
 
 
-def _through_overlap(kind: str, segment: Estimate, whole: Estimate) -> Comparison:
+def _through_overlap(kind: str, method: Method | None, segment: Estimate, whole: Estimate) -> Comparison:
     """Where the metric is no share of rows, the rows that both sides have enter as a correlation.
 
     That is the segment's share of the support, times the ratio of the two sides' widths.
     """
     parts = segment.support / whole.support
+    most = np.minimum(np.sqrt(parts), _MAX_OVERLAP)
+    if isinstance(method, OfCells):
+        # The variance is mostly that of the errors, and a good segment has fewer of those than its share.
+        most = np.fmin(most, _delta_correlation(method, segment.tally, whole.tally))
     of_clusters = correlation_of(segment, whole, np.sqrt(parts)) if segment.clustering else None
 
     def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
@@ -102,6 +109,17 @@ def _through_overlap(kind: str, segment: Estimate, whole: Estimate) -> Compariso
         if of_clusters is not None:
             return combined(kind, a, b, of_clusters[chosen])
         overlap = np.nan_to_num(part * (a.high - a.low) / (b.high - b.low))
-        return combined(kind, a, b, np.clip(overlap, 0, np.minimum(np.sqrt(part), _MAX_OVERLAP)))
+        return combined(kind, a, b, np.clip(overlap, 0, most[chosen]))
 
     return Comparison.of(kind, segment, whole, interval)
+
+
+def _delta_correlation(method: OfCells, segment: Tally, whole: Tally) -> Floats:
+    """By the delta method: Σ a b w² over the segment's rows, divided by both deviations. a and b are the slopes.
+
+    It is NaN for a segment that shows no variance, as one without an error does.
+    """
+    a, b = (np.where(np.array(tally.weight) > 0, slopes_of(method, tally), 0) for tally in (segment, whole))
+    own, of_whole = (a**2 * segment.squared).sum(0), (b**2 * whole.squared).sum(0)
+    correlation = (a * b * segment.squared).sum(0) / np.sqrt(own * of_whole)
+    return np.where(own > _ROUNDING, np.maximum(correlation, 0), np.nan)
