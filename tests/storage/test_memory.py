@@ -56,6 +56,22 @@ class TestStreaks:
         for name in ("summary.md", "report.html", "junit.xml"):
             assert "1 new; 1 resolved" in Path("reports", name).read_text()
 
+    @pytest.mark.parametrize(
+        ("before", "config", "code"),
+        [(BAD, {}, 3), (GOOD, {}, 0), ({"fn": 3}, {}, 0), (BAD, {"filter": {"g": ["b"]}}, 0)],
+    )
+    def test_a_segment_does_not_stop_failing_by_losing_its_rows(self, project, before, config, code):
+        night(project, 1, a=before)
+        told = night(project, 2, "--fail-on", "new", a={}, strict=True, **config).expect(code).stdout
+        assert ('vanished_segment: "g=a" failed in the run of 2026-03-01' in told) == bool(code)
+
+    def test_a_label_feed_that_dies_alerts_though_its_segment_was_failing(self, project):
+        config = MONITOR | {"strict": True, "evidence": {"decide_by": "interval", "allow": ["uncertain", "undefined"]}}
+        night(project, 1, "--fail-on", "new", a={"tp": 20, "fn": 80}, **config).expect(1)
+        told = night(project, 2, "--fail-on", "new", a={"tn": 400}, b={"tp": 380, "fn": 20}, **config).expect(1).stdout
+        assert (of(project, "a")["status"], of(project, "a")["new"]) == ("failed", False)
+        assert "unexpected_undefined: g=a" in told
+
     def test_a_backfill_reads_only_earlier_days_and_corrects_later_streaks(self, project):
         for day in (1, 3, 4):
             night(project, day, a=BAD).expect(1)

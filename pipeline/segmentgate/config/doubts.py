@@ -11,6 +11,8 @@ from segmentgate.config.fields import KeyMistakeError, Section, Segment, one_of
 SEGMENT_DOUBTS = ("proven_breach", "unexpected_undefined", "unlabeled_segment")
 DOUBTS = (
     *SEGMENT_DOUBTS,
+    "vanished_segment",
+    "blank_column",
     "one_true_class",
     "baseline_rows_differ",
     "reversed_score",

@@ -17,7 +17,7 @@ from segmentgate.gate.assertions import NOTHING_BLOCKS
 from segmentgate.gate.columns import BLOCKS, FINDINGS, PUBLIC_COLUMNS
 from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.decision import decide, verdict
-from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, with_acceptance
+from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, vanished_segments, with_acceptance
 from segmentgate.gate.drafts import Draft, draft
 from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, worst_standings
@@ -175,8 +175,8 @@ def assess(
     _refuse_only_warnings(drafts, config)
     # These come before the judge, whose library the command may still be importing.
     metrics, gaps = measured.table(), fairness(measured)
-    found = [*table_doubts(measured), *notices(measured, drafts, run.as_of), *remarks, *of_pools]
-    found = with_acceptance(found, config)
+    found = [*table_doubts(measured), *vanished_segments(past.last, measured), *notices(measured, drafts, run.as_of)]
+    found = with_acceptance([*found, *remarks, *of_pools], config)
     judge = GxJudge()
     if drafts:
         doubts = len(open_doubts(found))

@@ -10,10 +10,12 @@ import polars as pl
 
 from segmentgate.config.model import Config
 from segmentgate.config.writing import as_yaml
-from segmentgate.counting.columns import ORDERING
+from segmentgate.counting.columns import ORDERING, key
 from segmentgate.counting.values import class_key
 from segmentgate.gate.drafts import accepted
 from segmentgate.gate.notices import Notice
+from segmentgate.gate.past import LastRun
+from segmentgate.gate.proofs import EXPECTED_SUPPORT
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.influence import of_unlabeled
@@ -21,7 +23,7 @@ from segmentgate.metrics.intervals import EVERY, Level, binomial
 from segmentgate.metrics.measurements import Measurements, subjects_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.sets import SetEstimator
-from segmentgate.phrases import decimal, plural, printable, quoted
+from segmentgate.phrases import decimal, plural, printable, quoted, segment_name
 
 _NAMED = 3
 # Thresholds that differ between segments, or a few rules beside the model, turn fewer pairs round than this.
@@ -37,6 +39,7 @@ def table_doubts(measured: Measurements) -> list[Notice]:
         *_no_shared_class(measured),
         *_suspect_classes(measured),
         *_merged_classes(measured),
+        *_blank_columns(measured),
         *_one_true_class(measured),
         *_reversed_score(measured),
         *_score_disagrees(measured),
@@ -78,6 +81,23 @@ def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> list[Notice
             "Check that labels arrive there, and that the model answers.",
         ),
     ]
+
+
+def vanished_segments(last: LastRun | None, measured: Measurements) -> Iterator[Notice]:
+    """A segment must not stop failing by dropping out of the feed."""
+    if last is None:
+        return
+    config = measured.config
+    failed = last.standing.filter(pl.col("support") >= EXPECTED_SUPPORT, status="failed", severity="error")
+    listed = measured.segments["segment"].str.normalize("NFC").implode()
+    absent = map(json.loads, failed.filter(~pl.col("segment").is_in(listed))["segment"].unique().sort())
+    asked_for = {columns for columns in config.segmentations if config.filter.keys().isdisjoint(columns)}
+    if gone := [segment_name(segment) for segment in sorted(absent, key=len) if tuple(segment) in asked_for]:
+        yield Notice(
+            "vanished_segment",
+            f"{quoted(gone, most=_NAMED)} failed in the run of {last.as_of}, and no row of this run is there. "
+            "Check that the feed is whole.",
+        )
 
 
 def with_acceptance(notices: Sequence[Notice], config: Config) -> list[Notice]:
@@ -178,6 +198,20 @@ def _merged_classes(measured: Measurements) -> Iterator[Notice]:
             "merged_classes",
             f"The labels {quoted(merged.sort(label.str.to_lowercase(), label)['label'], most=6)} differ only in "
             "letter case, and counted as the same class. Spell each class in one way, or set `case_sensitive: true`.",
+        )
+
+
+def _blank_columns(measured: Measurements) -> Iterator[Notice]:
+    """Its one segment is the whole table again, so no part of the table was checked."""
+    config, segments = measured.config, measured.segments
+    blocking = [check for check in config.checks if check.severity == "error"]
+    covered = dict.fromkeys(column for check in blocking for columns in config.covered_by(check) for column in columns)
+    blank = [column for column in covered if not segments[key(column)].filter(segments["present"]).count()]
+    if unexplained := [column for column in blank if column not in config.filter]:
+        yield Notice(
+            "blank_column",
+            f"No row has a value in {quoted(unexplained, most=_NAMED)}, so its segments could not be told apart. "
+            "Check that the feed still fills it.",
         )
 
 

@@ -27,7 +27,7 @@ class Pool:
 @dataclass(frozen=True)
 class LastRun:
     as_of: str
-    # `FINDING`, `STATE` and `since` for each finding that did not pass.
+    # `FINDING`, `STATE`, `support` and `since` for each finding that did not pass.
     standing: pl.DataFrame
 
 

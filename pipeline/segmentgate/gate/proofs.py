@@ -12,7 +12,7 @@ from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import defined
 
 # So many cases do not all fail to turn up by chance.
-_EXPECTED_SUPPORT = 20
+EXPECTED_SUPPORT = 20
 _REASON, _BLOCKING = pl.col("reason"), pl.col("blocking")
 _JUDGED = _REASON.is_null()
 _LOW, _HIGH = pl.col("low"), pl.col("high")
@@ -72,7 +72,7 @@ def with_doubts(findings: pl.DataFrame, draft: Draft, allowance: Allowance, stri
     if _mask(findings, proven).any():  # The exact interval is dear, and seldom needed.
         proven &= _beyond_bounds(*adjusted(draft, allowance.sharing(draft, "with_small")))
     expected = pl.max_horizontal("expected", "support")
-    silent = let_through & (_REASON == "undefined") & pl.col("own_value").is_null() & (expected >= _EXPECTED_SUPPORT)
+    silent = let_through & (_REASON == "undefined") & pl.col("own_value").is_null() & (expected >= EXPECTED_SUPPORT)
     against_small = pl.col("breached_by").is_not_null() & (let_through | (_JUDGED & _BLOCKING)) & ~proven & ~silent
     is_open = (silent & ~pl.col("undefined_accepted")) | (against_small & ~pl.col("breach_accepted"))
     # Proof needs no minimum of support, so the judge gets such a finding like any other.
@@ -131,8 +131,13 @@ def with_pooled_proofs(
         is_open &= ~_mask(theirs, _passes())
     proofs = findings.with_columns(pool=defined(chosen).cast(pl.Int32), pool_low=defined(low), pool_high=defined(high))
     unproven = pl.col("pool").is_null()
+    # A feed that dies is news, even in a segment whose earlier nights still fail.
+    doubt_stands = unproven | pl.col("doubt").eq_missing("unexpected_undefined")
     return proofs.with_columns(
-        pl.when(unproven).then(pl.col("reason", "doubt")), pl.col("allowed", "doubted") & unproven
+        pl.when(unproven).then("reason"),
+        pl.col("allowed") & unproven,
+        pl.when(doubt_stands).then("doubt"),
+        pl.col("doubted") & doubt_stands,
     )
 
 

@@ -40,8 +40,8 @@ def _days(earlier: Sequence[Entry]) -> Iterator[tuple[str, pl.DataFrame, bool]]:
             table = scan(entry.folder / "findings.parquet")
             is_final = "since" in table.collect_schema() and entry.started_at == newest
             since = pl.col("since") if is_final else pl.lit(entry.as_of)
-            stored = table.select(*FINDING[:-1], *STATE, since=since).collect()
-            findings = identified(stored).with_columns(stored["since"].cast(pl.String))
+            stored = table.select(*FINDING[:-1], *STATE, "support", since=since).collect()
+            findings = identified(stored).with_columns(stored["support"], stored["since"].cast(pl.String))
         except (OSError, *POLARS_ERRORS):
             continue
         day = entry.as_of
