@@ -215,6 +215,9 @@ def test_segments_filter_by_column_and_status_and_sort_by_any_metric(visit, writ
     expected = sorted(segment["metrics"]["mcc"]["value"] for segment in written("example").report["segments"])
     shown = page.locator(f"{SHOWN} > :last-child").all_inner_texts()
     assert list(map(float, shown)) == pytest.approx(expected, abs=0.0005)
+    page.locator("[name=metric]").select_option("fpr")
+    rates = list(map(float, page.locator(f"{SHOWN} > :last-child").all_inner_texts()))
+    assert rates == sorted(rates, reverse=True)
     page.locator("[name=status]").select_option("warning")
     assert column(page, 1) == ["age_band=<30"]
 

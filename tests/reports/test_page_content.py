@@ -218,6 +218,18 @@ def test_no_sentence_of_the_examples_opening_comes_twice(written):
     assert len(set(sentences)) == len(sentences) > 10
 
 
+@pytest.mark.usefixtures("quick_judge")
+def test_trends_lead_with_a_fall_that_has_ended(project):
+    for day, found in enumerate((90, 90, 90, 90, 40, 45, 45, 90), 1):
+        drift = 80 if day == 8 else 90
+        table = joined(outcomes(tp=found, fn=100 - found, g="fell"), outcomes(tp=drift, fn=100 - drift, g="drifts"))
+        project.configure(table, segments=["g"], history="history")
+        project.command("run", "--run-id", f"r{day}", "--as-of", f"2026-03-0{day}")
+    trends = words(section(page_of(project.folder / "reports"), "trends"))
+    assert "Change g=fell recall around 03-06 0.433 0.900" in trends
+    assert "g=drifts recall 0.900 0.800" in trends
+
+
 def test_a_trend_gives_the_checked_metric_against_a_bound_that_only_warns(project):
     checks = [{"metric": "accuracy", "min": 0.1}, {"metric": "recall", "min": 0.7, "severity": "warning"}]
     for day, found in ((1, 95), (2, 60)):

@@ -64,6 +64,7 @@ def _about(result: Assessment, trends: Trends | None) -> dict[str, object]:
     return {
         "metrics": list(METRICS),
         "meanings": [metric.plain_meaning for metric in METRICS.values()],
+        "worse_when_high": [name for name, metric in METRICS.items() if metric.higher_is_better is False],
         "headline": headline_metrics(config),
         "segmentations": config.segmentations,
         "classes": list(result.measured.classes.names),

@@ -23,6 +23,8 @@ _DRAWN = 6
 _CHANGES = 10
 _LONGEST_GAP = 3
 _DAY_LABELS = 6
+# A month has many spells, so one must lie this many arms further out to count as much.
+_SPELL_HANDICAP = 1.0
 # Past so many values, the explorer's further segments keep only their first metric.
 _VALUES_IN_FULL = 240_000
 
@@ -77,7 +79,8 @@ def trend_charts(result: Assessment, ranked: pl.DataFrame, earlier: pl.DataFrame
     then, now = _then(earlier, followed, nights), _now(result, followed["id"], metrics)
     values = pl.concat([then, now.select("id", "metric", night=len(nights) - 1, value="value")], how="vertical_relaxed")
     changed = _changed(then, now, metrics).head(_CHANGES)
-    changed = changed.with_columns(result.segments["name"].gather(changed["id"]))
+    days = pl.Series("around", [night.day for night in nights])
+    changed = changed.with_columns(result.segments["name"].gather(changed["id"]), days.gather(changed["night"]))
     in_order = pl.concat([followed["id"].head(1), changed["id"], followed["id"]]).unique(maintain_order=True)
     drawn = in_order.head(_DRAWN)
     trends = [_trend(result, metric, of_segments(values, drawn), drawn, nights) for metric in metrics]
@@ -114,20 +117,36 @@ def _with_gaps(runs: list[Night]) -> list[Night]:
 def _changed(then: pl.DataFrame, now: pl.DataFrame, metrics: list[str]) -> pl.DataFrame:
     """The segments with a metric whose earlier value lies outside today's interval, from the surest change.
 
-    The earlier value is the median of the older half of the runs, so that a slow fall does not hide in its own past.
     A change is measured in lengths of the interval's arm on its side, or small segments would lead by chance.
-    Of a segment's changes, that of the first metric is given, since the metrics that are checked come first.
+    Of a segment's larger changes, that of the first metric is given, since the metrics that are checked come first.
     """
-    value, before = pl.col("value"), pl.col("before")
-    older_half = value.head((pl.len() + 1) // 2)
-    earlier = then.drop_nulls("value").group_by("id", "metric").agg(before=older_half.median())
+    value, before, arms = pl.col("value"), pl.col("before"), pl.col("arms")
     end = pl.when(before > value).then("high").otherwise("low")
-    moved = now.join(earlier, ["id", "metric"]).with_columns(
-        change=value - before, arms=(before - value) / (end - value)
+    moved = now.join(_earlier_values(then.drop_nulls("value")), ["id", "metric"]).with_columns(
+        change=value - before, arms=((before - value) / (end - value)).abs() - pl.col("handicap")
     )
-    outside = moved.filter((before > pl.col("high") + 1e-9) | (before < pl.col("low") - 1e-9), value.is_not_null())
-    first = outside.sort(pl.col("metric").cast(pl.String).cast(pl.Enum(metrics))).unique("id", keep="first")
-    return first.sort(-pl.col("arms").abs(), "id")
+    outside = moved.filter((before > pl.col("high") + 1e-9) | (before < pl.col("low") - 1e-9), arms >= 1)
+    larger = outside.filter(arms >= arms.max().over("id") / 2)
+    in_order = larger.sort(pl.col("metric").cast(pl.String).cast(pl.Enum(metrics)), -arms, "handicap")
+    return in_order.unique("id", keep="first").sort(-arms, "id")
+
+
+def _earlier_values(then: pl.DataFrame) -> pl.DataFrame:
+    """Up to three for each segment and metric.
+
+    The median of the older half of the runs shows a slow fall, which would hide in its own past. The means of the
+    lowest and the highest spell of three runs show one that has ended. A spell has its middle `night`.
+    """
+    value, series = pl.col("value"), ["id", "metric"]
+    older_half = value.head((pl.len() + 1) // 2)
+    usual = then.group_by(series).agg(before=older_half.median(), handicap=0.0)
+    is_inside = pl.all_horizontal(pl.col(name).shift(1) == pl.col(name).shift(-1) for name in series)
+    spells = then.sort(*series, "night").with_columns(value.rolling_mean(3, center=True)).filter(is_inside)
+    extremes = (
+        spells.group_by(series).agg(pl.col("night").get(at), before=value.get(at), handicap=_SPELL_HANDICAP)
+        for at in (value.arg_min(), value.arg_max())
+    )
+    return pl.concat([usual, *extremes], how="diagonal")
 
 
 def _trend(result: Assessment, metric: str, values: pl.DataFrame, drawn: pl.Series, nights: list[Night]) -> Trend:

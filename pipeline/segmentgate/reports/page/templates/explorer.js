@@ -151,7 +151,12 @@ function listSegments(root, { about, segments, metrics }, details, links) {
   function sortByChoice() {
     header.querySelector(".chosen")?.remove();
     for (const heading of header.cells) heading.removeAttribute("aria-sort");
-    if (metric.value) return sort(header.querySelector(`[data-key=${metric.value}]`) ?? addHeading(metric.value));
+    if (metric.value) {
+      const heading = header.querySelector(`[data-key=${metric.value}]`) ?? addHeading(metric.value);
+      // Sorting turns the order round, so this puts the worst first.
+      if (about.worse_when_high.includes(metric.value)) heading.setAttribute("aria-sort", "ascending");
+      return sort(heading);
+    }
     order = places;
     filter();
   }
