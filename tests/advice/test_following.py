@@ -8,7 +8,8 @@ import polars as pl
 import pytest
 import yaml
 
-from tests.support import joined, outcomes
+from segmentgate.advice.remedy import remedy
+from tests.support import gate, joined, outcomes
 
 pytestmark = pytest.mark.usefixtures("quick_judge")
 SCORED = {"columns": {"score": "s"}, "segments": ["g"]}
@@ -85,11 +86,27 @@ def with_overrides(**more):
 )
 def test_where_nothing_passes_the_smallest_change_opens_a_threshold(project, table, config, phrase):
     told = project.configure(table, **SCORED | {"checks": BOTH} | config).command("tune").expect(1).stdout
-    remedy = project.json("reports/tune.json")["remedy"]
-    assert phrase in remedy["changes"][0]
-    assert remedy["snippet"] in told
-    assert all(check.get("min") != 0 for check in yaml.safe_load(remedy["snippet"])["checks"])
-    follow(project, remedy["snippet"]).expect(0)
+    found = project.json("reports/tune.json")["remedy"]
+    assert phrase in found["changes"][0]
+    assert found["snippet"] in told
+    assert all(check.get("min") != 0 for check in yaml.safe_load(found["snippet"])["checks"])
+    follow(project, found["snippet"]).expect(0)
+
+
+@pytest.mark.parametrize(
+    ("found", "changes"),
+    [
+        ((90, 90, 90, 42), {"min": 0.78, "overrides": [{"where": {"g": "3"}, "min": 0.42}]}),
+        ((80, 82, 81, 41), {"min": 0.71, "overrides": [{"where": {"g": "3"}, "min": 0.41}]}),
+        ((80, 82, 81, 77), {"min": 0.77}),
+    ],
+)
+def test_one_far_segment_does_not_drag_down_the_bound_of_the_others(found, changes):
+    table = joined(*(outcomes(tp=hits, fn=100 - hits, g=str(at)) for at, hits in enumerate(found)))
+    missed = gate(table, segments=["g"], checks=BOTH[:1])
+    checks = yaml.safe_load(remedy(missed._assessment, 0.5).snippet)["checks"]
+    assert checks == [BOTH[0] | changes]
+    assert gate(table, segments=["g"], checks=checks).verdict == "passed"
 
 
 def test_a_change_that_leaves_a_check_nothing_to_verify_says_so(project):
@@ -121,6 +138,21 @@ def test_a_threshold_for_each_value_passes_where_no_single_one_does(project, che
     findings = (project.folder / "reports/tune.html").read_text(encoding="utf-8").partition('id="checks"')[2]
     assert re.search(r"(\d+) of \1 findings passed", findings)
     follow(project, re.match("Use (.*)", told)[1]).expect(0)
+
+
+def test_no_value_gets_a_threshold_that_flags_nearly_all_its_rows(project):
+    table = joined(population(dict.fromkeys("abc", 0.4), 2000), population({"low": 0.3}, 400))
+    table = table.filter((pl.col("label") == 0) | (pl.int_range(pl.len()) % 10 == 1))
+    project.configure(table, checks=[{"metric": "recall", "min": 0.4}], **SCORED).command("tune", "--by", "g").expect(0)
+    thresholds = project.json("reports/tune.json")["recommended"]["values"]
+    flagged = table.group_by("g").agg((pl.col("s") >= pl.col("g").replace_strict(thresholds)).mean())
+    assert flagged["s"].max() <= 0.5
+
+
+@pytest.mark.parametrize(("floor", "warns"), [(0.95, True), (0.1, False)])
+def test_it_says_when_only_flagging_nearly_everything_passes(project, floor, warns):
+    project.configure(population({"a": 0.3}), checks=[{"metric": "selection_rate", "min": floor}], **SCORED)
+    assert ("Nearly every row is flagged" in project.command("tune").expect(0).stdout) == warns
 
 
 def test_thresholds_can_go_by_bins_that_are_no_segmentation(project):
@@ -217,6 +249,21 @@ def test_discovers_snippet_repeats_nothing_that_the_config_has(project):
     add(project, project.json("reports/discover.json")["snippet"]).expect(1)
     assert config_of(project)["segments"] == ["band", "g"]
     assert "already has them" in project.command("discover", "--depth", 1).expect(0).stdout
+
+
+@pytest.mark.parametrize(
+    ("check", "tolerated"),
+    [
+        ({"min": 0.3}, True),
+        ({"min": 0.8, "overrides": [{"where": {"g": "b"}, "severity": "warning"}]}, True),
+        ({"min": 0.8}, False),
+    ],
+)
+def test_discover_says_when_the_gate_would_still_pass_what_it_found(project, check, tolerated):
+    table = joined(outcomes(tp=950, fn=50, g="a"), outcomes(tp=50, fn=100, g="b"))
+    told = project.configure(table, segments=["g"], checks=[{"metric": "recall"} | check]).command("discover").stdout
+    assert ("may still let 1 of them pass" in told) == tolerated
+    project.command("run").expect(0 if tolerated else 1)
 
 
 def test_discover_says_what_a_stored_baseline_lacks(project):

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.advice.candidates import thinned
-from segmentgate.advice.choice import best
+from segmentgate.advice.choice import NEARLY_ALL, best
 from segmentgate.advice.scored_table import ScoredTable
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.outputs import SegmentThresholds
@@ -72,7 +72,14 @@ def _nearest(trials: pl.DataFrame, current: int) -> int:
     """Until all pass, every breach counts: the worst may be another value's, which this one cannot move."""
     if not (trials["verdict"] == "passed").any():
         trials = trials.with_columns(shortfall=pl.col("total_shortfall").round(9))
+    # Only this value's rows move, so the range of the whole table's share is the range of its own.
+    selected = pl.col("selected") - pl.min("selected")
+    trials = trials.with_columns((selected / selected.max()).fill_nan(0))
     found, now = best(trials), trials.row(current, named=True)
+    is_good = now["verdict"] == "passed" and now["selected"] <= NEARLY_ALL
+    # Or each value in turn would give up half of the room that the last one left.
+    if is_good and now["cost"] is None and (found["room"] or 0) < (now["room"] or 0):
+        return current
     merits = ("verdict", "shortfall", "room", "cost", "selected")
     return current if all(found[name] == now[name] for name in merits) else int(found["trial"])
 

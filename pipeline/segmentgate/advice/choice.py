@@ -9,13 +9,13 @@ from segmentgate.gate.columns import DECIMALS
 # A row of `Sweep.trials`, with its place there as `trial`.
 Row = dict[str, Any]
 # The shares of the rows past which a threshold flags most of them, and nearly all.
-_MOST, _NEARLY_ALL = 0.5, 0.9
+_MOST, NEARLY_ALL = 0.5, 0.9
 # The share of the greatest room that is enough, where more means flagging more.
 _ENOUGH_ROOM = 0.5
 # With more segments in the way than this, it is the check's own bound that does not suit.
 MOST_OVERRIDES = 2
 # To change fewer checks, the bound for all segments may move so many times as far as it otherwise must.
-_FURTHER = 2
+FURTHER = 2
 _VERIFIES_NOTHING = pl.col("verdict") == "not_gated"
 
 
@@ -29,12 +29,12 @@ def best(trials: pl.DataFrame) -> Row:
     if found["cost"] is not None or found["room"] is None or found["selected"] <= _MOST:
         return found
     # Where no check objects to flagging more, the most room lies in flagging everything.
-    if passing["selected"].max() == trials["selected"].max() or found["selected"] > _NEARLY_ALL:
+    if passing["selected"].max() == trials["selected"].max() or found["selected"] > NEARLY_ALL:
         # The room is negative where a finding passes only because it is allowed to be uncertain.
         enough = min(found["room"], found["room"] * _ENOUGH_ROOM)
         found = _first_by(passing.filter(pl.col("room") >= enough), pl.col("selected"))
-    selective = passing.filter(pl.col("selected") <= _NEARLY_ALL, pl.col("room").round(DECIMALS) > 0)
-    return _roomiest(selective) if found["selected"] > _NEARLY_ALL and selective.height else found
+    selective = passing.filter(pl.col("selected") <= NEARLY_ALL, pl.col("room").round(DECIMALS) > 0)
+    return _roomiest(selective) if found["selected"] > NEARLY_ALL and selective.height else found
 
 
 def easiest_to_mend(trials: pl.DataFrame) -> Row:
@@ -43,7 +43,7 @@ def easiest_to_mend(trials: pl.DataFrame) -> Row:
     is_general = (pl.col("blockers") - pl.col("gaps") > MOST_OVERRIDES) | pl.col("whole_broken")
     breach = pl.col("breach").fill_null(0)
     least = _first_by(trials, _VERIFIES_NOTHING, pl.col("gaps"), breach)["breach"] or 0
-    near = trials.with_row_index("trial").filter(~is_general | (breach <= _FURTHER * max(least, 0)))
+    near = trials.with_row_index("trial").filter(~is_general | (breach <= FURTHER * max(least, 0)))
     return _first_by(near, _VERIFIES_NOTHING, changes, pl.col("gaps"), is_general, breach)
 
 

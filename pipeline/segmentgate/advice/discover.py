@@ -82,6 +82,12 @@ class Discovery:
         return "\n".join(as_section(key, items) for key, items in sections.items() if items)
 
     @property
+    def tolerated(self) -> int:
+        """How many of the segments the config's own checks would cover, and might let through as they are."""
+        checks = list(filter(self._covers_new_segments, self.config.checks))
+        return sum(all(_tolerates(check, each) for check in checks) for each in self.weaknesses) if checks else 0
+
+    @property
     def outgrows_baseline(self) -> bool:
         """Whether the snippet would have a check ask stored runs for segments that they may not have counted."""
         compared = (check for check in self.config.checks if check.against == "baseline")
@@ -107,6 +113,14 @@ class Discovery:
         if METRICS[self.metric].higher_is_better is False:
             return check | {"max_difference": _TOLERATED_GAP}
         return check | {"min_difference": -_TOLERATED_GAP}
+
+
+def _tolerates(check: Check, weakness: Weakness) -> bool:
+    if any(override.where.items() <= weakness.segment.items() for override in check.overrides):
+        return True
+    lower, upper = check.bounds()
+    meets = (lower is None or weakness.value >= lower) and (upper is None or weakness.value <= upper)
+    return meets and check.against is None
 
 
 @np.errstate(divide="ignore", invalid="ignore")

@@ -7,7 +7,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
 import polars as pl
 
-from segmentgate.advice.choice import MOST_OVERRIDES
+from segmentgate.advice.choice import FURTHER, MOST_OVERRIDES
 from segmentgate.advice.columns import as_written
 from segmentgate.advice.sweep import JUDGED
 from segmentgate.config.checks import Check, Evidence, Override
@@ -77,17 +77,30 @@ def _relaxed(check: Check, breaches: pl.DataFrame) -> tuple[Check, list[str]]:
             overrides[place] = override.model_copy(update=bounds)
             steps.append(f"set {_in_words(bounds)} in the override for {shortened(segment_name(override.where))}")
     plain = breaches.filter(pl.col("override").is_null())
-    if plain.height > MOST_OVERRIDES or check.only or "{}" in plain["segment"]:
-        if bounds := _bounds(check, plain):
-            check = check.model_copy(update=bounds)
-            steps.insert(0, f"set {_in_words(bounds)}")
-    else:
-        # A crossing comes before its parent, whose override would match it too.
-        for finding in plain.sort(pl.col("segment").str.len_chars(), descending=True).iter_slices(1):
-            if bounds := _bounds(check, finding):
-                overrides.append(Override.model_validate({"where": json.loads(finding["segment"][0]), **bounds}))
-                steps.append(f"give {shortened(finding['name'][0])} an override with {_in_words(bounds)}")
+    general, exceptional = (plain, plain.clear()) if check.only else _parted(plain)
+    if bounds := _bounds(check, general):
+        check = check.model_copy(update=bounds)
+        steps.insert(0, f"set {_in_words(bounds)}")
+    # A crossing comes before its parent, whose override would match it too.
+    for finding in exceptional.sort(pl.col("segment").str.len_chars(), descending=True).iter_slices(1):
+        if bounds := _bounds(check, finding):
+            overrides.append(Override.model_validate({"where": json.loads(finding["segment"][0]), **bounds}))
+            steps.append(f"give {shortened(finding['name'][0])} an override with {_in_words(bounds)}")
     return (check.model_copy(update={"overrides": tuple(overrides)}) if overrides else check), steps
+
+
+def _parted(breaches: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Those that the check's own bound gives way to, and the few that get an override.
+
+    A bound that sank to one far segment would let all the others sink unnoticed.
+    """
+    is_whole = pl.col("segment") == "{}"
+    if breaches.height <= MOST_OVERRIDES and breaches.filter(is_whole).is_empty():
+        return breaches.clear(), breaches
+    depth = pl.max_horizontal(pl.col("min") - pl.col("low"), pl.col("high") - pl.col("max"))
+    is_among_deepest = (depth.rank("ordinal", descending=True) <= MOST_OVERRIDES) & ~is_whole
+    is_far = (depth > FURTHER * depth.filter(~is_among_deepest).max()).fill_null(False)
+    return breaches.filter(~is_far), breaches.filter(is_far)
 
 
 def _any_model_meets(check: Check) -> bool:

@@ -106,6 +106,14 @@ class Tuning:
         return self.passing_by_value.thresholds if self.passing_by_value else self.recommended
 
     @property
+    def selected(self) -> float | None:
+        """The share of the rows that are flagged, if the advice is taken."""
+        if self.advised is None:
+            return None
+        metrics = (self.passing_by_value or self).result.metrics
+        return metrics.filter(id=0, metric="selection_rate")["value"].item()  # type: ignore[no-any-return]
+
+    @property
     def passing_by_value(self) -> ByValue | None:
         return self.by_value if self.by_value and self.by_value.result.verdict == "passed" else None
 

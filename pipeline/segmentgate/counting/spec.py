@@ -245,7 +245,10 @@ def _wanted(config: Config) -> dict[str, str]:
     own = [(role, column) for role, column in config.roles.items() if role not in looked_up]
     for role, column in [*own, *(("id", column) for column in config.columns.id or ())]:
         place = config.place("baseline") if role.startswith("baseline") else config.place("columns", role)
-        wanted.setdefault(column, f"`columns.{role}` names the {role} column" if place == NOWHERE else place)
+        if place == NOWHERE:
+            without = ", and `labels: none` audits a table that has none" if role == "label" else ""
+            place = f"`columns.{role}` names the {role} column{without}"
+        wanted.setdefault(column, place)
     grouped = [(column, keys) for columns, keys in config.segmentation_keys().items() for column in columns]
     for role, each in config.thresholds.items():
         if isinstance(each, SegmentThresholds):

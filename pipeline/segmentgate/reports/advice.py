@@ -4,6 +4,7 @@ import json
 import shlex
 from dataclasses import asdict, replace
 
+from segmentgate.advice.choice import NEARLY_ALL
 from segmentgate.advice.discover import Discovery
 from segmentgate.advice.tuning import Limit, Need, Range, Tuning
 from segmentgate.config.outputs import SegmentThresholds
@@ -51,7 +52,18 @@ def tune_passages(tuning: Tuning) -> list[Passage]:
     if tuning.by_value:
         single = [replace(each, heading=f"With one threshold for all: {each.heading.lower()}") for each in single[:1]]
     doubts = [*filter(None, [doubt_passage(tuning.result)]), *data_passages(tuning.result, 5)]
-    return [*_by_value(tuning), *doubts, *single]
+    return [*_flags_nearly_all(tuning), *_by_value(tuning), *doubts, *single]
+
+
+def _flags_nearly_all(tuning: Tuning) -> list[Passage]:
+    share = tuning.selected
+    if share is None or share <= NEARLY_ALL:
+        return []
+    sentence = (
+        f"It flags {share:.1%} of the rows. If that is too many to act on, the checks lack a bound against it, "
+        "such as a floor on precision."
+    )
+    return [Passage("warning", "Nearly every row is flagged", [sentence])]
 
 
 def change_passages(tuning: Tuning) -> list[Passage]:
@@ -202,9 +214,12 @@ def discover_scope(discovery: Discovery) -> list[str]:
 
 def discover_advice(discovery: Discovery) -> str:
     """It comes before the snippet, if there is one."""
+    caveat = ""
+    if tolerated := discovery.tolerated:
+        caveat = f"The config's bounds or overrides on {discovery.metric} may still let {tolerated:,} of them pass. "
     if not discovery.snippet:
-        return "The config already has them under the gate."
-    advice = "To gate them, add these items under the same keys of the config"
+        return f"The config already has them under the gate. {caveat}".strip()
+    advice = f"{caveat}To gate them, add these items under the same keys of the config"
     if discovery.outgrows_baseline:
         advice += ". The baseline has no counts of them, so give each check against it the `segments` that it has now"
     return f"{advice}:"

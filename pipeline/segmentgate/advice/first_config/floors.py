@@ -15,7 +15,7 @@ from segmentgate.gate.doubts import open_doubts
 from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.phrases import decimal, printable, quoted
+from segmentgate.phrases import decimal, printable, quoted, spaced
 from segmentgate.runs import Run
 
 _METRICS = {
@@ -64,7 +64,8 @@ def set_floors(draft: Draft, counted: Counted) -> None:
     for name in names:
         for number, value in judged.filter(metric=name).select("id", "value").head(1).rows():
             floor = max(math.floor(round((value - _ROOM) * 100, 9)) / 100, _LOWEST_FLOOR)
-            today = f"today {decimal(value)} at its lowest, in {printable(measured.segments['name'][number], 60)}"
+            where = spaced(printable(measured.segments["name"][number], 60))
+            today = f"today {decimal(value)} at its lowest, in {where}"
             if value < floor:  # A floor of 0 would verify nothing.
                 draft.guesses.append(f"The first run will fail: {name} is {today}.")
             draft.values.setdefault("checks", []).append({"metric": name, "min": floor})

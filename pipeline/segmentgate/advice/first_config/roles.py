@@ -213,4 +213,7 @@ def _only(columns: list[Column], draft: Draft) -> Column:
 
 
 def _no_label(draft: Draft) -> InputError:
-    return InputError(f"cannot tell which column is the label. Name one of {quoted(draft.table, 25)} with --label.")
+    return InputError(
+        f"cannot tell which column is the label. Name one of {quoted(draft.table, 25)} with --label. "
+        "If there is none, write a config with `labels: none`, which audits selection rates."
+    )
