@@ -134,9 +134,7 @@ class ScoredTable:
 def _with_threshold(config: Config, threshold: float | SegmentThresholds) -> Config:
     columns = config.columns.model_copy(update={"prediction": None})
     recode = config.recode and config.recode.model_copy(update={"prediction": None})
-    return config.model_copy(
-        update={"score_threshold": threshold, "columns": columns, "recode": recode, "history": None}
-    )
+    return config.model_copy(update={"score_threshold": threshold, "columns": columns, "recode": recode})
 
 
 def _with_tables(counted: Counted, *parts: Counts) -> Counted:

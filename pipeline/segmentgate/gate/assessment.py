@@ -85,7 +85,7 @@ class Assessment:
         config = self.config
         threshold = ["threshold"] if any(check.has_threshold for check in config.checks) else []
         pooled = ["pooled_runs"] if config.monitor else []
-        streaks = ["since", "new"] if config.history else []
+        streaks = ["since", "new"] if self.news else []
         return [*PUBLIC_COLUMNS, *threshold, *pooled, *streaks]
 
     @property
@@ -165,7 +165,11 @@ def assess(
     past: Past | None = None,
     data: DataChecked | None = None,
 ) -> Assessment:
-    """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading."""
+    """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading.
+
+    Without `past`, as in `tune`, the history plays no part.
+    """
+    has_streaks = config.history and past is not None
     past, data = past or Past(), data or DataChecked()
     rows = account(counts, config, run.as_of)
     data.refuse_other_rows(rows.read - rows.filtered)
@@ -191,7 +195,7 @@ def assess(
     judge.name_segments(findings)
     judge.add_results(result.as_gx() for result in data.results)
     news = None
-    if config.history:
+    if has_streaks:
         findings, news = with_streaks(findings, past.last, str(run.as_of))
     return Assessment(
         run=run,
