@@ -18,13 +18,14 @@ from segmentgate.config.model import Config
 from segmentgate.errors import GateError, InputError
 from segmentgate.gate.assessment import Assessment
 from segmentgate.phrases import printable, quoted
+from segmentgate.publishing import publish
 from segmentgate.reports import document
 from segmentgate.reports.digest import obstacles
 from segmentgate.reports.page.notebook import display
 from segmentgate.reports.tables import findings_table, metrics_table
 from segmentgate.runs import Run, parse_day
 from segmentgate.sources.memory import rereadable
-from segmentgate.stages import assess_rows, publish
+from segmentgate.stages import assess_rows
 from segmentgate.storage import mlflow
 from segmentgate.storage.folder import OutputFolder
 

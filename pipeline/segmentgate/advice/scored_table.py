@@ -9,6 +9,7 @@ import numpy as np
 from segmentgate.advice.ranked import by_rank, counts_at, turns_on_clusters
 from segmentgate.advice.remedy import Remedy
 from segmentgate.advice.sweep import Sweep, sweep
+from segmentgate.config.doubts import Doubt
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.outputs import SegmentThresholds
@@ -20,7 +21,8 @@ from segmentgate.errors import InputError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.data_checks import check_data
-from segmentgate.gate.doubts import open_doubts, table_doubts, with_acceptance
+from segmentgate.gate.doubts.acceptance import open_doubts, with_acceptance
+from segmentgate.gate.doubts.old import table_doubts
 from segmentgate.gate.notices import reading_notices, selection_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.confusion import Floats
@@ -67,7 +69,7 @@ class ScoredTable:
         counted = self.ranked(thresholds)
         measured = Measurements.of(counted.counts, self.config, self._earlier)
         notices = [*table_doubts(measured), *selection_notices(measured, self._run.as_of), *reading_notices(counted)]
-        self._doubts = len(open_doubts(with_acceptance(notices, self.config)))
+        self._doubts = len(open_doubts(with_acceptance((n for n in notices if isinstance(n, Doubt)), measured)))
         self._swept.append((thresholds, counted))
         return sweep(measured, self._earlier, thresholds, self._run.as_of, self._doubts)
 

@@ -39,7 +39,8 @@ def tune(
     no_labels: options.NoLabels = False,
     baseline: options.Baseline = None,
     baseline_input: options.BaselineInput = None,
-    strict: options.Strict = False,
+    strict: options.Strict = None,
+    accept: options.Accept = None,
     engine: options.Engine = None,
 ) -> None:
     """Find the score thresholds at which the gate passes.

@@ -44,6 +44,7 @@ class Flags:
     no_labels: bool | None = None
     baseline_input: str | None = None
     strict: bool | None = None
+    accept: list[str] | None = None
     segments: list[str] | None = None
     minimums: list[str] | None = None
     maximums: list[str] | None = None
@@ -58,6 +59,8 @@ class Flags:
         for flag, (value, *keys) in self._replacements().items():
             if value is not None:
                 settings.replace(flag, value, *keys)
+        for text in self.accept or ():
+            settings.append("--accept", _yaml(text, "--accept"), "accept")
         for text in self.segments or ():
             columns = _names(text)
             settings.append("--segment", columns[0] if len(columns) == 1 else columns, "segments")
@@ -79,7 +82,7 @@ class Flags:
             "--positive": (self.positive, "positive"),
             "--task": (self.task, "task"),
             "--engine": (self.engine, "engine"),
-            "--strict": (self.strict or None, "strict"),
+            "--strict": (self.strict, "strict"),
             "--baseline": (None if self.baseline is None else {"run": _located(self.baseline)}, "baseline"),
             "--id": (self.id_columns and _names(self.id_columns), "columns", "id"),
             "--labels": (_located(self.labels), "labels", "input"),
@@ -104,6 +107,12 @@ class Flags:
             settings.remove("score_threshold")
         if self.threshold and not self.prediction:
             settings.remove("columns", "prediction")
+
+
+def _yaml(text: str, flag: str) -> object:
+    from segmentgate.config.document import parse_document
+
+    return parse_document(printable(text).encode(), flag).content
 
 
 def _names(text: str) -> list[str]:

@@ -26,7 +26,8 @@ def run(
     quiet: options.Quiet = False,
     report_only: options.ReportOnly = False,
     fail_on: options.FailOn = "any",
-    strict: options.Strict = False,
+    strict: options.Strict = None,
+    accept: options.Accept = None,
     run_id: options.RunId = None,
     as_of: options.AsOf = None,
     tags: options.Tags = None,
@@ -66,7 +67,8 @@ def run(
             if not report_only:
                 config.require_gate()
             _refuse_misuse(fail_on, config.history)
-            from segmentgate.stages import assess_rows, publish
+            from segmentgate.publishing import publish
+            from segmentgate.stages import assess_rows
 
             team = team_project(config)
             with counting(config, quiet=quiet, mlflow=mlflow) as progress:
@@ -90,7 +92,8 @@ def judge(
     as_json: options.Json = False,
     quiet: options.Quiet = False,
     report_only: options.ReportOnly = False,
-    strict: options.Strict = False,
+    strict: options.Strict = None,
+    accept: options.Accept = None,
     run_id: options.RunId = None,
     as_of: options.AsOf = None,
     tags: options.Tags = None,
@@ -113,7 +116,8 @@ def judge(
             raise work.mistake
         if not folders:
             raise InputError("there is no run to judge. Name output folders, or entries of a history.")
-        from segmentgate.stages import assess_saved, publish
+        from segmentgate.publishing import publish
+        from segmentgate.stages import assess_saved
         from segmentgate.storage.pooling import inherit
         from segmentgate.storage.saved import SavedRun
 

@@ -34,9 +34,13 @@ class Section(BaseModel):
     def _refuse_unknown_keys(cls, data: Any) -> Any:
         if isinstance(data, Mapping):
             for key in data:
-                if key not in cls.model_fields:
+                if key not in cls._keys():
                     raise KeyMistakeError(f"unknown key {quoted([key])}. {cls._advice(str(key))}", key)
         return data
+
+    @classmethod
+    def _keys(cls) -> list[str]:
+        return [field.alias or name for name, field in cls.model_fields.items()]
 
     @classmethod
     def _advice(cls, unknown: str) -> str:
@@ -45,7 +49,7 @@ class Section(BaseModel):
             for kind in (field.annotation, *get_args(field.annotation)):
                 if isinstance(kind, type) and issubclass(kind, Section) and unknown in kind.model_fields:
                     return f"It belongs under `{name}`."
-        return suggestion(unknown, cls.model_fields)
+        return suggestion(unknown, cls._keys())
 
 
 def optional(default: Any) -> Any:

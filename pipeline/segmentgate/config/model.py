@@ -113,16 +113,16 @@ class Config(Section):
     """Where days begin and end, for `window`, periods and the default `--as-of`."""
     csv: Csv = Field(default_factory=Csv)
     """How to read text."""
-    verify_checksums: bool = optional(False)
-    """Check Parquet's page checksums, even where that takes a second pass."""
+    verify_checksums: bool = True
+    """Check the page checksums of the Parquet files that carry them."""
     baseline: Baseline | None = None
     """The model to compare with."""
     costs: Costs | None = None
     """What each kind of error costs, for the metric `cost`; binary only."""
     evidence: Evidence = Field(default_factory=Evidence)
     """What it takes to judge a finding."""
-    strict: bool = optional(False)
-    """Let a doubt that is not accepted turn `passed` into `inconclusive`."""
+    strict: bool = True
+    """A doubt that is not accepted turns `passed` into `inconclusive`. With `false` it is only shown."""
     accept: Many[Acceptance] = optional(())
     """Doubts that are known. They are still shown, and do not block."""
     gx: Gx | None = None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from segmentgate.config.doubts import Doubt
 from segmentgate.counting.binning.passes import count_with_scores
 from segmentgate.counting.class_scores.classes import with_classes
 from segmentgate.counting.class_scores.passes import count_with_class_scores
@@ -28,8 +29,7 @@ class Counted:
     counts: Counts
     inputs: list[InputFile]
     skipped_files: list[str]
-    # Each with its code.
-    doubts: list[tuple[str, str]]
+    doubts: list[Doubt]
     # The files of the labels' table and of the baseline's.
     second_inputs: dict[str, list[InputFile]] = field(default_factory=dict)
 
@@ -43,7 +43,7 @@ def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -
     feed = Feed.open(spec, data)
     counts = _statistics(spec, feed, progress)
     counts = replace(counts, filtered=counts.filtered + feed.table.pruned_rows)
-    return Counted(counts, feed.inputs(dict(counts.rows_by_file)), feed.table.skipped_files, _unread(feed.table))
+    return Counted(counts, feed.inputs(dict(counts.rows_by_file)), feed.table.skipped_files, feed.table.unread)
 
 
 def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
@@ -67,12 +67,8 @@ def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
         of_ids=of_ids,
     )
     skipped = [name for table in join.tables.values() for name in table.skipped_files]
-    doubts = [doubt for table in join.tables.values() for doubt in _unread(table)] + join.doubts
+    doubts = [doubt for table in join.tables.values() for doubt in table.unread] + join.doubts
     return Counted(counts, join.inputs.pop(PREDICTIONS), skipped, doubts, join.inputs)
-
-
-def _unread(table: Table) -> list[tuple[str, str]]:
-    return [("unread_files", sentence) for sentence in table.unread]
 
 
 def _statistics(spec: CountSpec, feed: Feed, progress: Progress) -> Counts:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
@@ -17,7 +18,9 @@ from segmentgate.gate.assertions import NOTHING_BLOCKS
 from segmentgate.gate.columns import BLOCKS, FINDINGS, PUBLIC_COLUMNS
 from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.decision import decide, verdict
-from segmentgate.gate.doubts import finding_doubts, open_doubts, table_doubts, vanished_segments, with_acceptance
+from segmentgate.gate.doubts.acceptance import open_doubts, with_acceptance
+from segmentgate.gate.doubts.feed import feed_doubts
+from segmentgate.gate.doubts.old import finding_doubts, table_doubts
 from segmentgate.gate.drafts import Draft, draft
 from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, worst_standings
@@ -53,6 +56,8 @@ class Assessment:
     verdict: str
     metrics: pl.DataFrame
     findings: pl.DataFrame
+    # The open ones first.
+    doubts: list[Doubt]
     notices: list[Notice]
     fairness: list[Fairness]
     changes: Changes | None
@@ -102,12 +107,8 @@ class Assessment:
         return {(status, blocking, allowed): count for status, blocking, allowed, count in counted.rows()}
 
     @property
-    def doubts(self) -> list[Notice]:
-        return [notice for notice in self.notices if notice.doubt]
-
-    @property
     def _doubts_block(self) -> bool:
-        return self.config.strict and self.config.gated and bool(open_doubts(self.notices))
+        return self.config.strict and self.config.gated and bool(open_doubts(self.doubts))
 
     @property
     def summary(self) -> str:
@@ -139,7 +140,7 @@ class Assessment:
             yield plural(warnings, "warning")
 
     def _doubts_counted(self) -> Iterator[str]:
-        if still_open := len(open_doubts(self.notices)):
+        if still_open := len(open_doubts(self.doubts)):
             verb = "blocks" if still_open == 1 else "block"
             yield plural(still_open, "doubt") + (f", which {verb} in strict mode" if self._doubts_block else "")
         if accepted := len(self.doubts) - still_open:
@@ -161,7 +162,7 @@ def assess(
     run: Run,
     origins: Sequence[Origin],
     earlier: Counts | None = None,
-    remarks: Sequence[Notice] = (),
+    remarks: Sequence[Notice | Doubt] = (),
     past: Past | None = None,
     data: DataChecked | None = None,
 ) -> Assessment:
@@ -179,13 +180,15 @@ def assess(
     _refuse_only_warnings(drafts, config)
     # These come before the judge, whose library the command may still be importing.
     metrics, gaps = measured.table(), fairness(measured)
-    found = [*table_doubts(measured), *vanished_segments(past.last, measured), *notices(measured, drafts, run.as_of)]
-    found = with_acceptance([*found, *remarks, *of_pools], config)
+    found = [*table_doubts(measured), *feed_doubts(past, measured), *notices(measured, drafts, run.as_of)]
+    found += [*remarks, *of_pools]
+    doubts = with_acceptance((each for each in found if isinstance(each, Doubt)), measured)
     judge = GxJudge()
     if drafts:
-        doubts = len(open_doubts(found))
-        decided = decide(drafts, judge, strict=config.strict, doubts=doubts, bad_data=bool(data.blocking))
-        found = finding_doubts(decided, measured) + found
+        decided = decide(
+            drafts, judge, strict=config.strict, doubts=len(open_doubts(doubts)), bad_data=bool(data.blocking)
+        )
+        doubts = finding_doubts(decided, measured) + doubts
         findings, outcome = described(decided, measured, drafts), decided.select(verdict()).item()
     else:
         findings, outcome = pl.DataFrame(schema=FINDINGS), "not_gated"
@@ -205,7 +208,8 @@ def assess(
         verdict=data.verdict(outcome),
         metrics=metrics,
         findings=findings,
-        notices=sorted(found, key=lambda notice: (not notice.doubt, notice.accepted)),
+        doubts=sorted(doubts, key=lambda doubt: doubt.accepted),
+        notices=[each for each in found if isinstance(each, Notice)],
         fairness=gaps,
         changes=changes(measured, headline_metrics(config)),
         gx_suite=judge.suite,

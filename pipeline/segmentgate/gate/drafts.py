@@ -11,6 +11,7 @@ import polars as pl
 from segmentgate.config.checks import EXTREMES, Check, Evidence, Override
 from segmentgate.gate.columns import DRAFT, LACKS_ROWS, LEAST_SUPPORT, REASON, declared
 from segmentgate.gate.coverage import covered
+from segmentgate.gate.doubts.acceptance import accepted_in
 from segmentgate.gate.references import SmallReferences, small_references, with_extreme, with_named_reference
 from segmentgate.gate.views import AtThreshold, Thresholds
 from segmentgate.metrics.classes import NO_CLASS
@@ -57,14 +58,14 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
     bounds = _bounds(check, measured, as_of)
     candidates = covered(check, measured).with_columns(**bounds)
     subjects, measure = _measured(candidates, check, measured)
-    breach_accepted = accepted("proven_breach", measured)
+    breach_accepted = accepted_in("proven_breach", measured)
     findings = _with_reasons(_with_figures(subjects, measure, check, measured), check, measured).with_columns(
         number=number,
         class_number="class",
         blocking=(check.severity == "error") & (~pl.col("warns") | LACKS_ROWS),
         expected=_expected_support(subjects, check, measured),
         breach_accepted=breach_accepted,
-        undefined_accepted=accepted("unexpected_undefined", measured),
+        undefined_accepted=accepted_in("unexpected_undefined", measured),
     )
     small = None
     if check.against in EXTREMES and check.severity == "error":
@@ -187,15 +188,6 @@ def _strictness(findings: pl.DataFrame, of_monitor: int) -> int:
     """A level is that of one tail. Where there is one bound only, it may have the other tail's chance too."""
     two_sided = findings["min"].count() and findings["max"].count()
     return of_monitor if two_sided else math.ceil(of_monitor / 2)
-
-
-def accepted(doubt: str, measured: Measurements) -> pl.Expr:
-    """Selects the segments in which the config accepts a doubt."""
-    places = [item.where for item in measured.config.accept if item.doubt == doubt]
-    if None in places:
-        return pl.lit(True)
-    matches = (having(where, measured.config, measured.counts, exactly=False) for where in places if where)
-    return pl.any_horizontal(False, *matches)
 
 
 def _matches(override: Override, measured: Measurements) -> pl.Expr:

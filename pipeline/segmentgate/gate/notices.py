@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from segmentgate.config.doubts import DOUBTS
+from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.counting.columns import key
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS
@@ -28,25 +28,9 @@ _RERUN = "Check that their predictions were written."
 class Notice:
     code: str
     message: str
-    accepted: bool = False
-    # For a doubt: the item of `accept` that would accept it, where its code alone would accept too much.
-    acceptance: str | None = None
-
-    @property
-    def doubt(self) -> bool:
-        return self.code in DOUBTS
-
-    @property
-    def text(self) -> str:
-        """The message and, for a doubt, how to accept it."""
-        if not self.doubt:
-            return self.message
-        if self.accepted:
-            return f"{self.message} The config accepts this."
-        return f"{self.message} If it is expected, add `{self.acceptance or self.code}` to `accept`."
 
 
-def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> list[Notice]:
+def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> list[Notice | Doubt]:
     return [
         *_accuracy_paradox(measured),
         *_overrides(drafts, as_of),
@@ -59,9 +43,9 @@ def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> lis
     ]
 
 
-def reading_notices(counted: Counted) -> list[Notice]:
+def reading_notices(counted: Counted) -> list[Notice | Doubt]:
     """What only the reading of rows can show."""
-    found = [Notice(code, sentence) for code, sentence in counted.doubts]
+    found = list[Notice | Doubt](counted.doubts)
     if skipped := counted.skipped_files:
         message = f"{plural(len(skipped), 'file')} in the input, neither Parquet nor CSV by name, went unread: "
         found.append(Notice("skipped_files", f"{message}{quoted((Path(name).name for name in skipped), most=3)}."))
@@ -157,7 +141,7 @@ def _similar_segments(measured: Measurements) -> Iterator[Notice]:
             )
 
 
-def selection_notices(measured: Measurements, as_of: date) -> Iterator[Notice]:
+def selection_notices(measured: Measurements, as_of: date) -> Iterator[Notice | Doubt]:
     config, counts = measured.config, measured.counts
     if not counts.kept_values:  # Saved counts were selected by their own runs.
         return
@@ -165,7 +149,7 @@ def selection_notices(measured: Measurements, as_of: date) -> Iterator[Notice]:
         first, _ = config.window.span(as_of)
         days = (str(first + timedelta(offset)) for offset in range(config.window.days))
         if empty := [day for day in days if (None, day) not in counts.kept_values]:
-            yield Notice(
+            yield Doubt(
                 "empty_days", f"{plural(len(empty), 'day')} of the window had no rows: {quoted(empty)}. {_RERUN}"
             )
     for column, values in config.filter.items():

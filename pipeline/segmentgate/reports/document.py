@@ -8,6 +8,7 @@ from pydantic_core import from_json, to_json
 from segmentgate.config.model import sha256
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.data_results import DataChecked
+from segmentgate.gate.doubts.acceptance import worded
 from segmentgate.gate.past import News
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.fairness import Gap
@@ -92,11 +93,11 @@ def data_entries(data: DataChecked) -> Json:
 
 
 def notice_entries(result: Assessment) -> list[Json]:
-    return [
-        {"code": notice.code, "message": notice.text, "doubt": notice.doubt}
-        | ({"accepted": notice.accepted} if notice.doubt else {})
-        for notice in result.notices
+    doubts = [
+        {"code": each.kind, "message": worded(each), "doubt": True, "accepted": each.accepted, "subject": each.subject}
+        for each in result.doubts
     ]
+    return doubts + [{"code": each.code, "message": each.message, "doubt": False} for each in result.notices]
 
 
 def _resolved(news: News) -> list[Json]:

@@ -7,6 +7,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
+from segmentgate.gate.doubts.acceptance import worded
 from segmentgate.gate.findings import standing
 from segmentgate.phrases import shortened, spaced
 from segmentgate.reports.digest import since_last_run
@@ -49,8 +50,8 @@ def _distinct(name: str, taken: Counter[str]) -> str:
 def _doubt_cases(result: Assessment) -> list[Case]:
     blocks = result.config.strict and result.config.gated
     return [
-        (notice.code, "inconclusive" if blocks and not notice.accepted else "warning", notice.text)
-        for notice in result.doubts
+        (doubt.kind, "inconclusive" if blocks and not doubt.accepted else "warning", worded(doubt))
+        for doubt in result.doubts
     ]
 
 

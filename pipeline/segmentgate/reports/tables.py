@@ -6,7 +6,6 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from segmentgate.config.doubts import READING_DOUBTS
 from segmentgate.counting.columns import CLASS_COLUMNS, LOSSES, NOT_POSITIVE, SCORES, STORED, SUMS
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.measurements import finite
@@ -83,7 +82,8 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
         score_types=sorted(counts.score_types),
         origins=[asdict(origin) for origin in result.origins],
         notices=[
-            {"code": each.code, "message": each.message} for each in result.notices if each.code in READING_DOUBTS
+            {"code": each.kind, "message": each.facts, "subject": each.subject, "accepted": each.accepted}
+            for each in result.doubts
         ],
     )
 

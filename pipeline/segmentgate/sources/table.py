@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 import polars as pl
 
+from segmentgate.config.doubts import Doubt
 from segmentgate.config.fields import loose
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted, suggestion
@@ -127,8 +128,8 @@ class Table:
     files: list[InputFile] = field(default_factory=list)
     pruned_rows: int = 0
     skipped_files: list[str] = field(default_factory=list)
-    # A sentence for each place that may hold rows, or decide which files count, and was not read.
-    unread: list[str] = field(default_factory=list)
+    # For each place that may hold rows, or decide which files count, and was not read.
+    unread: list[Doubt] = field(default_factory=list)
 
     @property
     def rows(self) -> int | None:

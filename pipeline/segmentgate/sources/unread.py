@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+from segmentgate.config.doubts import Doubt
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural
 from segmentgate.sources import names
@@ -10,7 +11,7 @@ from segmentgate.sources.files import Entry
 from segmentgate.sources.search import folders_above
 
 
-def hidden_tables(hidden: Sequence[Entry], reads_text: bool, reads_json: bool) -> Iterator[str]:
+def hidden_tables(hidden: Sequence[Entry], reads_text: bool, reads_json: bool) -> Iterator[Doubt]:
     """A hidden CSV beside Parquet is taken for a log or a summary."""
     places: dict[str, None] = {}
     for file in hidden:
@@ -19,21 +20,23 @@ def hidden_tables(hidden: Sequence[Entry], reads_text: bool, reads_json: bool) -
         if place not in places and (alike or _is_parquet(file)):
             places[place] = None
     if places:
-        yield (
+        yield Doubt(
+            "unread_files",
             f"{_some(list(places))} may hold rows, and was not read because its name starts with _ or a dot. "
-            "If it is data, list it under `input` or rename it; if not, move it away."
+            "If it is data, list it under `input` or rename it; if not, move it away.",
         )
 
 
-def skipped_tables(skipped: Sequence[Entry]) -> Iterator[str]:
+def skipped_tables(skipped: Sequence[Entry]) -> Iterator[Doubt]:
     if places := [file.location for file in skipped if names.LIKELY_ROWS.search(file.name) or _is_parquet(file)]:
-        yield (
+        yield Doubt(
+            "unread_files",
             f"{_some(places)} may hold rows, and was not read because of its ending. "
-            "If it is data, save it as .parquet, .csv or .jsonl; if not, move it away."
+            "If it is data, save it as .parquet, .csv or .jsonl; if not, move it away.",
         )
 
 
-def unread_logs(listed: Sequence[Entry]) -> Iterator[str]:
+def unread_logs(listed: Sequence[Entry]) -> Iterator[Doubt]:
     """Of the files that a folder or a glob led to. One that is named outright is meant, whatever a log says."""
     logs = [file.commit_log for file in listed if file.commit_log]
     for file, folder in folders_above(listed):
@@ -41,10 +44,11 @@ def unread_logs(listed: Sequence[Entry]) -> Iterator[str]:
             if (log := file.at(f"{folder.rstrip('/')}/_spark_metadata")).is_folder:
                 logs.append(log.location)
     if logs:
-        yield (
+        yield Doubt(
+            "unread_files",
             f"{_some(list(dict.fromkeys(logs)))} is a log of the parts that Spark committed, and was not read, so "
             "parts that a failed or overwritten job left behind were counted too. Load the folder with Spark and pass "
-            "the DataFrame to segmentgate.evaluate, or check that no such part is left."
+            "the DataFrame to segmentgate.evaluate, or check that no such part is left.",
         )
 
 

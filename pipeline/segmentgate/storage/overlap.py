@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from segmentgate.config.doubts import Doubt
 from segmentgate.counting.values import as_stored
 from segmentgate.errors import InputError
-from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.phrases import quoted
 from segmentgate.sources.table import InputFile
@@ -37,7 +37,7 @@ class _Mark(NamedTuple):
     unless: object = None
 
 
-def refuse_same_rows(held: Sequence[tuple[Path, Origin]]) -> list[Notice]:
+def refuse_same_rows(held: Sequence[tuple[Path, Origin]]) -> list[Doubt]:
     """Raises where two runs surely share rows, and returns a notice where they may."""
     doubts, seen = {}, Seen()
     for second, theirs in held:
@@ -50,7 +50,7 @@ def refuse_same_rows(held: Sequence[tuple[Path, Origin]]) -> list[Notice]:
                 )
             doubts[kind] = f"{first} and {second} {_DOUBTS[kind]}. Check that they hold different rows."
         seen.add([theirs])
-    return [Notice("possible_overlap", doubts[kind]) for kind in _DOUBTS if kind in doubts][:1]
+    return [Doubt("possible_overlap", doubts[kind]) for kind in _DOUBTS if kind in doubts][:1]
 
 
 def distinct_rows(origins: Sequence[Origin]) -> int | None:

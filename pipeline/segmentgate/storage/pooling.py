@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from segmentgate.config.doubts import Doubt
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
@@ -84,12 +85,16 @@ def _refuse_contradiction(own: dict[str, Any], runs: Sequence[SavedRun]) -> None
                 refuse_difference(key, ("the config", mine), (run.folder, theirs), _MATCH_CONFIG)
 
 
-def pooled(runs: Sequence[SavedRun], config: Config) -> tuple[Counts, list[Origin], list[Notice]]:
+def pooled(runs: Sequence[SavedRun], config: Config) -> tuple[Counts, list[Origin], list[Notice | Doubt]]:
     for run in runs:
         _refuse_misfit(run, config)
     held = [(run.folder, origin) for run in runs for origin in run.origins]
     origins = [origin for _, origin in held]
-    notices = [*refuse_same_rows(held), *_mixed_columns(runs), *(notice for run in runs for notice in run.notices)]
+    notices: list[Notice | Doubt] = [
+        *refuse_same_rows(held),
+        *_mixed_columns(runs),
+        *(doubt for run in runs for doubt in run.doubts_of_rows),
+    ]
     parts = [run.counts(config.segmentations, paired=config.paired) for run in runs]
     counts = merged(_with_poolable_areas(parts, config))
     # Runs that kept different rows of one file have each read it whole.

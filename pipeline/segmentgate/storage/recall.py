@@ -10,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from segmentgate.config.checks import Check
+from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.config.monitor import Monitor
 from segmentgate.config.tables import Baseline
@@ -40,7 +41,7 @@ _DAMAGE = (InputError, OSError, LookupError, TypeError, *POLARS_ERRORS)
 
 def recall(
     config: Config, run: Run, counts: Counts, origins: Sequence[Origin], baseline: Counts | None
-) -> tuple[Past, Counts | None, list[Notice]]:
+) -> tuple[Past, Counts | None, list[Notice | Doubt]]:
     """What the history tells, the baseline's counts, and what was left out. `baseline` is that of `baseline.run`."""
     if not config.history:
         return Past(), baseline, []
@@ -81,7 +82,7 @@ class _Memory:
     origins: Sequence[Origin]
     # The latest first.
     entries: Sequence[Entry]
-    notices: list[Notice] = field(default_factory=list)
+    notices: list[Notice | Doubt] = field(default_factory=list)
     # Some damage shows only in adding up. Trying each run alone finds whose it is, and is too slow for every night.
     thorough: bool = False
 

@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 from pydantic import ValidationError
 
-from segmentgate.config.doubts import READING_DOUBTS
+from segmentgate.config.doubts import DOUBTS, Doubt
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
 from segmentgate.counting.columns import (
@@ -32,7 +32,6 @@ from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.scores import EXACT_ROWS
 from segmentgate.counting.values import Positive
 from segmentgate.errors import InputError
-from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import WHOLE_TABLE, quoted, segmentation_name
@@ -141,14 +140,25 @@ class SavedRun:
         return list(map(origin, self.metadata["origins"]))
 
     @property
-    def notices(self) -> list[Notice]:
+    def doubts(self) -> list[Doubt]:
+        """As the run raised and accepted them. Version 1 kept only those of its rows, and no subjects."""
+        stored: list[dict[str, Any]] = (
+            self.metadata["notices"] if "notices" in self.metadata else _reported_notices(self.folder)
+        )
+        return [
+            Doubt(each["code"], each["message"], each.get("subject", {}), each.get("accepted", False))
+            for each in stored
+            if each["code"] in DOUBTS
+        ]
+
+    @property
+    def doubts_of_rows(self) -> list[Doubt]:
         """What arose in reading the rows, which the counts cannot show. Each names its run."""
-        stored = self.metadata["notices"] if "notices" in self.metadata else _reported_notices(self.folder)
         run = self.metadata["run"]
         # What `judge` stored names its runs already.
         counted_here = any(origin.started_at == run["started_at"] for origin in self.origins)
         lead = f"In the run {quoted([run['id']])}: " if counted_here else ""
-        return [Notice(each["code"], lead + each["message"]) for each in stored if each["code"] in READING_DOUBTS]
+        return [replace(each, facts=lead + each.facts) for each in self.doubts if DOUBTS[each.kind].of_rows]
 
     def source_of(self, columns: Segmentation, statistic: str = CONFUSION) -> Segmentation | None:
         """The coarsest segmentation with that statistic saved that rolls up to these columns."""

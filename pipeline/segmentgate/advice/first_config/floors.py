@@ -11,7 +11,7 @@ from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError, RowError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
-from segmentgate.gate.doubts import open_doubts
+from segmentgate.gate.doubts.acceptance import open_doubts, worded
 from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.measurements import Measurements
@@ -76,8 +76,8 @@ def first_run(draft: Draft, counted: Counted) -> Assessment:
     """Doubts are not accepted for the user: each may be a wrong guess, or a broken feed."""
     config, run = draft.config(), Run.start()
     result = assess(counted.counts, config, run, [Origin.of(run, config, counted)], None, reading_notices(counted))
-    for notice in open_doubts(result.notices):
-        draft.guesses.append(f"A doubt will block the first run. {printable(notice.text, 1000)}")
+    for doubt in open_doubts(result.doubts):
+        draft.guesses.append(f"A doubt will block the first run. {worded(doubt)}")
     if result.verdict != "passed":
         draft.guesses.append(f"The first run's verdict will be {result.verdict}: {printable(result.summary)}")
     elif result.metrics.filter(id=0, metric="accuracy", value=1).height:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from segmentgate.config.doubts import Doubt
 from segmentgate.counting.conventions import settled
 from segmentgate.counting.feeds import Feed, columns_of
 from segmentgate.counting.joins import rules
@@ -33,7 +34,7 @@ class Joined:
     # By table: what was opened, and its files with their rows.
     tables: dict[str, Table]
     inputs: dict[str, list[InputFile]]
-    doubts: list[tuple[str, str]]
+    doubts: list[Doubt]
 
 
 @contextmanager

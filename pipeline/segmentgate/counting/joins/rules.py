@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from segmentgate.config.doubts import Doubt
 from segmentgate.counting.joins.shares import Tally
 from segmentgate.counting.joins.sides import PREDICTIONS, Side
 from segmentgate.errors import InputError, RowError
@@ -87,26 +88,25 @@ def _unmatched(tally: Tally, side: Side) -> str:
     return f"{unmatched:,} of {plural(ids, 'id')} in {_NAMES[side.name]} {verb} no prediction"
 
 
-def doubts(tally: Tally, sides: Sequence[Side], waits_for_labels: bool) -> Iterator[tuple[str, str]]:
-    """Each with its code."""
+def doubts(tally: Tally, sides: Sequence[Side], waits_for_labels: bool) -> Iterator[Doubt]:
     for side in sides[1:]:
         assert side.lookup
         unmatched = tally.counts[side.name, "unmatched"]
         share = unmatched and unmatched / (unmatched + tally.counts[side.name, "joined"])
         if unmatched and side.lacks:
-            yield (
+            yield Doubt(
                 "unmatched_ids",
                 f"{_unmatched(tally, side)}. That table lacks {quoted(side.lacks)}, so they may lie outside the filter "
                 "or window, or the model may have left them out. Add the column to it.",
             )
         elif share > (side.lookup.max_unmatched or 0):
-            yield (
+            yield Doubt(
                 "unmatched_ids",
                 f"{_unmatched(tally, side)}. That is {share:.1%} of those that the filter or window keeps, which is "
                 "past `max_unmatched`. Check that the model scored every row.",
             )
         if side.lookup.absent and not waits_for_labels:
-            yield (
+            yield Doubt(
                 "unsettled_labels",
                 f"An id that the labels do not list counts as {quoted([side.lookup.absent])}, though its label may yet "
                 "arrive. Judge only rows that are old enough, with `window.lag_days`.",

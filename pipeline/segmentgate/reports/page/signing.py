@@ -1,5 +1,7 @@
 """What a reviewer signs: the model, the data, the policy and its exceptions."""
 
+from typing import Any
+
 from segmentgate.gate.assessment import Assessment
 from segmentgate.phrases import plural, quoted, quoted_values, segment_name, shortened
 from segmentgate.reports.digest import override_sentences
@@ -51,8 +53,6 @@ def _policy(result: Assessment) -> list[str]:
         lines.append(plural(len(config.data_checks), "data check"))
     if config.monitor:
         lines.append(f"Also judged on pools of up to {plural(config.monitor.runs, 'run')}")
-    if config.strict:
-        lines.append("Strict: an open doubt blocks")
     return lines
 
 
@@ -64,13 +64,22 @@ def _exceptions(result: Assessment) -> list[str]:
     for kind, count in (("invalid", result.rows.invalid), ("unlabeled", result.rows.unlabeled)):
         if count:
             lines.append(f"{plural(count, f'{kind} row')} left out, as max_{kind} allows")
-    accepted = {notice.code for notice in result.doubts if notice.accepted}
+    if not result.config.strict:
+        lines.append("Not strict: no doubt blocks")
+    accepted = {doubt.kind for doubt in result.doubts if doubt.accepted}
     doubts = [
-        f"Accepted doubt: {each.doubt}" + (f" in {shortened(segment_name(each.where))}" if each.where else "")
+        f"Accepted doubt: {each.doubt}" + "".join(map(_about, each.subject.items()))
         for each in result.config.accept
         if each.doubt in accepted
     ]
     return lines + _few(doubts, "accepted doubt")
+
+
+def _about(subject: tuple[str, Any]) -> str:
+    key, value = subject
+    if key == "where":
+        return f" in {shortened(value if isinstance(value, str) else segment_name(value))}"
+    return f", {key} {quoted([value])}"
 
 
 def _few(lines: list[str], noun: str) -> list[str]:

@@ -2,20 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import polars as pl
 
+from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
-from segmentgate.config.writing import as_yaml
 from segmentgate.counting.columns import ORDERING, key
 from segmentgate.counting.values import class_key
-from segmentgate.gate.drafts import accepted
-from segmentgate.gate.notices import Notice
-from segmentgate.gate.past import LastRun
-from segmentgate.gate.proofs import EXPECTED_SUPPORT
+from segmentgate.gate.doubts.acceptance import accepted_in
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.influence import of_unlabeled
@@ -23,7 +19,7 @@ from segmentgate.metrics.intervals import EVERY, Level, binomial
 from segmentgate.metrics.measurements import Measurements, subjects_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.sets import SetEstimator
-from segmentgate.phrases import decimal, plural, printable, quoted, segment_name
+from segmentgate.phrases import decimal, plural, printable, quoted
 
 _NAMED = 3
 # Thresholds that differ between segments, or a few rules beside the model, turn fewer pairs round than this.
@@ -32,7 +28,7 @@ _MISSING = re.compile(r"n/?a|#n/a|<na>|nan|nat|null|none|nil|\\n|\?|-|missing|-1
 _LISTED = re.compile(r".+\|.+|\[.*\]|\{.*\}|\(['\"].*\)")
 
 
-def table_doubts(measured: Measurements) -> list[Notice]:
+def table_doubts(measured: Measurements) -> list[Doubt]:
     """Those that hold whatever the findings say."""
     return [
         *_absent_positive(measured),
@@ -48,7 +44,7 @@ def table_doubts(measured: Measurements) -> list[Notice]:
     ]
 
 
-def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> list[Notice]:
+def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> list[Doubt]:
     """Of the findings that `evidence.allow` lets through, those that it should not."""
     doubted = decided.drop_nulls("doubt").with_columns(class_name=measured.classes.name(pl.col("class_number")))
     breaches = doubted.filter(doubt="proven_breach").sort("support", descending=True, maintain_order=True)
@@ -83,40 +79,13 @@ def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> list[Notice
     ]
 
 
-def vanished_segments(last: LastRun | None, measured: Measurements) -> Iterator[Notice]:
-    """A segment must not stop failing by dropping out of the feed."""
-    if last is None:
-        return
-    config = measured.config
-    failed = last.standing.filter(pl.col("support") >= EXPECTED_SUPPORT, status="failed", severity="error")
-    listed = measured.segments["segment"].str.normalize("NFC").implode()
-    absent = map(json.loads, failed.filter(~pl.col("segment").is_in(listed))["segment"].unique().sort())
-    asked_for = {columns for columns in config.segmentations if config.filter.keys().isdisjoint(columns)}
-    if gone := [segment_name(segment) for segment in sorted(absent, key=len) if tuple(segment) in asked_for]:
-        yield Notice(
-            "vanished_segment",
-            f"{quoted(gone, most=_NAMED)} failed in the run of {last.as_of}, and no row of this run is there. "
-            "Check that the feed is whole.",
-        )
-
-
-def with_acceptance(notices: Sequence[Notice], config: Config) -> list[Notice]:
-    """Marks the doubts that the config accepts wherever they arise."""
-    known = {item.doubt for item in config.accept if item.where is None}
-    return [replace(notice, accepted=True) if notice.code in known else notice for notice in notices]
-
-
-def open_doubts(notices: Sequence[Notice]) -> list[Notice]:
-    return [notice for notice in notices if notice.doubt and not notice.accepted]
-
-
 def _in_segments(
     code: str, found: pl.DataFrame, measured: Measurements, seen: Callable[[dict[str, Any]], str], advice: str
-) -> Iterator[Notice]:
+) -> Iterator[Doubt]:
     """One notice for the segments where the doubt is open, and one for those where it is accepted."""
     if not found.height:
         return
-    segments = measured.segments.select("name", "segment", accepted=accepted(code, measured))
+    segments = measured.segments.select("name", "segment", accepted=accepted_in(code, measured))
     located = found.hstack(segments[found["id"]])
     for is_accepted in located["accepted"].unique().sort():
         part = located.filter(accepted=is_accepted)
@@ -124,8 +93,7 @@ def _in_segments(
         more = f"; and {part.height - _NAMED:,} more" if part.height > _NAMED else ""
         # The widest segment: accepting it accepts its crossings too.
         where = min(map(json.loads, part["segment"].head(100)), key=len)
-        acceptance = as_yaml({"doubt": code, "where": where}) if where else None
-        yield Notice(code, f"{'; '.join(cases)}{more}. {advice}", is_accepted, acceptance)
+        yield Doubt(code, f"{'; '.join(cases)}{more}. {advice}", {"where": where}, is_accepted)
 
 
 def _beyond_chance(config: Config) -> Level:
@@ -140,26 +108,26 @@ def _labelled_cells(model: Estimator) -> pl.DataFrame:
     return model.cells.filter(pl.col("id") == 0, pl.col("label") != NO_CLASS)
 
 
-def _absent_positive(measured: Measurements) -> Iterator[Notice]:
+def _absent_positive(measured: Measurements) -> Iterator[Doubt]:
     classes = measured.classes
     holders = " or ".join(role for role in ("label", "prediction") if role in measured.config.roles)
     if holders and classes.binary and classes.keys[POSITIVE] not in classes.found:
-        yield Notice("positive_absent", f"No {holders} is {quoted([classes.names[POSITIVE]])}. Check `positive`.")
+        yield Doubt("positive_absent", f"No {holders} is {quoted([classes.names[POSITIVE]])}. Check `positive`.")
 
 
-def _no_shared_class(measured: Measurements) -> Iterator[Notice]:
+def _no_shared_class(measured: Measurements) -> Iterator[Doubt]:
     cells, names = _labelled_cells(measured.model), measured.classes.names
     labels, predictions = (set(cells[side].unique()) - {NO_CLASS} for side in ("label", "prediction"))
     if not measured.config.binary and labels and predictions and not labels & predictions:
         labelled, predicted = (quoted((names[n] for n in sorted(side)), most=3) for side in (labels, predictions))
-        yield Notice(
+        yield Doubt(
             "no_shared_class",
             f"No predicted class is among the labels: the labels are {labelled}, and the predictions are "
             f"{predicted}. Spell the classes alike in both columns, or `recode` them.",
         )
 
 
-def _suspect_classes(measured: Measurements) -> Iterator[Notice]:
+def _suspect_classes(measured: Measurements) -> Iterator[Doubt]:
     classes = measured.classes
     names = {key: name for key, name in zip(classes.keys, classes.names, strict=True) if key in classes.found}
 
@@ -169,65 +137,65 @@ def _suspect_classes(measured: Measurements) -> Iterator[Notice]:
         return bool(_LISTED.fullmatch(key)) or (len(members) > 1 and members <= names.keys())
 
     if missing := [name for key, name in names.items() if _MISSING.fullmatch(key.lower())]:
-        yield Notice(
+        yield Doubt(
             "suspect_classes",
             f"{quoted(missing, most=_NAMED)} counted as a class, and may be a missing value. "
             "Leave such values blank, or `recode` them to null.",
         )
     if measured.config.multilabel and names.keys() == {"0", "1"}:
-        yield Notice(
+        yield Doubt(
             "suspect_classes",
             "The only classes are 0 and 1. If each list says for every class whether the row has it, list the classes "
             "that it has in its place.",
         )
     if lists := [name for key, name in names.items() if is_list(key)]:
-        yield Notice(
+        yield Doubt(
             "suspect_classes",
             f"{quoted(lists, most=_NAMED)} counted as one class, and may be a list of them. "
             + ("Check `label_separator`." if measured.config.multilabel else "Give each row one class."),
         )
 
 
-def _merged_classes(measured: Measurements) -> Iterator[Notice]:
+def _merged_classes(measured: Measurements) -> Iterator[Doubt]:
     label = pl.col("label")
     spellings = measured.counts.class_cells.select(label.drop_nulls().unique().sort())
     # Nobody tells two classes apart by `true` and `TRUE`.
     merged = spellings.filter(label.str.to_lowercase().is_duplicated(), ~class_key(label).is_in(["0", "1"]))
     if merged.height and not measured.config.case_sensitive:
-        yield Notice(
+        yield Doubt(
             "merged_classes",
             f"The labels {quoted(merged.sort(label.str.to_lowercase(), label)['label'], most=6)} differ only in "
             "letter case, and counted as the same class. Spell each class in one way, or set `case_sensitive: true`.",
         )
 
 
-def _blank_columns(measured: Measurements) -> Iterator[Notice]:
+def _blank_columns(measured: Measurements) -> Iterator[Doubt]:
     """Its one segment is the whole table again, so no part of the table was checked."""
     config, segments = measured.config, measured.segments
     blocking = [check for check in config.checks if check.severity == "error"]
     covered = dict.fromkeys(column for check in blocking for columns in config.covered_by(check) for column in columns)
     blank = [column for column in covered if not segments[key(column)].filter(segments["present"]).count()]
     if unexplained := [column for column in blank if column not in config.filter]:
-        yield Notice(
+        yield Doubt(
             "blank_column",
             f"No row has a value in {quoted(unexplained, most=_NAMED)}, so its segments could not be told apart. "
             "Check that the feed still fills it.",
         )
 
 
-def _one_true_class(measured: Measurements) -> Iterator[Notice]:
+def _one_true_class(measured: Measurements) -> Iterator[Doubt]:
     blocking = [check.metric for check in measured.config.checks if check.severity == "error"]
     flattered = [name for name in dict.fromkeys(blocking) if METRICS[name].flattered_by_one_class]
     labels = _labelled_cells(measured.model)["label"].unique()
     if flattered and len(labels) == 1 and not measured.config.multilabel:
-        yield Notice(
+        yield Doubt(
             "one_true_class",
             f"Every labelled row is {quoted([measured.classes.names[labels[0]]])}, which flatters "
             f"{' and '.join(flattered)}. Check that a join or a filter did not drop the other rows.",
         )
 
 
-def _reversed_score(measured: Measurements) -> Iterator[Notice]:
+def _reversed_score(measured: Measurements) -> Iterator[Doubt]:
     if not (measured.counts.scores and measured.config.labelled):
         return
     whole = subjects_of(measured.segments.head(1).select("id", measured.whole_class()))
@@ -237,14 +205,14 @@ def _reversed_score(measured: Measurements) -> Iterator[Notice]:
         area = model.estimate(METRICS["roc_auc"], whole)
         _, high = area.interval(_beyond_chance(measured.config))
         if area.support[0] and high[0] < 0.5:
-            yield Notice(
+            yield Doubt(
                 "reversed_score",
                 f"{owner} ranks negatives above positives: its roc_auc is {decimal(area.value[0], 2)}. "
                 "If it is the score of the other class, set `score_means: negative`.",
             )
 
 
-def _score_disagrees(measured: Measurements) -> Iterator[Notice]:
+def _score_disagrees(measured: Measurements) -> Iterator[Doubt]:
     """Of the pairs of a row predicted positive and one that is not, in how many does the first score lower?"""
     if ORDERING not in measured.counts.tables:
         return
@@ -255,7 +223,7 @@ def _score_disagrees(measured: Measurements) -> Iterator[Notice]:
     lower = selected.cum_sum() - selected
     share = by_score.sort("score").select((others * lower).sum() / (selected.sum() * others.sum())).item()
     if share > _MOST_PAIRS_REVERSED:
-        yield Notice(
+        yield Doubt(
             "score_disagrees",
             f"The score does not order the predictions: in {share:.0%} of pairs, a row predicted "
             f"{quoted([measured.classes.names[POSITIVE]])} scores lower than one that is not. "
@@ -263,7 +231,7 @@ def _score_disagrees(measured: Measurements) -> Iterator[Notice]:
         )
 
 
-def _unlabeled_segments(measured: Measurements) -> Iterator[Notice]:
+def _unlabeled_segments(measured: Measurements) -> Iterator[Doubt]:
     config, rows = measured.config, pl.sum_horizontal("rows", "invalid", "unlabeled")
     sized = measured.segments.select("id", "unlabeled", "present", total=rows).filter("present")
     shares = sized.with_columns(share=pl.col("unlabeled") / pl.col("total"))
@@ -309,7 +277,7 @@ def _rows_in_words(by_label: pl.DataFrame, measured: Measurements) -> str:
     return f"{total} ({', '.join(labels)}{', ...' if listed.height > 4 else ''})"
 
 
-def _baseline_rows(measured: Measurements) -> Iterator[Notice]:
+def _baseline_rows(measured: Measurements) -> Iterator[Doubt]:
     config, baseline = measured.config, measured.baseline
     if not (baseline and config.baseline_run and any(check.against == "baseline" for check in config.checks)):
         return
@@ -323,7 +291,7 @@ def _baseline_rows(measured: Measurements) -> Iterator[Notice]:
 
     own, theirs = (_rows_in_words(rows.filter(id=segment), measured) for rows in (now, then))
     where = f" in {printable(measured.segments['name'][segment], 80)}" if segment else ""
-    yield Notice(
+    yield Doubt(
         "baseline_rows_differ",
         f"This run counted {own}{where}, and the baseline run {theirs}. "
         "A model looks better without its hard rows: score both on the same rows.",

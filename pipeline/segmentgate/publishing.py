@@ -1,0 +1,39 @@
+"""The last stage: a finished result goes into its output folder and the history."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import polars as pl
+
+from segmentgate.gate.assessment import Assessment, headline_metrics
+from segmentgate.reports.document import encode, report
+from segmentgate.reports.figures import worst_first
+from segmentgate.reports.formats import Writer, result_files
+from segmentgate.reports.page.trends import FOLLOWED_METRICS, FOLLOWED_SEGMENTS
+from segmentgate.storage.folder import OutputFolder
+from segmentgate.storage.history import History
+from segmentgate.storage.trends import past_runs, timeline
+
+_TREND_RUNS = 30
+
+
+def publish(result: Assessment, folder: OutputFolder, history: History | None = None) -> bytes:
+    """Write the claimed folder and the history's entry, and return report.json, which comes last of all."""
+    files = result_files(result, _trends(result, history) if history else None)
+    tables = {name: write for name, write in files.items() if name.endswith((".parquet", ".csv"))}
+    with ThreadPoolExecutor(1) as aside:  # Polars writes the tables while Python words the rest.
+        written = aside.submit(folder.write, tables)
+        document = encode(report(result))
+        folder.write({name: write for name, write in files.items() if name not in tables})
+        written.result()
+    verdict: dict[str, Writer] = {"report.json": lambda file: file.write(document)}
+    if history:
+        history.keep(result.run.id, folder.copies(files) | verdict)
+    folder.write(verdict)
+    return document
+
+
+def _trends(result: Assessment, history: History) -> pl.DataFrame:
+    """Earlier runs' headline metrics, for the whole table and this run's worst segments."""
+    runs = past_runs(history, _TREND_RUNS, before=result.run)
+    segments = worst_first(result)["segment"].head(FOLLOWED_SEGMENTS).to_list()
+    return timeline(runs, headline_metrics(result.config)[:FOLLOWED_METRICS], segments)
