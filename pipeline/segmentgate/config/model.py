@@ -115,6 +115,8 @@ class Config(Section):
     """How to read text."""
     verify_checksums: bool = True
     """Check the page checksums of the Parquet files that carry them."""
+    stored_scores: Annotated[Literal["coarse", "exact"], one_of("coarse", "exact")] = "coarse"
+    """How scores are stored: in `coarse` bins that link no rows, or `exact`, for a folder that stays private."""
     baseline: Baseline | None = None
     """The model to compare with."""
     costs: Costs | None = None
