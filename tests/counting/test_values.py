@@ -6,7 +6,9 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from segmentgate.counting.values import as_stored, as_text, class_keys
+from segmentgate.counting.values import as_stored, as_text, class_keys, texts_of
+from tests.sources.tally import Tally
+from tests.support import outcomes
 
 NAN = float("nan")
 
@@ -27,7 +29,7 @@ NAN = float("nan")
         ([time(9, 30)], pl.Time, ["09:30:00"]),
         ([time(9, 30, 0, 1), time(9, 30, 0, 250_000)], pl.Time, ["09:30:00.000001", "09:30:00.250"]),
         ([datetime(1969, 12, 31, 23, 0, 0, 1), None], pl.Datetime("ns"), ["1969-12-31 23:00:00.000001", None]),
-        ([" a\xa0", "", " ", "null", "nan", "007", "3.0"], pl.String, ["a", None, None, "null", "nan", "007", "3.0"]),
+        ([" a\xa0", "", " ", "null", "nan", "007", "3.0"], pl.String, ["a", None, None, "null", "nan", "007", "3"]),
         ([" a", ""], pl.Categorical, ["a", None]),
         (["Köln".encode(), b"", b"\xff\x00"], pl.Binary, ["Köln", None, "0xff00"]),
         ([bytes(range(16))], pl.Binary, ["00010203-0405-0607-0809-0a0b0c0d0e0f"]),
@@ -51,9 +53,54 @@ def test_nothing_else_merges():
     assert len(set(class_keys(texts))) == len(texts)
 
 
-@pytest.mark.parametrize(("typed", "stored"), [("3.0", "3"), ("True", "true"), ("007", "007"), (None, None)])
-def test_a_value_in_the_config_is_respelled_only_for_a_typed_column(typed, stored):
-    assert (as_stored(typed, text_column=False), as_stored(typed, text_column=True)) == (stored, typed)
+def test_a_truth_value_in_the_config_is_respelled_only_for_a_typed_column():
+    assert [as_stored("True", text_column) for text_column in (False, True)] == ["true", "True"]
+
+
+def in_every_place(text):
+    """As a segment or an id, as a class, and as a value that the config lists."""
+    return {texts_of(pl.Series([text, "a"]))[0], *class_keys([text], case_sensitive=True), as_stored(text, True)}
+
+
+@pytest.mark.parametrize("number", [0, 1, -3, 100_000, 12_345_678, 2**53 - 1])
+@pytest.mark.parametrize("pattern", ["{:.1f}", "{:.6f}", "{:.18e}", "{:.15E}"])
+def test_a_whole_number_is_one_value_however_it_is_written(number, pattern):
+    assert in_every_place(pattern.format(number)) == {str(number)} == set(texts_of(pl.Series([float(number)])))
+
+
+@pytest.mark.parametrize(
+    ("text", "digits"), [("1e+05", "100000"), ("1.2345678E7", "12345678"), ("0.10E+01", "1"), ("-0", "0")]
+)
+def test_whole_numbers_as_r_java_fortran_and_c_write_them(text, digits):
+    assert in_every_place(text) == {digits}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("007", "07.0", "1.10", "1.5e+00", "+1", "1.0.0", "v1.0", "1,0"),
+        *("1E5", "12e3", "0e0", "10E-1", "1e+999"),
+        *("9007199254740993", "9007199254740993.0", "1.2345678901234568e+18", "1.0000000000000000001e+00"),
+    ],
+)
+def test_codes_and_digits_past_a_floats_reach_stay_as_written(text):
+    assert in_every_place(text) == {text}
+
+
+@pytest.mark.parametrize("listed", [1, "1.0", "1e+00"])
+def test_files_of_every_format_agree_on_a_number(project, listed):
+    project.write("t.csv", "label,prediction,g\n1,1.0,1\n1.0,1e+00,1.0\n1e+00,1,1e+00\n1,1,01\n")
+    project.write("t.jsonl", "".join(f'{{"label": 1, "prediction": 1, "g": {g}}}\n' for g in ("1e0", '"1.0"', '"x"')))
+    project.write("parts/g=1.0/a.parquet", outcomes(tp=1))
+    project.write("floats.parquet", outcomes(tp=1, g=1.0))
+    tally = Tally(["t.csv", "t.jsonl", "parts", "floats.parquet"], segments=["g"], filter={"g": [listed]})
+    assert (tally.by("g"), tally.matrix(), tally.filtered) == ({"1": 7}, {("1", "1"): 7}, 2)
+
+
+def test_ids_join_however_they_are_written_and_codes_stay_apart(project):
+    project.write("t.csv", "id,prediction\n1.0,1\n1e+05,1\n1E5,0\n")
+    project.write("labels.csv", "id,label\n1,1\n100000,1\n1E5,0\n")
+    assert Tally("t.csv", columns={"id": "id"}, labels="labels.csv").matrix() == {("1", "1"): 2, ("0", "0"): 1}
 
 
 def test_an_accent_has_one_encoding():
@@ -61,3 +108,7 @@ def test_an_accent_has_one_encoding():
     assert pl.select(as_text(pl.lit(decomposed), pl.String())).item() == composed
     assert class_keys([decomposed, composed.upper()]) == [composed.lower()] * 2
     assert [as_stored(decomposed, text_column) for text_column in (True, False)] == [composed] * 2
+
+
+def test_many_ids_are_spelled_as_few_are():
+    assert texts_of(pl.Series([f"{number:e}" for number in range(2_000)])).to_list() == list(map(str, range(2_000)))

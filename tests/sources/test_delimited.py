@@ -117,7 +117,7 @@ def test_a_damaged_archive_is_named(project, content):
 
 
 def test_segment_values_stay_as_typed(project):
-    values = ["NA", "null", "nan", "007", "7", "7.0", "1.10", "TRUE", "1e3", "Müller", "Möller"]
+    values = ["NA", "null", "nan", "007", "7", "1.10", "TRUE", "1e3", "Müller", "Möller"]
     project.write("t.csv", "g,label,prediction\n" + "".join(f"{value},1,1\n" for value in [*values, "", '""', " "]))
     assert segments("t.csv") == dict.fromkeys(values, 1) | {None: 3}
 

@@ -30,7 +30,7 @@ def write(project):
 
 def read(location, **config):
     tally = Tally(location, **config)
-    return tally.kept, [sentence for _, sentence in tally.counted.doubts]
+    return tally.kept, [doubt.facts for doubt in tally.counted.doubts]
 
 
 @pytest.mark.parametrize("location", ["out", "out/*", "out/**"])

@@ -9,7 +9,7 @@ import polars as pl
 
 from segmentgate.config.shaping import Csv
 from segmentgate.counting.parsing import AmbiguousError, parse_moments, parse_numbers
-from segmentgate.counting.values import is_text, texts_of
+from segmentgate.counting.values import each_distinct, is_text, texts_of, whole_as_digits
 from segmentgate.errors import InputError, RowError
 from segmentgate.phrases import quoted
 
@@ -130,4 +130,5 @@ def _text(values: pl.Series, separator: str | None) -> pl.Series:
 
 def _spelled(values: pl.Series, separator: str | None) -> pl.Series:
     """Text in which `True` is `true` and `1.0` is `1`."""
-    return _text(values, separator).str.to_lowercase().str.replace(r"^(-?\d+)[.,]0+$", "$1")
+    texts = _text(values, separator).str.to_lowercase().str.replace(r"^(-?\d+),0+$", "$1")
+    return each_distinct(texts, whole_as_digits)

@@ -11,7 +11,12 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-_WHOLE_NUMBER = r"^(-?(?:0|[1-9]\d*))\.0+$"
+# How programs write a float that may be whole. They give an exponent a sign, as C does, or put a point before it, as
+# Java does. `1E5` and `12e3` have neither, and are as likely codes or hexadecimal ids.
+_AS_A_FLOAT = r"^(-0|-?(0|[1-9][0-9]*)(\.0+|\.[0-9]+[eE]\+?[0-9]{1,3}|[eE]\+[0-9]{1,3}))$"
+# From here on, a float may be a neighbouring integer that was rounded.
+_FLOAT_REACH = 2**53
+_PROBE_ROWS = 1_000
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 # About the year 248,000. Polars' calendar ends soon after, and databases store `infinity` beyond it.
 _LAST_DAY = 90_000_000
@@ -22,11 +27,11 @@ def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """The one spelling of a value in every output. Null, NaN and blank are null."""
     if dtype.is_float():
         column = column.cast(pl.Float32) if dtype == pl.Float16 else column  # Polars cannot round a Float16.
-        whole = (column == column.floor()) & (column.abs().cast(pl.Float64) < 1e15)
+        whole = (column == column.floor()) & (column.abs().cast(pl.Float64) < _FLOAT_REACH)
         exact = pl.when(whole).then(column.cast(pl.Int64, strict=False).cast(pl.String))
         return exact.otherwise(column.fill_nan(None).cast(pl.String))
     if dtype.is_decimal():
-        return column.cast(pl.String).str.replace(_WHOLE_NUMBER, "$1")
+        return column.cast(pl.String).str.replace(r"\.0+$", "")
     if isinstance(dtype, pl.Datetime):
         day = _day_in_utc(column, dtype)
         moment = pl.when(_is_finite(day)).then(column.to_physical()).cast(pl.Datetime(dtype.time_unit))
@@ -42,16 +47,43 @@ def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return column.cast(pl.String).map_batches(tidied, pl.String, is_elementwise=True)
 
 
+def whole_as_digits(text: pl.Expr) -> pl.Expr:
+    """`1.0` and `1e+00` become `1`. Any other text stays as written, such as `007`, `1.10` and `1E5`."""
+    number = text.cast(pl.Float64, strict=False)
+    # Told from the digits: as a float, 1.0000000000000000001e+00 would be whole too.
+    decimals = text.str.extract(r"\.([0-9]*[1-9])").str.len_bytes().fill_null(0)
+    exponent = text.str.extract(r"[eE]\+?([0-9]+)$").cast(pl.Int64, strict=False).fill_null(0)
+    is_whole = text.str.contains(_AS_A_FLOAT) & (decimals <= exponent) & (number.abs() < _FLOAT_REACH)
+    return pl.when(is_whole).then(number.cast(pl.Int64, strict=False).cast(pl.String)).otherwise(text)
+
+
 def tidied(texts: pl.Series) -> pl.Series:
-    """Without outer spaces, in NFC, and null if blank. Ids and filters spell every row, so cheap tests come first."""
+    """Without outer spaces, in NFC, with whole numbers as digits, and null if blank.
+
+    Ids and filters spell every row, so cheap tests come first.
+    """
     data, _ = utf8(texts)
     if not ((data > ord(" ")) & (data <= ord("~"))).all():
         texts = texts.str.strip_chars()
     if data.max(initial=0) > ord("~"):
         distinct = texts.unique()
         texts = texts if distinct.str.normalize("NFC").equals(distinct) else texts.str.normalize("NFC")
+    if _may_hold_floats(texts, data):
+        texts = _with_wholes_as_digits(texts)
     is_blank = texts.str.len_bytes() == 0
     return texts.set(is_blank.fill_null(False), None) if is_blank.any() else texts
+
+
+def _may_hold_floats(texts: pl.Series, data: NDArray[np.uint8]) -> bool:
+    has_marks = (data == ord(".")).any() or (data == ord("+")).any()
+    return (texts.str.contains(_AS_A_FLOAT) if has_marks else texts == "-0").any()
+
+
+def _with_wholes_as_digits(texts: pl.Series) -> pl.Series:
+    """Ids hardly repeat, and a look-up would cost more than it saves."""
+    if texts.head(_PROBE_ROWS).n_unique() < _PROBE_ROWS / 2:
+        return each_distinct(texts, whole_as_digits)
+    return texts.to_frame("text").select(whole_as_digits(pl.col("text")).alias(texts.name)).to_series()
 
 
 def utf8(texts: pl.Series) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
@@ -118,8 +150,8 @@ def class_key(text: pl.Expr, case_sensitive: bool = False) -> pl.Expr:
     """Equal for `1`, `1.0` and `TRUE`, and for text in any Unicode form or, by default, letter case. No more."""
     plain = text.str.strip_chars()
     lowered = plain.str.to_lowercase()
-    spelled = (plain if case_sensitive else lowered).str.normalize("NFC").str.replace(_WHOLE_NUMBER, "$1")
-    return lowered.replace_strict({"true": "1", "false": "0"}, default=spelled.replace("-0", "0"))
+    spelled = whole_as_digits((plain if case_sensitive else lowered).str.normalize("NFC"))
+    return lowered.replace_strict({"true": "1", "false": "0"}, default=spelled)
 
 
 def class_keys(texts: Iterable[str], case_sensitive: bool = False) -> list[str]:
@@ -142,13 +174,13 @@ class Positive(NamedTuple):
 
 
 def as_stored(typed: str | None, text_column: bool) -> str | None:
-    """A value from the config, as a column of numbers or Booleans spells it: `3.0` is 3 there, and `True` true."""
+    """A value from the config, as its column spells it: `3.0` is 3 in any, and `True` is true in one of Booleans."""
     if typed is None:
         return None
     typed = unicodedata.normalize("NFC", typed)
-    if text_column:
-        return typed
-    return typed.lower() if typed.lower() in ("true", "false") else re.sub(_WHOLE_NUMBER, r"\1", typed)
+    if re.match(_AS_A_FLOAT, typed):
+        return str(pl.select(whole_as_digits(pl.lit(typed))).item())
+    return typed.lower() if not text_column and typed.lower() in ("true", "false") else typed
 
 
 def each_distinct(values: pl.Series, function: Callable[[pl.Expr], pl.Expr]) -> pl.Series:
