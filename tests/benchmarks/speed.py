@@ -15,6 +15,8 @@ from tests.benchmarks.timing import CHECKS, bare_import, command, in_turn, progr
 from tests.support import ROOT
 
 FIRST_RELEASE = "6affefd"
+# The last commit that left page checksums unchecked by default.
+BEFORE_CHECKSUMS = "7a1506f"
 
 
 def hold(equal, peer):
@@ -75,16 +77,30 @@ def whole(rounds):
     row("its peak memory / that at 100M rows", billion.megabytes, ours.megabytes, 1.3, "MB")
 
 
-def release(rounds):
-    """A config that names no newer feature, beside the first release."""
-    archive, source = FOLDER / "release.tar", FOLDER / "release"
-    subprocess.run(["git", "archive", "--output", archive, f"{FIRST_RELEASE}:pipeline"], cwd=ROOT, check=True)
+def source_of(commit):
+    archive, source = FOLDER / f"{commit}.tar", FOLDER / commit
+    subprocess.run(["git", "archive", "--output", archive, f"{commit}:pipeline"], cwd=ROOT, check=True)
     shutil.unpack_archive(archive, source)
     compileall.compile_dir(source, quiet=1)
+    return source
+
+
+def release(rounds):
+    """A config that names no newer feature, beside the first release."""
+    source = source_of(FIRST_RELEASE)
     for title, rows in (("10,000", 10_000), ("100M", 100 * MILLION)):
         path = tables.usual(rows)
         ours, first = in_turn(command(path), command(path, source=source), rounds=rounds)
         row(f"`run`, {title} rows / the first release's", ours.seconds, first.seconds, 1)
+
+
+def checksums(rounds):
+    source = source_of(BEFORE_CHECKSUMS)
+    for title, make in (("without", tables.usual), ("with", tables.checksummed)):
+        path = make(100 * MILLION)
+        ours, before = in_turn(command(path), command(path, source=source), rounds=rounds)
+        work = f"`run`, 100M rows {title} page checksums / {BEFORE_CHECKSUMS}, which checks none"
+        row(work, ours.seconds, before.seconds, 1.05)
 
 
 def start_up(rounds):
@@ -223,6 +239,7 @@ PARTS = [
     counting,
     whole,
     release,
+    checksums,
     start_up,
     shapes,
     memory,

@@ -62,6 +62,16 @@ def usual(path, rows):
 
 
 @kept(".parquet")
+def checksummed(path, rows):
+    """As Spark writes it: Snappy, large row groups, and pages of 20,000 rows that have checksums and no statistics."""
+    source = pq.ParquetFile(usual(rows))
+    options = {"write_page_checksum": True, "write_page_index": True, "max_rows_per_page": 20_000}
+    with pq.ParquetWriter(path, source.schema_arrow, store_schema=False, **options) as writer:
+        for batch in source.iter_batches(5 * MILLION):
+            writer.write_batch(batch, row_group_size=5 * MILLION)
+
+
+@kept(".parquet")
 def scored(path, rows):
     pl.concat(blocks(rows)).drop("prediction").write_parquet(path)
 

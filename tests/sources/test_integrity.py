@@ -17,6 +17,7 @@ from segmentgate.counting import feeds
 from segmentgate.errors import InputError
 from segmentgate.sources import parquet, versions
 from segmentgate.sources.files import entry_at
+from segmentgate.sources.footers import Footer
 from tests.sources.tally import Tally, refusal, segments
 from tests.support import outcomes
 
@@ -45,7 +46,8 @@ def test_a_file_that_is_replaced_after_its_header_was_read(project, monkeypatch,
         return table
 
     monkeypatch.setattr(feeds, "open_table", open_and_replace)
-    assert f"{name} changed while" in refusal(name, verify_checksums=by_arrow)
+    monkeypatch.setattr(Footer, "needs_arrow", lambda *_: by_arrow)
+    assert f"{name} changed while" in refusal(name)
 
 
 def test_an_old_file_is_opened_again_only_once_it_was_touched(project, monkeypatch):
@@ -76,7 +78,7 @@ def test_a_file_that_is_replaced_just_before_its_rows_are_scanned(project, monke
     assert "t.parquet changed while" in refusal("t.parquet")
 
 
-@pytest.mark.parametrize(("zone", "config"), [("UTC", {"verify_checksums": True}), ("+05:30", {})])
+@pytest.mark.parametrize(("zone", "config"), [("UTC", {}), ("+05:30", {})])
 def test_a_page_that_fails_its_checksum(project, zone, config):
     times = pa.array([5] * 100, pa.timestamp("us", zone))
     path = project.folder / write_column(times, compression="none", use_dictionary=False, write_page_checksum=True)

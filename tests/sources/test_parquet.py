@@ -62,7 +62,7 @@ def test_a_partition_left_out_may_lack_a_newer_column(project):
 
 
 @pytest.mark.parametrize(
-    ("values", "typed"), [([3.0, 2.5], "3"), ([3, 4], "3.0"), ([True, False], "True"), (["3.0", "3"], "3.0")]
+    ("values", "typed"), [([3.0, 2.5], "3"), ([3, 4], "3.0"), ([True, False], "True"), (["3.0", "03"], "3")]
 )
 def test_skipping_partitions_keeps_the_rows_that_reading_them_would(project, values, typed):
     table = joined(outcomes(tp=1, g=values[0]), outcomes(tp=2, g=values[1]))

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from segmentgate.sources.memory import memory_columns
+from segmentgate.sources.footers import Footer
 from tests.sources.tally import Tally, refusal, segments
 
 ROWS = [
@@ -18,19 +19,20 @@ ROWS = [
 ROLES = {"columns": {"label": "y.true", "score": "p[1]"}, "score_threshold": 0.5}
 
 
-@pytest.fixture(params=["polars", "pandas", "arrow", "parquet", "verified parquet", "json", "delta"])
-def given(request, tmp_path):
+@pytest.fixture(params=["polars", "pandas", "arrow", "parquet", "parquet by arrow", "json", "delta"])
+def given(request, tmp_path, monkeypatch):
     """The rows in one format, and the config that reads them."""
     table = pa.Table.from_pylist(ROWS)
     if "parquet" in request.param:
         pq.write_table(table, tmp_path / "t.parquet")
+        monkeypatch.setattr(Footer, "needs_arrow", lambda *_: "arrow" in request.param)
     elif request.param == "json":
         (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, ROWS)))
     elif request.param == "delta":
         deltalake.write_deltalake(tmp_path, table)
     else:
         return {"polars": pl.DataFrame(table), "pandas": pd.DataFrame(ROWS), "arrow": table}[request.param], ROLES
-    return str(tmp_path), ROLES | {"verify_checksums": request.param == "verified parquet"}
+    return str(tmp_path), ROLES
 
 
 def test_paths_serve_in_every_role(given):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -15,7 +15,9 @@ import pyarrow as pa
 
 from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
+from segmentgate.sources.checksums import has_checksums, verify
 from segmentgate.sources.files import Entry
+from segmentgate.sources.footers import footers
 from segmentgate.sources.memory import gathered
 from segmentgate.sources.paths import Path, with_leaves
 from segmentgate.sources.search import walk
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from deltalake import DeltaTable
 
 _DELETED = "deletion_vector.cardinality"
+_STORED_AS = "delta.columnMapping.physicalName"
 _DECORATION = re.compile(r"\x1b\[\d+m|↳")
 _DENIED = re.compile("401 Unauthorized|403 Forbidden|Permission denied|loading credentials")
 _UNREACHABLE = re.compile(r"error sending request|status code: (5\d\d|429)")
@@ -98,22 +101,35 @@ def _storage_options(folder: Entry) -> dict[str, str] | None:
     return options
 
 
-def _refuse_lost_parts(folder: Entry, parts: pl.DataFrame) -> None:
-    """Even those that a filter leaves out. A clone's parts lie elsewhere, and are left to the scan."""
-    sizes = {file.path: file.size for file in walk(folder, ())}
+def _files(folder: Entry, parts: pl.DataFrame) -> dict[str, Entry]:
+    """By their paths in the log. None may be lost, even if a filter leaves it out."""
+    present, files = {file.path: file for file in walk(folder, ())}, {}
     for path, size in parts.select("path", "size_bytes").rows():
-        if not (URL.match(path) or path.startswith("/")) and sizes.get(f"{folder.path}/{unquote(path)}") != size:
+        if URL.match(path) or path.startswith("/"):  # A clone's parts lie elsewhere, and are left to the scan.
+            continue
+        file = present.get(f"{folder.path}/{unquote(path)}")
+        if file is None or file.size != size:
             raise InputError(
                 f"{folder.location}/{unquote(path)} is missing, or is not the {size:,} bytes that the Delta log "
                 "promises. Restore it, or write the table again."
             )
+        files[path] = file
+    return files
+
+
+def _verify_checksums(log: "DeltaTable", files: Sequence[Entry], columns: Collection[str]) -> None:
+    """Under column mapping, the files have other names for the columns."""
+    stored = [each.metadata.get(_STORED_AS, each.name) for each in log.schema().fields if each.name in columns]
+    for file, footer in zip(files, footers(files), strict=True):
+        if not footer.encrypted and has_checksums(file, footer.metadata):
+            verify(file, stored)
 
 
 def delta_columns(folder: Entry) -> list[str]:
     return with_leaves((field.name, field.type) for field in pa.schema(_open(folder).schema().to_arrow()))
 
 
-def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> None:
+def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner, verify_checksums: bool) -> None:
     log = _open(folder)
     names = [field.name for field in log.schema().fields]
     located, paths = locate_paths(wanted, names, [], folder.location)
@@ -124,8 +140,10 @@ def add_delta(table: Table, folder: Entry, wanted: Wanted, prune: Pruner) -> Non
     if not parts.height:
         table.files.append(InputFile(folder.identity, 0, committed, 0))
         return
-    _refuse_lost_parts(folder, parts)
+    files = _files(folder, parts)
     kept, condition = _pruned(parts, columns, prune)
+    if verify_checksums:
+        _verify_checksums(log, [files[path] for path in kept["path"] if path in files], set(columns.values()))
     with _reading(folder.location):
         rows = _rows(log, parts, None)
         if condition:

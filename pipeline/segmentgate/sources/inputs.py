@@ -56,17 +56,18 @@ class _Inputs:
 
 
 def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = False) -> Table:
-    """A `glance` is for a sample, and need not go through a long file to fingerprint it."""
+    """A `glance` is for a sample, and need not go through a long file to fingerprint or verify it."""
     inputs = _find(source)
     table = Table(skipped_files=[file.location for file in inputs.skipped])
     table.unread += hidden_tables(inputs.hidden, reads_text=bool(inputs.text), reads_json=bool(inputs.json))
     table.unread += skipped_tables(inputs.skipped)
     table.unread += unread_logs(inputs.listed)
-    add_parquet(table, inputs.parquet, wanted, prune, source.verify_checksums)
+    verifies = source.verify_checksums and not glance
+    add_parquet(table, inputs.parquet, wanted, prune, verifies)
     add_csv(table, inputs.text, wanted, source, glance)
     add_json(table, inputs.json, wanted, glance)
     for folder in inputs.delta:
-        add_delta(table, folder, wanted, prune)
+        add_delta(table, folder, wanted, prune, verifies)
     return table
 
 

@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from segmentgate.sources.checksums import has_checksums, verify
 from segmentgate.sources.files import Entry, decoding
 from segmentgate.sources.footers import Footer, damaged, footers
 from segmentgate.sources.memory import BATCH_ROWS, from_arrow
@@ -45,6 +46,7 @@ class _Run:
     rows: int
     whole: bool
     constants: dict[str, object] = field(compare=False)
+    checksummed: bool
 
     @property
     def file(self) -> Entry:
@@ -58,6 +60,19 @@ class ParquetPiece:
     located: Located
     paths: list[Path]
     needs_arrow: bool
+    # Scores take several passes, and one check serves them all.
+    _verified: set[_Run] = field(default_factory=set)
+
+    @property
+    def columns(self) -> list[str]:
+        """Those to read from the files. One is needed to tell the number of rows."""
+        positions = sorted({source for source in self.located.values() if isinstance(source, int)}) or [0]
+        return [self.schema.names[position] for position in positions]
+
+    @property
+    def located_in_columns(self) -> Located:
+        names, columns = self.schema.names, self.columns
+        return {name: columns.index(names[at]) if isinstance(at, int) else at for name, at in self.located.items()}
 
     def chunks(self) -> Iterator[Chunk]:
         """A chunk must be used up before the next is asked for: only then is its file seen to be unchanged."""
@@ -65,6 +80,7 @@ class ParquetPiece:
             yield from chunked(self._arrow_frames(), BATCH_ROWS)
             return
         self._refuse_changed()
+        self._verify_checksums()
         # Whole files share a scan, and a slice of a file has its own.
         scans = [self._scan(list(runs)) for _, runs in groupby(self.runs, lambda run: run.whole or run)]
         rows: dict[str | None, int] = {run.file.identity: run.rows for run in self.runs}
@@ -74,6 +90,14 @@ class ParquetPiece:
     def _refuse_changed(self) -> None:
         for run in self.runs:
             run.version.refuse_changed()
+
+    def _verify_checksums(self) -> None:
+        """Arrow does so as it reads, and Polars does not."""
+        for run in self.runs:
+            if run.checksummed and run not in self._verified:
+                with run.version.unchanged():
+                    verify(run.file, self.columns, run.row_groups)
+                self._verified.add(run)
 
     def _polars_can_read(self) -> bool:
         """Polars gives up on a file with a VARIANT or geometry column, even one that is not selected."""
@@ -109,11 +133,9 @@ class ParquetPiece:
 
     def _arrow_frames(self) -> Iterator[tuple[str, pl.DataFrame]]:
         """One client lists and reads an object store, so one set of credentials serves both."""
-        positions = sorted({source for source in self.located.values() if isinstance(source, int)}) or [0]
-        names = [self.schema.names[position] for position in positions]
-        located = {name: positions.index(at) if isinstance(at, int) else at for name, at in self.located.items()}
+        located = self.located_in_columns
         for run in self.runs:
-            for batch in _batches(run, names):
+            for batch in _batches(run, self.columns):
                 yield run.file.identity, followed(selected(from_arrow(batch), located, run.file.partitions), self.paths)
 
     def _raise_for_damage(self) -> None:
@@ -153,12 +175,14 @@ def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pru
             continue
         schema = footer.metadata.schema.to_arrow_schema()
         constants = footer.constants(schema.names, wanted)
-        needs_arrow = verify_checksums or footer.needs_arrow(wanted)  # Polars does not look at checksums.
+        needs_arrow = footer.needs_arrow(wanted)
+        by_polars = not (needs_arrow or file.scheme)
+        checksummed = verify_checksums and by_polars and has_checksums(file, footer.metadata)
         # Serialized, since Polars tells an Enum from a Categorical by the field's metadata.
         types = schema.remove_metadata().serialize().to_pybytes()
         layout = types, file.scheme, tuple(file.partitions), tuple(constants), needs_arrow
         _, _, runs = layouts.setdefault(layout, (schema, needs_arrow, []))
-        runs.extend(_runs(footer.version, sizes, constants))
+        runs.extend(_runs(footer.version, sizes, constants, checksummed))
     for schema, needs_arrow, runs in layouts.values():
         kept = _unpruned(runs, prune)
         table.pruned_rows += sum(run.rows for run in runs) - sum(run.rows for run in kept)
@@ -169,13 +193,13 @@ def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pru
             table.pieces += [ParquetPiece(pack, schema, located, paths, needs_arrow) for pack in _packed(kept)]
 
 
-def _runs(version: Version, sizes: list[int], constants: dict[str, object]) -> Iterator[_Run]:
+def _runs(version: Version, sizes: list[int], constants: dict[str, object], checksummed: bool) -> Iterator[_Run]:
     starts = [0, *accumulate(sizes)]
     for _, members in groupby(range(len(sizes)), lambda index: starts[index] // PIECE_ROWS):
         indexes = list(members)
         first, end = indexes[0], indexes[-1] + 1
         if rows := starts[end] - starts[first]:
-            yield _Run(version, range(first, end), starts[first], rows, rows == starts[-1], constants)
+            yield _Run(version, range(first, end), starts[first], rows, rows == starts[-1], constants, checksummed)
 
 
 def _unpruned(runs: list[_Run], prune: Pruner) -> list[_Run]:
