@@ -1,16 +1,20 @@
 """The last stage: a finished result goes into its output folder and the history."""
 
 from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
 
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.reports.document import encode, report
 from segmentgate.reports.figures import worst_first
-from segmentgate.reports.formats import Writer, result_files
+from segmentgate.reports.formats import result_files
 from segmentgate.reports.page.trends import FOLLOWED_METRICS, FOLLOWED_SEGMENTS
+from segmentgate.storage.describing import manifest_of
+from segmentgate.storage.files import Writer
 from segmentgate.storage.folder import OutputFolder
 from segmentgate.storage.history import History
+from segmentgate.storage.manifest import MANIFEST, REPORT, Digest
 from segmentgate.storage.trends import past_runs, timeline
 
 _TREND_RUNS = 30
@@ -23,12 +27,18 @@ def publish(result: Assessment, folder: OutputFolder, history: History | None = 
     with ThreadPoolExecutor(1) as aside:  # Polars writes the tables while Python words the rest.
         written = aside.submit(folder.write, tables)
         document = encode(report(result))
-        folder.write({name: write for name, write in files.items() if name not in tables})
-        written.result()
-    verdict: dict[str, Writer] = {"report.json": lambda file: file.write(document)}
+        digests = folder.write({name: write for name, write in files.items() if name not in tables})
+        digests |= written.result()
+    manifest = manifest_of(result, digests | {REPORT: Digest.of(BytesIO(document))})
+    last: dict[str, Writer] = {
+        MANIFEST: lambda file: file.write(manifest.sealed()),
+        REPORT: lambda file: file.write(document),
+    }
     if history:
-        history.keep(result.run.id, folder.copies(files) | verdict)
-    folder.write(verdict)
+        history.keep(result.run.id, folder.copies(files) | last)
+    folder.write(last)
+    if not manifest.judged:
+        folder.forget_earlier()
     return document
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 VERSION = "0.1.0"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # The key of our own metadata in a stored Parquet file.
 METADATA_KEY = "segmentgate"
 

@@ -8,12 +8,13 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 
-from segmentgate.counting.columns import CONFUSION, STORED
+from segmentgate.counting.columns import CONFUSION
+from segmentgate.counting.files import STORED
 from segmentgate.storage.folder import RUN_FILES
 from tests.storage.forks import Forks
 from tests.support import outcomes, strict_json
 
-FURTHER_STATISTICS = {stored.file for name, stored in STORED.items() if name != CONFUSION}
+FURTHER_STATISTICS = {file for name, file in STORED.items() if name != CONFUSION}
 WRITTEN = [name for name in RUN_FILES if name not in FURTHER_STATISTICS]
 RUN = ("run", "-q", "--run-id", "monday")
 

@@ -17,7 +17,6 @@ _NOT_DELIVERED = "Note: only run and judge give a verdict, so the project in `gx
 
 
 def tune(
-    context: typer.Context,
     inputs: options.Inputs = None,
     config_path: options.ConfigPath = None,
     output: options.Output = None,
@@ -53,7 +52,7 @@ def tune(
     from segmentgate.storage.folder import TUNE_FILES
 
     flags = Flags.among(locals())
-    with job(context, config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
+    with job(config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
         config = work.config(flags)
         this = start_run(None, as_of).in_zone(config.timezone)
         if config.gx and not quiet:
@@ -94,7 +93,6 @@ def tune(
 
 
 def discover(
-    context: typer.Context,
     inputs: options.Inputs = None,
     config_path: options.ConfigPath = None,
     output: options.Output = None,
@@ -137,7 +135,7 @@ def discover(
     from segmentgate.storage.folder import DISCOVER_FILES
 
     flags = Flags.among(locals())
-    with job(context, config_path, flags, as_json=as_json, names=DISCOVER_FILES) as work:
+    with job(config_path, flags, as_json=as_json, names=DISCOVER_FILES) as work:
         config = work.config(flags)
         this = start_run(None, as_of).in_zone(config.timezone)
         if config.gx and not quiet:

@@ -6,9 +6,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import TypeAdapter, ValidationError
+
 from segmentgate.cli.exits import explain
 from segmentgate.cli.flags import start_run
 from segmentgate.config.load import Settings
+from segmentgate.config.outputs import Zone
 from segmentgate.errors import InputError
 from segmentgate.runs import Run
 from segmentgate.storage.folder import OutputFolder
@@ -33,7 +36,7 @@ class Attempt:
             run = start_run(self.run_id, self.as_of, self.tags)
             yield run
         except BaseException as error:
-            _keep_error(settings.path("history"), run, error)
+            _keep_error(settings.path("history"), _in_its_zone(run, settings), error)
             raise
 
     def record(self, settings: Settings, error: BaseException) -> None:
@@ -50,8 +53,15 @@ class Attempt:
             raise InputError(f"the baseline {baseline} is the entry that this run replaces. Choose an earlier run.")
 
 
+def _in_its_zone(run: Run, settings: Settings) -> Run:
+    try:
+        return run.in_zone(TypeAdapter(Zone).validate_python(settings.values.get("timezone") or "UTC"))
+    except ValidationError:  # The zone may be the very mistake.
+        return run
+
+
 def _keep_error(history: str | None, run: Run, error: BaseException) -> None:
     if history and "://" not in history:
         document = error_document(explain(error)) | {"run": run.about()}
-        with suppress(OSError):
+        with suppress(OSError, InputError):
             History(Path(history)).keep_error(run.id, json.dumps(document, indent=1).encode())

@@ -1,6 +1,6 @@
 """How the options change the config, and name the run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +19,17 @@ def pair(text: str, flag: str, example: str) -> tuple[str, str]:
     return key.strip(), value
 
 
+def pairs(texts: Iterable[str], flag: str, example: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for text in texts:
+        key, value = pair(text, flag, example)
+        if values.setdefault(key, value) != value:
+            raise InputError(f"{flag} gives {quoted([key])} two values. Keep one.")
+    return values
+
+
 def start_run(run_id: str | None, as_of: str | None, tags: list[str] | None = None) -> Run:
-    pairs = (pair(printable(tag), "--tag", "model=v7") for tag in tags or ())
-    return Run.start(run_id, parse_day(as_of), dict(pairs))
+    return Run.start(run_id, parse_day(as_of), pairs(map(printable, tags or ()), "--tag", "model=v7"))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from typer.core import TyperArgument, TyperCommand, TyperOption
+from typer.core import TyperArgument, TyperOption
 
 
 class PlainHelp:
@@ -18,7 +18,3 @@ class PlainHelp:
                 parameter.hidden = True
                 self.help = f"{self.help}\n\n{parameter.metavar}: {parameter.help}"
         super().format_help(context, formatter)  # type: ignore[misc]
-
-
-class Command(PlainHelp, TyperCommand):
-    pass

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from segmentgate.cli import options, screen
-from segmentgate.cli.flags import pair
+from segmentgate.cli.flags import pairs
 from segmentgate.errors import InputError
 from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, decimal, plural, printable, segment_name
 from segmentgate.versions import FORMAT_VERSION
@@ -83,8 +83,8 @@ def history(
 def _segment(texts: list[str]) -> dict[str, str | None]:
     # A comma starts the next column only where a name and an equals sign follow, so `[25, 45)` stays whole.
     parts = [part for text in texts if text != WHOLE_TABLE for part in re.split(r",\s*(?=[^,=<>]+=)", text)]
-    pairs = (pair(part, "--segment", "region=EU") for part in parts)
-    return {column: None if value.strip() in ("", NULL_SEGMENT) else value.strip() for column, value in pairs}
+    values = pairs(parts, "--segment", "region=EU").items()
+    return {column: None if value.strip() in ("", NULL_SEGMENT) else value.strip() for column, value in values}
 
 
 def _verdict(run: "PastRun") -> str:

@@ -70,7 +70,7 @@ def init(
         from segmentgate.advice.first_config.steps import draft_config
         from segmentgate.advice.first_config.text import as_text
         from segmentgate.config.load import Settings
-        from segmentgate.storage.folder import write_atomically
+        from segmentgate.storage.files import write_atomically
 
         csv = {"encoding": encoding, "separator": separator, "decimal": decimal}
         settings = Settings({"csv": {key: value for key, value in csv.items() if value}})

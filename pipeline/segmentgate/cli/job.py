@@ -2,19 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
-
 from segmentgate.cli import imports, screen
 from segmentgate.cli.exits import explain, shortened
 from segmentgate.cli.flags import Flags
 from segmentgate.cli.options import DEFAULT_CONFIG
-from segmentgate.cli.salvage import salvaged
 from segmentgate.config.load import Settings, absolute
 from segmentgate.config.model import Config
 from segmentgate.errors import InputError
@@ -56,7 +53,6 @@ class Job:
 
 @contextmanager
 def job(
-    context: typer.Context,
     path: Path | None,
     flags: Flags,
     *,
@@ -67,18 +63,10 @@ def job(
 ) -> Iterator[Job]:
     """`judged` holds the runs that `judge` was given. `unclaimed` hears of a folder that could not be taken."""
     with screen.errors_as_json(as_json):
-        settings, mistake = _read_anyway(path, flags, context.obj, optional=bool(flags.inputs or judged))
+        settings, mistake = _read_anyway(path, flags, optional=bool(flags.inputs or judged))
         folder = OutputFolder(_location(settings, flags), names)
-        if mistake and not (flags.output or os.path.exists(folder.path) or (path or DEFAULT_CONFIG).is_file()):
-            raise mistake  # Nothing to clear, and nothing says that this is a project's folder.
         if names == RUN_FILES:
-            try:
-                _refuse_to_lose_runs(folder, settings, flags, judged or (), mistaken=bool(context.obj))
-            except InputError as error:
-                raise context.obj or error from None
-            if judged is None:
-                unknown_baseline = _spare_possible_baseline(folder, settings, flags)
-                mistake = mistake or unknown_baseline
+            _refuse_to_lose_runs(folder, settings, flags, judged or ())
         with ExitStack() as stack:
 
             @cache
@@ -89,22 +77,20 @@ def job(
                     unclaimed(settings, error)
                     raise
 
-            # `judge` cannot count again, so it clears a run's folder only once it has a result to put there.
+            # An error in `judge` leaves a run's folder as it is.
             if judged is None or not folder.holds_counted_run():
                 claim()
             yield Job(settings, folder, mistake, claim)
 
 
-def _read_anyway(
-    path: Path | None, flags: Flags, mistake: InputError | None, *, optional: bool
-) -> tuple[Settings, InputError | None]:
-    """The first mistake waits until the folder is clear, wherever the folder can be told in spite of it."""
+def _read_anyway(path: Path | None, flags: Flags, *, optional: bool) -> tuple[Settings, InputError | None]:
+    """A config that cannot be read names no folder. If -o names one, the mistake waits until that is clear."""
     try:
-        return read_settings(path, optional=optional), mistake
+        return read_settings(path, optional=optional), None
     except InputError as error:
-        if path and not (flags.output or path.is_file()):
-            raise mistake or error from None
-        return salvaged(path or DEFAULT_CONFIG), mistake or error
+        if not flags.output:
+            raise
+        return Settings(), error
 
 
 def _location(settings: Settings, flags: Flags) -> Path:
@@ -113,30 +99,14 @@ def _location(settings: Settings, flags: Flags) -> Path:
     return Path(settings.path("output") or absolute("reports", settings.folder))
 
 
-def _refuse_to_lose_runs(
-    folder: OutputFolder, settings: Settings, flags: Flags, judged: Sequence[str], *, mistaken: bool
-) -> None:
+def _refuse_to_lose_runs(folder: OutputFolder, settings: Settings, flags: Flags, judged: Sequence[str]) -> None:
     if flags.inputs and folder.holds_counted_run():
-        # After a misspelt option, there is no telling an input from a baseline.
-        named = [name for name in flags.inputs if name and (mistaken or folder.holds_only_results(name))]
+        named = [name for name in flags.inputs if name and folder.holds_only_results(name)]
         folder.refuse_if_among(named, "the input")
     folder.refuse_if_among(judged, "a run being judged")
     folder.refuse_if_among([flags.baseline or settings.path("baseline", "run")], "the baseline")
     if history := settings.path("history"):
         folder.refuse_if_among([history, Path(history, folder.path.name)], "part of the history")
-
-
-def _spare_possible_baseline(folder: OutputFolder, settings: Settings, flags: Flags) -> InputError | None:
-    """A baseline that does not exist may be this folder, misspelt. Its verdict must go, but its counts need not."""
-    baseline = flags.baseline or settings.path("baseline", "run")
-    if not baseline or flags.baseline_input or os.path.exists(baseline) or not folder.holds_counted_run():
-        return None
-    with suppress(OSError, InputError):  # Claiming the folder then fails too, or the baseline is refused later.
-        return InputError(
-            f"the baseline {baseline} holds no finished run: it does not exist. Name the output folder of a run. "
-            f"The one that was in {folder.path} is kept in {folder.set_aside()}."
-        )
-    return None
 
 
 def team_project(config: Config) -> "GxProject | None":

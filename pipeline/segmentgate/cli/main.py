@@ -11,8 +11,7 @@ import typer
 
 from segmentgate import __version__
 from segmentgate.cli import advice, exits, history, init, run, screen, validate
-from segmentgate.cli.help import Command
-from segmentgate.cli.usage import Commands
+from segmentgate.cli.usage import Command, Commands
 
 app = typer.Typer(
     cls=Commands,

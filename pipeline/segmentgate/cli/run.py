@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 
 def run(
-    context: typer.Context,
     inputs: options.Inputs = None,
     config_path: options.ConfigPath = None,
     output: options.Output = None,
@@ -61,7 +60,7 @@ def run(
 
     flags = Flags.among(locals())
     attempt = Attempt(run_id, as_of, tags, baseline)
-    with job(context, config_path, flags, as_json=as_json, unclaimed=attempt.record) as work:
+    with job(config_path, flags, as_json=as_json, unclaimed=attempt.record) as work:
         with attempt.recorded(work.settings) as this:
             config = work.config(flags)
             if not report_only:
@@ -82,7 +81,6 @@ def run(
 
 
 def judge(
-    context: typer.Context,
     folders: Annotated[
         list[str] | None,
         typer.Argument(metavar="RUN_DIR", help="Output folders, or entries of a history.", show_default=False),
@@ -110,7 +108,7 @@ def judge(
     from segmentgate.cli.job import counting, job, team_project
 
     flags = Flags.among(locals())
-    with job(context, config_path, flags, as_json=as_json, judged=folders or ()) as work:
+    with job(config_path, flags, as_json=as_json, judged=folders or ()) as work:
         this = start_run(run_id, as_of, tags)
         if work.mistake:
             raise work.mistake

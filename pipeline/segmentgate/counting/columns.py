@@ -1,7 +1,6 @@
 """The columns of the tables that counting hands on. Each has a column of text for each segment column, too."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import polars as pl
 
@@ -58,22 +57,6 @@ BY_BUCKET = {CONFUSION: "clusters"} | {
 }
 CLUSTERS, CLUSTER_MEMBERS = BY_BUCKET[CONFUSION], BY_BUCKET[MEMBERS]
 BUCKETS = 256
-
-
-class Stored(NamedTuple):
-    """A statistic's file, and the key under which the metadata of counts.parquet lists its segmentations."""
-
-    file: str
-    listed_in: str
-
-
-STORED = {
-    CONFUSION: Stored("counts.parquet", "segmentations"),
-    SCORES: Stored("scores.parquet", "scored"),
-    LOSSES: Stored("losses.parquet", "with_losses"),
-    MEMBERS: Stored("members.parquet", "with_members"),
-    **{name: Stored(f"{name}.parquet", f"with_{name}") for name in (CLASS_SCORES, RANKS, *BY_BUCKET.values())},
-}
 
 
 def chance(role: str) -> str:

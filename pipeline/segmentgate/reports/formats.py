@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from segmentgate.counting.columns import STORED
+from segmentgate.counting.files import STORED
 from segmentgate.gate.assessment import Assessment
 from segmentgate.reports import tables
 from segmentgate.reports.document import encode
@@ -20,8 +20,8 @@ Writer = Callable[[BinaryIO], object]
 def result_files(result: Assessment, trends: pl.DataFrame | None = None) -> dict[str, Writer]:
     writers: dict[str, Callable[[Assessment, BinaryIO], object]] = {
         **{
-            stored.file: partial(tables.write_statistic, name)
-            for name, stored in STORED.items()
+            file: partial(tables.write_statistic, name)
+            for name, file in STORED.items()
             if result.measured.counts.tables.get(name)
         },
         "counts.parquet": tables.write_counts,

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from segmentgate.counting.columns import CLASS_COLUMNS, LOSSES, NOT_POSITIVE, SCORES, STORED, SUMS
+from segmentgate.counting.columns import CLASS_COLUMNS, LOSSES, NOT_POSITIVE, SCORES, SUMS
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.measurements import finite
 from segmentgate.metrics.segments import with_ids
@@ -64,8 +64,8 @@ def write_metrics(result: Assessment, file: BinaryIO) -> None:
 
 
 def write_findings(result: Assessment, file: BinaryIO) -> None:
-    """With the columns that the exported suite tests."""
-    _write(findings_table(result).hstack(result.findings.select(pl.col("^gx_.*$"))), result, file)
+    """With the columns that the exported suite tests, and those that the next run needs."""
+    _write(findings_table(result).hstack(result.findings.select(pl.col("^(gx_|last_new).*$"))), result, file)
 
 
 def write_counts(result: Assessment, file: BinaryIO) -> None:
@@ -77,14 +77,7 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
         result,
         file,
         config=result.config.resolved(),
-        **{stored.listed_in: list(counts.tables.get(name, ())) for name, stored in STORED.items()},
-        typed_columns=sorted(counts.typed_columns),
-        score_types=sorted(counts.score_types),
         origins=[asdict(origin) for origin in result.origins],
-        notices=[
-            {"code": each.kind, "message": each.facts, "subject": each.subject, "accepted": each.accepted}
-            for each in result.doubts
-        ],
     )
 
 

@@ -5,7 +5,6 @@ This module imports no array library, so a config error can clear the earlier ve
 
 import json
 import os
-import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,63 +16,29 @@ from typing import BinaryIO
 from filelock import FileLock
 
 from segmentgate.config.fields import URL
+from segmentgate.counting.files import STORED
 from segmentgate.errors import InputError
+from segmentgate.storage.files import Files, Writer, draft_of
+from segmentgate.storage.manifest import EARLIER, MANIFEST, REPORT, Digest, holds_counts
 from segmentgate.storage.ownership import foreign_files
 from segmentgate.versions import error_document
 
 # What each command writes. Its first file is the one that says how it ended: removed first, and written last.
-RUN_FILES = (
-    "report.json",
-    "junit.xml",
-    "summary.md",
-    "report.html",
-    "gx/validation.json",
-    "gx/suite.json",
-    "metrics.csv",
-    "findings.parquet",
-    "metrics.parquet",
-    "cluster_members.parquet",
-    "members.parquet",
-    "cluster_losses.parquet",
-    "class_scores.parquet",
-    "ranks.parquet",
-    "cluster_class_scores.parquet",
-    "cluster_ranks.parquet",
-    "cluster_scores.parquet",
-    "clusters.parquet",
-    "losses.parquet",
-    "scores.parquet",
-    "counts.parquet",
-)
+_REPORTS = ("junit.xml", "summary.md", "report.html", "gx/validation.json", "gx/suite.json", "metrics.csv")
+_TABLES = ("findings.parquet", "metrics.parquet", "feed.parquet")
+RUN_FILES = (REPORT, MANIFEST, *_REPORTS, *_TABLES, *reversed(STORED.values()))
 TUNE_FILES = ("tune.json", "tune.html")
 DISCOVER_FILES = ("discover.json", "discover.html")
 _ALL_FILES = (*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES)
 LOCK = ".segmentgate.lock"
-_SET_ASIDE = ".earlier"
+# On their way to `EARLIER`: the last report.json, and then the folder that its run's files gather in.
+_WITHDRAWN, _GATHERING = ".earlier-report", ".earlier-draft"
 _SUFFIXES = {Path(name).suffix for name in RUN_FILES}
-
-
-def write_atomically(path: Path, write: Callable[[BinaryIO], object]) -> None:
-    path.parent.mkdir(exist_ok=True)
-    draft = _draft_of(path)
-    try:
-        draft.unlink(missing_ok=True)
-        with draft.open("xb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _copy(source: Path, file: BinaryIO) -> None:
     with source.open("rb") as original:
         shutil.copyfileobj(original, file)
-
-
-def _draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.segmentgate-draft")
 
 
 def _same_folder(first: str | Path, second: str | Path) -> bool:
@@ -96,6 +61,10 @@ class OutputFolder:
     path: Path
     names: tuple[str, ...] = RUN_FILES
 
+    @property
+    def files(self) -> Files:
+        return Files(self.path)
+
     def is_named_by(self, name: str | Path) -> bool:
         """By its own path, or by that of a file in it, even a misspelt one."""
         path = Path(name)
@@ -104,11 +73,7 @@ class OutputFolder:
 
     def holds_counted_run(self) -> bool:
         """Whether `run` wrote it. Its counts may be the only copy, where those of `judge` can be added up again."""
-        try:
-            report = (self.path / "report.json").read_bytes()
-        except OSError:
-            return False
-        return (self.path / "counts.parquet").is_file() and bool(re.search(rb'"judged_runs": ?\[\]', report))
+        return self.files.has(REPORT) and holds_counts(self.files)
 
     def holds_only_results(self, name: str | Path) -> bool:
         """Whether this input is the folder, or a part of it, with nothing in it but what segmentgate wrote."""
@@ -125,21 +90,24 @@ class OutputFolder:
 
     @contextmanager
     def claimed(self, explain: Callable[[BaseException], str] = str) -> Iterator[None]:
-        """Clear the earlier results and hold the folder. An error inside leaves its message and no results."""
+        """Hold the folder, with a finished run set aside and the rest cleared. An error inside leaves its message."""
         if URL.match(self.path.as_posix()):
             raise InputError("the output must be a local folder. Copy it to the object store afterwards.")
         if self.path.is_file():
             raise InputError(f"the output folder {self.path} is a file. Choose a folder with -o.")
+        if self.path.name == EARLIER:
+            raise InputError(f"the output folder {self.path} is where a finished run is kept. Choose another with -o.")
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / LOCK)
         try:
-            self._remove(self.names[:1])  # Before waiting for another run: this one may be killed while it waits.
+            self._withdraw_verdict()  # Before waiting for another run: this one may be killed while it waits.
             lock.acquire()
         except OSError as error:
             if not self._leave_error(explain(error)):
                 raise OSError(f"{error}. {self.path / self.names[0]} is from an earlier run") from error
             raise
         try:
+            self._set_aside()
             self._clear()
             yield
         except BaseException as error:
@@ -148,56 +116,82 @@ class OutputFolder:
         finally:
             lock.release()
 
-    def write(self, files: Mapping[str, Callable[[BinaryIO], object]]) -> None:
+    def write(self, files: Mapping[str, Writer]) -> dict[str, Digest]:
+        digests = {}
         for name in sorted(files, key=self.names.index, reverse=True):
-            write_atomically(self.path / name, files[name])
+            self.files.write(name, files[name])
+            with self.files.open(name) as file:
+                digests[name] = Digest.of(file)
+        return digests
 
-    def copies(self, names: Iterable[str]) -> dict[str, Callable[[BinaryIO], object]]:
+    def copies(self, names: Iterable[str]) -> dict[str, Writer]:
         """What writes these of its files elsewhere."""
         return {name: partial(_copy, self.path / name) for name in names}
 
-    def set_aside(self) -> Path:
-        """Copy what `judge` and a baseline need of its run to a hidden folder, in place of the last such copy."""
-        aside = OutputFolder(self.path / _SET_ASIDE)
-        tables = [path.name for path in self._ours(self.names) if path.suffix == ".parquet"]
-        with aside.claimed():
-            aside.write(self.copies([*tables, "report.json"]))
-        return aside.path
+    def forget_earlier(self) -> None:
+        if (self.path / EARLIER).exists():
+            shutil.rmtree(self.path / EARLIER)
+
+    def _withdraw_verdict(self) -> None:
+        """A run's is kept under a hidden name, which takes no room and says that the files beside it are finished."""
+        withdrawn = self.path / _WITHDRAWN
+        for path in self._ours(self.names[:1]):
+            with suppress(FileNotFoundError):  # Another run was quicker.
+                if path.name == REPORT and not withdrawn.exists():
+                    path.rename(withdrawn)
+                else:
+                    path.unlink()
+
+    def _set_aside(self) -> None:
+        """Only by renaming, so that it works on a full disk. After a kill, the next run goes on from the same step."""
+        self._withdraw_verdict()
+        if self.names != RUN_FILES:
+            return
+        withdrawn, gathering, earlier = (self.path / name for name in (_WITHDRAWN, _GATHERING, EARLIER))
+        # A job's script may have removed report.json itself.
+        is_finished = withdrawn.exists() or (self.files.has(MANIFEST) and not earlier.exists())
+        if gathering.exists() or (is_finished and holds_counts(self.files)):
+            (gathering / "gx").mkdir(parents=True, exist_ok=True)
+            for path in reversed(self._ours(self.names)):
+                path.replace(gathering / path.relative_to(self.path))
+            if withdrawn.exists():
+                withdrawn.replace(gathering / REPORT)
+            self.forget_earlier()
+            gathering.rename(earlier)
+        withdrawn.unlink(missing_ok=True)
 
     def _ours(self, names: tuple[str, ...]) -> list[Path]:
         foreign = foreign_files(self.path, names)
         return [path for name in names if (path := self.path / name).is_file() and path not in foreign]
 
-    def _remove(self, names: tuple[str, ...]) -> None:
-        for path in self._ours(names):
-            path.unlink(missing_ok=True)
-
     def _clear(self) -> None:
-        self._remove(self.names)
+        for path in self._ours(self.names):
+            path.unlink(missing_ok=True)
         if foreign := foreign_files(self.path, self.names):
             raise InputError(
                 f"{foreign[0]} was not written by segmentgate, which needs that name. "
                 "Move the file, or choose another folder with -o."
             )
         for name in self.names:
-            _draft_of(self.path / name).unlink(missing_ok=True)
+            draft_of(self.path / name).unlink(missing_ok=True)
 
     def _leave_error(self, message: str) -> bool:
-        """As far as the disk allows."""
-        return self.withdraw(json.dumps(error_document(message), indent=1).encode() + b"\n")
-
-    def withdraw(self, document: bytes) -> bool:
-        """Put this error in the place of our files, around other people's. Returns whether the verdict is gone."""
-        verdict, gone = self.path / self.names[0], False
+        """In the place of our files, as far as the disk allows. Returns whether the verdict is gone."""
+        document = json.dumps(error_document(message), indent=1).encode() + b"\n"
+        verdict, gone, others = self.path / self.names[0], False, self.names[1:]
+        try:
+            self._set_aside()
+        except OSError:  # Its counts stay where they are, until a later run can move them.
+            others = _REPORTS if self.names == RUN_FILES else others
         with suppress(OSError):
             self._withdraw(verdict.name, document)
             gone = True
-        for name in self.names[1:]:
+        for name in others:
             with suppress(OSError):
                 self._withdraw(name, b"")
         with suppress(OSError):
             if not os.path.lexists(verdict):
-                write_atomically(verdict, lambda file: file.write(document))
+                self.files.write(verdict.name, lambda file: file.write(document))
         return gone
 
     def _withdraw(self, name: str, replacement: bytes) -> None:

@@ -17,9 +17,17 @@ from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
-from segmentgate.storage.meanings import MEANINGS, NAMED_ROLES, OF_THE_MODEL, meanings, refuse_difference
+from segmentgate.storage.meanings import (
+    COUNTING_KEYS,
+    NAMED_ROLES,
+    OF_THE_MODEL,
+    count_key,
+    meanings,
+    refuse_difference,
+    spelled,
+)
 from segmentgate.storage.overlap import distinct_rows, refuse_same_rows
-from segmentgate.storage.saved import SavedRun, composed
+from segmentgate.storage.saved import SavedRun
 
 _MATCH_CONFIG = "Counts cannot be made over: match the config to the run, or run it again."
 
@@ -29,14 +37,14 @@ def baseline_counts(config: Config) -> Counts | None:
     if not config.baseline_run:
         return None
     saved = SavedRun.open(config.baseline_run)
-    earlier, where = saved.config, f"the baseline run {saved.folder}"
+    counted, where = count_key(config), f"the baseline run {saved.folder}"
     remedy = "Count the baseline again with this config."
-    for key, meaning in MEANINGS.items():
+    for key in meanings(paired=True):
         if key not in (*OF_THE_MODEL, "derive"):
-            refuse_difference(key, ("this run", meaning(config)), (where, meaning(earlier)), remedy)
+            refuse_difference(key, ("this run", counted[key]), (where, saved.key.get(key)), remedy)
     shared = {column for columns in config.segmentations for column in columns if saved.source_of((column,))}
     for column in sorted(shared):
-        mine, theirs = (MEANINGS["derive"](each).get(column) for each in (config, earlier))
+        mine, theirs = (each["derive"].get(column) for each in (counted, saved.key))
         refuse_difference(f"derive.{column}", ("this run", mine), (where, theirs), remedy)
     for check in config.checks:
         if check.against == "baseline":
@@ -49,12 +57,11 @@ def inherit(settings: Settings, runs: Sequence[SavedRun]) -> None:
     """Fill in what the runs counted wherever the config is silent. Refuses runs that disagree."""
     first = runs[0].config
     for run in runs[1:]:
-        for key, meaning in meanings(paired=False).items():
-            sides = (runs[0].folder, meaning(first)), (run.folder, meaning(run.config))
+        for key in meanings(paired=False):
+            sides = (runs[0].folder, runs[0].key.get(key)), (run.folder, run.key.get(key))
             refuse_difference(key, *sides, "Judge them apart.")
-    inherited = ["task", "positive", "score_threshold", "columns", "derive", "repeats", "labels"]
-    inherited += ["recode", "case_sensitive", "score_means", "timezone", "label_separator", "class_order"]
-    if first.paired and all(MEANINGS["baseline"](run.config) == MEANINGS["baseline"](first) for run in runs):
+    inherited = [*COUNTING_KEYS]
+    if first.paired and all(run.key["baseline"] == runs[0].key["baseline"] for run in runs):
         inherited.append("baseline")
     saved = {key: value for key, value in first.resolved().items() if key in inherited}
     if "recode" in saved and "baseline" not in saved:
@@ -140,8 +147,9 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
     def refuse(key: str, mine: Any, theirs: Any) -> None:
         refuse_difference(key, ("the config", mine), (run.folder, theirs), _MATCH_CONFIG)
 
-    for key, meaning in meanings(paired=config.paired).items():
-        refuse(key, meaning(config), meaning(run.config))
+    counted = count_key(config)
+    for key in meanings(paired=config.paired):
+        refuse(key, counted[key], run.key.get(key))
     tables = config.labels_table, run.config.labels_table
     if all(tables) and any(table and table.column for table in tables):
         refuse("labels.column", *(loose(each.roles["label"]) for each in (config, run.config)))
@@ -151,12 +159,12 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
     for lookup in config.lookups:
         # The run held its unmatched ids to its own limit, which shows nothing about a lower one.
         limit, its_limit = lookup.max_unmatched or 0, limits.get(lookup.name, 0)
-        if limit < its_limit and run.metadata["rows"].get(f"unmatched_{lookup.name}"):
+        if limit < its_limit and run.manifest.rows.get(f"unmatched_{lookup.name}"):
             refuse(f"{lookup.name}.max_unmatched", limit, its_limit)
     for origin in run.origins:
         for column, values in config.filter.items():
-            allowed = set(map(composed, values))
-            if not (column in origin.filter and allowed.issuperset(map(composed, origin.filter[column]))):
+            allowed = set(map(spelled, values))
+            if not (column in origin.filter and allowed.issuperset(map(spelled, origin.filter[column]))):
                 refuse(f"filter.{column}", list(values), origin.filter.get(column))
         # Each run chose its own days: that is what lets the daily config pool a week.
         if config.window:

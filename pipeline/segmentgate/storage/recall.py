@@ -1,7 +1,9 @@
-"""Which earlier runs a run may build on, and their counts. No row is counted twice, and no entry stops the run."""
+"""Which earlier runs a run may build on, and their counts. No row is counted twice, and none is lost unsaid."""
 
+import shlex
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import pairwise
@@ -11,6 +13,7 @@ import polars as pl
 
 from segmentgate.config.checks import Check
 from segmentgate.config.doubts import Doubt
+from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.monitor import Monitor
 from segmentgate.config.tables import Baseline
@@ -23,20 +26,19 @@ from segmentgate.gate.past import Past, Pool
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import plural, quoted
 from segmentgate.runs import Run
-from segmentgate.sources.table import POLARS_ERRORS
+from segmentgate.storage.files import Files
 from segmentgate.storage.history import History
+from segmentgate.storage.manifest import EARLIER, DamagedError, check_files, open_manifest
 from segmentgate.storage.meanings import first_difference, key_of_class
 from segmentgate.storage.overlap import Seen
-from segmentgate.storage.saved import SavedRun, composed, ending_of, scan
+from segmentgate.storage.saved import SavedRun
 from segmentgate.storage.streaks import last_run
 from segmentgate.storage.trends import Entry, in_order
 
 # Pools look at so many entries for each run that they may hold: older rows say little of today's model.
 _REACH = 8
 _SAME_ROWS = "may share rows with a later run (give each run a `window` of its own days, or a file of its own)"
-_DAMAGED = "is damaged, or from a newer release"
 _OF_SCORES = (SCORES, LOSSES, CLASS_SCORES, RANKS)
-_DAMAGE = (InputError, OSError, LookupError, TypeError, *POLARS_ERRORS)
 
 
 def recall(
@@ -48,13 +50,19 @@ def recall(
     entries = in_order(History(Path(config.history)))
     earlier = [entry for entry in entries if entry.as_of < str(run.as_of) and entry.id != run.id]
     memory = _Memory(config, counts, origins, earlier[::-1])
-    try:
-        compared, baseline, pools = memory.recalled(baseline)
-    except _DAMAGE:
-        memory = replace(memory, notices=[], thorough=True)
-        compared, baseline, pools = memory.recalled(baseline)
-    ids = [each.metadata["run"]["id"] for each in compared]
-    return Past(last_run(earlier), pools, ids), baseline, memory.notices
+    compared, baseline, pools = memory.recalled(baseline)
+    ids = [each.manifest.run.id for each in compared]
+    return Past(last_run(earlier), pools, ids), baseline, [*memory.doubts.values(), *memory.notices]
+
+
+def broken(entry: Entry, error: DamagedError) -> Doubt:
+    folder = entry.folder.parent if entry.folder.name == EARLIER else entry.folder
+    day = f" --as-of {entry.as_of}" if entry.as_of else ""
+    facts = (
+        f"The history's entry {quoted([entry.id])} was left out, and may hold evidence of a breach: {error.cause}. "
+        f"Run that day again with{day} --run-id {shlex.quote(entry.id)}, or remove the entry's folder."
+    )
+    return Doubt("broken_history", facts, {"path": str(folder)})
 
 
 def against_last_run(config: Config, run: Run) -> Config:
@@ -64,14 +72,17 @@ def against_last_run(config: Config, run: Run) -> Config:
     if all(check.against != "baseline" for check in config.checks):
         return config.model_copy(update={"baseline": None})
     latest = config.model_copy(update={"baseline": Baseline(history=1), "monitor": None})
-    past, _, _ = recall(latest, run, Counts({}), [], None)
+    past, _, remarks = recall(latest, run, Counts({}), [], None)
+    if doubt := next((each for each in remarks if isinstance(each, Doubt)), None):
+        raise InputError(f"the baseline cannot be chosen. {doubt.facts} Or name a run's folder with --baseline.")
     if not past.baseline_runs:
         raise InputError(
             f"the history has no run before {run.as_of} that can be the baseline of this config. "
             "Name a run's folder with --baseline."
         )
     assert config.history
-    folder = History(Path(config.history)).entry(past.baseline_runs[0])
+    history = History(Path(config.history))
+    folder = history.last_finished(history.entry(past.baseline_runs[0]))
     return config.model_copy(update={"baseline": Baseline(run=str(folder))})
 
 
@@ -82,9 +93,9 @@ class _Memory:
     origins: Sequence[Origin]
     # The latest first.
     entries: Sequence[Entry]
-    notices: list[Notice | Doubt] = field(default_factory=list)
-    # Some damage shows only in adding up. Trying each run alone finds whose it is, and is too slow for every night.
-    thorough: bool = False
+    notices: list[Notice] = field(default_factory=list)
+    # By entry, since the baseline and the pools may both meet one.
+    doubts: dict[str, Doubt] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.opened = cache(self._opened)
@@ -114,18 +125,26 @@ class _Memory:
         """The latest runs that hold what the checks need, and no row of this run or of each other."""
         seen, chosen = Seen(self.origins), list[SavedRun]()
         left_out = defaultdict[str, list[str]](list)
+        # What a warning needs must not take evidence from a check that blocks.
+        checks = [check for check in checks if check.severity == "error"] or checks
         undated = [entry for entry in self.entries if not entry.as_of]
         dated = [entry for entry in self.entries if entry.as_of]
         reach = None if is_baseline else _REACH * (most + 1)
         for entry in undated + dated[:reach]:
             if len(chosen) == most:
                 break
-            saved = self.opened(entry.folder)
-            if isinstance(saved, str):
-                left_out[saved].append(entry.id)
-            elif cause := self._objection(saved, checks, seen, is_baseline):
+            try:
+                saved = self.opened(entry.folder)
+                cause = saved if isinstance(saved, str) else self._objection(saved, checks, seen, is_baseline)
+            except DamagedError as error:
+                cause = "is damaged, and its day was run again" if self._was_run_again(entry) else None
+                if not cause:
+                    self.doubts[entry.id] = broken(entry, error)
+                    continue
+            if cause:
                 left_out[cause].append(entry.id)
             else:
+                assert isinstance(saved, SavedRun)
                 chosen.append(saved)
                 seen.add(saved.origins)
         purpose = "the baseline" if is_baseline else "the pools"
@@ -134,34 +153,42 @@ class _Memory:
 
     def _opened(self, folder: Path) -> SavedRun | str:
         """Or why it cannot serve."""
+        files = Files(folder)
+        manifest = open_manifest(files)
+        if manifest.verdict == "error":
+            return "ended in an error"
+        if key := first_difference(self.config, manifest.key):
+            return f"had another `{key}`"
+        check_files(files, manifest)
+        return SavedRun(files, manifest)
+
+    def _was_run_again(self, damaged: Entry) -> bool:
+        """Under another id, over the same input as far as that can still be told."""
         try:
-            metadata = ending_of(folder)
-            if metadata["verdict"] == "error":
-                return "ended in an error"
-            saved = SavedRun(folder, metadata)
-            key = first_difference(self.config, saved.config)
-        except _DAMAGE:
-            return _DAMAGED
-        return f"had another `{key}`" if key else saved
+            its_input = open_manifest(Files(damaged.folder)).input
+        except DamagedError:
+            its_input = None
+        for entry in self.entries:
+            if entry.as_of == damaged.as_of != "" and entry.started_at > damaged.started_at:
+                with suppress(DamagedError):
+                    saved = self.opened(entry.folder)
+                    if isinstance(saved, SavedRun) and its_input in (None, saved.manifest.input):
+                        return True
+        return False
 
     def _objection(self, saved: SavedRun, checks: Sequence[Check], seen: Seen, is_baseline: bool) -> str | None:
-        try:
-            if any(any(seen.shared_with(origin)) for origin in saved.origins):
-                return _SAME_ROWS
-            if any(check.against == "baseline" for check in checks) and _runs_in(saved) & self.in_baseline_run:
-                return "is in the baseline, and would be compared with itself"
-            for check in checks:
-                if not _holds(saved, check, self.config):
-                    return f"lacks counts that {quoted([check.title])} needs"
-            if is_baseline and _regressed(saved):
-                return "failed against its own baseline"
-            saved.load(self.unneeded)
-            if self.thorough:
-                self.added_up([saved])
-            if self.config.binary and not is_baseline and not self._shares_classes(saved):
-                return "spells the classes in another way"
-        except _DAMAGE:
-            return _DAMAGED
+        if any(any(seen.shared_with(origin)) for origin in saved.origins):
+            return _SAME_ROWS
+        if any(check.against == "baseline" for check in checks) and _runs_in(saved) & self.in_baseline_run:
+            return "is in the baseline, and would be compared with itself"
+        for check in checks:
+            if any(saved.source_of(columns, name) is None for name, columns in _needs(check, self.config)):
+                return f"lacks counts that {quoted([check.title])} needs"
+        if is_baseline and _regressed(saved):
+            return "failed against its own baseline"
+        saved.load(self.unneeded)
+        if self.config.binary and not is_baseline and not self._shares_classes(saved):
+            return "spells the classes in another way"
         return None
 
     @cached_property
@@ -172,7 +199,7 @@ class _Memory:
     def _negatives(self, cells: pl.DataFrame) -> set[str]:
         config = self.config
         roles = config.roles.keys() & CLASS_COLUMNS
-        texts = {composed(text) for role in roles for text in cells[role].unique() if text}
+        texts = {text for role in roles for text in cells[role].unique() if text}
         keys = {key_of_class(text, config.case_sensitive) for text in texts}
         return keys - {key_of_class(config.positive, config.case_sensitive)}
 
@@ -191,7 +218,16 @@ class _Memory:
             first.counts(config.segmentations, paired=config.paired, without=self.unneeded, alike=others)
             for first, *others in layouts.values()
         ]
-        return parts[0] if len(parts) == 1 else merged(parts or [_emptied(self.counts)])
+        return self._filled(parts[0] if len(parts) == 1 else merged(parts or [_emptied(self.counts)]))
+
+    def _filled(self, counts: Counts) -> Counts:
+        """With an empty table for what only a warning needs and some run lacks: the warning then finds no rows."""
+        tables = {name: dict(each) for name, each in counts.tables.items()}
+        for check in self.config.checks:
+            for name, columns in _needs(check, self.config):
+                if (tonight := self.counts.tables.get(name, {}).get(columns)) is not None:
+                    tables.setdefault(name, {}).setdefault(columns, tonight.clear())
+        return replace(counts, tables=tables)
 
     def pools(self, monitor: Monitor, baseline: Counts | None, compared: Sequence[SavedRun]) -> list[Pool]:
         config = self.config
@@ -212,7 +248,7 @@ class _Memory:
             except InputError as error:
                 self.notices.append(Notice("runs_left_out", f"No more than {shorter:,} runs could be pooled: {error}"))
                 break
-            pools.append(Pool(size, runs[size - 2].metadata["run"]["as_of"], total, baseline))
+            pools.append(Pool(size, runs[size - 2].manifest.run.as_of, total, baseline))
         return pools
 
 
@@ -230,14 +266,20 @@ def _runs_in(saved: SavedRun) -> set[tuple[str, str]]:
     return {(origin.run_id, origin.started_at) for origin in saved.origins}
 
 
-def _holds(saved: SavedRun, check: Check, config: Config) -> bool:
-    statistic = SCORES if check.at and config.binary else METRICS[check.metric].statistic(config.task)
-    return all(saved.source_of(columns, statistic) is not None for columns in config.covered_by(check))
+def _needs(check: Check, config: Config) -> list[tuple[str, Segmentation]]:
+    """Each statistic that it rests on, by each segmentation that it covers."""
+    names = {CONFUSION, METRICS[check.metric].statistic(config.task)}
+    if check.top_k or (check.at and config.binary):
+        names.add(RANKS if check.top_k else SCORES)
+    if config.columns.cluster:
+        names |= {BY_BUCKET[name] for name in names}
+    return [(name, columns) for name in names for columns in config.covered_by(check)]
 
 
 def _regressed(saved: SavedRun) -> bool:
-    if not any(check.against == "baseline" for check in saved.config.checks):
+    """A warning never changes a verdict, so one that tripped does not keep its run from being a baseline."""
+    if saved.manifest.verdict != "failed":
         return False
-    findings = scan(saved.folder / "findings.parquet")
-    fell = (pl.col("status") == "failed") & (pl.col("comparison").struct.field("against") == "baseline")
-    return bool(findings.select(fell.any()).collect().item())
+    against_baseline = pl.col("comparison").struct.field("against") == "baseline"
+    fell = (pl.col("status") == "failed") & (pl.col("severity") == "error") & against_baseline
+    return bool(saved.table("findings.parquet").select(fell.any()).collect().item())

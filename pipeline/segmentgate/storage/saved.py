@@ -1,14 +1,12 @@
 """Opening the counts of an earlier run."""
 
 import json
-import os
-import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 from pydantic import ValidationError
@@ -16,31 +14,32 @@ from pydantic import ValidationError
 from segmentgate.config.doubts import DOUBTS, Doubt
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import (
-    CLASS_COLUMNS,
-    CLUSTERS,
-    CONFUSION,
-    NOT_POSITIVE,
-    RANK_OF,
-    SCORE_OF,
-    SCORES,
-    STORED,
-    is_sum,
-    keys,
-)
+from segmentgate.counting.columns import CLUSTERS, CONFUSION, NOT_POSITIVE, RANK_OF, SCORE_OF, is_sum, keys
 from segmentgate.counting.counts import Counts, summed
-from segmentgate.counting.scores import EXACT_ROWS
+from segmentgate.counting.files import STORED
 from segmentgate.counting.values import Positive
 from segmentgate.errors import InputError
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import WHOLE_TABLE, quoted, segmentation_name
-from segmentgate.sources.table import POLARS_ERRORS, InputFile
+from segmentgate.phrases import quoted, segmentation_name
+from segmentgate.storage import version_1
+from segmentgate.storage.files import Files
 from segmentgate.storage.folder import run_folder
-from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
-
-_ERROR_REPORT = re.compile(rb'\{\s*"format_version": ?\d+,\s*"verdict": ?"error"')
-_TAIL_BYTES = 1 << 17
+from segmentgate.storage.footers import Footer, read_footer
+from segmentgate.storage.manifest import (
+    COUNTS,
+    EARLIER,
+    MANIFEST,
+    REPORT,
+    DamagedError,
+    Manifest,
+    check_files,
+    checked_bytes,
+    ended_in_error,
+    holds_counts,
+    open_manifest,
+)
+from segmentgate.storage.meanings import CountKey, counting_config
 
 
 def composed(text: str | None) -> str | None:
@@ -53,45 +52,22 @@ def scan(path: Path) -> pl.LazyFrame:
     return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
-def _read_metadata(path: Path) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            metadata: dict[str, Any] = json.loads(pl.read_parquet_metadata(file)[METADATA_KEY])
-    except (FileNotFoundError, KeyError, ValueError, *POLARS_ERRORS):
+def _refuse_unfinished(files: Files) -> None:
+    """For a folder that may be no run at all."""
+    earlier = files.folder / EARLIER
+    kept = f" The last finished run is in {earlier}." if holds_counts(Files(earlier)) else ""
+    if not any(map(files.has, (REPORT, MANIFEST, COUNTS))):
         raise InputError(
-            f"{path} is missing or damaged. Name a complete output folder, or run that job again."
-        ) from None
-    if metadata["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {metadata['format_version']}, which is newer. Upgrade segmentgate."
+            f"{files.folder} holds no finished run: it has no report.json. Name the output folder of a run.{kept}"
         )
-    return metadata
-
-
-def ending_of(folder: Path) -> dict[str, Any]:
-    """The folder's report.json if the run ended in an error, and otherwise what its counts say of it."""
-    report = folder / "report.json"
-    if not report.is_file():
-        raise InputError(f"{folder} holds no finished run: it has no report.json. Name the output folder of a run.")
-    with report.open("rb") as file:
-        # Only the start is read of a whole report, which may hold megabytes.
-        if _ERROR_REPORT.match(head := file.read(100)):
-            try:
-                return dict(json.loads(head + file.read()))
-            except ValueError:
-                return {"verdict": "error"}
-    return _read_metadata(folder / "counts.parquet")
-
-
-def _reported_notices(folder: Path) -> list[dict[str, str]]:
-    """Earlier releases kept notices only in report.json, where they come last."""
-    with (folder / "report.json").open("rb") as file:
-        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-        _, found, rest = file.read().decode(errors="replace").rpartition('"notices": [')
-    try:
-        return list(json.JSONDecoder().raw_decode(f"[{rest}")[0]) if found else []
-    except ValueError:
-        raise InputError(f"{folder / 'report.json'} is damaged. Run that job again.") from None
+    if not files.has(REPORT) and files.folder.name != EARLIER:
+        raise DamagedError(files, "it has no report.json, so it is no finished run", f"Run that job again.{kept}")
+    with suppress(OSError):  # Checking the files says what is wrong.
+        if files.folder.name != EARLIER and ended_in_error(files):
+            raise InputError(
+                f"the run in {files.folder} ended in an error, so it has no counts. "
+                f"Run it again, or leave it out.{kept}"
+            )
 
 
 def _added(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -105,70 +81,81 @@ def _added(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class SavedRun:
-    folder: Path
-    metadata: dict[str, Any]
+    """Whatever is read of it is checked first. Damage, whenever it shows, is a `DamagedError`."""
+
+    files: Files
+    manifest: Manifest
     _tables: dict[str, pl.DataFrame] = field(default_factory=dict, compare=False)
 
     @classmethod
     def open(cls, folder: str | Path) -> "SavedRun":
-        folder = run_folder(folder)
-        metadata = ending_of(folder)
-        if metadata["verdict"] == "error":
-            raise InputError(
-                f"the run in {folder} ended in an error, so it has no counts. Run it again, or leave it out."
-            )
-        return cls(folder, metadata)
+        files = Files(run_folder(folder))
+        _refuse_unfinished(files)
+        manifest = open_manifest(files)
+        check_files(files, manifest)
+        return cls(files, manifest)
+
+    @property
+    def folder(self) -> Path:
+        return self.files.folder
+
+    @property
+    def key(self) -> CountKey:
+        return self.manifest.key
+
+    @cached_property
+    def _footer(self) -> Footer:
+        footer = read_footer(self.files, COUNTS, checked_bytes(self.files, self.manifest, COUNTS))
+        return version_1.migrated_footer(footer) if self.manifest.format_version == 1 else footer
 
     @cached_property
     def config(self) -> Config:
+        """The keys that say what it counted, and no checks. To compare runs, use `key`."""
         try:
-            return Config.model_validate(self.metadata["config"])
+            return counting_config(self._footer.config)
         except ValidationError:
-            raise InputError(
-                f"the run in {self.folder} has a config that this version does not know. Upgrade segmentgate."
-            ) from None
+            raise DamagedError(self.files, "this release does not know its config", "Upgrade segmentgate.") from None
 
-    @cached_property
+    @property
     def origins(self) -> list[Origin]:
-        def files(records: list[dict[str, Any]]) -> list[InputFile]:
-            return [InputFile(**record) for record in records]
-
-        def origin(record: dict[str, Any]) -> Origin:
-            second = {name: files(own) for name, own in record.get("second_inputs", {}).items()}
-            return replace(Origin(**record), inputs=files(record["inputs"]), second_inputs=second)
-
-        return list(map(origin, self.metadata["origins"]))
+        return self._footer.origins
 
     @property
     def doubts(self) -> list[Doubt]:
-        """As the run raised and accepted them. Version 1 kept only those of its rows, and no subjects."""
-        stored: list[dict[str, Any]] = (
-            self.metadata["notices"] if "notices" in self.metadata else _reported_notices(self.folder)
-        )
-        return [
-            Doubt(each["code"], each["message"], each.get("subject", {}), each.get("accepted", False))
-            for each in stored
-            if each["code"] in DOUBTS
-        ]
+        """As the run raised and accepted them. Version 1 kept no subjects."""
+        return [each for each in self.manifest.doubts if each.kind in DOUBTS]
 
     @property
     def doubts_of_rows(self) -> list[Doubt]:
         """What arose in reading the rows, which the counts cannot show. Each names its run."""
-        run = self.metadata["run"]
         # What `judge` stored names its runs already.
-        counted_here = any(origin.started_at == run["started_at"] for origin in self.origins)
-        lead = f"In the run {quoted([run['id']])}: " if counted_here else ""
+        lead = "" if self.manifest.judged else f"In the run {quoted([self.manifest.run.id])}: "
         return [replace(each, facts=lead + each.facts) for each in self.doubts if DOUBTS[each.kind].of_rows]
+
+    @property
+    def segmentations(self) -> list[Segmentation]:
+        return self.manifest.statistics[CONFUSION]
+
+    def holds(self, name: str) -> bool:
+        """Whether it wrote such a file, which `table` then gives or finds damaged."""
+        return name in self.manifest.files if self.manifest.files else self.files.has(name)
+
+    def table(self, name: str) -> pl.LazyFrame:
+        """One of its Parquet files, as this release would have written it."""
+        stored = checked_bytes(self.files, self.manifest, name)
+        if self.manifest.format_version == 1:
+            return version_1.migrated_table(self.files, self.manifest, name, stored).lazy()
+        return pl.scan_parquet(stored)
 
     def source_of(self, columns: Segmentation, statistic: str = CONFUSION) -> Segmentation | None:
         """The coarsest segmentation with that statistic saved that rolls up to these columns."""
-        saved = [tuple(other) for other in self.metadata.get(STORED[statistic].listed_in, ())]
+        saved = self.manifest.statistics.get(statistic, [])
         sources = [other for other in saved if set(self._spelled(columns)) <= set(other)]
         return min(sources, key=len, default=None)
 
     def _spelled(self, columns: Segmentation) -> Segmentation:
         """As the run named them. As in a table, letter case matters only where two names differ in nothing else."""
-        known = {name for other in self.metadata["segmentations"] for name in other}
+        known = {name for other in self.segmentations for name in other}
         alike = {column: [name for name in known - set(columns) if loose(name) == loose(column)] for column in columns}
         return tuple(alike[name][0] if name not in known and len(alike[name]) == 1 else name for name in columns)
 
@@ -187,25 +174,21 @@ class SavedRun:
 
     def stored(self, statistic: str) -> pl.DataFrame:
         if statistic not in self._tables:
-            table = self._read(STORED[statistic].file)
-            self._tables[statistic] = self._scores(table) if statistic == SCORES else table
+            self._tables[statistic] = self.table(STORED[statistic]).drop("run_id", "as_of", "format_version").collect()
         return self._tables[statistic]
 
     def load(self, without: Collection[str] = ()) -> list[str]:
         """Read its statistics, and refuse them if they are not whole. Returns their names."""
-        names = [name for name, each in STORED.items() if self.metadata.get(each.listed_in) and name not in without]
+        names = [name for name in STORED if name in self.manifest.statistics and name not in without]
         for name in names:
             self.stored(name)
-        rows = self.metadata["rows"]
-        if self.stored(CONFUSION).filter(segmentation=WHOLE_TABLE)["rows"].sum() + rows["filtered"] != rows["read"]:
-            raise InputError(f"the counts in {self.folder} do not add up to the rows that it read. Run it again.")
         return names
 
     @property
     def layout(self) -> str:
         """Runs of one job that agree in this can be stacked as they are stored."""
-        names = (*(each.listed_in for each in STORED.values()), "typed_columns", "score_types")
-        return json.dumps([self.metadata.get(name) for name in names])
+        manifest = self.manifest
+        return json.dumps([manifest.statistics, manifest.typed_columns, manifest.score_types], sort_keys=True)
 
     def counts(
         self,
@@ -231,15 +214,14 @@ class SavedRun:
                 for columns in segmentations
                 if (source := self.source_of(columns, statistic)) is not None
             }
-        typed = set(map(loose, self.metadata["typed_columns"]))
+        typed = set(map(loose, self.manifest.typed_columns))
         typed_columns = frozenset(name for columns in tables[CONFUSION] for name in columns if loose(name) in typed)
-        untold = [(role, "") for role in SCORE_OF.values()]
-        rows = self.metadata["rows"]
+        rows = self.manifest.rows
         return Counts(
             tables,
             rows["filtered"],
             typed_columns=typed_columns,
-            score_types=frozenset(map(tuple, self.metadata.get("score_types", untold))),
+            score_types=frozenset(self.manifest.score_types),
             negated="score" in self.config.negated,
             of_ids={kind: rows[kind] for kind in rows if kind == "repeated" or kind.startswith("unmatched_")},
         )
@@ -252,25 +234,7 @@ class SavedRun:
                 table = table.with_columns(pl.when(below).then(pl.lit(NOT_POSITIVE)).otherwise(answer).alias(answer))
         if not paired:
             table = table.with_columns(baseline=pl.lit(None, pl.String))
-        return table.with_columns(pl.col(CLASS_COLUMNS).str.normalize("NFC"))
-
-    def _scores(self, table: pl.DataFrame) -> pl.DataFrame:
-        """An earlier release did not say which scores a row stands for. In a small table each stood for itself."""
-        if "lowest" in table:
-            return table
-        score = pl.col("score") if self.metadata["rows"]["counted"] <= EXACT_ROWS else pl.lit(None, pl.Float64)
-        return table.with_columns(rows="support", lowest=score, highest=score)
-
-    def _read(self, name: str) -> pl.DataFrame:
-        path = self.folder / name
-        if _read_metadata(path)["run"] != self.metadata["run"]:
-            raise InputError(
-                f"{self.folder} holds files of two runs. Wait for the one that is writing, or run it again."
-            )
-        try:
-            return scan(path).drop("run_id", "as_of", "format_version").collect()
-        except POLARS_ERRORS:
-            raise InputError(f"{path} is damaged. Run that job again.") from None
+        return table
 
     def _keyed(self, table: pl.DataFrame, source: Segmentation, columns: Segmentation) -> pl.DataFrame:
         """The rows of `source`, with a key for each of these columns in place of the segment's JSON."""
@@ -280,4 +244,4 @@ class SavedRun:
             return rows.select(others)
         values = rows["segment"].str.json_decode(pl.Struct(dict.fromkeys(source, pl.String))).struct.unnest()
         names = zip(self._spelled(columns), keys(columns), strict=True)
-        return rows.select(*(values.get_column(name).str.normalize("NFC").alias(key) for name, key in names), *others)
+        return rows.select(*(values.get_column(name).alias(key) for name, key in names), *others)

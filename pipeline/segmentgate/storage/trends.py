@@ -1,33 +1,29 @@
 """Reading the history: its runs in order, and their metrics over time."""
 
 import json
-import os
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from segmentgate.counting.values import class_key, class_keys
+from segmentgate.counting.values import class_key
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import printable, quoted, segment_name, suggestion
 from segmentgate.runs import Run
-from segmentgate.sources.table import POLARS_ERRORS
+from segmentgate.storage.files import Files
 from segmentgate.storage.history import History, run_id_of
-from segmentgate.storage.saved import composed, ending_of, scan
+from segmentgate.storage.manifest import DamagedError, Manifest, StoredRun, check_files, open_manifest, when
+from segmentgate.storage.meanings import key_of_class, spelled
+from segmentgate.storage.saved import SavedRun
 
-_HEAD_BYTES = 4096
 _SUBJECT = ("segment", "class", "metric")
-_WHEN = re.compile(rb'"started_at": ?"(?P<started_at>[\w:.+-]+)",\s*"as_of": ?"(?P<as_of>[\d-]+)"')
 
 
 @dataclass(frozen=True)
 class PastRun:
-    folder: Path
     id: str
     started_at: str
     as_of: str
@@ -36,8 +32,8 @@ class PastRun:
     rows: int | None
     allowed: int
     doubts: int
-    task: str | None
-    segmentations: list[list[str]]
+    # None unless it finished and opens.
+    saved: SavedRun | None
 
 
 def past_runs(history: History, last: int | None = None, before: Run | None = None) -> list[PastRun]:
@@ -45,10 +41,10 @@ def past_runs(history: History, last: int | None = None, before: Run | None = No
 
     Only the `last` ones are opened. `before` leaves out that run's own entry, and later days.
     """
-    entries = in_order(history)
+    entries = sorted(Entry(*when(Files(folder)), run_id_of(folder), folder) for folder in history.entries())
     if before:
         entries = [entry for entry in entries if entry.as_of <= str(before.as_of) and entry.id != before.id]
-    return [_opened(entry.folder) for entry in (entries[-last:] if last else entries)]
+    return [_opened(entry) for entry in (entries[-last:] if last else entries)]
 
 
 class Entry(NamedTuple):
@@ -61,63 +57,51 @@ class Entry(NamedTuple):
 
 
 def in_order(history: History) -> list[Entry]:
-    return sorted(Entry(*_when(folder), run_id_of(folder), folder) for folder in history.entries())
+    """For later runs to build on: where a retry ended in an error, the finished run that it replaced stands in."""
+    folders = {run_id_of(entry): history.last_finished(entry) for entry in history.entries()}
+    return sorted(Entry(*when(Files(folder)), run_id, folder) for run_id, folder in folders.items())
 
 
-def _when(folder: Path) -> tuple[str, str]:
-    """The day and the start, from the first lines of report.json: there may be thousands of entries to order."""
-    with suppress(OSError), open(os.path.join(folder, "report.json"), "rb", buffering=0) as file:
-        if found := _WHEN.search(file.read(_HEAD_BYTES)):
-            return found["as_of"].decode(), found["started_at"].decode()
-    run = _opened(folder)
-    return run.as_of, run.started_at
-
-
-def _opened(folder: Path) -> PastRun:
+def _opened(entry: Entry) -> PastRun:
+    files, saved = Files(entry.folder), None
     try:
-        ending: dict[str, Any] = ending_of(folder)
-    except (InputError, OSError):
-        ending = {"verdict": "damaged"}
-    run = ending.get("run") or {}
+        manifest = open_manifest(files)
+        if manifest.verdict != "error":
+            check_files(files, manifest)
+            saved = SavedRun(files, manifest)
+    except DamagedError:
+        manifest = Manifest(verdict="damaged", run=StoredRun(started_at=entry.started_at, as_of=entry.as_of))
     return PastRun(
-        folder=folder,
-        id=run_id_of(folder),
-        started_at=run.get("started_at", ""),
-        as_of=run.get("as_of", ""),
-        verdict=ending["verdict"],
-        tags=run.get("tags", {}),
-        rows=ending.get("rows", {}).get("counted"),
-        allowed=ending.get("allowed", 0),
-        doubts=ending.get("doubts", 0),
-        task=ending.get("config", {}).get("task"),
-        segmentations=ending.get("segmentations", []),
+        id=entry.id,
+        started_at=manifest.run.started_at,
+        as_of=manifest.run.as_of,
+        verdict=manifest.verdict,
+        tags=manifest.run.tags,
+        rows=manifest.rows.get("counted"),
+        allowed=manifest.allowed,
+        doubts=len(manifest.doubts),
+        saved=saved,
     )
 
 
 def _trend(
     runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str], figures: Sequence[str]
 ) -> pl.DataFrame:
-    """These rows of each run's metrics.parquet, in the runs' order.
-
-    A segment matches however its accents were encoded, and comes back as it was asked for.
-    """
-    spellings = {composed(segment): segment for segment in segments}
-    # Normalizing takes as long as reading, and ASCII has only one form.
-    segment = pl.col("segment") if all(map(str.isascii, segments)) else pl.col("segment").str.normalize("NFC")
-    wanted = pl.col("metric").is_in(metrics), segment.is_in(list(spellings))
+    """These rows of each run's metrics.parquet, in the runs' order."""
+    wanted = pl.col("metric").is_in(metrics), pl.col("segment").is_in(list(segments))
     frames = []
     for run in runs:
+        if run.saved is None:
+            continue
         try:
-            rows = scan(run.folder / "metrics.parquet").filter(wanted).select(*_SUBJECT, *figures).collect()
-        except (OSError, *POLARS_ERRORS):
-            continue  # A run that ended in an error has no metrics, and an entry may be replaced while we read.
+            rows = run.saved.table("metrics.parquet").filter(wanted).select(*_SUBJECT, *figures).collect()
+        except DamagedError:
+            continue  # An entry may be replaced while we read.
         frames.append(rows.with_columns(run_id=pl.lit(run.id)))
     if not frames:
         return pl.DataFrame()
-    rows = pl.concat(frames, how="diagonal_relaxed").with_columns(pl.col("segment", "class").str.normalize("NFC"))
-    # A run that counted two encodings apart has no value for the whole segment.
-    rows = rows.filter(pl.len().over("run_id", *_SUBJECT) == 1)
-    return rows.with_columns(pl.col("segment").replace(spellings))
+    # A run that counted two spellings apart has no value for the whole segment.
+    return pl.concat(frames, how="diagonal_relaxed").filter(pl.len().over("run_id", *_SUBJECT) == 1)
 
 
 def timeline(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str]) -> pl.DataFrame:
@@ -135,22 +119,27 @@ def follow(
     runs: Sequence[PastRun], metric: str | None, segment: Mapping[str, str | None], class_name: str | None
 ) -> tuple[str, dict[str, dict[str, Any]]]:
     """The metric, by default recall or for a multiclass task accuracy, and its value in each run that has one."""
-    multiclass = any(run.task in ("multiclass", "multilabel") for run in runs[-1:])
+    finished = [run.saved for run in runs if run.saved]
+    multiclass = any(saved.key["task"] != "binary" for saved in finished[-1:])
+    case_sensitive = any(saved.key["case_sensitive"] for saved in finished[-1:])
     metric = metric or ("accuracy" if multiclass and not class_name else "recall")
     if metric not in METRICS:
         raise InputError(f"--metric {quoted([metric])} is unknown. {suggestion(metric, METRICS)}")
     if multiclass and METRICS[metric].per_class and not class_name:
         raise InputError(f"{metric} has a value for each class. Choose one with --class.")
-    orders = {tuple(columns) for run in runs for columns in run.segmentations if set(columns) == set(segment)}
+    orders = {columns for saved in finished for columns in saved.segmentations if set(columns) == set(segment)}
+    # The name of a derived column's group stays as the config wrote it.
+    derived = {name for saved in finished for name in saved.key["derive"]}
+    values = {name: value if name in derived else spelled(value) for name, value in segment.items()}
     spellings = [
-        json.dumps({name: segment[name] for name in order}, ensure_ascii=False, separators=(",", ":"))
+        json.dumps({name: values[name] for name in order}, ensure_ascii=False, separators=(",", ":"))
         for order in orders
     ]
-    key = class_name and composed(class_keys([class_name])[0])
+    key = class_name and key_of_class(class_name, case_sensitive)
     figures = ("value", "low", "high", "support")
     rows = _trend(runs, [metric], spellings, figures)
     if rows.height:
-        rows = rows.filter(class_key(pl.col("class")) == key if key else pl.col("class").is_null())
+        rows = rows.filter(class_key(pl.col("class"), case_sensitive) == key if key else pl.col("class").is_null())
     if not rows.height and any(run.rows is not None for run in runs):
         subject = printable(segment_name(segment)) + (f", class {class_name}" if class_name else "")
         raise InputError(

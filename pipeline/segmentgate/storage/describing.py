@@ -1,0 +1,26 @@
+"""A finished result's manifest."""
+
+from collections.abc import Mapping
+
+from segmentgate.counting.files import STORED
+from segmentgate.gate.assessment import Assessment
+from segmentgate.storage.manifest import Digest, Manifest, StoredRun
+from segmentgate.storage.meanings import count_key, input_key
+
+
+def manifest_of(result: Assessment, files: Mapping[str, Digest]) -> Manifest:
+    counts = result.measured.counts
+    return Manifest(
+        verdict=result.verdict,
+        run=StoredRun(**result.run.about()),
+        judged=all(origin.started_at != result.run.started_at for origin in result.origins),
+        rows=result.rows.as_dict(),
+        allowed=result.count("inconclusive", allowed=True),
+        input=input_key(result.config),
+        key=count_key(result.config),
+        statistics={name: list(counts.tables[name]) for name in STORED if counts.tables.get(name)},
+        typed_columns=sorted(counts.typed_columns),
+        score_types=sorted(counts.score_types),
+        doubts=list(result.doubts),
+        files=dict(sorted(files.items())),
+    )
