@@ -55,6 +55,7 @@ def oracle(metric, rows, threshold, score="s"):
 @pytest.mark.parametrize("weighted", [True, False])
 def test_the_threshold_and_each_segments_value_are_those_of_a_search(dtype, weighted):
     rows = table(1, dtype=dtype)
+    rows = rows.drop_nulls("label") if weighted else rows
     assert (rows["s"] == 0.7).any()
     asked = [(metric, point) for metric in (*ORACLES, "selection_rate") for point in POINTS]
     checks = [{"metric": metric, "at": point, "min": 0, "weighted": weighted} for metric, point in asked]
@@ -72,7 +73,7 @@ def test_the_threshold_and_each_segments_value_are_those_of_a_search(dtype, weig
 
 @pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
 def test_with_many_scores_the_counts_are_exact_and_little_is_given_up(dtype):
-    rows = table(2, 300_000, 12, dtype).sort("s")
+    rows = table(2, 330_000, 12, dtype).drop_nulls("label").sort("s")
     points = [{"fpr": 0.01}, {"top": 0.05}, {"recall": 0.9}, {"recall": 1}, {"threshold": 0.7}]
     findings = gate(rows, checks=[{"metric": "recall", "at": point, "min": 0} for point in points], **WEIGHED).findings
     for point, own in zip(points, findings.partition_by("check"), strict=True):
@@ -181,8 +182,6 @@ def test_what_cannot_work_is_refused(check, config, phrase):
 @pytest.mark.parametrize(
     ("lowest", "point", "types"),
     [
-        (0.2, {"threshold": 0.5}, {"Float64"}),
-        (0.2, {"recall": 0.5}, {"Float64"}),
         (None, {"recall": 0.5}, {""}),
         (float(np.float32(0.7)), {"threshold": 0.7}, {"Float32", "Float64"}),
     ],

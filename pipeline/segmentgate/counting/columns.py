@@ -23,6 +23,7 @@ CONFUSION_KEYS = dict.fromkeys((*CLASS_COLUMNS, "fault"), pl.String())
 
 # A row for each model, true class and range of scores. `positive` is null for unlabeled rows. The scores lie from
 # `lowest` to `highest`, which are null where an earlier release did not record them, and `score` stands for them.
+# Stored tables have the further key `coarse`, for bins that were widened so that they link no rows.
 SCORES = "scores"
 SCORE_KEYS = dict.fromkeys(("of_baseline", "positive"), pl.Boolean()) | dict.fromkeys(
     ("score", "lowest", "highest"), pl.Float64()
@@ -34,6 +35,7 @@ ORDERING = "ordering"
 # `weighted`. For each quantity q there are the sums `sum_q` of w q, `sum_q_by_squared` of w² q and `sum_q_squared` of
 # w² q². A baseline's scores add the same as `sum_baseline_q`, and `sum_q_paired` of w² times both models' q.
 # `sum_outside` and `sum_baseline_outside` count the scores outside 0 to 1, with which the other sums mean nothing.
+# In stored tables, `sum_q` is off by at most `sum_q_rounding`.
 LOSSES = "losses"
 QUANTITIES = ("score", "squared_error", "log_loss")
 
@@ -42,6 +44,11 @@ QUANTITIES = ("score", "squared_error", "log_loss")
 # `LOSSES` then has only the log loss, and `sum_total` adds up all the scores.
 CLASS_SCORES, RANKS = "class_scores", "ranks"
 RANK_OF = {"score": "rank", "baseline_score": "baseline_rank"}
+
+# What coarse bins do not give is stored beside them. `sum_runs` tells whether a segment's rows are still of one run.
+# The first has a row for each model and `class`, with its areas as keys. The second has the cells (`positive`,
+# `selected`) at the `threshold` of each `condition` and `level` that a check has. Both have the key `weighted`.
+AREAS, OPERATING = "areas", "operating_points"
 
 # In a multilabel task the confusion's cells hold these marks in place of sets, and tell which rows match exactly.
 SET_MARKS = EMPTY_SET, LABELLED_SET, OTHER_SET = ("no class", "the labels", "other classes")

@@ -18,6 +18,11 @@ _OWNERS = ("of_baseline", "class", "positive")
 _SHARE_OF_ABOVE, _SHARE_OF_LIST = 0.0015, 0.0005
 
 
+def has_coarse_ranges(scores: pl.DataFrame) -> bool:
+    """Whether stored bins hide the order of some scores."""
+    return "coarse" in scores and bool((scores["coarse"] & (scores["lowest"] < scores["highest"])).any())
+
+
 def pooled(table: pl.DataFrame) -> pl.DataFrame:
     """Neighbours in long lists share a row, by rank, so that memory is bounded on any scale. Other tables stay.
 

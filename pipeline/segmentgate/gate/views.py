@@ -5,22 +5,27 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from segmentgate.config.checks import Check, OperatingPoint
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import BY_BUCKET, RANK_OF, RANKS, SCORE_OF, SCORES
+from segmentgate.counting.columns import BY_BUCKET, OPERATING, RANK_OF, RANKS, SCORE_OF, SCORES
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
-from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.comparisons import Comparison, independent
 from segmentgate.metrics.confusion import Subjects
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.metrics.operating import InexactError, cells_at, choose_threshold, unturned
+from segmentgate.metrics.operating import InexactError
 from segmentgate.metrics.registry import METRICS, Metric
-from segmentgate.metrics.segments import valid_cells
+from segmentgate.metrics.segments import valid_cells, with_ids
+from segmentgate.metrics.thresholds import Scored, placed
 from segmentgate.phrases import quoted, segmentation_name
+
+# The share that each condition sets.
+_WATCHED = {"fpr": "fpr", "recall": "recall", "top": "selection_rate"}
 
 
 class Thresholds(NamedTuple):
@@ -39,7 +44,8 @@ class AtThreshold(Measurements):
     def against_baseline(self, kind: str, metric: Metric, subjects: Subjects) -> Comparison:
         """Scores are not counted in pairs, so the two models are taken as independent."""
         assert self.baseline
-        return independent(kind, self.model.estimate(metric, subjects), self.baseline.estimate(metric, subjects))
+        sides = self.model.estimate(metric, subjects), self.baseline.estimate(metric, subjects)
+        return independent(kind, *sides, one_threshold=False)
 
 
 class _Side(NamedTuple):
@@ -122,19 +128,32 @@ def _in_top(k: int, side: _Side, measured: Measurements) -> Estimator:
 
 def _cut(point: OperatingPoint, side: _Side, measured: Measurements) -> tuple[Estimator, float | None]:
     """The model at the operating point, and its threshold in the user's terms."""
-    model, scores = side.model, _scores(side, measured)
+    model = side.model
     types = {dtype for role, dtype in side.counts.score_types if role == SCORE_OF[model.answer]}
     negated = bool(model.ranking and model.ranking.negated)
+    scored = Scored(_scores(side, measured), types, negated, model.segments, model.by_bucket)
     try:
-        threshold = least = choose_threshold(scores, point, types, negated)
+        found = placed(point, scored, _stored_cells(point, side, measured))
     except InexactError as error:
         raise _refusal(side, measured.config, str(error)) from None
-    if point.threshold is not None:
-        threshold = point.threshold
-    elif negated and least is not None:
-        threshold = unturned(scores, least)
-    by_bucket = model.by_bucket and model.by_bucket.at(least)
-    return replace(model, cells=cells_at(scores, least), answer="prediction", by_bucket=by_bucket), threshold
+    by_bucket = model.by_bucket and model.by_bucket.at(found.least)
+    model = replace(model, cells=found.cells, answer="prediction", by_bucket=by_bucket)
+    clustering = None
+    if by_bucket and point.threshold is None:
+        whole = Subjects(np.zeros(1, int), np.full(1, POSITIVE))
+        clustering = model.estimate(METRICS[_WATCHED[point.condition[0]]], whole).clustering
+    return replace(model, other_cells=found.variants(clustering)), found.threshold
+
+
+def _stored_cells(point: OperatingPoint, side: _Side, measured: Measurements) -> pl.DataFrame | None:
+    """Those that a stored run had at this very point."""
+    if not (tables := side.counts.tables.get(OPERATING)):
+        return None
+    condition, level = point.condition
+    stored = with_ids(tables, measured.segments, measured.config)
+    return stored.filter(
+        "weighted", condition=condition, level=level, of_baseline=side.model.answer == "baseline"
+    ).collect()
 
 
 def _scores(side: _Side, measured: Measurements) -> pl.DataFrame:
@@ -145,7 +164,8 @@ def _scores(side: _Side, measured: Measurements) -> pl.DataFrame:
     ids = measured.segments.filter(measured.among([(), *covered]))["id"]
     chosen = pl.col("id").is_in(ids.implode()) & (pl.col("support") > 0)
     scores, cells = model.ranking.scores.filter(chosen), model.cells.filter(chosen)
-    if not any(METRICS[check.metric].uses_unlabeled or (check.at and check.at.top is not None) for check in checks):
+    wanted = (METRICS[check.metric].uses_unlabeled or (check.at and check.at.top is not None) for check in checks)
+    if not (model.weighs_unlabeled and any(wanted)):
         scores, cells = scores.drop_nulls("positive"), cells.filter(pl.col("label") != NO_CLASS)
     scored, counted = (table.group_by("id").agg(pl.sum("support")).sort("id") for table in (scores, cells))
     in_buckets = not model.by_bucket or scored["id"].is_in(model.by_bucket.scores["id"].unique().implode()).all()

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.scores import curves
+from segmentgate.counting.scores import curves, has_coarse_ranges
 from segmentgate.metrics.confusion import Floats, Tally
 from segmentgate.metrics.intervals import Spread
 
@@ -14,6 +14,10 @@ from segmentgate.metrics.intervals import Spread
 _BIAS_MARGIN = 6
 # One misranked row moves an area by about this much of a whole step.
 _AREA_STEP = 0.5
+_AREAS = ("roc_auc", "average_precision")
+FIGURES = [area + part for area in _AREAS for part in ("", "_variance", "_step", "_bias")]
+_NO_LEEWAY = [pl.lit(0.0).alias(f"{area}_leeway") for area in _AREAS]
+HAS_LEEWAY = pl.any_horizontal(pl.col(f"{area}_leeway").fill_nan(0) > 0 for area in _AREAS)
 
 
 @dataclass(frozen=True)
@@ -24,19 +28,30 @@ class Ranking:
     segments: int
     # Whether they are the negative class's, with their sign turned.
     negated: bool = False
+    # The areas that were stored beside coarse bins.
+    stored: pl.DataFrame | None = None
     _original: "Ranking | None" = None
 
     def repeated(self, times: int) -> "Ranking":
         """For `times` copies of the segments, numbered one copy after another."""
-        return Ranking(self.scores, self.segments * times, self.negated, self)
+        return Ranking(self.scores, self.segments * times, self.negated, self.stored, self)
 
     @cached_property
     def areas(self) -> pl.DataFrame:
-        """A row for every segment."""
+        """A row for every segment. Each area is within its `_leeway` of that of the scores themselves."""
         if self._original:
             return self._original.areas[np.arange(self.segments) % self._original.segments]
         ids = pl.select(id=pl.int_range(self.segments, dtype=pl.Int64))
-        return ids.join(_areas(curves(self.scores)), "id", "left", maintain_order="left")
+        found = _areas(curves(self.scores)).with_columns(_NO_LEEWAY)
+        if has_coarse_ranges(self.scores):
+            found = found.update(_between_limits(self.scores), "id")
+        if self.stored is not None:
+            found = found.update(_of_one_run(self.stored, self.scores).with_columns(_NO_LEEWAY), "id")
+        return ids.join(found, "id", "left", maintain_order="left")
+
+    @cached_property
+    def has_leeway(self) -> bool:
+        return has_coarse_ranges(self.scores) and bool(self.areas.select(HAS_LEEWAY.any()).item())
 
     @property
     def chances(self) -> pl.DataFrame:
@@ -47,11 +62,63 @@ class Ranking:
         return curves(self.scores.filter(pl.col("id").is_in(ids)))
 
 
-def area_spread(ranking: Ranking, area: str, tally: Tally) -> tuple[Floats, Spread]:
-    """An entry for each of the ranking's segments, as in `tally`."""
-    value, variance, step, bias = (
-        ranking.areas[area + part].to_numpy() for part in ("", "_variance", "_step", "_bias")
+def _of_one_run(stored: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
+    """Areas do not add up, so a stored one stands only where it is of all the segment's rows."""
+    labelled = scores.drop_nulls("positive").group_by("id").agg(pl.sum("support"))
+    alone = stored.filter(pl.sum("sum_runs").over("id") == 1)
+    return alone.join(labelled, ["id", "support"], "semi").select("id", *FIGURES)
+
+
+def _between_limits(scores: pl.DataFrame) -> pl.DataFrame:
+    """By `id`: the middle of the least and the most that each area can be, whatever the scores inside the ranges."""
+    rows = scores.filter(pl.col("positive").is_not_null(), pl.col("support") > 0)
+    rows = rows.with_columns(pl.col("lowest", "highest").fill_null(pl.col("score")))
+    positives, negatives = rows.filter("positive"), rows.filter(~pl.col("positive"))
+
+    def weight_above(others: pl.DataFrame, their_end: str, own_end: str, *, ties: bool = True) -> pl.Series:
+        """For each row of positives, the weight of those of its segment's others whose end lies above its own."""
+        rising = others.group_by("id", end=their_end).agg(pl.sum("weight")).sort("end")
+        above = rising.select("id", "end", above=pl.col("weight").cum_sum(reverse=True).over("id"))
+        own = positives.select("id", end=own_end).with_row_index().sort("end")
+        met = own.join_asof(
+            above, on="end", by="id", strategy="forward", allow_exact_matches=ties, check_sortedness=False
+        )
+        return met.sort("index")["above"].fill_null(0)
+
+    ranked = positives.with_columns(
+        least_tp=weight_above(positives, "lowest", "highest"),
+        most_tp=weight_above(positives, "highest", "lowest"),
+        least_fp=weight_above(negatives, "lowest", "highest"),
+        most_fp=weight_above(negatives, "highest", "lowest"),
+        least_beaten_by=weight_above(negatives, "lowest", "highest", ties=False),
+        most_beaten_by=weight_above(negatives, "highest", "lowest", ties=False),
+    ).join(negatives.group_by("id").agg(negatives=pl.sum("weight")), "id")
+    weight, tp, fp = pl.col("weight"), pl.col("least_tp"), pl.col("most_fp")
+    # At worst the positives of a range come one by one, after all the negatives that can be above them.
+    one_by_one = 1 - (fp / weight * (weight / (tp + fp)).log1p()).fill_nan(0)
+    limits = {
+        "roc_auc": [
+            1 - (pl.col(f"{end}_fp") + pl.col(f"{end}_beaten_by")) / 2 / pl.col("negatives")
+            for end in ("most", "least")
+        ],
+        "average_precision": [
+            pl.when(pl.col("lowest") < pl.col("highest")).then(one_by_one).otherwise(tp / (tp + fp)),
+            pl.col("most_tp") / pl.sum_horizontal("most_tp", "least_fp"),
+        ],
+    }
+    figures: dict[str, pl.Expr] = {}
+    for area, ends in limits.items():
+        least, most = ((weight * end).sum() / weight.sum() for end in ends)
+        figures |= {area: (least + most) / 2, f"{area}_leeway": (most - least) / 2}
+    return ranked.group_by("id").agg(**figures)
+
+
+def area_spread(ranking: Ranking, area: str, tally: Tally, lean: int = 0) -> tuple[Floats, Spread]:
+    """An entry for each of the ranking's segments, as in `tally`. A `lean` of -1 or 1 gives the area's limit."""
+    value, variance, step, bias, leeway = (
+        ranking.areas[area + part].to_numpy() for part in ("", "_variance", "_step", "_bias", "_leeway")
     )
+    value = value + lean * leeway
     heavy = heavy_step(area, tally)
     return value, Spread(variance, _AREA_STEP * step, _AREA_STEP * step**2, heavy * value, heavy * (1 - value), bias)
 

@@ -30,9 +30,13 @@ class ClassAreas:
     classes: int
     scores: pl.DataFrame
     by_bucket: pl.DataFrame
+    # The areas that were stored beside coarse bins.
+    stored: pl.DataFrame | None = None
 
     @classmethod
-    def of(cls, scores: pl.DataFrame, by_bucket: pl.DataFrame, classes: Classes) -> "ClassAreas":
+    def of(
+        cls, scores: pl.DataFrame, by_bucket: pl.DataFrame, classes: Classes, stored: pl.DataFrame | None = None
+    ) -> "ClassAreas":
         size, texts = len(classes.keys), scores["class"].unique()
         known = {key: number for number, key in enumerate(classes.keys)}
         numbers = pl.Series([known.get(key) for key in class_keys(texts, classes.case_sensitive)], dtype=pl.Int64)
@@ -40,7 +44,9 @@ class ClassAreas:
         held = scores.filter("positive", pl.col("support") > 0).select(pair=pair).unique().drop_nulls().sort("pair")
         numbered = held.with_row_index("id").cast({"id": pl.Int64})
         tables = (
-            each.with_columns(pair=pair).drop("id", "class").join(numbered, "pair") for each in (scores, by_bucket)
+            each.with_columns(pair=pair).drop("id").join(numbered, "pair")
+            for each in (scores, by_bucket, stored)
+            if each is not None
         )
         return cls(Subjects(*np.divmod(held["pair"].to_numpy(), size)), size, *tables)
 
@@ -49,19 +55,19 @@ class ClassAreas:
         return len(self.lists.ids) + 1
 
     @cached_property
-    def _ranking(self) -> Ranking:
-        return Ranking(self.scores, self.count)
+    def ranking(self) -> Ranking:
+        return Ranking(self.scores, self.count, stored=self.stored)
 
     def numbers(self, subjects: Subjects) -> Integers:
         return positions(*(each.ids * self.classes + each.classes for each in (self.lists, subjects)))
 
-    def of_lists(self, area: str, confusion: Confusion) -> tuple[Floats, Spread]:
+    def of_lists(self, area: str, confusion: Confusion, lean: int) -> tuple[Floats, Spread]:
         padded = Subjects(*(np.append(each, 0) for each in self.lists))
-        return area_spread(self._ranking, area, confusion.tally(padded))
+        return area_spread(self.ranking, area, confusion.tally(padded), lean)
 
-    def mean(self, area: str, confusion: Confusion) -> tuple[Floats, Spread]:
+    def mean(self, area: str, confusion: Confusion, lean: int) -> tuple[Floats, Spread]:
         """By segment. Of k classes' areas with variances v, the mean is given the variance 2 Σ v / k²."""
-        value, spread = self.of_lists(area, confusion)
+        value, spread = self.of_lists(area, confusion, lean)
 
         def total(values: Floats) -> Floats:
             return confusion.by_segment(self.lists.ids, values[:-1])

@@ -5,7 +5,7 @@ having been picked, and `pairing.py` for two models having answered the same row
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from segmentgate.metrics.estimator import Estimate, Estimator
 from segmentgate.metrics.intervals import EVERY, Ends, Interval, Level, Outlook, around
 from segmentgate.metrics.methods import Method, OfCells
 from segmentgate.metrics.registry import Metric
+from segmentgate.metrics.variants import Variants, paired
 
 _MAX_OVERLAP = 0.9
 # A variance below this comes from the rounding of the slopes.
@@ -28,6 +29,7 @@ class Comparison:
     segment: Estimate
     reference: Estimate
     _outlook: Callable[[Level], Outlook]
+    variants: "Variants[Comparison] | None" = None
 
     @classmethod
     def of(cls, kind: str, segment: Estimate, reference: Estimate, ends: Ends) -> "Comparison":
@@ -38,15 +40,46 @@ class Comparison:
         a, b = self.segment.value, self.reference.value
         return a / b if self.kind == "ratio" else a - b
 
+    @property
+    def _range(self) -> tuple[float, float]:
+        span = self.segment.metric.highest - self.segment.metric.lowest
+        return (0, np.inf) if self.kind == "ratio" else (-span, span)
+
+    @property
+    def limits(self) -> Interval:
+        """The least and the most that the value can be, where stored scores do not give it exactly."""
+        if self.variants:
+            return around(self.value, self.variants.limits(lambda each: each.value), *self._range)
+        (least, most), (its_least, its_most) = self.segment.limits, self.reference.limits
+        compare = np.divide if self.kind == "ratio" else np.subtract
+        return around(self.value, (compare(least, its_most), compare(most, its_least)), *self._range)
+
     def interval(self, level: Level) -> Interval:
         return self.outlook(level)(EVERY, 1.0)
 
     def outlook(self, level: Level) -> Outlook:
         """Both sides grow alike."""
-        span = self.segment.metric.highest - self.segment.metric.lowest
-        limits = (0, np.inf) if self.kind == "ratio" else (-span, span)
-        unclipped, value = self._outlook(level), self.value
-        return lambda chosen, growth: around(value[chosen], unclipped(chosen, growth), *limits)
+        value, variants = self.value, self.variants
+        alone = replace(self, variants=None).outlook(level) if variants else self._outlook(level)
+
+        def interval(chosen: Chosen, growth: Growth) -> Interval:
+            if variants:
+                ends = variants.widened(alone, level, np.arange(len(value))[chosen], growth)
+                return around(value[chosen], ends, *self._range)
+            return around(value[chosen], alone(chosen, growth), *self._range)
+
+        return interval
+
+
+def over_variants(
+    compare: Callable[[Estimator, Estimator], Comparison], model: Estimator, metric: Metric
+) -> Comparison:
+    """`compare` takes the segments from its first model and their references from its second."""
+    if not (variants := model.variants(metric)):
+        return compare(model, model)
+    # The comparison at the threshold that was chosen must not allow for the others a second time.
+    alone = replace(model, other_cells=None) if model.other_cells else model
+    return replace(compare(alone, alone), variants=paired(variants, variants, compare))
 
 
 def side_of(estimate: Estimate | Comparison, level: Level, chosen: Chosen, growth: Growth) -> Side:
@@ -60,8 +93,13 @@ def correlation_of(a: Estimate, b: Estimate, of_rows: Floats | float = 0.0) -> F
     return np.broadcast_to(of_rows, a.value.shape)
 
 
-def independent(kind: str, segment: Estimate, reference: Estimate) -> Comparison:
-    """The two sides share no rows, or are taken to share none."""
+def independent(kind: str, segment: Estimate, reference: Estimate, *, one_threshold: bool = True) -> Comparison:
+    """The two sides share no rows, or are taken to share none. At an operating point, one model has one threshold."""
+    if segment.variants or reference.variants:
+        alone = [replace(side, variants=None) for side in (segment, reference)]
+        own, other = segment.variants or Variants.only(alone[0]), reference.variants or Variants.only(alone[1])
+        variants = paired(own, other, partial(independent, kind), one_threshold=one_threshold)
+        return replace(independent(kind, *alone), segment=segment, reference=reference, variants=variants)
     correlation = correlation_of(segment, reference)
 
     def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
@@ -72,16 +110,23 @@ def independent(kind: str, segment: Estimate, reference: Estimate) -> Comparison
 
 
 def against_whole(kind: str, metric: Metric, model: Estimator, subjects: Subjects, wholes: Subjects) -> Comparison:
+    return over_variants(partial(_against_whole, kind, metric, subjects, wholes), model, metric)
+
+
+def _against_whole(
+    kind: str, metric: Metric, subjects: Subjects, wholes: Subjects, model: Estimator, others: Estimator
+) -> Comparison:
     """The segment is a share s of the whole, so it is compared with the rest of the rows.
 
     Its difference from the whole is (1 - s) times that from the rest, and its ratio r becomes 1 / (s + (1 - s) / r).
     """
-    segment, whole = model.estimate(metric, subjects), model.estimate(metric, wholes)
+    segment, whole = model.estimate(metric, subjects), others.estimate(metric, wholes)
     if (share := metric.share(model.task)) is None:
         return _through_overlap(kind, model.method(metric), segment, whole)
-    rest = model.of_rest(metric, share, subjects, wholes)
+    rest = others.of_rest(metric, share, subjects, wholes)
     apart = independent(kind, segment, rest)
-    owns = share.denominator(segment.tally.weight) / share.denominator(whole.tally.weight)
+    inside, outside = (share.denominator(side.tally.weight) for side in (segment, rest))
+    owns = inside / (inside + outside)
 
     def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
         own, ends = owns[chosen], apart._outlook(level)(chosen, growth)

@@ -43,6 +43,8 @@ from segmentgate.metrics.methods import (
     Share,
 )
 from segmentgate.metrics.registry import METRICS, Metric
+from segmentgate.metrics.thresholds import Cells
+from segmentgate.metrics.variants import Variants
 
 # So many entries at a time stay in the processor's cache.
 _BLOCK = 8192
@@ -58,6 +60,13 @@ class Estimate:
     tally: Tally
     _interval: Ends
     clustering: Clustering | None = None
+    variants: "Variants[Estimate] | None" = None
+
+    @property
+    def limits(self) -> Interval:
+        """The least and the most that the value can be, where stored scores do not give it exactly."""
+        ends = self.variants.limits(lambda each: each.value) if self.variants else (self.value, self.value)
+        return around(self.value, ends, *self.metric.range)
 
     def interval(self, level: Level) -> Interval:
         if len(self.value) <= _BLOCK:
@@ -70,6 +79,10 @@ class Estimate:
         return partial(self.grown_interval, level)
 
     def grown_interval(self, level: Level, chosen: Chosen, growth: Growth) -> Interval:
+        if self.variants:
+            alone = replace(self, variants=None).outlook(level)
+            ends = self.variants.widened(alone, level, np.arange(len(self.value))[chosen], growth)
+            return around(self.value[chosen], ends, *self.metric.range)
         level = level.at(chosen)
         if self.clustering:
             growth = self.clustering.growth(level, chosen, growth)
@@ -91,6 +104,12 @@ class Estimator:
     # Where the rows come in clusters.
     by_bucket: ByBucket | None = None
     class_areas: ClassAreas | None = None
+    # Weights beside labels may be those of sampling, and then the labelled rows stand for the others already.
+    weighs_unlabeled: bool = True
+    # At an operating point: the cells at the other thresholds that it may have.
+    other_cells: Variants[Cells] | None = None
+    # With -1 or 1, areas and losses are the least or the most that stored scores allow.
+    lean: int = 0
     _averages: dict[str, Averaged] = field(default_factory=dict, init=False)
 
     @property
@@ -119,7 +138,8 @@ class Estimator:
 
     @cached_property
     def with_unlabeled(self) -> Confusion:
-        return self._confusion(self.cells) if (self.cells["label"] == NO_CLASS).any() else self.labelled
+        adds_rows = self.weighs_unlabeled and (self.cells["label"] == NO_CLASS).any()
+        return self._confusion(self.cells) if adds_rows else self.labelled
 
     @cached_property
     def _labelled_buckets(self) -> BucketMatrices:
@@ -156,6 +176,15 @@ class Estimator:
         """By segment: the variance of a sum of the labelled cells at these slopes, over that of independent cells."""
         return np.ones(self.segments)
 
+    def with_cells(self, changed: Callable[[pl.DataFrame], pl.DataFrame]) -> "Estimator":
+        """With its cells changed, at every threshold that an operating point may have."""
+
+        def changed_at(other: Cells) -> Cells:
+            return other._replace(of_segments=changed(other.of_segments))
+
+        other_cells = self.other_cells and self.other_cells.map(lambda other: changed_at(other.repeated(self.segments)))
+        return replace(self, cells=changed(self.cells), other_cells=other_cells)
+
     def agreeing_with(self, other: "Estimator") -> "Estimator":
         """The model that answers only where this one and another on the same rows agree."""
         agreed = pl.when(pl.col(self.answer) == pl.col(other.answer)).then(self.answer).otherwise(NO_CLASS)
@@ -163,7 +192,47 @@ class Estimator:
 
     def estimate(self, metric: Metric, subjects: Subjects) -> Estimate:
         found = self._of_independent_rows(metric, subjects)
-        return replace(found, clustering=self._as_in_buckets._clustering(metric, subjects)) if self.by_bucket else found
+        if self.by_bucket:
+            found = replace(found, clustering=self._as_in_buckets._clustering(metric, subjects))
+        if variants := self.variants(metric):
+            found = replace(found, variants=variants.map(lambda model: model.estimate(metric, subjects)))
+        return found
+
+    def variants(self, metric: Metric) -> "Variants[Estimator] | None":
+        """The models that this one may really be, as far as the metric can tell them apart."""
+        if self.lean:
+            return None
+        match self.method(metric):
+            case Area() if self.ranking and self.ranking.has_leeway:
+                return self._leaning
+            case ClassArea() if self.class_areas and self.class_areas.ranking.has_leeway:
+                return self._leaning
+            case Mean(quantity=quantity) if self._rounding(quantity).any():
+                return self._leaning
+            case OfCells():
+                return self._at_other_thresholds
+        return None
+
+    @cached_property
+    def _leaning(self) -> "Variants[Estimator]":
+        limits = [replace(self, lean=lean) for lean in (-1, 1)]
+        return Variants(lambda _: [limits], chosen=False, coarse=True)
+
+    @cached_property
+    def _at_other_thresholds(self) -> "Variants[Estimator] | None":
+        def model(other: Cells) -> Estimator:
+            cells = other.repeated(self.segments)
+            by_bucket = self.by_bucket and replace(self.by_bucket, cells=cells.by_bucket)
+            return replace(self, cells=cells.of_segments, by_bucket=by_bucket, other_cells=None)
+
+        return self.other_cells.map(model) if self.other_cells else None
+
+    def _rounding(self, quantity: str) -> Floats:
+        """By segment, how far off the stored sum of a quantity can be."""
+        if not self.losses or (column := self.losses.column(f"{quantity}_rounding")) not in self.losses.table:
+            return np.zeros(self.segments)
+        ids, amounts = (self.losses.table[name].to_numpy() for name in ("id", column))
+        return np.resize(np.bincount(ids, amounts, self.losses.segments).astype(float), self.segments)
 
     @cached_property
     def _as_in_buckets(self) -> "Estimator":
@@ -224,10 +293,10 @@ class Estimator:
             case Area():
                 return _of_spread(metric, *self._area(metric), subjects.ids, rarer_class, tally)
             case ClassArea() if self.class_areas and method.macro:
-                mean = self.class_areas.mean(method.area, self.labelled)
+                mean = self.class_areas.mean(method.area, self.labelled, self.lean)
                 return _of_spread(metric, *mean, subjects.ids, rows.tp + rows.fn, tally)
             case ClassArea() if self.class_areas:
-                each = self.class_areas.of_lists(method.area, self.labelled)
+                each = self.class_areas.of_lists(method.area, self.labelled, self.lean)
                 return _of_spread(metric, *each, self.class_areas.numbers(subjects), rarer_class, tally)
         raise ValueError(f"{metric.name} does not suit this run")
 
@@ -235,6 +304,9 @@ class Estimator:
         assert self.losses
         moments, rows = self.losses.moments(mean, ids, tally), tally.support
         support = rows.tp + rows.fn if mean.per_positive else np.sum(rows, 0)
+        if self.lean:
+            weight = tally.weight.tp + tally.weight.fn if mean.per_positive else np.sum(tally.weight, 0)
+            moments = moments._replace(value=moments.value + self.lean * self._rounding(mean.quantity)[ids] / weight)
         value = np.clip(moments.value, *metric.range)
 
         def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
@@ -245,7 +317,7 @@ class Estimator:
     def _area(self, metric: Metric) -> tuple[Floats, Spread]:
         assert self.ranking
         tally = self.labelled.tally(Subjects(np.arange(self.segments), np.full(self.segments, POSITIVE)))
-        return area_spread(self.ranking, metric.name, tally)
+        return area_spread(self.ranking, metric.name, tally, self.lean)
 
     def _class_area_clustering(self, metric: Metric, method: ClassArea, subjects: Subjects) -> Clustering:
         areas = self.class_areas

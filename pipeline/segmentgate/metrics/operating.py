@@ -5,16 +5,19 @@ import polars as pl
 
 from segmentgate.config.checks import OperatingPoint
 from segmentgate.counting.columns import SUMS
-from segmentgate.counting.scores import TOLERANCE
+from segmentgate.counting.scores import TOLERANCE, has_coarse_ranges
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.confusion import Floats
 
-_DECIMALS = 12
-_IN_A_RANGE = "hold the scores in ranges, and the threshold falls inside one"
+DECIMALS = 12
 
 
 class InexactError(Exception):
     """Completes the sentence "The counts ..."."""
+
+
+class InRangeError(Exception):
+    """The counts hold the scores in ranges, and the threshold falls inside one."""
 
 
 def choose_threshold(
@@ -30,35 +33,46 @@ def choose_threshold(
     if condition == "threshold":
         return _fixed(scores, level, types, negated)
     counting = scores if condition == "top" else scores.drop_nulls("positive")
-    whole = counting.filter(id=0)
-    watched = whole if condition == "top" else whole.filter(positive=condition == "recall")
+    whole, watched = counting.filter(id=0), watched_by(point, scores)
     if not watched.height:
         return None
+    if has_coarse_ranges(whole):
+        raise InRangeError
     candidates = counting["lowest"].unique().sort().to_numpy()
     candidates = candidates[_splits_no_range(scores, candidates)]
-    shares = _share_selected(watched, candidates).round(_DECIMALS)
-    level = round(level, _DECIMALS)
+    shares = _share_selected(watched, candidates).round(DECIMALS)
+    level = round(level, DECIMALS)
     # The shares fall as the candidates rise, so the condition turns between two neighbours.
     turn = int((shares >= level if condition == "recall" else shares > level).sum())
     below = float(candidates[turn - 1]) if turn else None
     above = float(candidates[turn]) if turn < len(candidates) else None
     if _may_give_up_much(whole, below, above):
-        raise InexactError(_IN_A_RANGE)
+        raise InRangeError
     threshold = below if condition == "recall" else above
     # The lowest bin is open below. A report can hold only a finite threshold, so the least float stands for it.
     return float(np.nan_to_num(threshold)) if threshold == -np.inf and scores["highest"].min() != -np.inf else threshold
 
 
-def _fixed(scores: pl.DataFrame, threshold: float, types: set[str], negated: bool) -> float:
-    """In the scores' own precision, as `score_threshold` is: a Float32 holds 0.7 as a little less."""
-    single = float(np.float32(threshold))
+def watched_by(point: OperatingPoint, scores: pl.DataFrame) -> pl.DataFrame:
+    """The whole table's rows of which the condition names a share."""
+    whole = scores.filter(id=0)
+    return whole if point.top is not None else whole.filter(positive=point.recall is not None)
+
+
+def as_counted(threshold: float, types: set[str], negated: bool) -> float:
+    """In the scores' own precision and sign, as `score_threshold` is: a Float32 holds 0.7 as a little less."""
     if len(types) == 1 and "" not in types:
         threshold = float(np.dtype(min(types).lower()).type(threshold))
-    elif single < threshold and (scores["lowest"] == (-single if negated else single)).any():
+    return float(np.nextafter(-threshold, np.inf)) if negated else threshold
+
+
+def _fixed(scores: pl.DataFrame, threshold: float, types: set[str], negated: bool) -> float:
+    single, known = float(np.float32(threshold)), len(types) == 1 and "" not in types
+    if not known and single < threshold and (scores["lowest"] == (-single if negated else single)).any():
         raise InexactError(f"do not say in what precision the score {single} is to be compared with it")
-    threshold = float(np.nextafter(-threshold, np.inf)) if negated else threshold
+    threshold = as_counted(threshold, types, negated)
     if not _splits_no_range(scores, np.array([threshold]))[0]:
-        raise InexactError(_IN_A_RANGE)
+        raise InRangeError
     return threshold
 
 
@@ -98,11 +112,10 @@ def unturned(scores: pl.DataFrame, least: float) -> float:
 
 def cells_at(scores: pl.DataFrame, threshold: float | None, *keys: str) -> pl.DataFrame:
     """The confusion cells, with any further keys. Without a threshold there are none, so every metric is undefined."""
-    decided = scores.clear() if threshold is None else scores
-    cells = decided.group_by(
-        "id",
-        *keys,
-        label=pl.col("positive").cast(pl.Int32).fill_null(NO_CLASS),
-        prediction=(pl.col("highest") >= (threshold or 0)).cast(pl.Int32),
-    ).agg(pl.col(SUMS).sum())
+    return cells_where(scores.clear() if threshold is None else scores, pl.col("highest") >= (threshold or 0), *keys)
+
+
+def cells_where(scores: pl.DataFrame, selected: pl.Expr, *keys: str) -> pl.DataFrame:
+    label = pl.col("positive").cast(pl.Int32).fill_null(NO_CLASS)
+    cells = scores.group_by("id", *keys, label=label, prediction=selected.cast(pl.Int32)).agg(pl.col(SUMS).sum())
     return cells.with_columns(baseline=pl.lit(NO_CLASS, pl.Int32)).sort("id", "label", "prediction", *keys)
