@@ -98,7 +98,7 @@ def test_a_multiclass_task_is_searched_class_by_class(project):
         (["--depth", 3], ["--column", "--depth"]),
         (["--metric", "mcc"], ["--metric", "recall"]),
         (["--column", "agee"], ['"age"']),
-        (["file:///absent", "--engine", "spark"], ["`discover`", "connectors"]),
+        (["hdfs:///absent", "--engine", "spark"], ["`discover`", "connectors"]),
     ],
 )
 def test_refusals_name_the_flag(project, arguments, phrases):

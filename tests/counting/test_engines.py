@@ -20,6 +20,7 @@ import segmentgate
 from segmentgate.counting import spark as spark_engine
 from segmentgate.counting.joins import joined
 from tests.counting import test_sets
+from tests.counting.connectors import ThroughConnectors, mounted
 from tests.counting.test_bins import SCORED as SCORED_BY_G
 from tests.counting.test_bins import TABLES, areas_off
 from tests.counting.test_counter import counts_of
@@ -148,18 +149,11 @@ def hold_equal(data, folder, config, **engine):
     assert found._assessment.rows == expected._assessment.rows
 
 
-class OwnConnectors:
-    """What holds in any session for the inputs that Spark itself reads."""
+class AnySession:
+    """What holds with Spark Connect and without."""
 
-    def test_partitions_stay_text(self, spark, folder):
+    def test_a_file_url_is_read_as_its_path_is(self, spark, folder):
         hold_equal((folder / "parts").as_uri(), folder, SCORED | {"segments": ["code"]}, engine="spark")
-        assert spark.conf.get("spark.sql.sources.partitionColumnTypeInference.enabled") == "true"
-
-    @pytest.mark.parametrize("part", ["", "/g=a", "/g=a/*.parquet"])
-    def test_a_delta_table_is_not_read_as_parquet(self, spark, project, part):
-        outcomes(tp=2, g="a").write_delta("delta", delta_write_options={"partition_by": ["g"]})
-        table = Path("delta").absolute().as_uri()
-        project.configure(input=table + part, engine="spark").command("run").expect(2, "Delta", "segmentgate.evaluate")
 
     def test_spark_joins_as_one_machine_does(self, spark, monkeypatch):
         monkeypatch.setattr(joined, "PART_ROWS", 30)
@@ -179,12 +173,8 @@ class OwnConnectors:
         found = gate(spark.createDataFrame(table.to_arrow()).repartition(2), columns=columns)
         assert_frame_equal(found.metrics, gate(table, columns=columns).metrics)
 
-    def test_what_is_not_there_is_bad_input(self, spark, project):
-        project.configure(input=(project.folder / "absent").as_uri(), engine="spark")
-        project.command("run").expect(2, "Spark cannot read", "PATH_NOT_FOUND")
 
-
-class TestLocal(OwnConnectors):
+class TestLocal(AnySession, ThroughConnectors):
     @pytest.fixture(scope="class")
     @classmethod
     def spark(cls):
@@ -195,6 +185,10 @@ class TestLocal(OwnConnectors):
     def test_files_and_dataframes_give_what_polars_gives(self, spark, folder, name):
         hold_equal(folder / "parts", folder, CONFIGS[name], engine="spark")
         hold_equal(spark.read.parquet(str(folder / "all.parquet")).repartition(3), folder, CONFIGS[name])
+
+    def test_a_connector_gives_what_polars_gives(self, spark, folder):
+        config = CONFIGS["derived columns, a filter and a window"]
+        hold_equal(mounted(spark, folder) + "/parts", folder, config, engine="spark")
 
     def test_many_scores_are_binned_on_the_executors(self, spark, project):
         table = TABLES["a small segment apart"]()
@@ -258,7 +252,7 @@ class TestLocal(OwnConnectors):
             gate(outcomes(tp=1), engine="spark")
 
 
-class TestConnect(OwnConnectors):
+class TestConnect(AnySession):
     @pytest.fixture(scope="class")
     @classmethod
     def spark(cls, tmp_path_factory):
@@ -276,6 +270,10 @@ class TestConnect(OwnConnectors):
         config = CONFIGS["derived columns, a filter and a window"]
         hold_equal(folder / "parts", folder, config, engine="spark")
         hold_equal(spark.read.parquet(str(folder / "all.parquet")).repartition(3), folder, config)
+
+    def test_a_store_that_cannot_be_listed_is_refused(self, spark):
+        with pytest.raises(segmentgate.InputError, match="cannot list every file"):
+            gate("viewfs://lake/scores", engine="spark")
 
     def test_the_command_finds_the_server_in_the_environment(self, spark, folder, project):
         project.configure(input=(folder / "parts").as_uri(), engine="spark", segments=["code"], **SCORED)

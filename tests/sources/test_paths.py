@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from segmentgate.sources.memory import memory_columns
 from segmentgate.sources.footers import Footer
+from segmentgate.sources.memory import memory_columns
 from tests.sources.tally import Tally, refusal, segments
 
 ROWS = [

@@ -104,14 +104,24 @@ def test_known_leftovers_are_not_told(write, project):
     assert read("out", output="out/.reports", history="out/_history") == (1, [])
 
 
-@pytest.mark.parametrize("location", ["out", "out/g=x", "out/*/*.parquet", "out/*/b.parquet"])
-@pytest.mark.parametrize("log", ["_spark_metadata/0", "g=x/_committed_12", "g=x/_started_12"])
-def test_a_log_that_governs_the_folder_is_told(write, project, log, location):
-    write("out/g=x/b.parquet")
-    project.write(f"out/{log}", "{}")
-    (sentence,) = read(location)[1]
-    assert f"out/{log.removesuffix('/0')} is a log" in sentence
-    assert read("out/g=x/b.parquet") == (2, [])
+def test_each_place_is_a_doubt_of_its_own(write, project):
+    for name in ("_late/b.parquet", "_late/c.parquet", "_d.parquet", "e.parquet.bak", "f.parquet.bak"):
+        write(f"out/{name}")
+    places = ["_d.parquet", "_late", "e.parquet.bak", "f.parquet.bak"]
+    subjects = [doubt.subject for doubt in Tally("out").counted.doubts]
+    assert subjects == [{"path": str(project.folder / "out" / place)} for place in places]
+
+
+@pytest.mark.parametrize("location", ["lake", "lake/model=a/g=x", "lake/model=a/*/*.parquet"])
+def test_a_delta_table_in_a_folder_that_is_named_like_a_partition_is_not_read_loose(project, location):
+    outcomes(tp=2, g="x").write_delta("lake/model=a", delta_write_options={"partition_by": ["g"]})
+    assert "part of the Delta table" in refusal(location)
+
+
+@pytest.mark.parametrize("url", ["file://{}/a b", "file:{}/a%20b", "file://localhost{}/a%20b/*.parquet"])
+def test_a_file_url_is_a_path(write, project, url):
+    write("a b/c.parquet")
+    assert read(url.format(project.folder)) == (2, [])
 
 
 def test_a_hard_link_adds_no_rows(write):
@@ -138,7 +148,12 @@ def test_the_folders_above_a_windows_path(monkeypatch):
     for module in (files, search):
         monkeypatch.setattr(module, "os", SimpleNamespace(sep="\\", path=SimpleNamespace(realpath=ntpath.normpath)))
     file = files.Entry(fs.LocalFileSystem(), "", "C:/lake/table/g=x/a.parquet", fs.FileType.File, 1, None)
-    assert [folder for _, folder in search.folders_above([file])] == ["C:/lake/table", "C:/lake", "C:"]
+    assert [folder for _, folder in search.folders_above([file])] == [
+        "C:/lake/table/g=x",
+        "C:/lake/table",
+        "C:/lake",
+        "C:",
+    ]
 
 
 def test_an_azure_account_comes_from_the_url_or_the_environment(monkeypatch):

@@ -8,14 +8,16 @@ from typing import Any
 from segmentgate.counting.selection import prune
 from segmentgate.counting.spark import (
     OnSpark,
+    connectors_for,
     is_spark_frame,
     on_spark,
     pieces_on_spark,
-    read_with_spark,
     spark_columns,
+    through_connectors,
 )
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
+from segmentgate.sources.files import entry_at
 from segmentgate.sources.inputs import column_names, open_table
 from segmentgate.sources.memory import memory_columns, memory_table
 from segmentgate.sources.table import InputFile, Table
@@ -30,11 +32,13 @@ class Feed:
     @classmethod
     def open(cls, spec: CountSpec, data: Any, *, second: bool = False) -> "Feed":
         """`data` is a table in memory or in Spark, or None for the spec's source. A `second` table is read whole."""
-        data, files = _with_connectors(spec, data)
         if is_spark_frame(data):
-            return cls(Table(files=files), on_spark(data, spec.wanted))
+            return cls(Table(files=[InputFile(None)]), on_spark(data, spec.wanted))
         if data is None:
             pruner = partial(prune, replace(spec, filter={}, window=None) if second else spec)
+            if spec.on_spark and (connectors := connectors_for(spec.source)):
+                table = open_table(spec.source, spec.wanted, pruner, locate=connectors.entry_at)
+                return cls(table, through_connectors(table.pieces, connectors, spec.source.verify_checksums))
             table = open_table(spec.source, spec.wanted, pruner)
         else:
             table = memory_table(data, spec.wanted)
@@ -46,7 +50,7 @@ class Feed:
         """The files with their rows, which must be those that they promised."""
         found = sum(rows_by_file.values()) + self.table.pruned_rows
         if self.spark and not self.table.pieces:
-            return [file if file.path else InputFile(None, rows=found) for file in self.table.files]
+            return [InputFile(None, rows=found)]
         inputs = [
             replace(file, rows=rows_by_file.get(file.path, 0)) if file.rows is None else file
             for file in self.table.files
@@ -60,13 +64,8 @@ class Feed:
 
 
 def columns_of(spec: CountSpec, data: Any, expected: Collection[str], *, in_any_file: bool = False) -> list[str]:
-    data, _ = _with_connectors(spec, data)
     if data is None:
-        return column_names(spec.source, expected, in_any_file=in_any_file)
+        connectors = connectors_for(spec.source) if spec.on_spark else None
+        locate = connectors.entry_at if connectors else entry_at
+        return column_names(spec.source, expected, in_any_file=in_any_file, locate=locate)
     return spark_columns(data) if is_spark_frame(data) else memory_columns(data)
-
-
-def _with_connectors(spec: CountSpec, data: Any) -> tuple[Any, list[InputFile]]:
-    """An input that only Spark's connectors reach becomes a Spark DataFrame."""
-    found = read_with_spark(spec.source) if data is None and spec.on_spark else None
-    return found or (data, [InputFile(None)])

@@ -5,6 +5,7 @@ A task hands over its counts once, as its result, so one that fails and is retri
 
 import os
 import pickle
+import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,25 +15,30 @@ from functools import partial, reduce
 from importlib.util import find_spec
 from itertools import groupby
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
+import polars as pl
 import pyarrow as pa
 
-from segmentgate.config.fields import URL
 from segmentgate.config.shaping import Source
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.counting.passes import ChunkCounter, count_chunks
 from segmentgate.errors import InputError
-from segmentgate.sources.delta import DeltaPiece
-from segmentgate.sources.files import SCHEMES
-from segmentgate.sources.memory import LazyPiece, from_arrow, gathered
-from segmentgate.sources.paths import with_leaves
-from segmentgate.sources.table import Chunk, InputFile, Piece, Wanted, followed, locate_paths, raw
+from segmentgate.sources.delta import DeltaPiece, not_on_spark
+from segmentgate.sources.files import Entry, needs_connector
+from segmentgate.sources.hadoop import Connectors
+from segmentgate.sources.memory import BATCH_ROWS, LazyPiece, from_arrow, gathered
+from segmentgate.sources.parquet import ParquetPiece
+from segmentgate.sources.paths import Path, with_leaves
+from segmentgate.sources.table import Chunk, Located, Piece, Wanted, chunked, followed, locate_paths, raw, selected
 
 _RESULT = "counts binary"
 _ITEM = "part int, item binary"
 _MERGING_TASKS = 8
-_TABLE_LOGS = ("_delta_log/*.json", "metadata/*.metadata.json")
+_UNREADABLE = re.compile(r"\[FAILED_READ_FILE[\w.]*\] Encountered error while reading file (\S+?)\.?\s")
+_DAMAGE = re.compile(
+    r"Checksum(Exception| error)|checksum verification failed|can not read class|ParquetDecodingException"
+)
 Batches = Iterator[pa.RecordBatch]
 
 
@@ -54,71 +60,22 @@ def _session() -> Any:
 
 
 def connector_inputs(source: Source) -> list[str]:
-    """The inputs in stores that only the cluster's connectors reach, such as hdfs:// or s3a://."""
-    return [name for name in source.input if URL.match(name) and name.partition(":")[0] not in SCHEMES]
+    return list(filter(needs_connector, source.input))
 
 
-def read_with_spark(source: Source) -> tuple[Any, list[InputFile]] | None:
-    """The input as Parquet, if it takes Spark's connectors to read it."""
+def connectors_for(source: Source) -> Connectors | None:
+    """The session's connectors, if it takes those to reach the input."""
     if not (foreign := connector_inputs(source)):
         return None
     if len(foreign) < len(source.input):
         raise InputError(f"{foreign[0]} is read by Spark's connectors and the other inputs are not. Use one kind.")
     session = _session()
-    from pyspark.errors import AnalysisException
-
-    _refuse_managed_tables(session, foreign)
-    paths = list(dict.fromkeys(foreign))
-    try:
-        # Spark Connect reads the session's settings anew for each query, so the frame must carry its own types.
-        frame = session.read.schema(_schema_with_text_partitions(session, paths)).parquet(*paths)
-        return frame, [InputFile(name) for name in sorted(frame.inputFiles())]
-    except AnalysisException as error:
-        raise InputError(f"Spark cannot read {foreign[0]} as Parquet: {str(error).splitlines()[0]}") from None
-
-
-def _schema_with_text_partitions(session: Any, paths: Sequence[str]) -> Any:
-    """Left to itself, Spark takes the partitions 007 and 7 for one number."""
-    setting = "spark.sql.sources.partitionColumnTypeInference.enabled"
-    earlier = session.conf.get(setting)
-    session.conf.set(setting, "false")
-    try:
-        return session.read.option("mergeSchema", "true").parquet(*paths).schema
-    finally:
-        session.conf.set(setting, earlier)
-
-
-def _refuse_managed_tables(session: Any, locations: Sequence[str]) -> None:
-    """Their files hold deleted rows, so neither a table nor a folder inside one may be read as Parquet."""
-    from pyspark.errors import AnalysisException
-
-    named = dict.fromkeys(location.rstrip("/") for location in locations)
-    above = dict.fromkeys(folder for location in named for folder in _folders_above(location))
-    for folder in named | above:
-        # Credentials may reach the input and not the folders above it, and each connector has its own way to say so.
-        absent = AnalysisException if folder in named else Exception
-        for log in _TABLE_LOGS:
-            try:
-                # Spark Connect looks for the files only when it is asked something about them.
-                session.read.format("binaryFile").load(f"{folder}/{log}").inputFiles()
-            except absent:
-                continue
-            raise _managed_table(folder)
-
-
-def _folders_above(location: str) -> Iterator[str]:
-    """Those that could be a table's own, which a partition is not."""
-    scheme, _, path = location.partition("://")
-    while "/" in path and (path := path.rpartition("/")[0]):
-        if "=" not in path.rpartition("/")[2]:
-            yield f"{scheme}://{path}"
-
-
-def _managed_table(location: object) -> InputError:
-    return InputError(
-        f"`engine: spark` does not open a Delta or Iceberg table such as {location}. "
-        "Load it with Spark, and pass the DataFrame to segmentgate.evaluate."
-    )
+    if type(session).__module__.startswith("pyspark.sql.connect"):
+        raise InputError(
+            f"Spark Connect cannot list every file of {foreign[0]}, so rows could be left out unseen. Give a URL that "
+            "starts with s3://, gs:// or az://, or load it with Spark and pass the DataFrame to segmentgate.evaluate."
+        )
+    return Connectors(session._jvm.org.apache.hadoop.fs, session._jsparkSession.sessionState().newHadoopConf())
 
 
 @dataclass(frozen=True)
@@ -138,15 +95,27 @@ class OnSpark:
             return _merged((result for batch in batches for result in batch["counts"].to_pylist()), new_counter())
 
         parts = self.frame.mapInArrow(_as_task(count_partition), _RESULT)
-        results = parts.repartition(_MERGING_TASKS).mapInArrow(_as_task(merge_partition), _RESULT).collect()
+        results = _collected(parts.repartition(_MERGING_TASKS).mapInArrow(_as_task(merge_partition), _RESULT))
         return _merged((row.counts for row in results), new_counter())
+
+
+def _collected(frame: Any) -> list[Any]:
+    """A damaged file is the input's fault, and any other failure the cluster's."""
+    try:
+        return list(frame.collect())
+    except Exception as error:  # Py4J, PySpark and Spark Connect each have their own.
+        if (file := _UNREADABLE.search(str(error))) and _DAMAGE.search(str(error)):
+            raise InputError(
+                f"{file[1]} is damaged: a page is broken, or fails its checksum. Write it again."
+            ) from None
+        raise
 
 
 def pieces_on_spark(pieces: Sequence[Piece]) -> OnSpark | None:
     """Each task reads its own pieces, through the same readers as one machine does."""
     for piece in pieces:
         if isinstance(piece, DeltaPiece):
-            raise _managed_table(piece.path)
+            raise not_on_spark(piece.path)
         if isinstance(piece, LazyPiece):
             raise InputError("`engine: spark` counts files or a Spark DataFrame. For this table, remove it.")
     if not pieces:
@@ -158,6 +127,75 @@ def pieces_on_spark(pieces: Sequence[Piece]) -> OnSpark | None:
                 yield from pieces[index].chunks()
 
     return OnSpark(_session().range(len(pieces), numPartitions=len(pieces)), chunks)
+
+
+class _Part(NamedTuple):
+    """What a task must know of a file that Spark reads for it."""
+
+    identity: str
+    # Files that have one schema share a scan, whose columns stand in a struct of this name.
+    scan: str
+    located: Located
+    paths: list[Path]
+    partitions: dict[str, str | None]
+
+    def frame(self, rows: pa.RecordBatch) -> pl.DataFrame:
+        stored = from_arrow(pa.RecordBatch.from_struct_array(rows[self.scan]))
+        return followed(selected(stored, self.located, self.partitions), self.paths)
+
+
+def through_connectors(pieces: Sequence[Piece], connectors: Connectors, verify_checksums: bool) -> OnSpark | None:
+    """Spark fetches and decodes the files that were chosen. It lists no folder, and reads no partition's name."""
+    scans: dict[object, tuple[str, list[str], list[Entry]]] = {}
+    parts: dict[str, _Part] = {}
+    for piece in pieces:
+        if not isinstance(piece, ParquetPiece):
+            raise InputError("through Spark's connectors only Parquet is read. Pass other tables as a DataFrame.")
+        name, _, files = scans.setdefault((piece.schema, *piece.columns), (f"s{len(scans)}", piece.columns, []))
+        for file in (run.file for run in piece.runs):
+            if (url := connectors.url_of(file)) not in parts:
+                parts[url] = _Part(file.identity, name, piece.located_in_columns, piece.paths, file.partitions)
+                files.append(file)
+    if not parts:
+        return None
+    frames = [_scan(*scan, verify_checksums) for scan in scans.values()]
+    rows = reduce(lambda a, b: a.unionByName(b, allowMissingColumns=True), frames)
+    # A number is far cheaper to send with each row than a URL is.
+    numbers = _session().createDataFrame(pa.table({"url": list(parts), "part": range(len(parts))}))
+    frame = rows.join(numbers.hint("broadcast"), "url").drop("url")
+    return OnSpark(frame, partial(_chunks_of_parts, list(parts.values())))
+
+
+def _scan(name: str, columns: Sequence[str], files: Sequence[Entry], verify_checksums: bool) -> Any:
+    from pyspark.errors import AnalysisException
+    from pyspark.sql.functions import col, struct
+
+    if hidden := next((file for file in files if file.hidden), None):
+        raise InputError(f"Spark does not read {hidden.location}, since its name starts with _ or a dot. Rename it.")
+    options = {
+        "parquet.page.verify-checksum.enabled": verify_checksums,
+        "ignoreCorruptFiles": False,
+        "ignoreMissingFiles": False,
+        "mergeSchema": False,
+        "recursiveFileLookup": True,  # With this, Spark looks for no partitions.
+    }
+    literal = (re.sub(r"[*?\[\]{}\\]", r"\\\g<0>", file.location) for file in files)
+    try:
+        frame = _session().read.options(**options).parquet(*literal)
+        stored = struct(*(col("`" + column.replace("`", "``") + "`") for column in columns))
+        return frame.select(stored.alias(name), frame.metadataColumn("_metadata")["file_path"].alias("url"))
+    except AnalysisException as error:
+        raise InputError(f"Spark cannot read {files[0].location}: {str(error).splitlines()[0]}") from None
+
+
+def _chunks_of_parts(parts: Sequence[_Part], batches: Batches) -> Iterator[Chunk]:
+    def frames() -> Iterator[tuple[str, pl.DataFrame]]:
+        for batch in batches:
+            runs = pl.Series(batch["part"]).rle().struct.unnest()
+            for (rows, number), end in zip(runs.rows(), runs["len"].cum_sum(), strict=True):
+                yield parts[number].identity, parts[number].frame(batch.slice(end - rows, rows))
+
+    return chunked(frames(), BATCH_ROWS)
 
 
 def _arrow_type(field: Any) -> pa.DataType:
@@ -185,8 +223,8 @@ def on_spark(frame: Any, wanted: Wanted) -> OnSpark:
         for chunk in gathered(batch.rename_columns(names) for batch in batches):
             yield replace(chunk, frame=followed(chunk.frame, paths))
 
-    selected = (numbered[int(position)].alias(f"w{index}") for index, position in enumerate(located.values()))
-    return OnSpark(numbered.select(*selected), chunks)
+    chosen = (numbered[int(position)].alias(f"w{index}") for index, position in enumerate(located.values()))
+    return OnSpark(numbered.select(*chosen), chunks)
 
 
 @contextmanager
@@ -220,7 +258,7 @@ def shuffled(
     by_part = reduce(lambda a, b: a.union(b), frames).repartition(parts, "part").sortWithinPartitions("part")
     matched = by_part.mapInArrow(match_partition, "has_rows boolean, item binary").persist()
     try:
-        yield matched.where("has_rows"), [bytes(row.item) for row in matched.where("not has_rows").collect()]
+        yield matched.where("has_rows"), [bytes(row.item) for row in _collected(matched.where("not has_rows"))]
     finally:
         matched.unpersist()
 

@@ -16,11 +16,11 @@ import pyarrow as pa
 from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
 from segmentgate.sources.checksums import has_checksums, verify
-from segmentgate.sources.files import Entry
+from segmentgate.sources.files import Entry, needs_connector
 from segmentgate.sources.footers import footers
 from segmentgate.sources.memory import gathered
 from segmentgate.sources.paths import Path, with_leaves
-from segmentgate.sources.search import walk
+from segmentgate.sources.search import Search
 from segmentgate.sources.table import Chunk, InputFile, Pruner, Table, Wanted, followed, locate_paths, raw
 
 if TYPE_CHECKING:
@@ -76,7 +76,16 @@ def _reading(location: str) -> Iterator[None]:
         ) from None
 
 
+def not_on_spark(location: str) -> InputError:
+    return InputError(
+        f"`engine: spark` does not open a Delta table such as {location}. "
+        "Load it with Spark, and pass the DataFrame to segmentgate.evaluate."
+    )
+
+
 def _open(folder: Entry) -> "DeltaTable":
+    if needs_connector(folder.location):
+        raise not_on_spark(folder.location)
     if find_spec("deltalake") is None:
         raise InputError(
             f"{folder.location} is a Delta table, which needs the extra `delta`. "
@@ -103,7 +112,7 @@ def _storage_options(folder: Entry) -> dict[str, str] | None:
 
 def _files(folder: Entry, parts: pl.DataFrame) -> dict[str, Entry]:
     """By their paths in the log. None may be lost, even if a filter leaves it out."""
-    present, files = {file.path: file for file in walk(folder, ())}, {}
+    present, files = {file.path: file for file in Search().walk(folder)}, {}
     for path, size in parts.select("path", "size_bytes").rows():
         if URL.match(path) or path.startswith("/"):  # A clone's parts lie elsewhere, and are left to the scan.
             continue

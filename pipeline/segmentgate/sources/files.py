@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC
 from functools import cached_property
 from urllib.parse import unquote
+from urllib.request import url2pathname
 
 import pyarrow as pa
 from pyarrow import fs
@@ -20,6 +21,7 @@ from segmentgate.sources.names import NULL_PARTITION
 from segmentgate.sources.table import InputFile
 
 SCHEMES = ("s3", "gs", "az")
+_LOCAL_URL = re.compile(r"file:(?://(?:localhost)?)?(/(?!/).*)")
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
 _DENIED = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY|SIGNATURE|HTTP status 40|Permission denied")
 
@@ -32,9 +34,8 @@ class Entry:
     kind: fs.FileType
     size: int | None
     modified: str | None
-    # Set by a search: the outermost hidden folder or file on its path, and Databricks' log of commits beside it.
+    # Set by a search: the outermost hidden folder or file on its path.
     hidden_in: str | None = None
-    commit_log: str | None = None
 
     @property
     def location(self) -> str:
@@ -68,8 +69,7 @@ class Entry:
 
     @cached_property
     def partitions(self) -> dict[str, str | None]:
-        pairs = (folder.split("=", 1) for folder in self.path.split("/")[:-1] if "=" in folder)
-        return {unquote(key): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in pairs}
+        return partitions_of(self.path)
 
     def record(self, rows: int | None, fingerprint: str | None = None) -> InputFile:
         return InputFile(self.identity, self.size, self.modified, rows, fingerprint)
@@ -109,6 +109,11 @@ class Entry:
         return Entry(self.filesystem, self.scheme, info.path, info.type, info.size, modified)
 
 
+def partitions_of(file: str) -> dict[str, str | None]:
+    pairs = (folder.split("=", 1) for folder in file.split("/")[:-1] if "=" in folder)
+    return {unquote(key): None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text) for key, text in pairs}
+
+
 @contextmanager
 def reading(location: str) -> Iterator[None]:
     """A refusal is the input's fault; any other failure to read is the environment's."""
@@ -139,13 +144,24 @@ def decoding(file: Entry, damaged: Callable[[Entry, str], InputError]) -> Iterat
         raise damaged(file, str(error).partition("\n")[0]) from None
 
 
+def needs_connector(location: str) -> bool:
+    """Whether only a Spark cluster's connectors reach it, as with hdfs:// or s3a://."""
+    return bool(URL.match(location)) and location.partition(":")[0] not in SCHEMES and not _LOCAL_URL.match(location)
+
+
 def entry_at(location: str) -> Entry:
+    if local := _LOCAL_URL.match(location):
+        # Spark takes the path as it is written, and other tools escape it.
+        location = local[1] if os.path.exists(local[1]) else url2pathname(local[1])
     if not URL.match(location):
         filesystem, scheme, path = fs.LocalFileSystem(), "", os.path.abspath(location).replace(os.sep, "/")
     else:
         scheme, _, rest = location.partition("://")
         if scheme not in SCHEMES:
-            raise InputError(f"cannot read {location}. Give a path, or a URL that starts with s3://, gs:// or az://.")
+            raise InputError(
+                f"cannot read {location}. Give a path, or a URL that starts with s3://, gs:// or az://. "
+                "`engine: spark` reads other URLs, through the cluster's connectors."
+            )
         bucket, _, key = rest.partition("/")
         try:
             with reading(location):

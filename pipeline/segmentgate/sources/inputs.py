@@ -2,21 +2,28 @@
 
 import os
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
+
+import polars as pl
 
 from segmentgate.config.fields import loose
 from segmentgate.config.shaping import Source
 from segmentgate.errors import InputError
 from segmentgate.sources import names
+from segmentgate.sources.commits import Listing
 from segmentgate.sources.delimited import add_csv, read_header
 from segmentgate.sources.delta import add_delta, delta_columns
-from segmentgate.sources.files import Entry
+from segmentgate.sources.files import Entry, entry_at
 from segmentgate.sources.json_lines import add_json, json_columns
 from segmentgate.sources.parquet import add_parquet, parquet_columns
-from segmentgate.sources.search import PATTERN, is_delta, matches, refuse_managed_parts, walk
-from segmentgate.sources.table import NO_ROWS, Pruner, Table, Wanted
-from segmentgate.sources.unread import hidden_tables, skipped_tables, unread_logs
+from segmentgate.sources.search import Search, is_delta
+from segmentgate.sources.table import NO_ROWS, Pruner, Table, Wanted, raw
+from segmentgate.sources.unread import hidden_tables, skipped_tables
+
+# Finds what a location names, whether or not it exists.
+Locator = Callable[[str], Entry]
 
 
 @dataclass
@@ -27,8 +34,7 @@ class _Inputs:
     delta: list[Entry] = field(default_factory=list)
     skipped: list[Entry] = field(default_factory=list)
     hidden: list[Entry] = field(default_factory=list)
-    # The files to read that a folder or a glob led to.
-    listed: list[Entry] = field(default_factory=list)
+    listings: list[Listing] = field(default_factory=list)
 
     @property
     def files(self) -> list[Entry]:
@@ -55,13 +61,16 @@ class _Inputs:
         return self.skipped
 
 
-def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = False) -> Table:
+def open_table(
+    source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = False, locate: Locator = entry_at
+) -> Table:
     """A `glance` is for a sample, and need not go through a long file to fingerprint or verify it."""
-    inputs = _find(source)
+    inputs = _find(source, locate)
     table = Table(skipped_files=[file.location for file in inputs.skipped])
     table.unread += hidden_tables(inputs.hidden, reads_text=bool(inputs.text), reads_json=bool(inputs.json))
     table.unread += skipped_tables(inputs.skipped)
-    table.unread += unread_logs(inputs.listed)
+    of_logs = (doubt for listing in inputs.listings for doubt in listing.doubts(partial(_matters, wanted, prune)))
+    table.unread += {doubt.subject["path"]: doubt for doubt in of_logs}.values()
     verifies = source.verify_checksums and not glance
     add_parquet(table, inputs.parquet, wanted, prune, verifies)
     add_csv(table, inputs.text, wanted, source, glance)
@@ -71,9 +80,18 @@ def open_table(source: Source, wanted: Wanted, prune: Pruner, *, glance: bool = 
     return table
 
 
-def column_names(source: Source, expected: Collection[str], *, in_any_file: bool = False) -> list[str]:
+def _matters(wanted: Wanted, prune: Pruner, partitions: dict[str, str | None]) -> bool:
+    """A partition that was purged does no harm outside the filter or the window."""
+    values = {loose(key): text for key, text in partitions.items()}
+    known = {raw(name): pl.Series([values[loose(name)]], dtype=pl.String) for name in wanted if loose(name) in values}
+    return not known or prune(pl.DataFrame(known)).any()
+
+
+def column_names(
+    source: Source, expected: Collection[str], *, in_any_file: bool = False, locate: Locator = entry_at
+) -> list[str]:
     """The columns, structs' fields and partition keys that every file has, or any. `expected` helps find a header."""
-    inputs = _find(source)
+    inputs = _find(source, locate)
     headers = [(file, own) for file in inputs.parquet if (own := parquet_columns(file))]
     headers += [(file, read_header(file, expected, source.csv).names) for file in inputs.text]
     if inputs.json and (in_any := json_columns(inputs.json)):
@@ -96,11 +114,12 @@ def _unrepeated(columns: Iterable[str]) -> list[str]:
     return [name for name, times in Counter(columns).items() if times == 1]
 
 
-def _find(source: Source) -> _Inputs:
+def _find(source: Source, locate: Locator) -> _Inputs:
     if not source.input:
         raise InputError("there is no input. Name a table after the command, or under `input` in the config.")
     ours = {os.path.realpath(folder) for folder in source.own_folders}
-    found = [_inputs_at(location, ours) for location in source.input]
+    probed: dict[str, list[Entry]] = {}
+    found = [_inputs_at(locate(location), location, Search(ours, probed)) for location in source.input]
     read = {file.identity for each in found for file in each.files}
     tables = tuple(f"{folder.location}/" for each in found for folder in each.delta)
     hidden = (file for each in found for file in each.hidden if not file.location.startswith(tables))
@@ -111,7 +130,7 @@ def _find(source: Source) -> _Inputs:
         delta=_once(folder for each in found for folder in each.delta),
         skipped=_once(file for each in found for file in each.skipped if file.identity not in read),
         hidden=[file for file in hidden if file.identity not in read],
-        listed=[file for each in found for file in each.listed],
+        listings=[listing for each in found for listing in each.listings],
     )
 
 
@@ -139,22 +158,21 @@ def _inode(entry: Entry) -> Hashable:
     return (status.st_dev, status.st_ino) if status.st_ino and status.st_nlink > 1 else entry.identity
 
 
-def _inputs_at(location: str, ours: Collection[str]) -> _Inputs:
+def _inputs_at(sought: Entry, location: str, search: Search) -> _Inputs:
     found = _Inputs()
-    entries = matches(location, ours)
-    for entry in entries:
+    for entry in search.matches(sought, location):
         if not entry.hidden_in and is_delta(entry):
             found.delta.append(entry)
             continue
-        for file in walk(entry, ours):
+        for file in search.walk(entry):
             # A file that is named outright, or by its ending, is meant to be read.
             found.list_for(file, meant=file is entry and not location.endswith("*")).append(file)
     if not (found.parquet or found.text or found.delta):
         found.json += [file for file in found.skipped if names.JSON_PART.search(file.name)]
         found.skipped = [file for file in found.skipped if not names.JSON_PART.search(file.name)]
-    if entries[0].is_folder or PATTERN.search(location):
-        found.listed = found.files
-    refuse_managed_parts([*found.files, *found.skipped])
+    search.refuse_managed_parts([*found.files, *found.skipped])
+    if sought.is_folder or not sought.exists:
+        found.listings.append(Listing(sought, found.files, search.logs))
     _refuse_empty(found.files)
     _refuse_other_than_one_format(found, location)
     _refuse_twins(found.files)

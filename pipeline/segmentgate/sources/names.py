@@ -42,4 +42,6 @@ LEFTOVER = re.compile(
     re.VERBOSE,
 )
 # Databricks lists in these which parts a job committed.
-COMMIT_LOG = re.compile(r"_(committed|started)_.*")
+COMMIT_MARKER = re.compile(r"_(committed|started)_.*")
+# And so does a Spark stream, in this folder.
+STREAM_LOG = "_spark_metadata"
