@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from segmentgate.counting.values import as_stored, as_text, class_keys, texts_of
-from tests.sources.tally import Tally
+from tests.sources.tally import Tally, segments
 from tests.support import outcomes
 
 NAN = float("nan")
@@ -112,3 +112,9 @@ def test_an_accent_has_one_encoding():
 
 def test_many_ids_are_spelled_as_few_are():
     assert texts_of(pl.Series([f"{number:e}" for number in range(2_000)])).to_list() == list(map(str, range(2_000)))
+
+
+def test_a_whole_number_with_a_decimal_comma(project):
+    project.write("t.csv", "label;prediction;g\n" + "".join(f"1;1;{g}\n" for g in ("1", "1,0", "1,5", "1,000")))
+    assert segments("t.csv") == {"1": 2, "1,5": 1, "1,000": 1}
+    assert len(segments("t.csv", csv={"decimal": "."})) == 4

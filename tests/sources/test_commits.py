@@ -113,3 +113,14 @@ def test_a_purged_partition_is_one_doubt_and_none_where_it_is_not_asked_for(proj
         os.remove(f"out/g=a b/{name}.parquet")
     assert doubted() == ["g=a b"]
     assert doubted(filter={"g": ["c/d"]}) == doubted("out/g=c*") == []
+
+
+@pytest.mark.parametrize("name", ["train-{:05}-of-00003.parquet", "scores.parquet-{:05}-of-00003"])
+@pytest.mark.parametrize("first", [0, 1])
+def test_parts_that_say_how_many_there_are(project, name, first):
+    names = [name.format(first + number) for number in range(3)]
+    parts(project, *names)
+    assert doubted() == []
+    os.remove(f"out/{names[1]}")
+    assert doubted() == doubted("out/*") == [names[1]]
+    assert doubted(f"out/*-0000{first}-of-*") == []

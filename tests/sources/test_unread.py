@@ -43,7 +43,7 @@ def read(location, **config):
         "part-00001-ab12.c000",
         "part-00001-ab12_00003.c001.snappy",
         "export.parquet000000000001",
-        "scores.parquet-00001-of-00002",
+        "scores.parquet-00000-of-00001",
         "b.parquet.lz4",
     ],
 )
@@ -91,6 +91,13 @@ def test_hidden_text_is_told_only_beside_text(write, project):
     project.write("text/c.csv.lz4", b"\x04\x22\x4d\x18")
     hidden, skipped = read("text")[1]
     assert ("_late" in hidden, "c.csv.lz4" in skipped) == (True, True)
+
+
+@pytest.mark.parametrize("name", ["b.jsonl.zst", "b.jsonl.out", "b.csv.part", "b.csv.gz._COPYING_"])
+def test_text_that_is_passed_over_is_told(write, project, name):
+    project.write(f"out/{name}", CSV)
+    rows, (doubt,) = read("out")
+    assert (rows, name in doubt) == (1, True)
 
 
 def test_known_leftovers_are_not_told(write, project):

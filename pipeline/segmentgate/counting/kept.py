@@ -116,4 +116,4 @@ def _collected(spec: CountSpec, table: Table, wanted: Wanted) -> Kept:
 
 def _values(selection: Selection, name: str) -> pl.Expr:
     is_nested = selection.schema[raw(name)].is_nested()
-    return pl.col(raw(name)) if is_nested else selection.column(name)[0].alias(raw(name))
+    return pl.col(raw(name)) if is_nested else selection.written(name)[0].alias(raw(name))

@@ -14,6 +14,8 @@ from segmentgate.sources.paths import offer
 from segmentgate.sources.table import Chunk, raw
 
 _MICROSECONDS_A_DAY = 86_400 * 10**6
+# Three zeros may be thousands.
+_WHOLE_WITH_COMMA = r"^\s*(-?(?:0|[1-9][0-9]*)),(?:00?|0{4,})\s*$"
 
 
 @dataclass
@@ -44,6 +46,15 @@ class ChunkReader:
         return self.chunk.frame.filter(self.kept).select(value=column.unique()).collect().to_series()
 
     def column(self, name: str, *, lists: bool = False) -> tuple[pl.Expr, pl.DataType]:
+        """As `written`. In a CSV with decimal commas, `1,0` is the whole number 1, unless it may be a list."""
+        column, dtype = self.written(name, lists=lists)
+        separator, decimal = self.chunk.provenance(name).separator, self.spec.source.csv.decimal
+        has_decimal_commas = decimal == "," if decimal else separator == ";"
+        if separator and has_decimal_commas and dtype == pl.String and not lists:
+            column = column.str.replace(_WHOLE_WITH_COMMA, "$1")
+        return column, dtype
+
+    def written(self, name: str, *, lists: bool = False) -> tuple[pl.Expr, pl.DataType]:
         """A column of single values or, with `lists`, perhaps of lists of them."""
         column, dtype = self.stored(name)
         if lists and isinstance(dtype, pl.List | pl.Array) and not dtype.inner.is_nested():
@@ -59,7 +70,7 @@ class ChunkReader:
 
     def numbers(self, name: str, parse: Callable[..., pl.Series] = parse_numbers) -> tuple[pl.Expr, pl.DataType]:
         """A float stays in its own precision: widened, a Float32 0.7 would fall short of 0.7."""
-        column, dtype = self.column(name)
+        column, dtype = self.written(name)
         if is_text(dtype):
             separator = self.chunk.provenance(name).separator
             context = self.spec.source.csv, separator, self.where(name), self._ruled_out(name)
@@ -70,7 +81,7 @@ class ChunkReader:
         return column.cast(precision).fill_nan(None), precision
 
     def days(self, name: str) -> pl.Expr:
-        column, dtype = self.column(name)
+        column, dtype = self.written(name)
         if isinstance(dtype, pl.Datetime):
             return day_in(self.spec.timezone, column, dtype)
         if dtype == pl.Date:
@@ -81,7 +92,7 @@ class ChunkReader:
 
     def moments(self, name: str) -> pl.Expr:
         """In microseconds since 1970, as UTC has them."""
-        column, dtype = self.column(name)
+        column, dtype = self.written(name)
         if dtype == pl.Date:
             return column.cast(pl.Int64).clip(-(10**8), 10**8) * _MICROSECONDS_A_DAY
         if isinstance(dtype, pl.Datetime):

@@ -1,4 +1,4 @@
-"""The logs in which Databricks and Spark's streams list the parts that they committed, held against the files read."""
+"""What a writer says that it committed, in a log or in its parts' names, held against the files read."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from segmentgate.config.doubts import Doubt
 from segmentgate.phrases import plural, quoted
 from segmentgate.sources.files import Entry, partitions_of, reading
-from segmentgate.sources.names import COMMIT_MARKER, STREAM_LOG
+from segmentgate.sources.names import COMMIT_MARKER, ONE_OF_MANY, STREAM_LOG
 from segmentgate.sources.search import is_under, real_path
 
 _BATCH = re.compile(r"(\d+)(\.compact)?")
@@ -36,6 +36,7 @@ class Listing:
     logs: dict[str, list[Entry]]
 
     def doubts(self, matters: Matters) -> Iterator[Doubt]:
+        yield from self._missing_shards()
         beside = defaultdict(list)
         for file in self.files if any(self.logs.values()) else ():
             beside[posixpath.dirname(file.path)].append(file)
@@ -55,6 +56,21 @@ class Listing:
                     "failed job may have been counted. Wait until the job has ended, or write the folder again.",
                     {"path": str(error)},
                 )
+
+    def _missing_shards(self) -> Iterator[Doubt]:
+        numbers, examples = defaultdict(set), {}
+        for file in self.files:
+            if "-of-" in file.name and (named := ONE_OF_MANY.fullmatch(file.path)):
+                series = named[1], named[3], int(named[4])
+                numbers[series].add(int(named[2]))
+                examples[series] = file
+        for (start, end, total), found in numbers.items():
+            every = range(1, total + 1) if total in found else range(total)
+            missing = [f"{start}{number:05}{end}" for number in every if number not in found]
+            if missing := list(filter(self._would_find, missing)):
+                folder = posixpath.dirname(examples[start, end, total].location)
+                parts = [f"{folder}/{posixpath.basename(path)}" for path in missing]
+                yield from (_lost(part, [part], "the names of the others") for part in parts)
 
     def _below(self, log: Entry) -> dict[str, Entry]:
         """The files read, by their paths from the log's folder. Either may have been reached through a link."""
@@ -84,19 +100,19 @@ class Listing:
                 # A purged partition is one place, however many parts it had.
                 whole = partition not in still_read and partition != folder
                 places = {partition: parts} if whole else {part: [part] for part in parts}
-                yield from (_lost(place, own, named) for place, own in places.items())
+                yield from (_lost(place, own, f"the log {named}") for place, own in places.items())
 
     def _would_find(self, path: str) -> bool:
         patterns = {self.sought.path, real_path(self.sought)}
         return any(is_under(path.split("/"), pattern.rstrip("/").split("/")) for pattern in patterns)
 
 
-def _lost(place: str, parts: list[str], log: str) -> Doubt:
+def _lost(place: str, parts: list[str], witness: str) -> Doubt:
     names = quoted(map(posixpath.basename, parts))
     return Doubt(
         "unread_files",
-        f"{posixpath.dirname(parts[0])} lacks {plural(len(parts), 'part')} that the log {log} lists, {names}, so rows "
-        "are missing. Restore what is gone, or write the folder again.",
+        f"{posixpath.dirname(parts[0])} lacks {plural(len(parts), 'part')}, going by {witness}: {names}. "
+        "Restore what is gone, or write the folder again.",
         {"path": place},
     )
 

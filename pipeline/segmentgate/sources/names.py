@@ -22,10 +22,14 @@ OTHER_TABLE = re.compile(
     r"\.(xls[xmb]?|ods|numbers|orc|avro|feather|arrow|ipc|pkl|pickle|h5|sav|dta|rds|zip|xz|db)(\.gz)?$",
     re.IGNORECASE,
 )
-# Text in a compression that is not read, or a numbered part of a job's output in some other format.
+# Text in a compression that is not read or still being copied, or a part of a job's output in some other format.
 LIKELY_ROWS = re.compile(
+    r"\.(csv|tsv|jsonl|ndjson)(\.gz)?\.(bz2|zst|out|part|partial|crdownload|_COPYING_)$|"
     r"\.(csv|tsv|jsonl|ndjson)\.(gzip|zstd|lz4|snappy|deflate|br|\d+)$|^part-\d.*(?<!\.md5)(?<!\.crc)$"
 )
+
+# Beam and Hugging Face say in each part's name how many there are.
+ONE_OF_MANY = re.compile(r"(.*-)(\d{5})(-of-(\d{5})(?!\d)[^/]*)")
 
 # Where Snowflake, Hive and Arrow put the rows whose partition value is null.
 NULL_PARTITION = re.compile(r"_+null_+|__HIVE_DEFAULT_PARTITION__", re.IGNORECASE)
