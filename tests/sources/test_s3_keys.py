@@ -52,8 +52,8 @@ def test_null_partitions_are_read_and_hidden_folders_told(store):
         store(f"export/{key}", outcomes(tp=1))
     tally = Tally("s3://scores/export")
     assert tally.kept == 2
-    places = [sentence.split()[0] for _, sentence in tally.counted.doubts]
-    assert places == ["s3://scores/export/_late", "s3://scores/export/_spark_metadata"]
+    places = [doubt.subject["path"] for doubt in tally.counted.doubts]
+    assert places == ["s3://scores/export/_late", "s3://scores/export/_spark_metadata/0"]
 
 
 def test_far_dates_in_int96(store):
