@@ -14,7 +14,7 @@ from segmentgate.cli.main import app
 from segmentgate.gate import assessment
 from segmentgate.gate.decision import polars_judge
 from segmentgate.gate.expectations import SUITE_NAME, GxJudge
-from tests.support import RECALL_FLOOR, Outcome, strict_json
+from tests.support import Outcome, strict_json, with_defaults
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, database=None, suppress_health_check=list(HealthCheck)
@@ -46,7 +46,7 @@ class Project:
         """Write config.yaml, by default over table.parquet with a floor of 0.5 on recall."""
         if table is not None:
             self.write("table.parquet", table)
-        config = {"input": "table.parquet", "checks": RECALL_FLOOR} | config
+        config = {"input": "table.parquet"} | with_defaults(config)
         self.write("config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         return self
 

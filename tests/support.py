@@ -23,10 +23,18 @@ def joined(*tables):
     return pl.concat(tables, how="diagonal_relaxed")
 
 
+def with_defaults(config):
+    """Most tests' tables are tiny, so any support is enough. With `min_support: None` it stays unset."""
+    evidence = config.get("evidence", {})
+    if isinstance(evidence, dict):
+        evidence = {key: value for key, value in ({"min_support": 1} | evidence).items() if value is not None}
+    return {"checks": RECALL_FLOOR} | config | {"evidence": evidence}
+
+
 def gate(table, as_of=None, **config):
     """`segmentgate.evaluate`, with a floor of 0.5 on recall unless the config has checks."""
     table = pl.DataFrame(table, strict=False) if isinstance(table, dict) else table
-    return segmentgate.evaluate(table, {"checks": RECALL_FLOOR} | config, as_of=as_of, report_only=True)
+    return segmentgate.evaluate(table, with_defaults(config), as_of=as_of, report_only=True)
 
 
 def rows_of(frame, segment):

@@ -34,9 +34,7 @@ def statistics():
     worst_cases.report()
     clusters.report()
     multilabel.report()
-    print("\n| healthy tables | runs that raise a doubt |\n|---|--:|")
-    for case in doubts.CASES:
-        print(f"| {case} | {doubts.runs_in_doubt(case, doubts.RUNS):.1%} |", flush=True)
+    doubts.report()
     print("\n| every segment has | runs that fail | drops caught |\n|---|--:|--:|")
     for case in false_alarms.CASES:
         print(f"| {case} | {false_alarms.failed_runs(case, 1000):.1%} | {false_alarms.caught_drops(case, 1000):.1%} |")

@@ -9,7 +9,6 @@ import numpy as np
 from segmentgate.advice.ranked import by_rank, counts_at, turns_on_clusters
 from segmentgate.advice.remedy import Remedy
 from segmentgate.advice.sweep import Sweep, sweep
-from segmentgate.config.doubts import Doubt
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.outputs import SegmentThresholds
@@ -21,9 +20,9 @@ from segmentgate.errors import InputError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.data_checks import check_data
-from segmentgate.gate.doubts.acceptance import open_doubts, with_acceptance
-from segmentgate.gate.doubts.old import table_doubts
-from segmentgate.gate.notices import reading_notices, selection_notices
+from segmentgate.gate.doubts.acceptance import open_doubts
+from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
+from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.confusion import Floats
 from segmentgate.metrics.measurements import Measurements
@@ -49,6 +48,7 @@ class ScoredTable:
         self.data = check_data(self.config, run.as_of)
         self._swept: list[tuple[Floats, Counted]] = []
         self._results: dict[float, Assessment] = {}
+        self._origins: list[Origin] = []
         self._doubts = 0
 
     def plain_counts(self, segmentations: Collection[Segmentation]) -> Counts:
@@ -68,15 +68,17 @@ class ScoredTable:
     def sweep(self, thresholds: Floats) -> Sweep:
         counted = self.ranked(thresholds)
         measured = Measurements.of(counted.counts, self.config, self._earlier)
-        notices = [*table_doubts(measured), *selection_notices(measured, self._run.as_of), *reading_notices(counted)]
-        self._doubts = len(open_doubts(with_acceptance((n for n in notices if isinstance(n, Doubt)), measured)))
+        self._origins = [Origin.of(self._run, self.config, counted)]
+        found = table_doubts(measured, self._origins, self._run.as_of)
+        doubts, _ = sorted_out([*found, *reading_notices(counted)], measured)
+        self._doubts = len(open_doubts(doubts))
         self._swept.append((thresholds, counted))
-        return sweep(measured, self._earlier, thresholds, self._run.as_of, self._doubts)
+        return sweep(measured, self._earlier, thresholds, self._run.as_of, self._origins, self._doubts)
 
     def sweep_of(self, ranked: Counts, thresholds: Floats) -> Sweep:
         """Of other counts of the same rows, which have the doubts that `sweep` found."""
         measured = Measurements.of(ranked, self.config, self._earlier)
-        return sweep(measured, self._earlier, thresholds, self._run.as_of, self._doubts)
+        return sweep(measured, self._earlier, thresholds, self._run.as_of, self._origins, self._doubts)
 
     def result_at(self, threshold: float) -> Assessment:
         """The gate's own, at a threshold that was swept."""

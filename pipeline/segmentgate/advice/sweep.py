@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -13,8 +14,11 @@ from segmentgate.counting.columns import BUCKETS
 from segmentgate.counting.counts import Counts
 from segmentgate.gate.columns import BLOCKS
 from segmentgate.gate.decision import decide, polars_judge, verdict
-from segmentgate.gate.drafts import draft
-from segmentgate.gate.views import views
+from segmentgate.gate.doubts.acceptance import open_doubts
+from segmentgate.gate.doubts.copies import copied_answers
+from segmentgate.gate.doubts.gathering import sorted_out
+from segmentgate.gate.doubts.passes import Questions
+from segmentgate.gate.origin import Origin
 from segmentgate.metrics.classes import POSITIVE
 from segmentgate.metrics.confusion import Floats, Subjects
 from segmentgate.metrics.measurements import Measurements, defined
@@ -49,19 +53,27 @@ class Sweep:
         return Sweep(trials[order], np.concatenate([self.blocked, other.blocked])[order], values)
 
 
-def sweep(measured: Measurements, earlier: Counts | None, thresholds: Floats, as_of: date, doubts: int) -> Sweep:
+def sweep(
+    measured: Measurements,
+    earlier: Counts | None,
+    thresholds: Floats,
+    as_of: date,
+    origins: Sequence[Origin],
+    doubts: int,
+) -> Sweep:
     """`measured` holds cells by rank among the thresholds. `doubts` counts the open ones that no threshold mends."""
-    config, segments, by_check = measured.config, measured.segments.height, views(measured, earlier)
+    config, segments, questions = measured.config, measured.segments.height, Questions.of(measured, earlier)
     every = range(len(thresholds))
-    at_stake = pl.lit(_at_stake(by_check, every)).gather(pl.col("number") * segments + pl.col("segment"))
+    at_stake = pl.lit(_at_stake(questions.by_check, every)).gather(pl.col("number") * segments + pl.col("segment"))
     threshold = pl.lit(pl.Series("threshold", thresholds)).gather("trial")
     per_trial = segments * max(len(config.checks), BUCKETS if turns_on_clusters(config) else 1)
     size = max(_BLOCK_FINDINGS // per_trial, 1)
     blocked, trials, values = np.zeros((len(every), len(config.checks), segments), bool), [], []
     for start in every[::size]:
-        copies = in_trials(by_check, every[start : start + size])
-        drafts = [draft(number, view, as_of) for number, view in enumerate(copies)]
-        findings = decide(drafts, polars_judge, strict=config.strict, doubts=doubts)
+        copies = questions.copied(partial(in_trials, trials=every[start : start + size]))
+        drafts = [copies.draft(number, as_of) for number in range(len(config.checks))]
+        of_answers = pl.col("whole").is_in(_doubted_wholes(copies.measured, origins))
+        findings = decide(drafts, polars_judge, strict=config.strict, doubts=doubts + of_answers)
         findings = findings.with_columns(trial=pl.col("id") // segments + start, segment=pl.col("id") % segments)
         findings = findings.with_columns(blocks=BLOCKS | pl.col("doubted"), at_stake=at_stake)
         blocked[*findings.lazy().filter("blocks").select("trial", "number", "segment").collect().to_numpy().T] = True
@@ -72,6 +84,14 @@ def sweep(measured: Measurements, earlier: Counts | None, thresholds: Floats, as
         blocked,
         pl.concat(values).sort("number", "trial").select(threshold, pl.exclude("trial")),
     )
+
+
+def _doubted_wholes(measured: Measurements, origins: Sequence[Origin]) -> list[int]:
+    """The trials in which a doubt about the answers is open."""
+    found = list(copied_answers(measured, origins))
+    doubts, _ = sorted_out({doubt.kind: doubt for _, doubt in found}.values(), measured)
+    kinds = {doubt.kind for doubt in open_doubts(doubts)}
+    return [whole for whole, doubt in found if doubt.kind in kinds]
 
 
 def _by_trial(findings: pl.DataFrame) -> pl.DataFrame:

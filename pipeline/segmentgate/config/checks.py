@@ -76,13 +76,17 @@ class Evidence(Section):
     """What it takes to judge a finding."""
 
     min_support: int = Field(default=1, ge=0, le=10**15)
-    """The fewest rows behind a metric's denominator for it to be judged."""
+    """The fewest rows behind a metric's denominator for it to be judged. Unset, a pass on under 10 is a doubt."""
     allow: Many[Reason] = ()
     """Reasons for `inconclusive` that do not block."""
     confidence: Annotated[Number, between(0.5, 0.999999, "a confidence level")] = 0.95
     """The level of the two-sided intervals."""
     decide_by: Annotated[Literal["value", "interval"], one_of("value", "interval")] = "value"
     """What must be within the bounds: the measured `value`, or its `interval`."""
+
+    def resolved(self) -> dict[str, Any]:
+        """Written out, the default of `min_support` would say that one case is enough."""
+        return self.model_dump(mode="json", exclude={"min_support"} - self.model_fields_set)
 
 
 class Bounds(Section):

@@ -49,6 +49,7 @@ DOUBTS = {
     "unsettled_labels": Kind(of_rows=True),
     "unmatched_ids": Kind(("value",), of_rows=True),
     "possible_overlap": Kind(),
+    "mixed_columns": Kind(("column",)),
 }
 
 

@@ -32,6 +32,10 @@ def _ids(config: "Config") -> Mistakes:
     if config.columns.count and (ids or config.lookups):
         message = "a row that stands for many has no id, so this cannot go with `columns.id` or a second table."
         yield KeyMistakeError(f"{message} Keep one.", "columns", "count")
+    for columns, keys in config.segmentation_keys().items():
+        if ids and set(map(loose, ids)) <= {loose(column) for column in columns if column not in config.derive}:
+            message = f"{quoted(ids)} is the id, so each segment would be one row, and the reports would show them."
+            yield KeyMistakeError(f"{message} Segment by something that rows share.", *keys)
     if config.repeats == "drop" and not ids:
         yield KeyMistakeError("copies are known by their id. Name its column in `columns.id`.", "repeats")
     for lookup in config.lookups:

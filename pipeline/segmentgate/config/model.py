@@ -252,8 +252,12 @@ class Config(Section):
         return bool(self.baseline and (self.baseline.run or self.baseline.history))
 
     @property
+    def blocking_checks(self) -> list[Check]:
+        return [check for check in self.checks if check.severity == "error"]
+
+    @property
     def gated(self) -> bool:
-        return any(check.severity == "error" for check in self.checks)
+        return bool(self.blocking_checks)
 
     def require_gate(self) -> None:
         if not self.gated:
@@ -326,9 +330,10 @@ class Config(Section):
             del document["positive"]
         if not self.labelled:
             del document["columns"]["label"], document["max_unlabeled"]
+        document["evidence"] = self.evidence.resolved()
         for check, written in zip(self.checks, document["checks"], strict=True):
             if check.evidence:
-                written["evidence"] = self.evidence_for(check).model_dump(mode="json")
+                written["evidence"] = self.evidence_for(check).resolved()
         return document
 
     @model_validator(mode="after")

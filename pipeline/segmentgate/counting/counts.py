@@ -24,6 +24,8 @@ SCORES_ADVICE = "If these are probabilities or scores, name the column in `colum
 Tables = Mapping[Segmentation, pl.DataFrame]
 # A column, or a key of the config, with a value of it that some kept row has. The window's column is None.
 Seen = tuple[str | None, str | None]
+# Before a column's name, it marks a value that the config lists only in another letter case.
+SIMILAR = "similar:"
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,13 @@ class Counts:
             name: {columns: unweighted(table) for columns, table in each.items()} for name, each in self.tables.items()
         }
         return replace(self, tables=tables)
+
+
+def similar_to(listed: Sequence[str | None], values: pl.Series) -> list[str]:
+    """The values that are not listed, and differ from one that is only in letter case."""
+    known, distinct = pl.Series(listed, dtype=pl.String), values.drop_nulls().unique().sort()
+    alike = distinct.str.to_lowercase().is_in(known.str.to_lowercase().implode())
+    return distinct.filter(alike & ~distinct.is_in(known.implode())).to_list()
 
 
 def unweighted(table: pl.DataFrame) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, 
 from segmentgate.counting.counts import Seen
 from segmentgate.counting.reader import ChunkReader
 from segmentgate.counting.recoding import as_class
-from segmentgate.counting.selection import Selection
+from segmentgate.counting.selection import Selection, similar
 from segmentgate.counting.sets import SetReader
 from segmentgate.counting.values import as_text, each_distinct
 from segmentgate.errors import InputError
@@ -109,7 +109,13 @@ class RowExpressions(Selection):
         segment = self.segment(rule.by)
         distinct = self.distinct(segment)
         texts = self.formatted(distinct.to_frame(key(rule.by))).to_series().to_list()
-        listed = {self.as_in(rule.by, value): value for value in rule.values}
+        listed: dict[str | None, str] = {}
+        for value, threshold in rule.values.items():
+            if rule.values[first := listed.setdefault(self.as_in(rule.by, value), value)] != threshold:
+                raise InputError(
+                    f"`score_threshold` gives {quoted([first, value])}, one value, two thresholds. Keep one."
+                )
+        self.used |= similar(rule.by, list(listed), pl.Series(texts, dtype=pl.String))
         self.used |= {(f"threshold:{role}", listed.get(text)) for text in (None, *texts)}
         thresholds = [rule.values[listed[text]] if text in listed else rule.default for text in texts]
         if None in thresholds:

@@ -1,6 +1,6 @@
 """Which rows of a chunk are kept, how many each stands for, and which segments it belongs to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -9,7 +9,7 @@ import polars as pl
 from segmentgate.config.shaping import Derived, in_two_groups
 from segmentgate.counting.binning.lookup import bin_number
 from segmentgate.counting.columns import key
-from segmentgate.counting.counts import Seen, refuse_many_rows
+from segmentgate.counting.counts import SIMILAR, Seen, refuse_many_rows, similar_to
 from segmentgate.counting.parsing import parse_counts
 from segmentgate.counting.reader import ChunkReader
 from segmentgate.counting.spec import CountSpec
@@ -22,11 +22,11 @@ _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo"
 
 
 def prune(spec: CountSpec, partitions: pl.DataFrame) -> pl.Series:
-    """Which of these partitions can hold kept rows, going by the columns given."""
+    """Which of these partitions can hold kept rows, going by the columns given, or rows that raise a doubt."""
     if "count" in spec.roles:  # A footer does not tell how many rows its own stand for.
         return pl.repeat(True, partitions.height, eager=True)
     chunk = Chunk(partitions.lazy(), {"a partition folder": partitions.height})
-    return partitions.with_columns(kept=Selection(spec, chunk, incomplete=True).kept)["kept"]
+    return partitions.with_columns(kept=Selection(spec, chunk, incomplete=True).nearly_kept)["kept"]
 
 
 @dataclass
@@ -46,18 +46,28 @@ class Selection(ChunkReader):
         super().__post_init__()
         if "count" in self.spec.roles:
             self.kept &= self.stands_for != 0
+        # The rows that would be kept if the filter ignored letter case.
+        self.nearly_kept = self.kept
         for name, allowed in self.spec.filter.items():
             if raw(self.spec.read_from(name)) in self.schema:
                 column = self.segment(name)
                 self.values[name] = self.formatters[key(name)](column)
                 texts = pl.Series([self.as_in(name, text) for text in allowed], dtype=pl.String)
-                self.kept &= self.values[name].is_in(texts.implode(), nulls_equal=True)
+                listed = nearly = self.values[name].is_in(texts.implode(), nulls_equal=True)
+                if name not in self.typed_columns and (texts.str.to_lowercase() != texts.str.to_uppercase()).any():
+                    lowered = self.values[name].str.to_lowercase()
+                    nearly = lowered.is_in(texts.str.to_lowercase().implode(), nulls_equal=True)
+                self.kept &= listed
+                self.nearly_kept &= nearly
         if (window := self.spec.window) and raw(window.column) in self.schema:
             self.values[None] = day = self.days(window.column)
             if not (window.skip_undated or self.incomplete):
                 self._refuse_undated(window.column, day)
-            inside = day.is_between(*window.span(self.spec.as_of))
-            self.kept &= inside.fill_null(self.incomplete and not window.skip_undated)
+            inside = day.is_between(*window.span(self.spec.as_of)).fill_null(
+                self.incomplete and not window.skip_undated
+            )
+            self.kept &= inside
+            self.nearly_kept &= inside
 
     def only_kept(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         return frame.filter(self.kept) if self.values or "count" in self.spec.roles else frame
@@ -102,10 +112,15 @@ class Selection(ChunkReader):
         if not self.values:
             return 0, seen
         rows = self.stands_for.sum() if "count" in self.spec.roles else pl.len()
-        of_kept = (pl.when(self.kept).then(value).alias(str(index)) for index, value in enumerate(self.values.values()))
+        of_kept = (
+            pl.when(self.nearly_kept).then(value).alias(str(index)) for index, value in enumerate(self.values.values())
+        )
         groups = self.chunk.frame.group_by(*of_kept, kept=self.kept).agg(rows=rows.cast(pl.Int64)).collect()
         for index, name in enumerate(self.values):
             seen |= {(name, text) for text in groups.filter("kept")[str(index)].cast(pl.String).unique()}
+            if name is not None:
+                listed = [self.as_in(name, text) for text in self.spec.filter[name]]
+                seen |= similar(name, listed, groups[str(index)])
         return int(groups.filter(~pl.col("kept"))["rows"].sum()), seen
 
     def _group_members(self) -> set[Seen]:
@@ -114,9 +129,10 @@ class Selection(ChunkReader):
         for name, derived in self.spec.grouped.items():
             if raw(derived.column) in self.schema:
                 column, dtype = self.column(derived.column)
-                texts = set(texts_of(self.distinct(column)))
-                members = (value for value in derived.members if as_stored(value, is_text(dtype)) in texts)
-                seen |= {(key(name), value) for value in ("", *members)}
+                texts = texts_of(self.distinct(column))
+                listed, held = {as_stored(value, is_text(dtype)): value for value in derived.members}, set(texts)
+                seen |= {(key(name), value) for value in ("", *(listed[text] for text in listed.keys() & held))}
+                seen |= similar(derived.column, list(listed), texts)
         return seen
 
     @cached_property
@@ -151,13 +167,20 @@ class Selection(ChunkReader):
             )
 
 
+def similar(column: str, listed: Sequence[str | None], values: pl.Series) -> set[Seen]:
+    return {(SIMILAR + column, value) for value in similar_to(listed, values)}
+
+
 def _group_of(text: pl.Expr, name: str, derived: Derived, text_column: bool) -> pl.Expr:
     """A missing value is not one of the `other` ones: it stays missing, unless a group lists it."""
     groups: dict[str | None, str] = {}
     for value, group in derived.members.items():
-        # Only the column's type shows whether 1 and 1.0 are one value.
+        # Only the column's type shows whether `true` and `True` are one value.
         if (first := groups.setdefault(as_stored(value, text_column), group)) != group:
             raise InputError(f"`derive.{name}.groups`: {in_two_groups(value, first, group)}")
+    groups = {value: str(as_stored(group, text_column=True)) for value, group in groups.items()}
     of_missing = pl.lit(groups.pop(None, None), pl.String)
-    listed = text.replace_strict(groups, default=pl.lit(derived.other, pl.String), return_dtype=pl.String)
+    listed = text.replace_strict(
+        groups, default=pl.lit(as_stored(derived.other, text_column=True), pl.String), return_dtype=pl.String
+    )
     return pl.when(text.is_null()).then(of_missing).otherwise(listed)

@@ -154,7 +154,7 @@ def _by_member(cells: pl.DataFrame) -> pl.DataFrame:
     holders = {
         role: pl.when(pl.col("kind") & bit > 0).then(pl.col("class").cast(pl.String)) for role, bit in ROLE_BITS.items()
     }
-    valid = cells.filter(pl.col("fault").is_null(), pl.col("kind").is_not_null())
+    valid = cells.filter(pl.col("kind").is_not_null())
     named = valid.with_columns(**holders, labelled=pl.col("label").is_not_null()).drop("class", "kind")
     if "bucket" in named:
         return named

@@ -18,17 +18,19 @@ from segmentgate.gate.assertions import NOTHING_BLOCKS
 from segmentgate.gate.columns import BLOCKS, FINDINGS, PUBLIC_COLUMNS
 from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.decision import decide, verdict
-from segmentgate.gate.doubts.acceptance import open_doubts, with_acceptance
+from segmentgate.gate.doubts.acceptance import open_doubts
+from segmentgate.gate.doubts.copies import copied_answers
 from segmentgate.gate.doubts.feed import feed_doubts
-from segmentgate.gate.doubts.old import finding_doubts, table_doubts
-from segmentgate.gate.drafts import Draft, draft
+from segmentgate.gate.doubts.findings import finding_doubts
+from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
+from segmentgate.gate.doubts.passes import Questions
+from segmentgate.gate.drafts import Draft
 from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, worst_standings
 from segmentgate.gate.monitor import with_pools
 from segmentgate.gate.notices import Notice, notices
 from segmentgate.gate.origin import Origin
 from segmentgate.gate.past import News, Past, with_streaks
-from segmentgate.gate.views import views
 from segmentgate.metrics.changes import Changes, changes
 from segmentgate.metrics.fairness import Fairness, fairness
 from segmentgate.metrics.measurements import Measurements
@@ -142,7 +144,7 @@ class Assessment:
     def _doubts_counted(self) -> Iterator[str]:
         if still_open := len(open_doubts(self.doubts)):
             verb = "blocks" if still_open == 1 else "block"
-            yield plural(still_open, "doubt") + (f", which {verb} in strict mode" if self._doubts_block else "")
+            yield plural(still_open, "doubt") + (f", which {verb}" if self._doubts_block else "")
         if accepted := len(self.doubts) - still_open:
             yield plural(accepted, "accepted doubt")
 
@@ -175,20 +177,20 @@ def assess(
     rows = account(counts, config, run.as_of)
     data.refuse_other_rows(rows.read - rows.filtered)
     measured = Measurements.of(counts, config, earlier)
-    by_check = views(measured, earlier)
-    drafts, of_pools = with_pools(_drafts(by_check, run.as_of), measured, past.pools, run.as_of)
+    questions = Questions.of(measured, earlier)
+    drafts, of_pools = with_pools(_drafts(questions, run.as_of), measured, past.pools, run.as_of)
     _refuse_only_warnings(drafts, config)
     # These come before the judge, whose library the command may still be importing.
     metrics, gaps = measured.table(), fairness(measured)
-    found = [*table_doubts(measured), *feed_doubts(past, measured), *notices(measured, drafts, run.as_of)]
-    found += [*remarks, *of_pools]
-    doubts = with_acceptance((each for each in found if isinstance(each, Doubt)), measured)
+    found = [*table_doubts(measured, origins, run.as_of), *(doubt for _, doubt in copied_answers(measured, origins))]
+    found += feed_doubts(past, measured)
+    doubts, noted = sorted_out([*found, *notices(measured, drafts, run.as_of), *remarks, *of_pools], measured)
     judge = GxJudge()
     if drafts:
         decided = decide(
             drafts, judge, strict=config.strict, doubts=len(open_doubts(doubts)), bad_data=bool(data.blocking)
         )
-        doubts = finding_doubts(decided, measured) + doubts
+        doubts += finding_doubts(decided, measured)
         findings, outcome = described(decided, measured, drafts), decided.select(verdict()).item()
     else:
         findings, outcome = pl.DataFrame(schema=FINDINGS), "not_gated"
@@ -209,7 +211,7 @@ def assess(
         metrics=metrics,
         findings=findings,
         doubts=sorted(doubts, key=lambda doubt: doubt.accepted),
-        notices=[each for each in found if isinstance(each, Notice)],
+        notices=noted,
         fairness=gaps,
         changes=changes(measured, headline_metrics(config)),
         gx_suite=judge.suite,
@@ -217,7 +219,7 @@ def assess(
         news=news,
         data=data,
         baseline_runs=past.baseline_runs,
-        shifts=shifts(by_check) if config.stored_baseline else (),
+        shifts=shifts(questions.by_check) if config.stored_baseline else (),
     )
 
 
@@ -230,10 +232,10 @@ def _refuse_only_warnings(drafts: Sequence[Draft], config: Config) -> None:
         )
 
 
-def _drafts(by_check: Sequence[Measurements], as_of: date) -> list[Draft]:
+def _drafts(questions: Questions, as_of: date) -> list[Draft]:
     drafts, findings = [], 0
-    for number, measured in enumerate(by_check):
-        drafts.append(draft(number, measured, as_of))
+    for number in range(len(questions.by_check)):
+        drafts.append(questions.draft(number, as_of))
         findings += drafts[-1].findings.height
         if findings > MAX_FINDINGS:
             raise InputError(

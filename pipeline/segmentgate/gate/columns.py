@@ -11,15 +11,26 @@ DECIMALS = 12
 STATUS, REASON = pl.Enum(["passed", "failed", "inconclusive"]), pl.Enum(REASONS)
 _TEXT, _NUMBER, _COUNT, _INDEX, _FLAG = pl.String(), pl.Float64(), pl.Int64(), pl.Int32(), pl.Boolean()
 
+# A finding has a flag under the name of each.
+FINDING_DOUBTS = ("proven_breach", "unexpected_undefined", "unanswered_rows", "selective_labels", "thin_pass")
+
+
+def accepts(kind: str) -> str:
+    """The flag that says whether the config accepts that doubt in the finding's segment."""
+    return f"accepts_{kind}"
+
+
 # `id`, `reference` and `whole` number segments, and `number` the check. `reason` is null where it can be judged.
 DRAFT = {
     **dict.fromkeys(("id", "reference", "whole", "support", "reference_support", "tp", "fp", "fn", "part"), _COUNT),
     **dict.fromkeys(("number", "class_number", "override_number"), _INDEX),
     **dict.fromkeys(("value", "low", "high", "own_value", "reference_value", "min", "max", "expected"), _NUMBER),
-    **dict.fromkeys(("blocking", "breach_accepted", "undefined_accepted"), _FLAG),
+    **dict.fromkeys(("blocking", *FINDING_DOUBTS, *map(accepts, FINDING_DOUBTS)), _FLAG),
+    # The value if invalid rows counted, and if the labelled rows stood for all.
+    **dict.fromkeys(("with_invalid", "over_all_rows"), _NUMBER),
     "reason": REASON,
 }
-# What the judge sees. `gx_unjudged` marks every finding that blocks. Under `strict` there is also `gx_doubts`.
+# What the judge sees. `gx_unjudged` marks every finding that blocks. Unless `strict` is off there is also `gx_doubts`.
 GX_COLUMNS = {
     **{f"gx_{name}": _NUMBER for name in ("low", "high", "proof_low", "proof_high", "min", "max", "unjudged", "zero")},
     **dict.fromkeys(("gx_min_check", "gx_max_check"), _COUNT),
@@ -32,8 +43,7 @@ DECIDED = {
     "allowed": _FLAG,
     # How many findings share the allowance for false alarms with this one.
     "sharing": _COUNT,
-    # Its own doubt, whether that blocks, and whether any doubt does.
-    "doubt": _TEXT,
+    # Whether a doubt of its own blocks, and whether any doubt does.
     "doubted": _FLAG,
     "in_doubt": _FLAG,
     # Which of its draft's pools proves its breach, where this run alone does not.
@@ -75,6 +85,13 @@ LEAST_SUPPORT = pl.min_horizontal("support", "reference_support")
 
 def rounded(*names: str) -> list[pl.Expr]:
     return [pl.col(name).round(DECIMALS) for name in names]
+
+
+def room(decide_by: str) -> pl.Expr:
+    """How far a finding is inside its nearer bound. It is negative outside, and null for one that is not judged."""
+    low, high = (pl.col(name if decide_by == "interval" else "value").round(DECIMALS) for name in ("low", "high"))
+    lower, upper = rounded("min", "max")
+    return pl.when(pl.col("reason").is_null()).then(pl.min_horizontal(low - lower, upper - high))
 
 
 def declared(columns: Mapping[str, pl.DataType]) -> list[pl.Expr]:

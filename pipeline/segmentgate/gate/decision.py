@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 
 from segmentgate.gate.assertions import NO_OPEN_DOUBT, NOT_COVERED, NOTHING_BLOCKS, SOFTENED, Assertion, Judge, of_check
-from segmentgate.gate.columns import BLOCKS, DECIDED, DECIMALS, REASON, STATUS, declared
+from segmentgate.gate.columns import BLOCKS, DECIDED, DECIMALS, FINDING_DOUBTS, REASON, STATUS, accepts, declared
 from segmentgate.gate.drafts import Draft
 from segmentgate.gate.proofs import Allowance, adjusted, with_doubts, with_pooled_proofs
 from segmentgate.phrases import quoted
 
 
 def decide(
-    drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int = 0, bad_data: bool = False
+    drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int | pl.Expr = 0, bad_data: bool = False
 ) -> pl.DataFrame:
     """The findings as `DECIDED`. `doubts` counts those about the whole run that are not accepted.
 
@@ -58,6 +58,7 @@ def _prepared(draft: Draft, allowance: Allowance, strict: bool) -> pl.DataFrame:
         gx_min_check=covering("min"),
         gx_max_check=covering("max"),
         gx_zero=0.0,
+        doubted=pl.any_horizontal(pl.col(kind) & ~pl.col(accepts(kind)) for kind in FINDING_DOUBTS) & strict,
         sharing=pl.lit(sharing).cast(pl.Int64),
         uncertain_allowed="uncertain" in draft.evidence.allow,
     )

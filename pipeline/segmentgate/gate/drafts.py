@@ -9,7 +9,7 @@ from functools import partial
 import polars as pl
 
 from segmentgate.config.checks import EXTREMES, Check, Evidence, Override
-from segmentgate.gate.columns import DRAFT, LACKS_ROWS, LEAST_SUPPORT, REASON, declared
+from segmentgate.gate.columns import DRAFT, FINDING_DOUBTS, LACKS_ROWS, LEAST_SUPPORT, REASON, accepts, declared
 from segmentgate.gate.coverage import covered
 from segmentgate.gate.doubts.acceptance import accepted_in
 from segmentgate.gate.references import SmallReferences, small_references, with_extreme, with_named_reference
@@ -58,19 +58,20 @@ def draft(number: int, measured: Measurements, as_of: date) -> Draft:
     bounds = _bounds(check, measured, as_of)
     candidates = covered(check, measured).with_columns(**bounds)
     subjects, measure = _measured(candidates, check, measured)
-    breach_accepted = accepted_in("proven_breach", measured)
     findings = _with_reasons(_with_figures(subjects, measure, check, measured), check, measured).with_columns(
         number=number,
         class_number="class",
         blocking=(check.severity == "error") & (~pl.col("warns") | LACKS_ROWS),
         expected=_expected_support(subjects, check, measured),
-        breach_accepted=breach_accepted,
-        undefined_accepted=accepted_in("unexpected_undefined", measured),
+        with_invalid=None,
+        over_all_rows=None,
+        **dict.fromkeys(FINDING_DOUBTS, False),
+        **{accepts(kind): accepted_in(kind, measured) for kind in FINDING_DOUBTS},
     )
     small = None
     if check.against in EXTREMES and check.severity == "error":
         blocking = candidates.filter(~pl.col("warns"))
-        small = small_references(blocking, check, measured, breach_accepted | bounds["warns"])
+        small = small_references(blocking, check, measured, accepted_in("proven_breach", measured) | bounds["warns"])
     # The highest or lowest changes from run to run, so an override for today's is not unused.
     reachable = candidates if check.against in EXTREMES else subjects
     return Draft(

@@ -1,8 +1,8 @@
-"""Things worth a reader's attention. Those that put a pass in question are doubts."""
+"""Things worth a reader's attention, which never change the verdict."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -17,11 +17,8 @@ from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.drafts import Draft, expired
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.metrics.segments import stored
 from segmentgate.metrics.sets import EMPTY
-from segmentgate.phrases import decimal, plural, quoted, quoted_values, segment_name, segmentation_name
-
-_RERUN = "Check that their predictions were written."
+from segmentgate.phrases import decimal, plural, quoted, segment_name, segmentation_name
 
 
 @dataclass(frozen=True)
@@ -30,15 +27,15 @@ class Notice:
     message: str
 
 
-def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> list[Notice | Doubt]:
+def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> list[Notice]:
     return [
         *_accuracy_paradox(measured),
         *_overrides(drafts, as_of),
         *_unchecked_segments(measured.config),
         *_unchecked_requirements(measured.config),
-        *_own_baseline(measured.config),
         *_similar_segments(measured),
-        *selection_notices(measured, as_of),
+        *_unused_members(measured.config, measured.counts.kept_values),
+        *_unused_entries(measured.config, measured.counts.kept_values),
         *_scores_left_out(measured),
     ]
 
@@ -92,29 +89,6 @@ def _unchecked_requirements(config: Config) -> Iterator[Notice]:
             )
 
 
-def _own_baseline(config: Config) -> Iterator[Notice]:
-    baseline = config.baseline
-    if baseline is None:
-        return
-    if baseline.input is not None:
-        same_columns = baseline.column == config.prediction_column and baseline.scores in (None, config.columns.scores)
-        if same_columns and set(baseline.input) & set(config.input):
-            yield Notice("own_baseline", "The model and its baseline are read from the same input. Check `baseline`.")
-        return
-    scores = {"score": config.columns.scores, "baseline_score": baseline.scores}
-    roles = {role: str(each) for role, each in scores.items() if each} | config.roles
-    new, old = roles.get("prediction") or roles.get("score"), roles.get("baseline") or roles.get("baseline_score")
-    same_answers = new == old and config.thresholds.get("score") == config.thresholds.get("baseline_score")
-    # At an operating point the thresholds in the config play no part.
-    by_scores = any(check.at and check.against == "baseline" for check in config.checks)
-    if same_answers or (by_scores and roles.get("baseline_score") == roles["score"]):
-        yield Notice(
-            "own_baseline",
-            f"The model and its baseline are both column {quoted([old])}, so comparing them shows nothing. "
-            "Check `baseline`.",
-        )
-
-
 def _overrides(drafts: Sequence[Draft], as_of: date) -> Iterator[Notice]:
     for draft in drafts:
         for override in draft.check.overrides:
@@ -141,28 +115,6 @@ def _similar_segments(measured: Measurements) -> Iterator[Notice]:
             )
 
 
-def selection_notices(measured: Measurements, as_of: date) -> Iterator[Notice | Doubt]:
-    config, counts = measured.config, measured.counts
-    if not counts.kept_values:  # Saved counts were selected by their own runs.
-        return
-    if config.window:
-        first, _ = config.window.span(as_of)
-        days = (str(first + timedelta(offset)) for offset in range(config.window.days))
-        if empty := [day for day in days if (None, day) not in counts.kept_values]:
-            yield Doubt(
-                "empty_days", f"{plural(len(empty), 'day')} of the window had no rows: {quoted(empty)}. {_RERUN}"
-            )
-    for column, values in config.filter.items():
-        spelled = {text: stored({column: text}, counts)[column] for text in values}
-        if unused := [text for text in values if (column, spelled[text]) not in counts.kept_values]:
-            yield Notice(
-                "unused_filter",
-                f"`filter` keeps {quoted_values(unused)} of {quoted([column])}, but no row kept has that.",
-            )
-    yield from _unused_members(config, counts.kept_values)
-    yield from _unused_entries(config, counts.kept_values)
-
-
 def _unused_entries(config: Config, seen: Collection[tuple[str | None, str | None]]) -> Iterator[Notice]:
     if config.recode and ("recode", None) in seen:
         for section, entries in config.recode:
@@ -183,7 +135,11 @@ def _unused_members(config: Config, seen: Collection[tuple[str | None, str | Non
             continue
         kept = {as_stored(group, text_column=True) for group in config.filter.get(name, derived.value_names)}
         # That nothing is missing is no news.
-        listed = [value for value, group in derived.members.items() if group in kept and value is not None]
+        listed = [
+            value
+            for value, group in derived.members.items()
+            if as_stored(group, text_column=True) in kept and value is not None
+        ]
         if unused := [value for value in listed if (key(name), value) not in seen]:
             yield Notice(
                 "unused_group_value",

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from segmentgate.gate.columns import DECIMALS, LACKS_ROWS, SMALL_BREACH, rounded
+from segmentgate.gate.columns import DECIMALS, LACKS_ROWS, SMALL_BREACH, accepts, room, rounded
 from segmentgate.gate.drafts import Draft, PoolDraft
 from segmentgate.metrics.confusion import Floats, Integers
 from segmentgate.metrics.intervals import Level
@@ -57,8 +57,7 @@ def _beyond_bounds(low: pl.Expr, high: pl.Expr) -> pl.Expr:
 
 
 def _passes() -> pl.Expr:
-    low, high, lower, upper = rounded("low", "high", "min", "max")
-    return (_JUDGED & (lower.is_null() | (low >= lower)) & (upper.is_null() | (high <= upper))).fill_null(False)
+    return (room("interval") >= 0).fill_null(False)
 
 
 def _mask(frame: pl.DataFrame, test: pl.Expr) -> np.ndarray:
@@ -74,14 +73,12 @@ def with_doubts(findings: pl.DataFrame, draft: Draft, allowance: Allowance, stri
     expected = pl.max_horizontal("expected", "support")
     silent = let_through & (_REASON == "undefined") & pl.col("own_value").is_null() & (expected >= EXPECTED_SUPPORT)
     against_small = pl.col("breached_by").is_not_null() & (let_through | (_JUDGED & _BLOCKING)) & ~proven & ~silent
-    is_open = (silent & ~pl.col("undefined_accepted")) | (against_small & ~pl.col("breach_accepted"))
     # Proof needs no minimum of support, so the judge gets such a finding like any other.
-    convicted = proven & strict & ~pl.col("breach_accepted")
-    doubts = {"proven_breach": proven | against_small, "unexpected_undefined": silent}
+    convicted = proven & strict & ~pl.col(accepts("proven_breach"))
     return _with_small_breach(findings, draft, allowance).with_columns(
         pl.when(against_small).then(pl.col(*SMALL_BREACH)),
-        doubt=pl.coalesce(pl.when(applies).then(pl.lit(code)) for code, applies in doubts.items()),
-        doubted=is_open & strict,
+        proven_breach=(proven | against_small).fill_null(False),
+        unexpected_undefined=silent.fill_null(False),
         expected=expected,
         reason=pl.when(~convicted).then(_REASON),
         allowed=pl.col("allowed") & ~convicted,
@@ -131,14 +128,8 @@ def with_pooled_proofs(
         is_open &= ~_mask(theirs, _passes())
     proofs = findings.with_columns(pool=defined(chosen).cast(pl.Int32), pool_low=defined(low), pool_high=defined(high))
     unproven = pl.col("pool").is_null()
-    # A feed that dies is news, even in a segment whose earlier nights still fail.
-    doubt_stands = unproven | pl.col("doubt").eq_missing("unexpected_undefined")
-    return proofs.with_columns(
-        pl.when(unproven).then("reason"),
-        pl.col("allowed") & unproven,
-        pl.when(doubt_stands).then("doubt"),
-        pl.col("doubted") & doubt_stands,
-    )
+    # The other doubts stand: a feed that dies is news, even in a segment whose earlier nights still fail.
+    return proofs.with_columns(pl.when(unproven).then("reason"), pl.col("allowed", "proven_breach") & unproven)
 
 
 def _exact_in_pool(pool: PoolDraft, chosen: Integers, tails: Floats) -> tuple[Floats, Floats]:

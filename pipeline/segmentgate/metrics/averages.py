@@ -6,7 +6,7 @@ import numpy as np
 
 from segmentgate.metrics.confusion import Confusion, Floats
 from segmentgate.metrics.intervals import Spread
-from segmentgate.metrics.methods import Average
+from segmentgate.metrics.methods import Average, Matrix
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,19 @@ class Averaged:
 def averaged(average: Average, confusion: Confusion) -> Averaged:
     """The delta method: the variance is Σ w² s² over the rows, with each cell's slope s by forward differences."""
     matrix, ids = confusion.matrices.weight, confusion.pair_ids
-    terms = average.terms(matrix)
+    # What is predicted as no class is a miss, and no class of its own.
+    is_class = confusion.pairs % confusion.classes < confusion.classes - 1
+
+    def terms_of(cells: Matrix) -> list[Floats]:
+        return [term * is_class for term in average.terms(cells)]
+
+    terms = terms_of(matrix)
     sums = [confusion.by_segment(ids, term) for term in terms]
     value = average.combine(*sums)
 
     def effect(cell: str, extra: Floats) -> Floats:
         """How the segment's value moves when one class's cell grows."""
-        moved = average.terms(matrix._replace(**{cell: getattr(matrix, cell) + extra}))
+        moved = terms_of(matrix._replace(**{cell: getattr(matrix, cell) + extra}))
         others = (total[ids] - old + new for total, old, new in zip(sums, terms, moved, strict=True))
         return np.asarray(np.nan_to_num(average.combine(*others) - value[ids], posinf=0, neginf=0))
 

@@ -1,7 +1,8 @@
 """Counts made ready for any question: the segments, the classes, the model and its baseline."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -65,6 +66,13 @@ class Measurements:
             if problem:
                 place = config.place("checks", number)
                 raise InputError(f"{place}: {check.metric} needs {problem}. Give probabilities, or drop the check.")
+
+    def with_cells(self, **changes: Any) -> Self:
+        """With other cells for the model, and for a baseline that is a column of them."""
+        baseline = self.baseline
+        if baseline and baseline.cells is self.model.cells:
+            baseline = replace(baseline, **changes)
+        return replace(self, model=replace(self.model, **changes), baseline=baseline)
 
     def among(self, segmentations: Collection[Segmentation]) -> pl.Expr:
         """Selects the segments of these segmentations."""

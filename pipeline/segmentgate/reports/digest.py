@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.doubts.acceptance import open_doubts, worded
+from segmentgate.gate.doubts.acceptance import folded, open_doubts, worded
 from segmentgate.gate.findings import standing
 from segmentgate.phrases import plural, printable, quoted, segment_name, shortened
 from segmentgate.reports.baseline import baseline_sentences
@@ -112,7 +112,7 @@ def closing_passages(result: Assessment, most: int, drops: int) -> list[Passage]
 
 def obstacles(result: Assessment, most: int) -> list[str]:
     """What stands between the result and a pass: the doubts and data checks that block, then the worst findings."""
-    doubts = open_doubts(result.doubts) if result.config.strict else []
+    doubts = open_doubts(folded(result.doubts)) if result.config.strict else []
     passages = [passage for passage in finding_passages(result, most) if passage.kind in ("failed", "inconclusive")]
     findings = passages[0].sentences if passages else []
     data = [printable(each.message, _DOUBT_WIDTH) for each in result.data.blocking[:most]]
@@ -121,7 +121,7 @@ def obstacles(result: Assessment, most: int) -> list[str]:
 
 def doubt_passage(result: Assessment) -> Passage | None:
     """Never cut short: each may be the reason not to sign."""
-    sentences = [f"{doubt.kind}: {worded(doubt)}" for doubt in result.doubts]
+    sentences = [f"{doubt.kind}: {worded(doubt)}" for doubt in folded(result.doubts)]
     lenient = not result.config.strict and open_doubts(result.doubts)
     remedies = ["These would block a pass, but `strict` is off."] if lenient else []
     return Passage("doubts", "Doubts", sentences, remedies=remedies) if sentences else None

@@ -8,7 +8,7 @@ from pydantic_core import from_json, to_json
 from segmentgate.config.model import sha256
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.data_results import DataChecked
-from segmentgate.gate.doubts.acceptance import worded
+from segmentgate.gate.doubts.acceptance import folded, worded
 from segmentgate.gate.past import News
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.fairness import Gap
@@ -95,7 +95,7 @@ def data_entries(data: DataChecked) -> Json:
 def notice_entries(result: Assessment) -> list[Json]:
     doubts = [
         {"code": each.kind, "message": worded(each), "doubt": True, "accepted": each.accepted, "subject": each.subject}
-        for each in result.doubts
+        for each in folded(result.doubts)
     ]
     return doubts + [{"code": each.code, "message": each.message, "doubt": False} for each in result.notices]
 

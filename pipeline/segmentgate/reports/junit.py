@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.doubts.acceptance import worded
+from segmentgate.gate.doubts.acceptance import folded, worded
 from segmentgate.gate.findings import standing
 from segmentgate.phrases import shortened, spaced
 from segmentgate.reports.digest import since_last_run
@@ -51,7 +51,7 @@ def _doubt_cases(result: Assessment) -> list[Case]:
     blocks = result.config.strict and result.config.gated
     return [
         (doubt.kind, "inconclusive" if blocks and not doubt.accepted else "warning", worded(doubt))
-        for doubt in result.doubts
+        for doubt in folded(result.doubts)
     ]
 
 

@@ -1,7 +1,7 @@
 """Which doubts the config accepts, and the item of `accept` that would accept one."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
@@ -17,6 +17,8 @@ from segmentgate.metrics.segments import having, stored
 from segmentgate.phrases import WHOLE_TABLE, printable
 
 _FACTS_WIDTH = 1_000
+# So many doubts of one kind are shown each by itself.
+LISTED = 4
 
 
 def with_acceptance(doubts: Iterable[Doubt], measured: Measurements) -> list[Doubt]:
@@ -60,6 +62,23 @@ def _covers(key: str, given: Any, seen: Any, measured: Measurements) -> bool:
 def _ends_as(path: PurePath, ending: PurePath) -> bool:
     """To the letter, or as a glob."""
     return bool(ending.parts) and (path.parts[-len(ending.parts) :] == ending.parts or path.match(str(ending)))
+
+
+def folded(doubts: Sequence[Doubt]) -> list[Doubt]:
+    """For readers. Past the first few of a kind, one record stands for the rest, with the subject that they share."""
+    by_kind: dict[tuple[str, bool], list[Doubt]] = {}
+    for doubt in doubts:
+        by_kind.setdefault((doubt.kind, doubt.accepted), []).append(doubt)
+    for own in by_kind.values():
+        if len(own) > LISTED:
+            first, *others = own[LISTED - 1 :]
+            shared = {
+                key: value for key, value in first.subject.items() if all(o.subject.get(key) == value for o in others)
+            }
+            own[LISTED - 1 :] = [
+                replace(first, facts=f"{len(others) + 1:,} more, such as this: {first.facts}", subject=shared)
+            ]
+    return [doubt for own in by_kind.values() for doubt in own]
 
 
 def offer(doubt: Doubt) -> str:

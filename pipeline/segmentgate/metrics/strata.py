@@ -1,0 +1,99 @@
+"""The labelled rows of each predicted class, taken as a sample of all the rows of that class."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from segmentgate.config.checks import Check
+from segmentgate.config.model import Config
+from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.intervals import Level
+from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.sets import EMPTY
+
+_ROWS, _LABELLED = pl.col("rows"), pl.col("labelled")
+# The labelled rows' weights add up to about all the rows of their stratum, if they are weights of sampling.
+_ABOUT = (0.8, 1.25)
+_PREDICTED_CLASSES = ({"tp", "fp"}, {"fn", "tn"})
+
+
+def needs_every_stratum(check: Check, config: Config) -> bool:
+    """Precision looks at one predicted class, and a selection rate by rows needs no label."""
+    metric = METRICS[check.metric]
+    if metric.uses_unlabeled:
+        return bool(config.columns.weight)
+    share = None if check.at or config.multilabel else metric.share(config.task)
+    strata = _PREDICTED_CLASSES if config.binary else _PREDICTED_CLASSES[:1]
+    return not (share and {*share.part, *share.rest} in strata)
+
+
+@dataclass(frozen=True)
+class Strata:
+    # By `id` and `prediction`: the `factor` that scales the labelled rows up to all.
+    factors: pl.DataFrame
+    # For each segment: whether its labels are `selective`, the most by which scaling could `shift` a share, and the
+    # rows of predicted classes that are `unseen`, having no label.
+    by_segment: pl.DataFrame
+
+    @classmethod
+    def of(cls, measured: Measurements, level: Level) -> "Strata | None":
+        """None where every row has a label. `level` is that at which labels count as selective."""
+        if not (measured.config.labelled and measured.segments["unlabeled"][0]):
+            return None
+        segments, config = measured.segments, measured.config
+        checked = measured.among([(), *(each for check in config.blocking_checks for each in config.covered_by(check))])
+        strata = _strata(measured).join(segments.filter(checked).select("id", "whole"), "id")
+        # Chernoff's bound: a likelihood ratio exceeds x with a chance of at most 1 / x.
+        is_telling = _log_likelihood_ratio() > (pl.len().over("whole") / level.tail).log()
+        rate = _LABELLED / _ROWS
+        spread = (rate.max() / rate.filter(_LABELLED > 0).min()).sqrt()
+        found = (
+            strata.with_columns(telling=is_telling)
+            .group_by("id")
+            .agg(
+                selective=pl.col("telling").any(),
+                shift=(spread - 1) / (spread + 1),
+                unseen=_ROWS.filter(_LABELLED == 0).sum(),
+            )
+        )
+        by_segment = segments.select("id", "whole").join(found, "id", "left", maintain_order="left").fill_null(0)
+        selective = pl.col("selective").fill_null(False)
+        # What shows in the whole table holds in a segment too small to show it.
+        by_segment = by_segment.with_columns(selective=selective | selective.gather("whole"))
+        return cls(_factors(strata, weighted=bool(config.columns.weight)), by_segment)
+
+    def scaled(self, view: Measurements) -> Measurements:
+        cells = view.model.cells.filter(pl.col("label") != NO_CLASS)
+        joined = cells.join(self.factors, ["id", "prediction"], "left", maintain_order="left")
+        factor = pl.col("factor" if view.config.columns.weight else "by_rows").fill_null(1)
+        scaled = joined.with_columns(pl.col("weight") * factor, pl.col("squared") * factor**2).select(cells.columns)
+        # Each segment has its own rates, so the whole table does not say how heavy a row that it missed may be.
+        return view.with_cells(cells=scaled, wholes=np.arange(view.segments.height))
+
+
+def _strata(measured: Measurements) -> pl.DataFrame:
+    """A row with several classes is told apart only by whether it was given any."""
+    has_label, rows = pl.col("label") != NO_CLASS, pl.col("support").cast(pl.Float64)
+    stratum = (pl.col("prediction") != EMPTY).cast(pl.Int32) if measured.config.multilabel else pl.col("prediction")
+    sums = {"rows": rows.sum(), "labelled": (rows * has_label).sum(), "weight": (pl.col("weight") * has_label).sum()}
+    return measured.model.cells.group_by("id", stratum).agg(**sums)
+
+
+def _log_likelihood_ratio() -> pl.Expr:
+    """Of a stratum having its own rate of labels, against the rate of its segment."""
+
+    def fit(labelled: pl.Expr, rows: pl.Expr) -> pl.Expr:
+        return pl.sum_horizontal((part * (part / rows).log()).fill_nan(0) for part in (labelled, rows - labelled))
+
+    labelled, rows = _LABELLED.sum().over("id"), _ROWS.sum().over("id")
+    return fit(_LABELLED, _ROWS) + fit(labelled - _LABELLED, rows - _ROWS) - fit(labelled, rows)
+
+
+def _factors(strata: pl.DataFrame, *, weighted: bool) -> pl.DataFrame:
+    """Weights that already stand for the unlabeled rows must not be scaled up a second time."""
+    stands_for_all = (pl.col("weight") / _ROWS).is_between(*_ABOUT).filter(pl.col("id") == pl.col("whole")).all()
+    counted = pl.when(stands_for_all.over("whole") & weighted).then("weight").otherwise(_LABELLED)
+    sampled = strata.with_columns(factor=_ROWS / counted, by_rows=_ROWS / _LABELLED).filter(_LABELLED > 0)
+    return sampled.select("id", "prediction", "factor", "by_rows")
