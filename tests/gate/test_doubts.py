@@ -58,7 +58,11 @@ CASES = [
     ("unexpected_undefined", joined(GOOD, outcomes(fp=9, tn=400, g="b")), {"evidence": UNDEFINED}),
     (
         "unlabeled_segment",
-        joined(*[GOOD] * 10, outcomes(tp=5, tn=5, g="b"), unlabeled(90, g="b")),
+        joined(
+            *[GOOD] * 10,
+            outcomes(tp=5, tn=5, g="b"),
+            unlabeled(90, g="b").with_columns(prediction=pl.int_range(90) % 2),
+        ),
         {"max_unlabeled": 0.02},
     ),
     ("blank_column", GOOD.with_columns(g=pl.lit(None, pl.String)), {}),
@@ -132,7 +136,7 @@ def test_a_doubt_blocks_until_its_own_advice_is_followed(code, table, config):
     assert (lenient.verdict, codes(lenient)) == ("passed", {code})
     strict = gate(table, **config)
     assert strict.verdict == "inconclusive"
-    with pytest.raises(segmentgate.GateError, match="doubts?, which block") as raised:
+    with pytest.raises(segmentgate.GateError, match=r"doubts?, which block") as raised:
         strict.raise_for_verdict()
     accepted = gate(table, accept=offered(str(raised.value)), **config)
     assert (accepted.verdict, codes(accepted)) == ("passed", {code})
@@ -223,7 +227,7 @@ def test_a_baseline_run_on_other_rows(project):
     project.configure(
         joined(outcomes(tp=80, fn=20, g="a"), outcomes(tn=100, g="b")), segments=["g"], output="old", evidence=UNDEFINED
     )
-    project.command("run").expect(0)
+    project.command("run", "--no-strict").expect(0)
     check = {"metric": "accuracy", "against": "baseline", "min_difference": -0.5}
     config = {"baseline": {"run": "old"}, "checks": [check], "segments": ["g"]}
     assert not codes(gate(joined(outcomes(tp=90, fn=10, g="a"), outcomes(tn=100, g="b")), **config))

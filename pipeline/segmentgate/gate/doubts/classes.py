@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from segmentgate.config.doubts import Doubt
+from segmentgate.config.model import Config
 from segmentgate.counting.values import class_key
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.estimator import Estimator
@@ -28,6 +29,10 @@ _OPPOSITES = {"1": "0", "yes": "no"}
 def class_doubts(measured: Measurements) -> Iterator[Doubt]:
     for find in (_absent_positive, _no_shared_class, _suspect_classes, _merged_classes, _one_true_class):
         yield from find(measured)
+
+
+def rests_on_labels(doubt: Doubt, config: Config) -> bool:
+    return any(not METRICS[check.metric].uses_unlabeled or check.at for check in config.blocking_checks)
 
 
 def labelled_cells(model: Estimator) -> pl.DataFrame:

@@ -7,7 +7,7 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.gate.doubts.acceptance import with_acceptance
 from segmentgate.gate.doubts.baseline import baseline_doubts, compares_with_baseline
-from segmentgate.gate.doubts.classes import class_doubts
+from segmentgate.gate.doubts.classes import class_doubts, rests_on_labels
 from segmentgate.gate.doubts.scores import rests_on_score, score_doubts
 from segmentgate.gate.doubts.segments import segment_doubts
 from segmentgate.gate.doubts.selection import selection_doubts
@@ -21,6 +21,8 @@ _MATTERS: dict[str, Callable[[Doubt, Config], bool]] = {
     "score_disagrees": rests_on_score,
     "own_baseline": compares_with_baseline,
     "baseline_rows_differ": compares_with_baseline,
+    "labels_differ": rests_on_labels,
+    "perfect_agreement": rests_on_labels,
 }
 
 
