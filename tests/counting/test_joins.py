@@ -6,13 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from segmentgate import InputError
 from segmentgate.counting.joins import joined, shares
+from segmentgate.gate.doubts.acceptance import worded
 from tests.counting.test_counter import counts_of
 from tests.support import ROOT, gate, outcomes, value
 
@@ -31,7 +34,7 @@ def rows(result):
 
 
 def doubts(result):
-    return {notice.code for notice in result._assessment.doubts}
+    return {doubt.kind for doubt in result._assessment.doubts if not doubt.accepted}
 
 
 ROW = st.tuples(
@@ -194,10 +197,10 @@ def test_judge_adds_up_the_days_and_refuses_other_meanings(project):
         model = MODEL.vstack(MODEL[:1]).with_columns(day=pl.lit(day))
         model.write_parquet(f"{day}.parquet")
         labels = {"input": "frauds.parquet", "present": 1, "absent": absent}
-        project.configure(input=f"{day}.parquet", labels=labels, repeats="drop", max_unlabeled=1, **ID)
+        project.configure(input=f"{day}.parquet", labels=labels, repeats="drop", max_unlabeled=1, strict=False, **ID)
         project.command("run", "-o", day).expect(0)
     Path("config.yaml").unlink()
-    project.command("judge", "a", "b", "--min", "recall=0.5").expect(0)
+    project.command("judge", "a", "b", "--min", "recall=0.5").expect(3)
     report = project.json()
     assert [report["rows"][kind] for kind in ("read", "repeated", "counted")] == [10, 2, 8]
     assert "unsettled_labels" in [notice["code"] for notice in report["notices"]]
@@ -278,8 +281,133 @@ def test_judge_does_not_add_up_two_columns_of_the_labels(project):
     project.write("labels.parquet", TRUTH.with_columns(other=1 - pl.col("label")))
     for column, model in (("label", MODEL), ("other", MODEL.reverse())):
         path = project.write(f"{column}.parquet", model)
-        project.configure(input=path.name, labels={"input": "labels.parquet", "column": column}, **ID)
+        project.configure(input=path.name, labels={"input": "labels.parquet", "column": column}, strict=False, **ID)
         project.command("run", "-o", column).expect(0)
     project.command("judge", "other").expect(0)
     project.command("judge", "label").expect(2, "labels.column")
     project.configure().command("judge", "label", "other").expect(2, "labels.column")
+
+
+GOOD = outcomes(tp=90, fn=10, fp=10, tn=90).with_row_index("id").cast({"id": pl.Int64})
+ANSWERS = GOOD.drop("label")
+
+
+def assert_its_line_settles(kind, table, as_of=None, **config):
+    """The doubt is the only one, it blocks, and the item that it offers lets the run pass."""
+    result = gate(table, as_of, **ID | config)
+    (doubt,) = result._assessment.doubts
+    assert (doubt.kind, result.verdict) == (kind, "inconclusive")
+    item = yaml.safe_load(re.search(r"add `([^`]+)` to `accept`", worded(doubt))[1])
+    assert gate(table, as_of, accept=[item], **ID | config).verdict == "passed"
+    return doubt
+
+
+class TestLabelsDiffer:
+    def against(self, label, **config):
+        return doubts(gate(GOOD, baseline={"input": GOOD.with_columns(label=label).reverse()}, **ID | config))
+
+    def test_labels_overwritten_by_the_predictions(self):
+        doubt = assert_its_line_settles(
+            "labels_differ", GOOD.with_columns(label="prediction"), baseline={"input": GOOD}
+        )
+        assert "In 20 rows" in doubt.facts
+
+    @pytest.mark.parametrize(
+        "label",
+        [
+            pl.col("label").cast(pl.Boolean),
+            pl.col("label").cast(pl.Float32),
+            pl.format(" {}.0", "label").cast(pl.Categorical),
+            pl.when(pl.col("id") % 2 == 0).then("label"),
+            pl.when(pl.col("id") % 2 == 0).then(pl.col("label").cast(pl.String)).otherwise(pl.lit("NaN")),
+            pl.lit(None),
+            pl.struct(note="id"),
+        ],
+    )
+    def test_another_spelling_or_a_blank_is_no_difference(self, label):
+        assert self.against(label) == set()
+
+    def test_classes_are_compared_after_recode(self):
+        words = pl.col("label").replace_strict({1: "Fraud", 0: "fine"})
+        assert self.against(words) == {"labels_differ"}
+        assert self.against(words, recode={"label": {"fraud": 1, "fine": 0}}) == set()
+
+    def test_only_kept_rows_are_compared(self):
+        label = pl.when(pl.col("id") == 0).then(0).otherwise("label")
+        assert self.against(label) == {"labels_differ"}
+        assert self.against(label, filter={"id": list(range(1, 200))}) == set()
+
+    def test_an_answer_called_label_is_no_label(self):
+        champion = GOOD.select("id", label="prediction")
+        assert doubts(gate(GOOD, baseline={"input": champion, "column": "label"}, **ID)) == set()
+
+    @pytest.mark.parametrize(("label", "found"), [("label", set()), ("prediction", {"labels_differ"})])
+    def test_labels_from_a_third_table(self, label, found):
+        config = {"baseline": {"input": GOOD.with_columns(label=label)}, "accept": ["unsettled_labels"]}
+        assert doubts(with_labels(GOOD.select("id", "label"), ANSWERS, config=config)) == found
+        assert (
+            doubts(with_labels(GOOD.filter(label=1).select("id"), ANSWERS, None, config, present=1, absent=0)) == found
+        )
+
+    @pytest.mark.parametrize(("theirs", "differ"), [(["b|A", ""], False), (["a", ""], True), (["a|b", "a"], True)])
+    def test_sets_have_no_order(self, theirs, differ):
+        table = pl.DataFrame({"id": [1, 2], "label": [["a", "b"], []], "prediction": [["a"], ["b"]]})
+        baseline = {"input": table.with_columns(label=pl.Series(theirs))}
+        result = gate(table, task="multilabel", label_separator="|", baseline=baseline, **ID)
+        assert ("labels_differ" in doubts(result)) == differ
+
+    @pytest.mark.parametrize(("theirs", "differ"), [([False, True], False), ([True, True], True)])
+    def test_a_column_for_each_class(self, theirs, differ):
+        table = pl.DataFrame({"id": [1, 2], "y_a": [1, 0], "y_b": [0, 1], "p_a": [1, 1], "p_b": [0, 1]})
+        columns = {"id": "id", "label": "y_*", "prediction": "p_*"}
+        result = gate(
+            table, task="multilabel", columns=columns, baseline={"input": table.with_columns(y_b=pl.Series(theirs))}
+        )
+        assert ("labels_differ" in doubts(result)) == differ
+
+    def test_a_stream_is_not_used_up_by_the_look_for_labels(self):
+        stream = pa.RecordBatchReader.from_stream(ANSWERS.to_arrow())
+        assert rows(gate(GOOD, baseline={"input": stream}, **ID)).counted == 200
+
+
+class TestPurgedPredictions:
+    """Ids rise by 200 a day. The labels go back to day 1 and have no dates, and the window keeps day 4."""
+
+    days = pl.concat(GOOD.with_columns(pl.col("id") + 200 * day, day=date(2026, 3, day)) for day in (1, 2, 3, 4))
+
+    def run(self, kept, ids=None):
+        table = self.days if ids is None else self.days.with_columns(kept=kept, id=ids)
+        model = table.filter(kept if ids is None else "kept").select("id", "prediction", "day")
+        return with_labels(table.select("id", "label"), model, "2026-03-04", {"window": MARCH})
+
+    def test_ids_older_than_every_prediction_are_no_doubt(self):
+        result = self.run(pl.col("id") >= 600)
+        assert (result.verdict, rows(result).unmatched_labels) == ("passed", 400)
+
+    @pytest.mark.parametrize("left_out", [800, 899, 999])
+    def test_a_row_left_out_beside_them_is(self, left_out):
+        assert doubts(self.run((pl.col("id") >= 600) & (pl.col("id") != left_out))) == {"unmatched_ids"}
+
+    def test_so_are_the_first_rows_where_no_earlier_day_is_left(self):
+        assert doubts(self.run(pl.col("id") >= 810)) == {"unmatched_ids"}
+
+    @pytest.mark.parametrize("ids", [pl.format("t{}", "id"), pl.col("id").shuffle(0)])
+    def test_so_are_ids_that_tell_no_age(self, ids):
+        assert doubts(self.run(pl.col("id") >= 600, ids)) == {"unmatched_ids"}
+
+    @pytest.mark.parametrize("name", ["labels", "baseline"])
+    def test_the_line_accepts_one_table_alone(self, name):
+        config = {name: {"input": self.days.drop("day")}, "window": MARCH}
+        doubt = assert_its_line_settles("unmatched_ids", self.days[600:], "2026-03-04", **config)
+        assert doubt.subject == {"value": name}
+
+
+def test_labels_are_unsettled_only_where_an_id_counts_as_absent():
+    frauds = {"input": GOOD.filter(label=1).select("id"), "present": 1, "absent": 0}
+    assert_its_line_settles("unsettled_labels", ANSWERS, labels=frauds)
+    assert doubts(with_labels(GOOD.select("id", "label"), ANSWERS, absent=0)) == set()
+
+
+def test_a_whole_number_is_one_id_however_it_is_written():
+    labels = {"id": ["11", "12.0", "1.3e+01", "14.00"], "label": [1, 0, 1, 0]}
+    assert rows(with_labels(labels)).counted == 4

@@ -1,5 +1,6 @@
 """Ids as keys. They match as segment values do, and whole numbers stay numbers, which join far faster than text."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -54,6 +55,14 @@ def shared(keys: pl.DataFrame) -> pl.Series | None:
         return None
     suspect = hashes.is_in(pl.Series(twice).implode())
     return suspect.scatter(suspect.arg_true(), keys.filter(suspect).is_duplicated())
+
+
+def span(keys: pl.DataFrame) -> tuple[float, float]:
+    """The lowest id and the highest. Only whole numbers have an order, so any other id may lie anywhere."""
+    if keys.dtypes != [pl.Int64]:
+        return -math.inf, math.inf
+    numbers = keys.to_series().to_numpy()
+    return int(numbers.min()), int(numbers.max())
 
 
 def example(keys: pl.DataFrame) -> str:

@@ -16,6 +16,7 @@ from segmentgate.counting.joins.sides import PREDICTIONS, Side, every_id, sides_
 from segmentgate.counting.spark import OnSpark, shuffled
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
+from segmentgate.sources.memory import rereadable
 from segmentgate.sources.table import Chunk, InputFile, Table
 
 # A part's hash table should fit the processor's cache.
@@ -39,7 +40,7 @@ class Joined:
 
 @contextmanager
 def joined(spec: CountSpec, data: Any, progress: Callable[[int, int | None], None]) -> Iterator[Joined]:
-    frames = {PREDICTIONS: data, **spec.frames}
+    frames = {name: rereadable(table) for name, table in {PREDICTIONS: data, **spec.frames}.items()}
     sides = sides_of(spec, _columns(spec, frames))
     feeds = [(side, _opened(side, frames.get(side.name))) for side in sides]
     progress(0, feeds[0][1].table.rows)
@@ -50,7 +51,7 @@ def joined(spec: CountSpec, data: Any, progress: Callable[[int, int | None], Non
     unfiltered = every_id(sides[0])
     for reads_every_id in attempts:
         with ExitStack() as stack:
-            more = [(unfiltered, Feed.open(unfiltered.spec, data))] if reads_every_id else []
+            more = [(unfiltered, Feed.open(unfiltered.spec, frames[PREDICTIONS]))] if reads_every_id else []
             rows, tally = engine([*feeds, *more], matcher, stack)
             has_unmatched = any(tally.counts[side.name, "unmatched"] for side in sides)
             if has_unmatched and spec.selecting and not reads_every_id:
@@ -58,7 +59,7 @@ def joined(spec: CountSpec, data: Any, progress: Callable[[int, int | None], Non
             rules.refuse_bad_ids(tally, sides, spec.drops_copies)
             tables = {side.name: feed.table for side, feed in feeds}
             inputs = {side.name: feed.inputs(tally.files_of(side.name)) for side, feed in feeds}
-            doubts = rules.doubts(tally, sides, waits_for_labels=bool(spec.window and spec.window.lag_days))
+            doubts = rules.doubts(tally, sides, spec.window)
             yield Joined(rows, tally, tables, inputs, list(doubts))
             return
 
@@ -70,7 +71,8 @@ def _columns(spec: CountSpec, frames: Mapping[str, Any]) -> dict[str, Sequence[s
             flag = "--labels" if lookup.name == "labels" else "--baseline-input"
             raise InputError(f"`{lookup.name}` names no table. Give its path in `{lookup.name}.input`, or with {flag}.")
         lends = lookup.name == "labels" and bool(spec.describing)
-        if lends or spec.selecting:
+        may_have_labels = lookup.name == "baseline" and "label" in spec.roles
+        if lends or may_have_labels or spec.selecting:
             with _naming(lookup.name):
                 columns[lookup.name] = columns_of(
                     replace(spec, source=lookup.source), frames.get(lookup.name), lookup.id

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.counting.columns import ABSENT, PRESENT
-from segmentgate.counting.joins.ids import example, key_names, shared
+from segmentgate.counting.joins.ids import example, key_names, shared, span
 from segmentgate.counting.joins.shares import Share, Tally, stacked
 from segmentgate.counting.joins.sides import EVERY_ID, IN_SCOPE, KEPT, PREDICTIONS, REPORTED, Side
 from segmentgate.counting.spec import CountSpec
@@ -43,6 +43,9 @@ class Matcher:
             ids, every_id = ids.cast(types), every_id.cast(types)
         if ids.height:
             tally.examples[PREDICTIONS, "any"] = example(ids)
+        for kind, keys in (("kept", ids), ("every", every_id)):
+            if keys.height and any(side.lacks for side in self.sides):
+                tally.widen((PREDICTIONS, kind), span(keys))
         found = {side.name: self._look_up(side, tables[side.name], ids, every_id, tally) for side in self.sides[1:]}
         kept = self._kept(own, ids, found, tally)
         borrowed: dict[str, Provenance] = {}
@@ -51,6 +54,8 @@ class Matcher:
             rows = found[side.name]
             if _DISPUTED in rows:
                 side.note(tally, "disputed", ids.filter(rows[_DISPUTED] & kept))
+            if side.lookup and side.lookup.absent:
+                tally.counts[side.name, "unlisted"] += int((rows[IN_SCOPE].is_null() & kept).sum())
             lent += self._lent(side, rows)
             borrowed |= _provenances(side, tables[side.name])
         joined, start = [], 0
@@ -58,6 +63,10 @@ class Matcher:
             size = share.rows.height
             rows = share.rows.with_columns(column.slice(start, size) for column in lent).drop(self.keys)
             rows = rows if kept.all() else rows.filter(kept.slice(start, size))
+            for side in self.sides[1:]:
+                if side.compared:
+                    tally.counts[side.name, "other labels"] += _with_other_labels(rows, side)
+                    rows = rows.drop(map(raw, side.compared))
             joined += [replace(share, rows=rows, borrowed=borrowed)] if rows.height else []
             start += size
         return [tally, *joined]
@@ -95,7 +104,10 @@ class Matcher:
         is_met = np.zeros(table.height, bool)
         is_met[row.drop_nulls().to_numpy()] = True
         others = table.filter(~is_met).join(every_id, self.keys, "anti")
-        side.note(tally, "unmatched", others.filter(IN_SCOPE).select(self.keys))
+        unmatched = others.filter(IN_SCOPE).select(self.keys)
+        side.note(tally, "unmatched", unmatched)
+        if unmatched.height:
+            tally.widen((side.name, "unmatched"), span(unmatched))
         tally.counts[side.name, "ids"] += table.height
         tally.counts[side.name, "met"] += table.height - others.height
         tally.counts[side.name, "joined"] += int(is_met.sum())
@@ -192,6 +204,26 @@ def _as_counted(text: pl.Expr, spec: CountSpec, role: str | None) -> pl.Expr:
     recodings = spec.sets.recodings if spec.sets else spec.recodings
     recoding = recodings.get(role) if role else None
     return class_key(recoding.apply(text, text) if recoding else text, spec.positive.case_sensitive)
+
+
+def _with_other_labels(rows: pl.DataFrame, side: Side) -> int:
+    """In how many joined rows the table's own label is another class than the run's. A blank contradicts nothing."""
+    differs = np.zeros(rows.height, bool)
+    for alias, counted in side.compared.items():
+        pair = rows[raw(alias)], rows[raw(counted)]
+        # Most rows are spelled alike, and reading them as classes is dear.
+        is_suspect = pair[0] != pair[1] if pair[0].dtype == pair[1].dtype else pair[0].is_not_null()
+        places = is_suspect.arg_true()
+        own, other = (_without_blanks(_agreeing(column.gather(places), alias, side)) for column in pair)
+        differs[places.filter(own != other).to_numpy()] = True
+    return int(differs.sum())
+
+
+def _without_blanks(classes: pl.Series) -> pl.Series:
+    """A CSV writes a missing number as NaN."""
+    if classes.dtype == pl.List:
+        return classes.list.eval(pl.element().filter(pl.element() != ""))
+    return pl.select(pl.when(classes.str.to_lowercase() != "nan").then(classes)).to_series()
 
 
 def _in_common_types(side: Side, layouts: list[Share]) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from segmentgate.config.doubts import Doubt
+from segmentgate.config.shaping import Window
 from segmentgate.counting.joins.shares import Tally
 from segmentgate.counting.joins.sides import PREDICTIONS, Side
 from segmentgate.errors import InputError, RowError
@@ -88,26 +89,55 @@ def _unmatched(tally: Tally, side: Side) -> str:
     return f"{unmatched:,} of {plural(ids, 'id')} in {_NAMES[side.name]} {verb} no prediction"
 
 
-def doubts(tally: Tally, sides: Sequence[Side], waits_for_labels: bool) -> Iterator[Doubt]:
+def doubts(tally: Tally, sides: Sequence[Side], window: Window | None) -> Iterator[Doubt]:
     for side in sides[1:]:
         assert side.lookup
-        unmatched = tally.counts[side.name, "unmatched"]
-        share = unmatched and unmatched / (unmatched + tally.counts[side.name, "joined"])
-        if unmatched and side.lacks:
-            yield Doubt(
-                "unmatched_ids",
-                f"{_unmatched(tally, side)}. That table lacks {quoted(side.lacks)}, so they may lie outside the filter "
-                "or window, or the model may have left them out. Add the column to it.",
-            )
-        elif share > (side.lookup.max_unmatched or 0):
-            yield Doubt(
-                "unmatched_ids",
-                f"{_unmatched(tally, side)}. That is {share:.1%} of those that the filter or window keeps, which is "
-                "past `max_unmatched`. Check that the model scored every row.",
-            )
-        if side.lookup.absent and not waits_for_labels:
+        if facts := _left_out(tally, side, window):
+            yield Doubt("unmatched_ids", facts, {"value": side.name})
+        if (unlisted := tally.counts[side.name, "unlisted"]) and not (window and window.lag_days):
+            absent = quoted([side.lookup.absent or ""])
             yield Doubt(
                 "unsettled_labels",
-                f"An id that the labels do not list counts as {quoted([side.lookup.absent])}, though its label may yet "
-                "arrive. Judge only rows that are old enough, with `window.lag_days`.",
+                f"The labels do not list {plural(unlisted, 'id')}, which counted as {absent} "
+                "though a label may yet arrive. Judge only rows that are old enough, with `window.lag_days`.",
             )
+        if differing := tally.counts[side.name, "other labels"]:
+            columns = quoted((side.carried[alias] for alias in side.compared), most=3)
+            yield Doubt(
+                "labels_differ",
+                f"In {plural(differing, 'row')}, {columns} of {_NAMES[side.name]} has another class than the label "
+                "that was counted. Check that this run's labels are the true ones, and were not overwritten.",
+            )
+
+
+def _left_out(tally: Tally, side: Side, window: Window | None) -> str | None:
+    """Why the model may have left out rows, though no limit is provably broken."""
+    assert side.lookup
+    if not (unmatched := tally.counts[side.name, "unmatched"]):
+        return None
+    if side.lacks:
+        if window and window.column in side.lacks and _were_purged(tally, side, window):
+            return None
+        return (
+            f"{_unmatched(tally, side)}. That table lacks {quoted(side.lacks)}, so they may lie outside the filter "
+            "or window, as after old predictions are purged, or the model may have left them out. Add the column to it."
+        )
+    share = unmatched / (unmatched + tally.counts[side.name, "joined"])
+    if share <= (side.lookup.max_unmatched or 0):
+        return None
+    return (
+        f"{_unmatched(tally, side)}. That is {share:.1%} of those that the filter or window keeps, which is "
+        f"past `{side.name}.max_unmatched`. Check that the model scored every row."
+    )
+
+
+def _were_purged(tally: Tally, side: Side, window: Window) -> bool:
+    """Whether ids rise with time, and every unmatched one is older than the oldest prediction that is left.
+
+    They rise if predictions outside the window reach below its own ids by half a day's worth or more.
+    """
+    if (PREDICTIONS, "kept") not in tally.spans:
+        return False
+    (first, last), (oldest, _) = tally.spans[PREDICTIONS, "kept"], tally.spans[PREDICTIONS, "every"]
+    a_day = (last - first + 1) / window.days
+    return tally.spans[side.name, "unmatched"][1] < oldest and first - oldest >= a_day / 2

@@ -28,6 +28,8 @@ class Tally:
 
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
     examples: dict[tuple[str, str], str] = field(default_factory=dict)
+    # For some kinds, the lowest and the highest id, where ids are whole numbers.
+    spans: dict[tuple[str, str], tuple[float, float]] = field(default_factory=dict)
     rows_by_file: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     kept_values: set[Seen] = field(default_factory=set)
     typed_columns: set[str] = field(default_factory=set)
@@ -37,10 +39,16 @@ class Tally:
     def files_of(self, table: str) -> dict[str | None, int]:
         return {file: rows for (name, file), rows in self.rows_by_file.items() if name == table}
 
+    def widen(self, kind: tuple[str, str], span: tuple[float, float]) -> None:
+        low, high = self.spans.get(kind, span)
+        self.spans[kind] = min(low, span[0]), max(high, span[1])
+
     def add(self, other: "Tally") -> None:
         self.counts.update(other.counts)
         self.rows_by_file.update(other.rows_by_file)
         self.examples = other.examples | self.examples
+        for kind, span in other.spans.items():
+            self.widen(kind, span)
         self.kept_values |= other.kept_values
         self.typed_columns |= other.typed_columns
         self.error = self.error or other.error

@@ -46,6 +46,8 @@ class Side:
     # The columns of the filter that only this table has, and those of the whole selection that it lacks.
     filters: tuple[str, ...] = ()
     lacks: tuple[str, ...] = ()
+    # Labels of its own, which are only held against the run's: the name of each when carried, and that of the run's.
+    compared: dict[str, str] = field(default_factory=dict)
     token: str = field(default_factory=secrets.token_hex)
 
     def scatter(self, chunk: Chunk, parts: int, settle: Settle = call) -> Iterator[tuple[int, Share | Tally]]:
@@ -72,7 +74,11 @@ class Side:
             if alias in self.spec.score_columns:  # These may be lists.
                 columns[raw(alias)] = pl.col(raw(name))
                 continue
-            column, dtype = reader.column(name, lists=bool(self.spec.sets) and alias in self.classes)
+            lists = bool(self.spec.sets) and alias in self.classes
+            if alias in self.compared and not _may_hold_classes(reader.stored(name)[1], lists):
+                columns[raw(alias)] = pl.lit(None, pl.String)
+                continue
+            column, dtype = reader.column(name, lists=lists)
             codes = pl.Categorical(pl.Categories(f"{self.token} {alias}"))
             columns[raw(alias)] = column.cast(codes) if alias in self.coded and dtype == pl.String else column
         return columns
@@ -119,6 +125,21 @@ class Side:
             tally.examples.setdefault((self.name, kind), example(ids))
 
 
+def _may_hold_classes(dtype: pl.DataType, lists: bool) -> bool:
+    inner = dtype.inner if lists and isinstance(dtype, pl.List | pl.Array) else dtype
+    return not (inner.is_nested() or inner.is_object())
+
+
+def label_columns(spec: CountSpec) -> dict[str, str]:
+    """The name under which each column of labels is counted, and its name in the table that it comes from."""
+    for lookup in spec.lookups:
+        if lookup.name == "labels":
+            return {lookup.alias(role): column for role, column in lookup.roles.items()}
+    if "label" in spec.by_class:
+        return {column: column for column in spec.by_class["label"].columns}
+    return {column: column for role, column in spec.roles.items() if role == "label"}
+
+
 def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
     """The predictions, and then each second table. `columns` lists those of each table, where they matter."""
     has = {table: set(map(loose, names)) for table, names in columns.items()}
@@ -156,6 +177,10 @@ def _second_side(spec: CountSpec, lookup: Lookup, has: set[str], lent: list[str]
     wanted |= {
         column: f"`{lookup.name}.{'score' if 'score' in role else 'column'}` names it" for role, column in roles.items()
     }
+    labels = _labels_beside(spec, lookup, has)
+    compared = {lookup.alias(f"own {counted}"): counted for counted in labels}
+    carried |= {alias: labels[counted] for alias, counted in compared.items()}
+    wanted |= dict.fromkeys(labels.values(), "its labels are compared with the input's")
     wanted |= {name: spec.wanted[name] for name in (*lent, *spec.selecting) if loose(name) in has}
     wanted |= {lookup.latest_by: "`labels.latest_by` names it"} if lookup.latest_by else {}
     reading = replace(_reading(spec, wanted), source=lookup.source)
@@ -166,7 +191,17 @@ def _second_side(spec: CountSpec, lookup: Lookup, has: set[str], lent: list[str]
             f"`{lookup.name}.max_unmatched` cannot be held: that table lacks {quoted(lacks)}, so there is no telling "
             "which of its ids the filter or window wants. Add the column to it, or remove `max_unmatched`."
         )
-    return Side(lookup.name, reading, lookup.id, carried, coded, _classes(spec), lookup, filters, lacks)
+    classes = _classes(spec)
+    classes |= {alias: classes[counted] for alias, counted in compared.items()}
+    return Side(lookup.name, reading, lookup.id, carried, coded, classes, lookup, filters, lacks, compared)
+
+
+def _labels_beside(spec: CountSpec, lookup: Lookup, has: set[str]) -> dict[str, str]:
+    """The label columns that a baseline's table has too. Some tools call their answer `label`, and that is none."""
+    if lookup.name != "baseline":
+        return {}
+    spare = has - set(map(loose, (*lookup.id, *lookup.roles.values())))
+    return {counted: column for counted, column in label_columns(spec).items() if loose(column) in spare}
 
 
 def _classes(spec: CountSpec) -> dict[str, str | None]:
