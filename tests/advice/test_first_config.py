@@ -27,20 +27,22 @@ def draft(project, table, *flags, name="t.parquet", run_code=0):
     return yaml.load((project.folder / "config.yaml").read_text(), yaml.BaseLoader), guesses
 
 
-def test_the_example_table_gives_a_short_draft_that_passes(project):
-    config, guesses = draft(project, None, name=ROOT / "data/adult.parquet")
+def test_the_example_table_gives_a_short_draft_that_fails_where_the_model_does(project):
+    config, guesses = draft(project, None, name=ROOT / "data/adult.parquet", run_code=1)
     assert config["columns"] == {"label": "label", "prediction": "prediction", "score": "score"}
     assert {"sex", "race", "age_band"} <= set(config["segments"])
     assert "If it weights the rows, set `columns.weight`" in guesses
     text = (project.folder / "config.yaml").read_text()
-    assert len(text.splitlines()) < 30
+    assert len(text.splitlines()) < 60
     assert "A starting point" in text
+    assert "strict" not in config
+    assert "education=HS-grad" in guesses
 
 
-def test_floors_sit_a_little_under_the_weakest_segment_with_support(project):
-    table = joined(outcomes(90, 10, 10, 90, g="a"), outcomes(70, 30, 30, 70, g="b"), outcomes(fn=3, g="rare"))
-    config, _ = draft(project, table)
-    assert config["checks"] == [{"metric": name, "min": "0.68"} for name in ("recall", "precision", "f1")]
+def test_the_id_is_never_a_segment(project):
+    table = outcomes(40, 5, 5, 40).with_columns(serial=pl.int_range(90).shuffle(0) + 0.5, shop=pl.int_range(90) % 2)
+    assert draft(project, table, "--id", "serial")[0]["segments"] == ["shop"]
+    assert "shop" in draft(project, None, "--force", "--id", "shop,serial")[0]["segments"]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +77,7 @@ def test_the_positive_class_is_known_by_its_spelling(project, no, yes, positive)
 
 def test_or_else_it_is_the_much_rarer_one(project):
     classes = np.where(INDEX % 10, "cat", "dog")
-    config, guesses = draft(project, {"label": classes, "prediction": classes})
+    config, guesses = draft(project, {"label": classes, "prediction": np.where(INDEX % 70, classes, "cat")})
     assert config["positive"] == "dog"
     assert "the rarer one" in guesses
 
@@ -136,11 +138,12 @@ def test_missing_values_are_allowed_for_and_pointed_out(project):
 
 
 def test_training_rows_are_pointed_out(project):
-    assert "marks training rows" in draft(project, PLAIN | {"split": np.where(INDEX < 300, "train", "test")})[1]
+    assert "marks training rows" in draft(project, PLAIN | {"split": np.where(INDEX < 600, "train", "test")})[1]
 
 
-def test_a_model_that_finds_nothing_gets_no_floor_that_it_passes(project):
-    assert "The first run will fail: recall" in draft(project, outcomes(fn=10, tn=90), run_code=1)[1]
+def test_a_model_that_finds_nothing_is_the_first_thing_said(project):
+    shown = draft(project, outcomes(fn=10, tn=90), run_code=1)[1]
+    assert shown.index("chance") < shown.index("Wrote")
 
 
 @pytest.mark.parametrize(

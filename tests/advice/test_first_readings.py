@@ -276,7 +276,8 @@ def test_protected_attributes_come_first_and_copies_of_the_label_never(project):
     features = {f"F{number}": (INDEX // (number + 1)) % 3 for number in range(8)}
     copies = {"status": spelled(TRUTH, "stayed", "left"), "reason": np.where(TRUTH, PET, "")}
     people = {"AGEP": 18 + INDEX % 60, "SEX": ANSWER + 1, "RAC1P": KIND + 1}
-    config, _ = drafted(project, write(project, {"label": TRUTH, "pred": SMOKER} | copies | features | people))
+    project.command("init", write(project, {"label": TRUTH, "pred": SMOKER} | copies | features | people)).expect(0)
+    config = yaml.safe_load((project.folder / "config.yaml").read_text())
     assert config["segments"] == ["SEX", "RAC1P", "AGEP_band", "F0", "F1", "F2"]
 
 
@@ -285,3 +286,9 @@ def test_an_id_is_unique_in_the_whole_table_and_not_only_in_the_sample(project, 
     monkeypatch.setattr(sample, "_ROWS", 200)
     table = {"user_id": INDEX // 2, "txn_id": np.where(INDEX == 40, last, INDEX), "label": TRUTH, "pred": ANSWER}
     assert drafted(project, write(project, table, "parquet"))[0]["columns"].get("id") == id_column
+
+
+def test_only_the_class_that_was_vouched_for_is_accepted(project):
+    write(project, QUESTIONS["North America"][0])
+    config, _ = drafted(project, "t.csv", "--recode", "both: {NA: NA}")
+    assert config["accept"] == [{"doubt": "suspect_classes", "class": "NA"}]

@@ -95,16 +95,17 @@ def init(
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, lambda file: file.write(text.encode()))
     if as_json:
-        drafted = {"path": str(path), "guesses": draft.guesses, "config": draft.values}
+        drafted = {"path": str(path), "alarms": draft.alarms, "guesses": draft.guesses, "config": draft.values}
         screen.emit_json(drafted | {"verdict": result.verdict})
     elif not quiet:
         from segmentgate.reports.terminal import bullets, confusion
 
         command = "segmentgate run" + (f" -c {path}" if config_path else "")
-        closing = f"The floors sit a little under today's values, as a starting point. Next: {command}"
+        closing = f"The floors come from the whole table's values, as a starting point. Next: {command}"
         guesses = Text(printable(f"Wrote {path}. It guesses:"), "bold"), bullets(draft.guesses)
         counts = Text("Read that way, the table gives these counts. Check that they are your model's.", "bold")
-        screen.show([*guesses, Text(), counts, *confusion(result), Text(), Text(printable(closing))])
+        alarms = [bullets(draft.alarms), Text()] if draft.alarms else []
+        screen.show([*alarms, *guesses, Text(), counts, *confusion(result), Text(), Text(printable(closing))])
 
 
 def _classes(text: str) -> list[str]:

@@ -1,7 +1,7 @@
 """A config in the making, and the question that stops it."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -48,6 +48,8 @@ class Draft:
     values: dict[str, Any]
     table: dict[str, Column]
     guesses: list[str] = field(default_factory=list)
+    # What is wrong with the model, which no floor excuses.
+    alarms: list[str] = field(default_factory=list)
     # The tool whose header the table has.
     tool: str | None = None
     # Columns that are the model's output, though the config does not use them.
@@ -75,9 +77,14 @@ class Draft:
         taken = self.outputs | {column.name for role in self.roles if (column := self.column(role))}
         return [column for column in self.table.values() if column.name not in taken]
 
-    def accept(self, doubt: str) -> None:
-        """Only for a doubt that the user has answered with a flag."""
-        self.values["accept"] = list(dict.fromkeys([*self.values.get("accept", ()), doubt]))
+    def add_check(self, check: dict[str, Any], today: str) -> None:
+        self.values.setdefault("checks", []).append(check)
+        self.today.append(today)
+
+    def accept_classes(self, names: Iterable[str]) -> None:
+        """Only for odd classes that the user has vouched for with a flag. Any other will still be doubted."""
+        for name in sorted(set(names)):
+            self.values.setdefault("accept", []).append({"doubt": "suspect_classes", "class": name})
 
     def keys(self, texts: Sequence[str]) -> list[str]:
         return class_keys(texts, bool(self.values.get("case_sensitive")))

@@ -3,7 +3,7 @@
 from segmentgate.advice.columns import as_written, derivation, is_code, unsuitable, words
 from segmentgate.advice.first_config.agreement import are_copies, explained
 from segmentgate.advice.first_config.draft import Draft, named
-from segmentgate.advice.first_config.names import hinted, is_id, is_protected, last_words, usual_names
+from segmentgate.advice.first_config.names import SCORE_WORD, hinted, is_id, is_protected, last_words, usual_names
 from segmentgate.config.fields import loose
 from segmentgate.counting.sample import Column
 from segmentgate.phrases import quoted
@@ -17,9 +17,13 @@ _COPY = 0.95
 _BOOKKEEPING = {"error", "wrong", "misclassified", "distribution", "fold", "config", "inst", "identifier"}
 
 
-def guess_segments(draft: Draft) -> None:
+def guess_segments(draft: Draft, ids: list[str]) -> None:
+    """`ids` are the columns that may turn out to be the id."""
     label = draft.column("label")
-    free = [column for column in draft.free() if column.lists is None]
+    given = draft.config().columns.id or ()
+    # One column of several, such as the shop of an order, names no row.
+    naming = set(map(loose, given if len(given) == 1 else ids))
+    free = [column for column in draft.free() if column.lists is None and loose(column.name) not in naming]
     suitable = [column for column in free if _suits(column, label.values if label else [])]
     copies = [column for column in suitable if _is_copy(draft, column)]
     # A name that the table has already is not taken over.
@@ -45,6 +49,10 @@ def guess_segments(draft: Draft) -> None:
 
 def _suits(column: Column, classes: list[str]) -> bool:
     if last_words(column) in {*usual_names(), *_BOOKKEEPING} - {"class"} or column.temporal or is_code(column):
+        return False
+    # Within a band of some model's probability most rows have one class, and any model looks bad.
+    is_probability = column.fractional and column.numbers is not None and column.numbers.is_between(0, 1).all()
+    if is_probability and SCORE_WORD.search(words(column.name)):
         return False
     return not unsuitable(column, _MOST_VALUES, classes)
 

@@ -61,8 +61,8 @@ def guess_sets(draft: Draft) -> bool:
     if label.lists is None and "label_separator" not in draft.values:
         if task == "multilabel" and (separator := _separator(label, sure="task" in draft.values)):
             draft.values["label_separator"] = separator
-        elif task != "multilabel" and any("|" in value for value in label.values):
-            draft.accept("suspect_classes")
+        elif task != "multilabel":
+            draft.accept_classes(value for value in label.values if "|" in value)
     separator = draft.values.get("label_separator")
     if label.lists is None and not separator and draft.values.get("task") != "multilabel":
         return False

@@ -123,8 +123,9 @@ def _settle_missing(answers: _Answers) -> None:
                 )
             draft.recode(role, {text: None})
             draft.guesses.append(f"{quoted([text])} in column {quoted([draft.roles[role]])} is a missing value.")
-    if any(MISSING.fullmatch(key) for role in _ROLES for key in answers.classes(role)):
-        draft.accept("suspect_classes")
+    draft.accept_classes(
+        text for role in _ROLES for key, text in answers.classes(role).items() if MISSING.fullmatch(key)
+    )
 
 
 def _may_be_class(text: str, classes: list[str], *, in_both: bool) -> bool:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from segmentgate.advice.first_config.draft import Draft
-from segmentgate.advice.first_config.floors import count_with_id, first_run, set_floors
+from segmentgate.advice.first_config.floors import set_floors, set_tolerances
 from segmentgate.advice.first_config.names import may_be_a_list_in_use, usual_names
 from segmentgate.advice.first_config.roles import guess_roles
 from segmentgate.advice.first_config.segments import guess_segments, id_candidates, point_out_the_rest
 from segmentgate.advice.first_config.sets import guess_class_columns, guess_sets
 from segmentgate.advice.first_config.spellings import settle_classes
 from segmentgate.advice.first_config.tasks import guess_task
+from segmentgate.advice.first_config.trial import count_with_id, first_run, measure
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.counting.sample import Column, sample
@@ -33,10 +34,12 @@ def draft_config(given: dict[str, Any]) -> tuple[Draft, Assessment]:
             guess_task(draft, settle_classes(draft))
     ids = [] if "id" in draft.roles else id_candidates(draft)
     if "segments" not in given:
-        guess_segments(draft)
+        guess_segments(draft, ids)
     point_out_the_rest(draft)
     counted = count_with_id(draft, ids)
-    set_floors(draft, counted)
+    measured, rows = measure(draft, counted)
+    set_floors(draft, measured)
+    set_tolerances(draft, measured, rows)
     result = first_run(draft, counted)
     draft.values["columns"] = dict(sorted(draft.roles.items(), key=lambda item: _ROLES.index(item[0])))
     draft.guesses[:0] = [_role_in_words(role, names) for role, names in draft.roles.items()]

@@ -1,5 +1,6 @@
 """The draft as commented YAML."""
 
+from textwrap import indent
 from typing import Any
 
 from segmentgate.advice.first_config.draft import Draft
@@ -24,8 +25,7 @@ _LAYOUT = {
     "max_invalid": "The share of rows that may lack the model's answer.",
     "max_unlabeled": "The share of rows that may lack a label.",
     "evidence": "A segment with fewer cases than min_support is reported as not judged, and does not block.",
-    "strict": "A doubt, such as a small segment whose breach is proven all the same, blocks a pass.",
-    "accept": None,
+    "accept": "Classes that look like a mistake, and are none.",
 }
 
 
@@ -38,7 +38,18 @@ def as_text(draft: Draft, paths: dict[str, Any]) -> str:
             continue
         lines += ["", f"# {comment}"] if comment else []
         value = values[key]
-        lines.append(as_section(key, value) if isinstance(value, dict) else f"{key}: {as_yaml(value)}")
-    lines += ["", "# A starting point: floors a little under today's values. Replace them with what the job needs."]
-    floors = (f"  - {as_yaml(check)}  # {today}" for check, today in zip(values["checks"], draft.today, strict=True))
+        is_section = isinstance(value, dict) or key == "accept"
+        lines.append(as_section(key, value) if is_section else f"{key}: {as_yaml(value)}")
+    lines += ["", "# A starting point: floors from the whole table's values. Replace them with what the job needs."]
+    floors = (_check_as_text(check, today) for check, today in zip(values["checks"], draft.today, strict=True))
     return "\n".join([*lines[1:], "checks:", *floors, ""])
+
+
+def _check_as_text(check: dict[str, Any], today: str) -> str:
+    if check.keys() == {"metric", "min"}:
+        return f"  - {as_yaml(check)}  # {today}"
+    lines = []
+    for key, value in check.items():
+        line = as_section(key, value) if key == "overrides" else f"{key}: {as_yaml(value)}"
+        lines.append(f"{line}  # {today}" if key == "min" else line)
+    return "  - " + indent("\n".join(lines), "    ").lstrip()
