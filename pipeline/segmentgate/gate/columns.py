@@ -8,7 +8,9 @@ from segmentgate.config.checks import REASONS
 
 # Values and bounds are compared at so many decimal places.
 DECIMALS = 12
-STATUS, REASON = pl.Enum(["passed", "failed", "inconclusive"]), pl.Enum(REASONS)
+# The one reason that no config can allow.
+COARSE_SCORES = "coarse_scores"
+STATUS, REASON = pl.Enum(["passed", "failed", "inconclusive"]), pl.Enum([*REASONS, COARSE_SCORES])
 _TEXT, _NUMBER, _COUNT, _INDEX, _FLAG = pl.String(), pl.Float64(), pl.Int64(), pl.Int32(), pl.Boolean()
 
 # A finding has a flag under the name of each.

@@ -8,6 +8,7 @@ import polars as pl
 from segmentgate.gate.assertions import NO_OPEN_DOUBT, NOT_COVERED, NOTHING_BLOCKS, SOFTENED, Assertion, Judge, of_check
 from segmentgate.gate.columns import BLOCKS, DECIDED, DECIMALS, FINDING_DOUBTS, REASON, STATUS, accepts, declared
 from segmentgate.gate.drafts import Draft
+from segmentgate.gate.open_findings import with_open_findings
 from segmentgate.gate.proofs import Allowance, adjusted, with_doubts, with_pooled_proofs
 from segmentgate.phrases import quoted
 
@@ -47,6 +48,7 @@ def _prepared(draft: Draft, allowance: Allowance, strict: bool) -> pl.DataFrame:
     if draft.pools:
         findings = with_pooled_proofs(findings, draft, sharing, proof)
         proof = pl.coalesce("pool_low", proof[0]), pl.coalesce("pool_high", proof[1])
+    findings = with_open_findings(findings, draft, sharing)
     names = "gx_low", "gx_high", "gx_proof_low", "gx_proof_high", "gx_min", "gx_max"
     compared = *plain, *proof, pl.col("min"), pl.col("max")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from segmentgate.gate.columns import DECIMALS
+from segmentgate.gate.columns import COARSE_SCORES, DECIMALS, REASON
 from segmentgate.gate.drafts import Draft
 from segmentgate.gate.proofs import Sharing
 from segmentgate.metrics.comparisons import Comparison
@@ -14,12 +14,17 @@ from segmentgate.metrics.intervals import Interval, Level
 _Measure = Estimate | Comparison
 
 
-def left_open(findings: pl.DataFrame, draft: Draft, sharing: Sharing) -> np.ndarray:
-    """`findings` are the draft's, with their final `reason`, `allowed` and `pool`."""
+def with_open_findings(findings: pl.DataFrame, draft: Draft, sharing: Sharing) -> pl.DataFrame:
+    """`findings` are the draft's, with their `reason`, whether that is `allowed`, and the `pool` that fails them."""
     level = Level.of(draft.evidence.confidence)
-    unproven = findings["pool"].is_null().to_numpy()
     is_open = _by_own_bins(findings, draft, level, sharing) | _by_pools_bins(findings, draft, level, sharing)
-    return np.asarray(is_open & unproven)
+    if not is_open.any():
+        return findings
+    left_open = pl.lit(pl.Series(is_open)) & pl.col("pool").is_null()
+    return findings.with_columns(
+        reason=pl.when(left_open).then(pl.lit(COARSE_SCORES, REASON)).otherwise("reason"),
+        allowed=pl.col("allowed") & ~left_open,
+    )
 
 
 def _is_coarse(measure: _Measure) -> bool:

@@ -7,7 +7,7 @@ import polars as pl
 
 from segmentgate.config.checks import EXTREMES, Check
 from segmentgate.config.model import Config
-from segmentgate.gate.columns import DECIMALS, rounded
+from segmentgate.gate.columns import COARSE_SCORES, DECIMALS, rounded
 from segmentgate.gate.settling import on_a_bound
 from segmentgate.gate.views import Thresholds
 from segmentgate.metrics.classes import NO_CLASS
@@ -22,6 +22,12 @@ def message(check: Check, config: Config, reason: str | None, thresholds: Thresh
     if reason in ("missing", "invalid_rows"):
         cause = _why_missing(check, config) if reason == "missing" else _why_invalid(check)
         return pl.format("{}: {}, because {}.", who, pl.lit(_cannot_be_judged(check)), cause)
+    if reason == COARSE_SCORES:
+        estimate = (", at about " + _number(pl.col("value"))).fill_null("")
+        cause = "the bins in which scores were stored leave it open"
+        return pl.format(
+            "{}: {}, because {}{}; {}.", who, pl.lit(_cannot_be_judged(check)), pl.lit(cause), estimate, _bounds(check)
+        )
     if thresholds and thresholds.model is None:
         return who + f": {check.measure} is undefined, because no score meets that condition on the whole table."
     if thresholds:

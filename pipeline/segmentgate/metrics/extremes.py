@@ -1,11 +1,13 @@
 """A comparison with the highest or lowest segment. The pick may be a lucky one, so the interval allows for any."""
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from segmentgate.metrics.combining import Side, combined
-from segmentgate.metrics.comparisons import Comparison, correlation_of, side_of
+from segmentgate.metrics.comparisons import Comparison, correlation_of, over_variants, side_of
 from segmentgate.metrics.confusion import Chosen, Floats, Growth, Integers, Subjects
 from segmentgate.metrics.estimator import Estimate, Estimator
 from segmentgate.metrics.intervals import Interval, Level, Outlook
@@ -66,12 +68,28 @@ def against_extreme(
     highest: bool,
 ) -> Comparison:
     """The interval is for the gap to whichever candidate is truly the extreme, by Bonferroni's inequality."""
-    segment, reference = model.estimate(metric, chosen.subjects), model.estimate(metric, picked)
-    estimates = model.estimate(metric, candidates.subjects)
+    return over_variants(partial(_against_extreme, kind, metric, chosen, picked, candidates, highest), model, metric)
+
+
+def _against_extreme(
+    kind: str,
+    metric: Metric,
+    chosen: Candidates,
+    picked: Subjects,
+    candidates: Candidates,
+    highest: bool,
+    model: Estimator,
+    rivals: Estimator,
+) -> Comparison:
+    segment, reference = model.estimate(metric, chosen.subjects), rivals.estimate(metric, picked)
+    estimates = rivals.estimate(metric, candidates.subjects)
     size = int(max(chosen.groups.max(initial=0), candidates.groups.max(initial=0))) + 1
     groups = _Groups(chosen, candidates, size, 1 if highest else -1)
     others = np.maximum(np.bincount(candidates.groups, minlength=size) - 1, 1)
     more_extreme = np.fmax if highest else np.fmin
+    if rivals is not model:  # Inside stored bins, another candidate than the pick may have the extreme value.
+        best = np.append(estimates.value, np.nan)[groups.best_of_others(estimates.value)]
+        reference = replace(reference, value=more_extreme(reference.value, best))
     # Another candidate may be the true extreme, so clusters that the pick shares can only widen the interval.
     correlation = np.minimum(correlation_of(segment, reference), 0)
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from segmentgate.config.model import Config
 from segmentgate.counting.columns import (
+    AREAS,
     BY_BUCKET,
     CLASS_SCORES,
     CLUSTER_MEMBERS,
@@ -48,12 +49,15 @@ class Models:
     def estimator(self, answer: str, *, negated: bool) -> Estimator:
         """`answer` is `prediction` or `baseline`."""
         config, size, of_baseline = self.config, self.segments.height, answer == "baseline"
-        ranking = Ranking(self._stacked(SCORES, _NO_SCORES, of_baseline=of_baseline), size, negated)
+        areas = None
+        if self.counts.tables.get(AREAS):
+            areas = self._stacked(AREAS, pl.DataFrame(), of_baseline=of_baseline, weighted=True)
+        ranking = Ranking(self._stacked(SCORES, _NO_SCORES, of_baseline=of_baseline), size, negated, areas)
         chances, class_areas = ranking.chances, None
         if config.task == "multiclass":
             chances = self._stacked(CLASS_SCORES, _NO_CLASS_SCORES, of_baseline=of_baseline)
             by_bucket = self._stacked(BY_BUCKET[CLASS_SCORES], _NO_CLASS_SCORES, of_baseline=of_baseline)
-            class_areas = ClassAreas.of(chances, by_bucket, self.classes)
+            class_areas = ClassAreas.of(chances, by_bucket, self.classes, areas)
         return (SetEstimator if config.multilabel else Estimator)(
             cells=self._cells,
             answer=answer,

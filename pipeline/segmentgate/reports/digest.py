@@ -38,6 +38,7 @@ _REMEDIES = {
     "undefined": "Collect rows of the absent class, or accept the gap with `evidence: {allow: [undefined]}`.",
     "low_support": "Pool runs with `segmentgate judge`, or accept it with `evidence: {allow: [low_support]}`.",
     "uncertain": "Collect more rows, or fail only on proof with `evidence: {allow: [uncertain]}`.",
+    "coarse_scores": "Count the rows again in one run, or store runs with `stored_scores: exact` in a private folder.",
 }
 
 
