@@ -16,7 +16,6 @@ require: {sex: [Female, Male]}
 evidence:
   min_support: 30 # fewer cases than this are not judged,
   allow: [low_support] # and do not block
-strict: true # a doubt blocks a pass, such as a small segment whose breach is proven all the same
 
 checks:
   - expectations/balanced.yaml

@@ -5,5 +5,4 @@ positive: hired
 derive:
   race: {column: race_code, groups: {Asian: [4], Black: [2, 3], White: [1]}}
 segments: [sex, race, [sex, race]]
-strict: true
 checks: [../expectations/selection_audit.yaml]

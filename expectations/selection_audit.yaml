@@ -11,7 +11,7 @@
   min_ratio: 0.8
   evidence:
     # A smaller group is listed with its rate, and is neither judged nor compared with.
-    # Set `strict: true` in the config, so that one whose few rows still prove a breach fails.
+    # One whose few rows still prove a breach fails.
     min_support: 30
     allow: [low_support]
   overrides:

@@ -237,10 +237,9 @@ def test_a_baseline_run_on_other_rows(project):
     assert codes(gate(swapped, **config)) == {"baseline_rows_differ"}
 
 
-def test_strict_judges_a_class_that_a_segment_is_never_given():
+def test_a_class_that_a_segment_is_never_given_is_judged():
     table = joined(classes(["hire", "reject"]), classes(["reject"]).with_columns(g=pl.lit("b")))
     config = {"task": "multiclass", "segments": ["g"], "checks": [{"metric": "selection_rate", "min": 0.1}]}
-    assert gate(table, strict=False, **config).verdict == "passed"
     strict = gate(table, **config)
     assert [(row["class"], row["value"]) for row in rows_of(strict.findings.filter(status="failed"), {"g": "b"})] == [
         ("hire", 0)

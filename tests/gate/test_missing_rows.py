@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from tests.gate.test_doubts import codes, offered
-from tests.support import gate, joined, outcomes
+from tests.support import gate, joined, outcomes, value
 
 pytestmark = pytest.mark.usefixtures("quick_judge")
 ANSWERED = outcomes(tp=48, fn=2, fp=10, tn=940, g="a")
@@ -117,6 +117,7 @@ def test_an_area_of_rows_that_were_chosen_by_the_score():
 def test_weights_that_stand_for_the_unlabeled_rows_are_not_scaled_again():
     table = joined(outcomes(tp=1000, fp=1000, w=1), outcomes(fn=4, tn=4896, w=20), without("label", tn=93_100, w=20))
     assert not doubts_and_their_cure(table, columns={"weight": "w"}, checks=[RECALL], max_unlabeled=1)
+    assert value(gate(table, columns={"weight": "w"}, max_unlabeled=1), "selection_rate") == pytest.approx(0.02)
 
 
 @pytest.mark.parametrize(

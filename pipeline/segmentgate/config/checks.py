@@ -135,7 +135,7 @@ class OperatingPoint(Section):
     fpr: Proportion | None = None
     """The lowest threshold whose fpr is at most this."""
     top: Proportion | None = None
-    """The lowest that selects at most this share of the rows, unlabeled ones included."""
+    """The lowest that selects at most this share of the rows, unlabeled ones included unless there are weights."""
     recall: Proportion | None = None
     """The highest whose recall is at least this."""
     threshold: Number | None = None

@@ -46,7 +46,7 @@ def _classes(check: Check, measured: Measurements, segments: pl.DataFrame) -> pl
     present = segments.filter("present").select("id")
     if check.classes:
         return with_classes(present, measured.classes.numbers(check.classes))
-    if metric.uses_unlabeled and (config.strict or not config.labelled):
+    if metric.uses_unlabeled:
         # A class that a segment is never given is the worst breach of a floor on selections.
         return with_classes(present, measured.classes.found_numbers)
     pairs = measured.occurring(unlabeled=metric.uses_unlabeled).join(segments, "id", "semi")

@@ -182,7 +182,7 @@ def _why_undefined(check: Check, config: Config) -> pl.Expr:
     return (
         pl.when(labelled + unlabeled == 0)
         .then(pl.lit("it has no valid rows"))
-        .when((labelled == 0) & pl.lit(not metric.uses_unlabeled))
+        .when((labelled == 0) & pl.lit(not metric.uses_unlabeled or bool(config.columns.weight and check.weighted)))
         .then(pl.lit("it has no labelled rows"))
         .when(pl.lit(metric.per_class) & (pl.col("class_number") == NO_CLASS))
         .then(pl.lit(WEIGHTLESS))

@@ -1,6 +1,6 @@
 """Counts made ready for any question: the segments, the classes, the model and its baseline."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -67,12 +67,12 @@ class Measurements:
                 place = config.place("checks", number)
                 raise InputError(f"{place}: {check.metric} needs {problem}. Give probabilities, or drop the check.")
 
-    def with_cells(self, **changes: Any) -> Self:
-        """With other cells for the model, and for a baseline that is a column of them."""
-        baseline = self.baseline
+    def with_cells(self, changed: Callable[[pl.DataFrame], pl.DataFrame], **others: Any) -> Self:
+        """With the model's cells changed, and so those of a baseline that is a column of them."""
+        model, baseline = replace(self.model.with_cells(changed), **others), self.baseline
         if baseline and baseline.cells is self.model.cells:
-            baseline = replace(baseline, **changes)
-        return replace(self, model=replace(self.model, **changes), baseline=baseline)
+            baseline = replace(baseline, cells=model.cells, **others)
+        return replace(self, model=model, baseline=baseline)
 
     def among(self, segmentations: Collection[Segmentation]) -> pl.Expr:
         """Selects the segments of these segmentations."""

@@ -68,6 +68,7 @@ class Models:
             costs=Cost(config.costs.fn, config.costs.fp) if config.costs else None,
             by_bucket=self._by_bucket(of_baseline) if config.columns.cluster else None,
             class_areas=class_areas,
+            weighs_unlabeled=not (config.columns.weight and config.labelled),
             **(self._members if config.multilabel else {}),
         )
 

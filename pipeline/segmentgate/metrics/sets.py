@@ -83,7 +83,14 @@ class SetEstimator(Estimator):
 
     @cached_property
     def _rows(self) -> Estimator:
-        return Estimator(self.cells, self.answer, MARKS, self.wholes, by_bucket=self.by_bucket)
+        return Estimator(
+            self.cells,
+            self.answer,
+            MARKS,
+            self.wholes,
+            by_bucket=self.by_bucket,
+            weighs_unlabeled=self.weighs_unlabeled,
+        )
 
     @cached_property
     def labelled(self) -> Confusion:

@@ -65,12 +65,15 @@ class Strata:
         return cls(_factors(strata, weighted=bool(config.columns.weight)), by_segment)
 
     def scaled(self, view: Measurements) -> Measurements:
-        cells = view.model.cells.filter(pl.col("label") != NO_CLASS)
-        joined = cells.join(self.factors, ["id", "prediction"], "left", maintain_order="left")
         factor = pl.col("factor" if view.config.columns.weight else "by_rows").fill_null(1)
-        scaled = joined.with_columns(pl.col("weight") * factor, pl.col("squared") * factor**2).select(cells.columns)
+
+        def scale(cells: pl.DataFrame) -> pl.DataFrame:
+            labelled = cells.filter(pl.col("label") != NO_CLASS)
+            joined = labelled.join(self.factors, ["id", "prediction"], "left", maintain_order="left")
+            return joined.with_columns(pl.col("weight") * factor, pl.col("squared") * factor**2).select(cells.columns)
+
         # Each segment has its own rates, so the whole table does not say how heavy a row that it missed may be.
-        return view.with_cells(cells=scaled, wholes=np.arange(view.segments.height))
+        return view.with_cells(scale, wholes=np.arange(view.segments.height))
 
 
 def _strata(measured: Measurements) -> pl.DataFrame:

@@ -1,6 +1,7 @@
 """What the checks would see if invalid rows counted, with each that the model did not answer as a miss."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import polars as pl
 
@@ -46,10 +47,10 @@ def _with_invalid(view: Measurements, others: str, *, own_answers: bool) -> Meas
     added = _invalid_cells(view, CONFUSION, own_answers)
     if view.config.binary:
         added = _answered(added, others, negated="score" in view.config.negated)
-    tables = {"cells": _stacked(model.cells, added)}
+    tables = {}
     if isinstance(model, SetEstimator):
         tables["members"] = _stacked(model.members, _invalid_cells(view, MEMBERS, own_answers).filter("weighted"))
-    return view.with_cells(**tables)
+    return view.with_cells(partial(_stacked, invalid=added), **tables)
 
 
 def _invalid_cells(view: Measurements, statistic: str, own_answers: bool) -> pl.DataFrame:
