@@ -42,7 +42,7 @@ def _required_columns(check: Check, config: Config) -> list[str]:
 
 def _classes(check: Check, measured: Measurements, segments: pl.DataFrame) -> pl.DataFrame:
     """The `id` and `class` of each pair that a per-class check judges."""
-    config, metric = measured.config, METRICS[check.metric]
+    metric = METRICS[check.metric]
     present = segments.filter("present").select("id")
     if check.classes:
         return with_classes(present, measured.classes.numbers(check.classes))
