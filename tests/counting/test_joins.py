@@ -211,7 +211,7 @@ def test_judge_adds_up_the_days_and_refuses_other_meanings(project):
 def test_tune_moves_only_the_models_threshold_and_discover_sees_the_labels_columns(project):
     table = outcomes(tp=300, fn=100, tn=400).with_row_index("id").with_columns(s=pl.col("prediction") * 0.8)
     table.select("id", "label", site=pl.col("id").is_between(280, 400).cast(pl.String)).write_parquet("labels.parquet")
-    table.select("id", "s").write_parquet("champion.parquet")
+    table.select("id", s=pl.col("s") * (pl.col("id") > 0)).write_parquet("champion.parquet")
     checks = [{"metric": "recall", "against": "baseline", "min_difference": 0}, {"metric": "fpr", "max": 0.1}]
     columns = {"id": "id", "score": "s"}
     project.configure(
@@ -252,7 +252,8 @@ def test_the_manuals_jobs(project, job):
     table.drop("label").write_parquet("predictions.parquet")
     table.filter(label=1).select(txn="transaction_id").write_csv("chargebacks.csv")
     table.write_parquet("challenger.parquet")
-    table.reverse().select("transaction_id", "prediction").write_parquet("champion.parquet")
+    champion = table.with_columns(pl.col("prediction") * (pl.col("transaction_id") >= 20))
+    champion.reverse().select("transaction_id", "prediction").write_parquet("champion.parquet")
     project.write("config.yaml", re.search(rf"# {job}\n(.*?)```", (ROOT / "docs/joins.md").read_text(), re.DOTALL)[1])
     project.command("run", "--as-of", "2026-03-31").expect(0)
     assert project.json()["segments"][0]["counts"] == {"tn": 950, "fp": 50, "fn": 200, "tp": 800}
