@@ -1,4 +1,4 @@
-"""No earlier pass survives a mistake, wherever the output folder can be told."""
+"""No earlier pass survives a mistake once the output folder is known, and no folder is ever guessed."""
 
 import json
 import os
@@ -27,15 +27,8 @@ def cleared(project):
 @pytest.mark.parametrize(
     ("line", "phrase"),
     [
-        ("run --jsn", "--json"),
-        ("run -x", "-x"),
-        ("run -json", "-j"),
-        ("run -quiet", "-u"),
-        ("run --tag", "requires an argument"),
-        ("run -o", "requires an argument"),
-        ("run --report-only=yes", "does not take a value"),
-        ("--quiet run", "Options go after"),
         ("run --tag model", "model=v7"),
+        ("run --tag a=1 --tag a=2", "two values"),
         ("run --as-of 7/3/2026", "not a date"),
         ("run --as-of 0001-01-01", "too far"),
         ("run --run-id a/b", "run id"),
@@ -50,7 +43,6 @@ def cleared(project):
         ("run -o ''", "--output"),
         ("judge", "no run to judge"),
         ("judge nowhere", "nowhere"),
-        ("judge other --label y", "--label"),
     ],
 )
 def test_a_usage_mistake_clears_the_config_s_folder(stale, line, phrase):
@@ -61,66 +53,54 @@ def test_a_usage_mistake_clears_the_config_s_folder(stale, line, phrase):
 
 
 @pytest.mark.parametrize(
-    "line",
+    ("line", "phrase"),
     [
-        "run --bogus -o other",
-        "run --json=1 --output=other",
-        "run -qoother --tag",
-        "run -qo other --tag",
-        "-o other run",
-        "run -c gone.yaml -o other",
-        "run --bogus -c other.yaml",
+        ("run --jsn", "--json"),
+        ("run --tag", "requires an argument"),
+        ("run --report-only=yes", "does not take a value"),
+        ("--quiet run", "Options go after"),
+        ("run --bogus -o other", "--bogus"),
+        ("judge other --label y", "--label"),
+        ("run -c gone.yaml", "gone.yaml"),
+        ("rnu", "rnu"),
+        ("history --last 0", "--last"),
+        ("run --help --bogus", "--bogus"),
+        ("run --prediction a --prediction=b", "--prediction is given 2 times"),
+        ("run -o out --output other", "--output"),
+        ("run --strict --no-strict", "--strict/--no-strict"),
+        ("history out --segment g=a --segment g=b", "two values"),
     ],
 )
-def test_a_usage_mistake_clears_the_folder_that_the_flags_name(stale, line):
-    stale.write("other.yaml", "output: other\n")
-    stale.command(*line.split()).expect(2)
-    assert cleared(stale) == ["other"]
+def test_a_line_that_cannot_be_understood_touches_no_folder(stale, line, phrase):
+    first, *rest = line.split()
+    assert json.loads(stale.command(first, "--json", *rest).expect(2, phrase).stdout)["verdict"] == "error"
+    assert cleared(stale) == []
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "output: out\nsegments: [a\n",
-        "segments: [a\noutput: out # nightly\n",
-        "output: out\n  segments: [a]\n",
-        "input: t\n output: out\n",
-        "input: t\n\toutput: out\n",
-        "output:\n  out\nsegments: [a\n",
-        'output: "out\n',
-        "output: out\r\nsegmnts: []\r\n[",
-        "output: out\ninput: a\ninput: b\n",
-        "output: out\nsegmnts: [a]\n",
-        "output: out\nchecks: [gone.yaml]\n",
-        "filter:\n  output: other\noutput: out\n[",
-        '{\n  "input": "t",\n  "output": "out",\n  "checks": [\n',
-        "{output: out, checks: [}",
-        "output: out # für\n".encode("latin-1"),
-        "output: out\n[".encode("utf-16"),
-    ],
-)
-def test_a_broken_config_clears_its_own_folder(stale, text):
+@pytest.mark.parametrize("command", ["run", "judge", "tune", "discover", "history", "validate", "init"])
+def test_no_command_takes_a_flag_of_one_value_twice(project, command):
+    project.command(command, "-c", "a.yaml", "-qq", "--config", "b.yaml").expect(2, "--config", "2 times")
+
+
+@pytest.mark.parametrize("text", ["output: out\nsegmnts: [a]\n", "output: out\nchecks: [gone.yaml]\n"])
+def test_a_mistake_in_the_config_clears_its_own_folder(stale, text):
     stale.write("config.yaml", text)
     stale.command("run").expect(2, "config.yaml")
     assert cleared(stale) == ["out"]
 
 
-@pytest.mark.parametrize("text", ["segments: [a\n", "- a list\n", b"\x00\xff", None])
-def test_without_a_word_on_the_output_the_default_is_cleared(stale, text):
+@pytest.mark.parametrize("text", ["output: out\nsegments: [a\n", "- a list\n", b"\x00\xff", None])
+def test_a_config_that_cannot_be_read_names_no_folder(stale, text):
     stale.write("config.yaml", text) if text else os.remove("config.yaml")
     stale.command("run").expect(2, "config.yaml")
-    assert cleared(stale) == ["reports"]
-
-
-@pytest.mark.parametrize("line", ["run -c gone.yaml", "rnu", "validate x", "history --last 0", "run --help --bogus"])
-def test_a_folder_is_never_guessed(stale, line):
-    assert json.loads(stale.command(*line.split(), "--json").expect(2).stdout)["verdict"] == "error"
     assert cleared(stale) == []
+    stale.command("run", "-o", "other").expect(2, "config.yaml")
+    assert cleared(stale) == ["other"]
 
 
 def test_a_mistake_in_another_command_clears_only_its_own_files(stale):
     stale.write("out/discover.json", '{"format_version": 1, "segments": []}')
-    stale.command("discover", "--depth", "deep").expect(2, "--depth")
+    stale.command("discover", "--as-of", "soon").expect(2, "--as-of")
     assert (stale.json("out/discover.json")["verdict"], cleared(stale)) == ("error", [])
 
 

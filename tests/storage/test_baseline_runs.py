@@ -64,13 +64,13 @@ def test_the_baseline_is_never_the_output(earlier):
     earlier.command("run", "--baseline=earlier", "-oearlier", "--bogus").expect(2, "--bogus")
     earlier.configure(output="earlier", baseline={"run": "./earlier"}).command("run").expect(2, "also the baseline")
     earlier.write("config.yaml", "output: earlier\nbaseline:\n  run: earlier\n segments: [g\n")
-    earlier.command("run").expect(2, "also the baseline")
+    earlier.command("run").expect(2, "config.yaml")
     assert earlier.json("earlier/report.json")["verdict"] == "passed"
 
 
 def test_a_misspelt_baseline_costs_the_output_its_verdict_and_not_its_counts(earlier):
     earlier.configure(segments=["g"], checks=NO_WORSE, output="earlier")
-    earlier.command("run", "--baseline", "earlir").expect(2, "earlir", ".earlier")
+    earlier.command("run", "--baseline", "earlir").expect(2, "earlir")
     assert earlier.json("earlier/report.json")["verdict"] == "error"
     assert [path.name for path in (earlier.folder / "earlier").glob("[!.]*.*")] == ["report.json"]
     earlier.command("run", "--baseline", "earlyer").expect(2, "earlyer")

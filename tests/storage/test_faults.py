@@ -11,11 +11,14 @@ import pytest
 from segmentgate.counting.columns import CONFUSION
 from segmentgate.counting.files import STORED
 from segmentgate.storage.folder import RUN_FILES
+from segmentgate.storage.history import History
+from segmentgate.storage.saved import SavedRun
+from segmentgate.storage.trends import in_order
 from tests.storage.forks import Forks
 from tests.support import outcomes, strict_json
 
 FURTHER_STATISTICS = {file for name, file in STORED.items() if name != CONFUSION}
-WRITTEN = [name for name in RUN_FILES if name not in FURTHER_STATISTICS]
+WRITTEN = [name for name in RUN_FILES if name not in (*FURTHER_STATISTICS, "feed.parquet")]
 RUN = ("run", "-q", "--run-id", "monday")
 
 
@@ -27,7 +30,7 @@ def forks():
 
 
 def pass_then_worsen(project):
-    project.configure(outcomes(tp=9, fn=1), history="history").command(*RUN).expect(0)
+    project.configure(outcomes(tp=18, fn=2), history="history").command(*RUN).expect(0)
     project.write("table.parquet", outcomes(tp=1, fn=9))
 
 
@@ -37,7 +40,8 @@ def passed(prepared):
 
 
 def files_in(folder):
-    return {path.relative_to(folder).as_posix() for path in Path(folder).rglob("[!.]*") if path.is_file()}
+    names = (path.relative_to(folder).as_posix() for path in Path(folder).rglob("[!.]*") if path.is_file())
+    return {name for name in names if not name.startswith(".")} - {"feed.parquet"}
 
 
 def verdicts_in(folder):
@@ -48,7 +52,7 @@ def verdicts_in(folder):
         if path.suffix == ".parquet":
             assert pl.read_parquet(path).height
             verdicts.add(json.loads(pl.read_parquet_metadata(path)["segmentgate"])["verdict"])
-        elif name == "report.json":
+        elif name in ("report.json", "manifest.json"):
             verdicts.add(strict_json(path)["verdict"])
         elif name == "gx/validation.json":
             verdicts.add("passed" if strict_json(path)["success"] else "failed")
@@ -66,14 +70,14 @@ def listed(project):
 @pytest.mark.parametrize(
     ("kill", "in_history"),
     [
-        (("os.remove", "*/reports/junit.xml"), "passed"),
         (("open", "*/reports/.counts.parquet*"), "passed"),
-        *((("os.rename", f"*/reports/{name}"), "passed") for name in WRITTEN[1:]),
+        *((("os.rename", f"*/reports/{name}"), "passed") for name in WRITTEN[2:]),
         (("os.rename", "*/new/metrics.parquet"), "passed"),
         (("os.rename", "*/new/report.json"), "passed"),
         (("os.rename", "*/replaced/monday"), "passed"),
         (("os.rename", "*/history/monday"), "passed"),
         (("shutil.rmtree", "*/history/*"), "failed"),
+        (("os.rename", "*/reports/manifest.json"), "failed"),
         (("os.rename", "*/reports/report.json"), "failed"),
     ],
     ids=lambda value: value if isinstance(value, str) else " ".join(value),
@@ -81,7 +85,8 @@ def listed(project):
 def test_a_kill_leaves_no_verdict_and_a_whole_history(passed, forks, kill, in_history):
     forks.command(*RUN, kill=kill).expect(-signal.SIGKILL)
     assert not Path("reports/report.json").exists()
-    assert kill[0] == "os.remove" or verdicts_in("reports") <= {"failed"}
+    assert verdicts_in("reports") <= {"failed"}
+    assert verdicts_in("reports/.earlier") == {"passed"}
     passed.command("judge", "reports", "-o", "again").expect(2, "no finished run")
     assert listed(passed) == [("monday", in_history)]
 
@@ -101,6 +106,28 @@ def test_the_next_run_tidies_up_after_a_kill(passed, forks, kill):
     assert {path.name for path in Path().rglob(".*")} == {".segmentgate.lock"}
 
 
+@pytest.mark.parametrize(
+    "kill",
+    [
+        ("os.mkdir", "*/.earlier-draft*"),
+        *(("os.rename", f"*/.earlier-draft/{name}") for name in ("junit.xml", "manifest.json", "report.json")),
+        ("os.rename", "*/reports/.earlier"),
+        ("os.rename", "*/history/monday"),
+        ("os.rename", "*/monday/.earlier"),
+    ],
+    ids=" ".join,
+)
+def test_a_kill_while_a_run_is_set_aside_loses_none_of_it(passed, forks, kill):
+    before = {name: Path("reports", name).read_bytes() for name in WRITTEN}
+    forks.command(*RUN, "gone.parquet", kill=kill).expect(-signal.SIGKILL)
+    assert not Path("reports/report.json").exists()
+    (entry,) = in_order(History(Path("history")))
+    assert SavedRun.open(entry.folder).manifest.verdict == "passed"
+    passed.command(*RUN, "gone.parquet").expect(2)
+    for folder in ("reports/.earlier", "history/monday/.earlier"):
+        assert {name: Path(folder, name).read_bytes() for name in WRITTEN} == before
+
+
 def test_an_interrupt_leaves_an_error(passed, forks):
     done = forks.command(*RUN, "--json", interrupt=("os.rename", "*/reports/summary.md")).expect(130, "interrupted")
     assert json.loads(done.stdout) == passed.json()
@@ -115,7 +142,8 @@ def test_a_full_disk_is_a_fault_of_the_environment(passed, forks, name):
     assert json.loads(done.stdout)["verdict"] == passed.json()["verdict"] == "error"
     assert files_in("reports") == files_in("history/monday") == {"report.json"}
     assert listed(passed) == [("monday", "error")]
-    assert {path.name for path in Path().rglob(".*")} == {".segmentgate.lock"}
+    assert verdicts_in("reports/.earlier") == verdicts_in("history/monday/.earlier") == {"passed"}
+    assert {path.name for path in Path().rglob(".*")} == {".segmentgate.lock", ".earlier"}
 
 
 def test_a_disk_with_no_room_for_the_error_holds_no_results(passed, forks):
@@ -139,12 +167,16 @@ def read_only():
             path.chmod(mode)
 
 
-def test_a_read_only_folder_has_its_files_emptied(passed, forks, read_only):
+def test_a_read_only_folder_has_its_reports_emptied_and_keeps_its_counts(passed, forks, read_only):
     read_only("reports", "reports/gx")
     forks.command(*RUN, unprivileged=True).expect(4, "permissions")
     assert passed.json()["verdict"] == "error"
-    assert {name for name in files_in("reports") if Path("reports", name).stat().st_size} == {"report.json"}
+    assert not any(Path("reports", name).stat().st_size for name in ("junit.xml", "summary.md", "report.html"))
     passed.command("judge", "reports", "-o", "again").expect(2, "ended in an error")
+    for folder in ("reports", "reports/gx"):
+        Path(folder).chmod(0o755)
+    passed.command("run", "gone.parquet").expect(2)
+    passed.command("judge", "reports/.earlier", "-o", "again").expect(0)
 
 
 def test_a_pass_that_cannot_be_removed_is_pointed_out(passed, forks, read_only):
@@ -174,7 +206,7 @@ def test_an_unreadable_entry_does_not_stop_later_runs(passed, forks):
 
 
 def test_two_runs_on_one_folder_take_turns(passed, forks):
-    passed.write("good.parquet", outcomes(tp=9, fn=1))
+    passed.write("good.parquet", outcomes(tp=18, fn=2))
     slow = {"pause": ("os.rename", "*/reports/metrics.csv")}
     bad, good = forks.together(
         {"arguments": ["run", "--json", "--run-id", "bad"], **slow},

@@ -7,7 +7,7 @@ import pytest
 
 from segmentgate.gate.expectations import load
 from segmentgate.storage.ownership import is_ours
-from tests.storage.test_faults import WRITTEN
+from tests.storage.test_faults import WRITTEN, files_in
 from tests.support import joined, outcomes
 
 SCORED = {"columns": {"score": "score"}}
@@ -18,8 +18,8 @@ def test_a_failed_gate_writes_every_file_and_knows_each_again(project):
     written = [Path("reports", name) for name in (*WRITTEN, "scores.parquet", "losses.parquet")]
     assert all(path.stat().st_size and is_ours(path) for path in written)
     for path in Path("reports").glob("*.parquet"):
-        assert pl.read_parquet(path).select("format_version", "run_id").unique().rows() == [(1, "mon")]
-        assert pl.read_parquet_metadata(path)["format_version"] == "1"
+        assert pl.read_parquet(path).select("format_version", "run_id").unique().rows() == [(2, "mon")]
+        assert pl.read_parquet_metadata(path)["format_version"] == "2"
     project.configure().command("run").expect(1)
     assert not Path("reports/scores.parquet").exists()
 
@@ -30,8 +30,8 @@ def test_an_error_leaves_its_message_and_other_people_s_files(project):
     for name in theirs:
         project.write(f"reports/{name}", "mine")
     message = project.command("run", "gone.parquet").expect(2).stderr.removeprefix("Error: ").strip()
-    assert project.json() == {"format_version": 1, "verdict": "error", "error": {"message": message}}
-    left = {path.relative_to("reports").as_posix() for path in Path("reports").rglob("[!.]*") if path.is_file()}
+    assert project.json() == {"format_version": 2, "verdict": "error", "error": {"message": message}}
+    left = files_in("reports")
     assert left == theirs | {"report.json"}
 
 

@@ -93,11 +93,11 @@ def test_a_retry_replaces_its_entry_and_spares_other_files(prepared):
     assert [path.read_text() for path in (*theirs, Path("history/mon/link/1.txt"))] == ["mine"] * 4
 
 
-@pytest.mark.parametrize("mistake", [["gone.parquet"], ["--as-of", "soon"], ["--bogus"], ["--tag"]])
+@pytest.mark.parametrize("mistake", [["gone.parquet"], ["--as-of", "soon"], ["--min", "recal=1"]])
 def test_a_retry_that_ends_in_an_error_replaces_the_pass(prepared, mistake):
     project = prepared(keep_monday)
     project.command("run", "--run-id", "mon", *mistake).expect(2)
-    assert os.listdir("history/mon") == ["report.json"]
+    assert sorted(os.listdir("history/mon")) == [".earlier", "report.json"]
     assert [run["verdict"] for run in listed(project)] == ["error"]
 
 
@@ -147,6 +147,12 @@ def test_a_multiclass_trend_takes_a_class(project):
     project.configure(table, history="history", task="multiclass").command("run").expect(0)
     assert (listed(project)[0]["value"], listed(project, "--class", "cat")[0]["value"]) == (0.75, 0.5)
     project.command("history", "--metric", "recall").expect(2, "--class")
+
+
+def test_a_class_keeps_its_case_where_the_runs_told_cases_apart(project):
+    table = {"label": list("AAaa") * 5, "prediction": list("Aaaa") * 5}
+    project.configure(table, history="history", task="multiclass", case_sensitive=True).command("run").expect(0)
+    assert [listed(project, "--class", name)[0]["value"] for name in "Aa"] == [0.5, 1]
 
 
 def test_history_says_when_there_is_none(project):

@@ -223,7 +223,7 @@ def test_rows_that_may_be_the_same_get_a_notice(project):
     for name in ("one", "two"):
         gate(outcomes(tp=3, tn=1)).write(name)
     for folders in (("first", "twin"), ("first", "grown"), ("one", "two")):
-        project.command("judge", *folders).expect(0)
+        project.command("judge", *folders).expect(3)
         assert [notice["code"] for notice in project.json()["notices"]] == ["possible_overlap"]
 
 
@@ -277,7 +277,7 @@ def test_folders_without_whole_counts_are_refused(project):
     project.write("cut/counts.parquet", Path("good/counts.parquet").read_bytes()[:-20])
     os.remove("bare/counts.parquet")
     shutil.copy("error/report.json", "withdrawn")
-    pl.DataFrame({"a": [1]}).write_parquet("newer/counts.parquet", metadata={"segmentgate": '{"format_version": 2}'})
+    project.write("newer/manifest.json", '{"format_version": 3}')
     refusals = {"nowhere": "no finished run", "table.parquet": "no finished run", "cut": "damaged", "bare": "missing"}
     refusals |= {"error": "ended in an error", "withdrawn": "ended in an error", "newer": "Upgrade"}
     for name, phrase in refusals.items():

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import outcomes
+from segmentgate import InputError
+from tests.support import gate, outcomes
 
 
 def count_once(project):
-    project.configure(outcomes(tp=3, tn=1), history="history").command("run", "--run-id", "mon").expect(0)
+    project.configure(outcomes(tp=30, tn=10), history="history").command("run", "--run-id", "mon").expect(0)
 
 
 @pytest.fixture
@@ -54,9 +55,28 @@ def test_a_file_of_a_run_names_its_folder(counted):
     assert counted.json("again/report.json")["verdict"] == "error"
 
 
-def test_a_verdict_of_judge_replaces_the_run(counted):
-    counted.command("judge", "history/mon", "--max", "recall=0.5").expect(1)
-    assert counted.json()["verdict"] == "failed"
+def test_a_verdict_of_judge_sets_the_run_aside_until_the_next_run(counted):
+    before = Path("reports/counts.parquet").read_bytes()
+    for line, code in (("judge history/mon --max recall=0.5", 1), ("judge history/mon", 0), ("judge nowhere", 2)):
+        counted.command(*line.split()).expect(code)
+        assert Path("reports/.earlier/counts.parquet").read_bytes() == before
+    counted.command("run", "-o", "reports/.earlier").expect(2, "where a finished run is kept")
+    gate(outcomes(tp=30, tn=1)).write("reports")
+    assert not Path("reports/.earlier").exists()
+
+
+@pytest.mark.parametrize("spoil", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["removed", "redirected to"])
+def test_counts_are_kept_where_a_script_took_the_report(counted, spoil):
+    spoil(Path("reports/report.json"))
+    counted.command("run", "gone.parquet").expect(2)
+    counted.command("judge", "reports/.earlier", "-o", "again").expect(0)
+
+
+def test_a_write_that_fails_keeps_the_last_run(counted):
+    counted.write("reports/summary.md", "mine")
+    with pytest.raises(InputError, match="not written by segmentgate"):
+        gate(outcomes(tp=30, tn=1)).write("reports")
+    counted.command("judge", "reports/.earlier", "-o", "again").expect(0)
 
 
 def test_a_retry_spares_the_entry_whose_file_is_its_baseline(counted):
@@ -65,13 +85,17 @@ def test_a_retry_spares_the_entry_whose_file_is_its_baseline(counted):
     assert contents("history") == before
 
 
-@pytest.mark.parametrize("name", ["reports/summary.md", "history/mon/summary.md", "history/mon/report.json"])
-def test_a_retry_that_meets_a_foreign_file_leaves_no_pass(counted, name):
-    theirs = counted.write(name, "mine")
+def test_a_retry_that_meets_a_foreign_file_leaves_no_pass(counted):
+    theirs = counted.write("reports/summary.md", "mine")
     counted.command("run", "--run-id", "mon").expect(2, "was not written by segmentgate")
-    (run,) = json.loads(counted.command("history", "--json").expect(0).stdout)["runs"]
-    assert run["verdict"] == ("damaged" if name.endswith("json") else "error")
-    assert theirs.read_text() == "mine"
+    assert (theirs.read_text(), counted.json("history/mon/report.json")["verdict"]) == ("mine", "error")
+
+
+@pytest.mark.parametrize("name", ["summary.md", "report.json"])
+def test_a_retry_repairs_an_entry_and_keeps_what_was_written_over_its_file(counted, name):
+    counted.write(f"history/mon/{name}", "mine")
+    counted.command("run", "--run-id", "mon").expect(0)
+    assert Path(f"history/mon/{name}.damaged").read_text() == "mine"
 
 
 def test_a_retry_whose_output_is_a_file_leaves_no_pass(counted):

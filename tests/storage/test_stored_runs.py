@@ -5,7 +5,6 @@ import os
 import shutil
 from pathlib import Path
 
-import polars as pl
 import pytest
 
 from segmentgate.storage import history, trends
@@ -13,7 +12,6 @@ from segmentgate.storage.history import History
 from tests.support import joined, outcomes
 
 DAILY = {"input": "data", "window": {"column": "day", "days": 1}}
-COMPOSED, DECOMPOSED = "K\u00f6ln", "Ko\u0308ln"
 
 
 def add_day(project, day, name="part"):
@@ -23,14 +21,6 @@ def add_day(project, day, name="part"):
 def run_day(project, day, output):
     project.command("run", "--as-of", f"2026-03-{day:02}", "--run-id", output, "-o", output).expect(0)
     return project.json(f"{output}/report.json")
-
-
-def rewrite(path, change=lambda table: table, without=None):
-    """Make a stored table look as an earlier release wrote it."""
-    metadata = json.loads(pl.read_parquet_metadata(path)["segmentgate"])
-    metadata.pop(without, None)
-    table = change(pl.read_parquet(Path(path).read_bytes()))
-    table.write_parquet(path, metadata={"segmentgate": json.dumps(metadata)})
 
 
 def test_skipped_partitions_take_one_record_and_the_rows_add_up(project):
@@ -60,15 +50,10 @@ def test_a_day_that_was_written_again_under_another_name_is_refused(project):
     project.command("judge", "first", "second").expect(2, "same rows")
 
 
-@pytest.mark.parametrize("released", [False, True])
-def test_a_doubt_from_reading_survives_judge(project, released):
+def test_a_doubt_from_reading_survives_judge(project):
     add_day(project, 2)
-    project.configure(**DAILY | {"window": {"column": "day", "days": 2}})
+    project.configure(**DAILY | {"window": {"column": "day", "days": 2}}, strict=False)
     (notice,) = (each for each in run_day(project, 2, "mon")["notices"] if each["code"] == "empty_days")
-    if released:
-        rewrite("mon/counts.parquet", without="notices")
-        earlier = {"code": "empty_days", "message": '1 day of the window had no rows: "2026-03-01".'}
-        project.write("mon/report.json", json.dumps(project.json("mon/report.json") | {"notices": [earlier]}, indent=1))
     for source, output in (("mon", "week"), ("week", "month")):
         project.command("judge", source, "-o", output).expect(0)
         (again,) = (each for each in project.json(f"{output}/report.json")["notices"] if each["code"] == "empty_days")
@@ -77,32 +62,13 @@ def test_a_doubt_from_reading_survives_judge(project, released):
         assert again["message"].count("`accept`") == notice["message"].count("`accept`")
 
 
-def test_accents_that_were_stored_decomposed_still_match(project):
-    def decomposed(table):
-        return table.with_columns(pl.col(pl.String).str.replace_all(COMPOSED, DECOMPOSED))
-
-    config = {"history": "history", "task": "multiclass", "segments": ["city"]}
-    for name, rows in (("mon", 2), ("tue", 3)):
-        table = dict.fromkeys(("label", "prediction", "city"), [COMPOSED] * rows + ["Bonn"])
-        project.write(f"{name}.parquet", pl.DataFrame(table))
-        project.configure(**config).command("run", f"{name}.parquet", "--run-id", name).expect(0)
-    for name in ("counts", "metrics"):
-        rewrite(f"history/mon/{name}.parquet", decomposed)
-    project.command("judge", "history/mon", "history/tue", "-o", "week").expect(0)
-    _, _, city = project.json("week/report.json")["segments"]
-    assert (city["segment"], city["rows"], city["matrix"][COMPOSED][COMPOSED]) == ({"city": COMPOSED}, 5, 5)
-    for name in (COMPOSED, DECOMPOSED):
-        done = project.command("history", "--json", "--segment", f"city={name}", "--class", name).expect(0)
-        assert [run["support"] for run in json.loads(done.stdout)["runs"]] == [2, 3]
-
-
 def test_only_the_last_entries_are_opened(project, monkeypatch):
     project.configure(outcomes(tp=1), history="history")
     for name, day in (("b", 3), ("a", 2)):
         project.command("run", "--run-id", name, "--as-of", f"2026-03-0{day}").expect(0)
     project.command("run", "gone.parquet", "--run-id", "c", "--as-of", "2026-03-01").expect(2)
-    opened, ending_of = [], trends.ending_of
-    monkeypatch.setattr(trends, "ending_of", lambda folder: opened.append(folder.name) or ending_of(folder))
+    opened, open_manifest = [], trends.open_manifest
+    monkeypatch.setattr(trends, "open_manifest", lambda files: opened.append(files.folder.name) or open_manifest(files))
     assert [run.id for run in trends.past_runs(History(Path("history")), 1)] == opened == ["b"]
 
 
