@@ -6,6 +6,7 @@ from io import BytesIO
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
+from segmentgate.gate.stored_scores import counts_to_store
 from segmentgate.reports.document import encode, report
 from segmentgate.reports.figures import worst_first
 from segmentgate.reports.formats import result_files
@@ -22,14 +23,15 @@ _TREND_RUNS = 30
 
 def publish(result: Assessment, folder: OutputFolder, history: History | None = None) -> bytes:
     """Write the claimed folder and the history's entry, and return report.json, which comes last of all."""
-    files = result_files(result, _trends(result, history) if history else None)
+    stored = counts_to_store(result.measured)
+    files = result_files(result, stored, _trends(result, history) if history else None)
     tables = {name: write for name, write in files.items() if name.endswith((".parquet", ".csv"))}
     with ThreadPoolExecutor(1) as aside:  # Polars writes the tables while Python words the rest.
         written = aside.submit(folder.write, tables)
         document = encode(report(result))
         digests = folder.write({name: write for name, write in files.items() if name not in tables})
         digests |= written.result()
-    manifest = manifest_of(result, digests | {REPORT: Digest.of(BytesIO(document))})
+    manifest = manifest_of(result, stored, digests | {REPORT: Digest.of(BytesIO(document))})
     last: dict[str, Writer] = {
         MANIFEST: lambda file: file.write(manifest.sealed()),
         REPORT: lambda file: file.write(document),

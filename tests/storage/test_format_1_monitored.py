@@ -1,8 +1,8 @@
 """Folders of the last release that wrote format 1. Never write them again.
 
 history/ has the nights of 2 to 4 March under config.yaml, each from a CSV that wrote whole numbers as floats and
-its accents decomposed. Each night found 11 of 20 positives in the tier `1`, which it knew as `1` and `1.0`, and 19 of 20
-in `2e+00`. reports/ has the first night under a window of two days, segmented by its id column.
+its accents decomposed. Each night found 11 of 20 positives in the tier `1`, which it knew as `1` and `1.0`, and
+19 of 20 in `2e+00`. reports/ has the first night under a window of two days, segmented by its id column.
 """
 
 import json
@@ -58,7 +58,7 @@ def test_judge_adds_old_and_new(stored):
 @pytest.mark.parametrize("baseline", [{"run": "history/n3"}, {"history": 3}])
 def test_its_nights_are_a_baseline(stored, baseline):
     checks = [{"metric": "recall", "against": "baseline", "min_difference": -0.01}]
-    reconfigure(stored, baseline=baseline, checks=checks, monitor=None, evidence={})
+    reconfigure(stored, baseline=baseline, checks=checks, monitor=None, evidence={}, accept="baseline_rows_differ")
     stored.command(*NIGHT).expect(0)
     assert [each["value"] for each in stored.json()["findings"]] == pytest.approx([0] * 5)
 
@@ -86,7 +86,7 @@ def test_a_run_whose_config_is_now_refused_opens_with_its_doubt(stored):
     stored.command("judge", "reports", "-o", "again", "--segment", "tier").expect(2, "city")
     reconfigure(stored, segments=["tier"], history=None, monitor=None)
     for source, output in (("reports", "week"), ("week", "month")):
-        stored.command("judge", source, "-o", output).expect(3)
+        stored.command("judge", source, "-o", output).expect(1)
         (doubt,) = (each for each in stored.json(f"{output}/report.json")["notices"] if each["doubt"])
         assert doubt["message"].startswith('In the run "once": 1 day')
 

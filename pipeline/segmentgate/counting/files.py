@@ -6,6 +6,8 @@ STORED = {
     "losses": "losses.parquet",
     "class_scores": "class_scores.parquet",
     "ranks": "ranks.parquet",
+    "areas": "areas.parquet",
+    "operating_points": "operating_points.parquet",
     "members": "members.parquet",
     "clusters": "clusters.parquet",
     "cluster_scores": "cluster_scores.parquet",

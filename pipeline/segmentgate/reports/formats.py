@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import polars as pl
 
+from segmentgate.counting.counts import Counts
 from segmentgate.counting.files import STORED
 from segmentgate.gate.assessment import Assessment
 from segmentgate.reports import tables
@@ -17,12 +18,12 @@ from segmentgate.reports.page.report import write_page
 Writer = Callable[[BinaryIO], object]
 
 
-def result_files(result: Assessment, trends: pl.DataFrame | None = None) -> dict[str, Writer]:
+def result_files(result: Assessment, stored: Counts, trends: pl.DataFrame | None = None) -> dict[str, Writer]:
     writers: dict[str, Callable[[Assessment, BinaryIO], object]] = {
         **{
-            file: partial(tables.write_statistic, name)
+            file: partial(tables.write_statistic, stored.tables[name])
             for name, file in STORED.items()
-            if result.measured.counts.tables.get(name)
+            if stored.tables.get(name)
         },
         "counts.parquet": tables.write_counts,
         "metrics.parquet": tables.write_metrics,

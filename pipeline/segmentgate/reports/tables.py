@@ -6,7 +6,8 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from segmentgate.counting.columns import CLASS_COLUMNS, LOSSES, NOT_POSITIVE, SCORES, SUMS
+from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE, SUMS
+from segmentgate.counting.counts import Tables
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.measurements import finite
 from segmentgate.metrics.segments import with_ids
@@ -16,6 +17,7 @@ from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
 # The tables of statistics are sorted by those of these columns that they have.
 _ORDER = ["id", "of_baseline", "class", "weighted", "positive", "score", *CLASS_COLUMNS, "labelled", "fault"]
 _ORDER += ["rank", "baseline_rank", "bucket"]
+_FIRST = ["id", "of_baseline", "class", "positive", "weighted", "score", *SUMS]
 _CSV_PLACES = 6
 
 
@@ -81,15 +83,11 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
     )
 
 
-def write_statistic(name: str, result: Assessment, file: BinaryIO) -> None:
-    table = with_ids(result.measured.counts.tables[name], result.segments, result.config)
-    if name == SCORES:
-        # Only a check at an operating point may need the unlabeled rows' scores.
-        table = table if any(check.at for check in result.config.checks) else table.drop_nulls("positive")
-        table = table.select("id", "of_baseline", "positive", "score", *SUMS[1:], "rows", "lowest", "highest")
-    elif name == LOSSES:
-        own_sums = sorted(column for column in table.collect_schema() if column.startswith("sum_"))
-        table = table.select("id", "positive", "weighted", *SUMS, *own_sums)
+def write_statistic(tables: Tables, result: Assessment, file: BinaryIO) -> None:
+    """Every column is written, and those that all statistics share come in one order."""
+    table = with_ids(tables, result.segments, result.config)
+    first = [column for column in _FIRST if column in table.collect_schema()]
+    table = table.select(*first, *sorted(set(table.collect_schema()) - set(first)))
     order = [column for column in _ORDER if column in table.collect_schema()]
     table = table.sort(order, descending=[column == "score" for column in order])
     _write(_named(table.collect(), _names(result)), result, file)

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 
+from segmentgate.counting.counts import Counts
 from segmentgate.counting.files import STORED
 from segmentgate.gate.assessment import Assessment
 from segmentgate.storage.manifest import Digest, Manifest, StoredRun
 from segmentgate.storage.meanings import count_key, input_key
 
 
-def manifest_of(result: Assessment, files: Mapping[str, Digest]) -> Manifest:
-    counts = result.measured.counts
+def manifest_of(result: Assessment, counts: Counts, files: Mapping[str, Digest]) -> Manifest:
+    """`counts` are those that were stored."""
     return Manifest(
         verdict=result.verdict,
         run=StoredRun(**result.run.about()),

@@ -1,6 +1,7 @@
 """What a run's counts mean. Only runs that agree in it may be added up or compared."""
 
 import hashlib
+import os
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any
@@ -144,7 +145,9 @@ def count_key(config: Config) -> dict[str, Any]:
 
 
 def input_key(config: Config) -> str:
-    return hashlib.sha256(ascii(sorted(config.input)).encode()).hexdigest()
+    """The same in another checkout of the job."""
+    home = os.path.dirname(config.history or "")
+    return hashlib.sha256(ascii(sorted(location.removeprefix(home) for location in config.input)).encode()).hexdigest()
 
 
 def counting_config(stored: Mapping[str, Any]) -> Config:

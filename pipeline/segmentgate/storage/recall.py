@@ -2,7 +2,7 @@
 
 import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
@@ -17,7 +17,18 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.monitor import Monitor
 from segmentgate.config.tables import Baseline
-from segmentgate.counting.columns import BY_BUCKET, CLASS_COLUMNS, CLASS_SCORES, CONFUSION, LOSSES, RANKS, SCORES
+from segmentgate.counting.columns import (
+    AREAS,
+    BY_BUCKET,
+    CLASS_COLUMNS,
+    CLASS_SCORES,
+    CONFUSION,
+    LOSSES,
+    OPERATING,
+    RANKS,
+    SCORES,
+    keys,
+)
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
@@ -105,7 +116,7 @@ class _Memory:
         """The statistics that no check uses, which are not read."""
         if any(check.at or METRICS[check.metric].needs_scores for check in self.config.checks):
             return ()
-        return (*_OF_SCORES, *(BY_BUCKET[name] for name in _OF_SCORES))
+        return (AREAS, OPERATING, *_OF_SCORES, *(BY_BUCKET[name] for name in _OF_SCORES))
 
     @cached_property
     def in_baseline_run(self) -> set[tuple[str, str]]:
@@ -218,15 +229,19 @@ class _Memory:
             first.counts(config.segmentations, paired=config.paired, without=self.unneeded, alike=others)
             for first, *others in layouts.values()
         ]
-        return self._filled(parts[0] if len(parts) == 1 else merged(parts or [_emptied(self.counts)]))
+        total = parts[0] if len(parts) == 1 else merged(parts or [_emptied(self.counts)])
+        # A warning may need what some run lacks, and then finds no rows.
+        return self._filled(total, (need for check in config.checks for need in _needs(check, config)))
 
-    def _filled(self, counts: Counts) -> Counts:
-        """With an empty table for what only a warning needs and some run lacks: the warning then finds no rows."""
+    def _filled(self, counts: Counts, wanted: Iterable[tuple[str, Segmentation]]) -> Counts:
+        """With an empty table for each wanted statistic and segmentation that tonight has and some run lacks."""
         tables = {name: dict(each) for name, each in counts.tables.items()}
-        for check in self.config.checks:
-            for name, columns in _needs(check, self.config):
-                if (tonight := self.counts.tables.get(name, {}).get(columns)) is not None:
-                    tables.setdefault(name, {}).setdefault(columns, tonight.clear())
+        for name, columns in wanted:
+            if columns in (tonight := self.counts.tables.get(name, {})):
+                own = tables.setdefault(name, {})
+                whole = own.setdefault((), tonight[()].clear())
+                no_keys = pl.DataFrame(schema=dict.fromkeys(keys(columns), pl.String))
+                own.setdefault(columns, whole.clear().with_columns(no_keys))
         return replace(counts, tables=tables)
 
     def pools(self, monitor: Monitor, baseline: Counts | None, compared: Sequence[SavedRun]) -> list[Pool]:
@@ -234,14 +249,14 @@ class _Memory:
         checks = [check for check in config.checks if config.evidence_for(check).decide_by == "interval"]
         runs = self.chosen(monitor.runs - 1, checks, is_baseline=False) if checks else []
         sizes = sorted({min(size, len(runs) + 1) for size in monitor.sizes})
-        pools, total, empty = [], self.counts, _emptied(self.counts)
+        pools, total = [], self.counts
         for shorter, size in pairwise(sizes):
             try:
                 more = self.added_up(runs[shorter - 1 : size - 1])
                 # A segmentation that no pooled check covers may be new, and must still have its table.
-                shared = (name for name in empty.tables if name in more.tables)
-                filled = {name: {**empty.tables[name], **more.tables[name]} for name in shared}
-                total = merged([total, replace(more, tables=filled)])
+                shared = (name for name in self.counts.tables if name in more.tables)
+                wanted = [(name, columns) for name in shared for columns in self.counts.tables[name]]
+                total = merged([total, self._filled(more, wanted)])
                 if compared and any(check.against == "baseline" for check in checks):
                     pooled = {each.folder for each in runs[: size - 1]}
                     baseline = self.added_up([each for each in compared if each.folder not in pooled])
