@@ -14,11 +14,14 @@ from segmentgate.config.load import Settings
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted
 from segmentgate.gate.origin import Origin
-from segmentgate.reports.document import encode, report
-from segmentgate.reports.tables import METADATA_KEY, write_counts, write_findings, write_metrics
+from segmentgate.publishing import publish
 from segmentgate.runs import Run
 from segmentgate.sources.table import SKIPPED, InputFile
 from segmentgate.stages import assess_rows
+from segmentgate.storage.folder import OutputFolder
+from segmentgate.storage.manifest import Digest, StoredRun
+from segmentgate.storage.saved import SavedRun
+from segmentgate.versions import METADATA_KEY
 from tests.benchmarks.tables import FOLDER
 from tests.benchmarks.timing import CHECKS, command, in_turn, row
 
@@ -50,11 +53,13 @@ def entries(path, count, **settings):
     """
     config = Settings.from_mapping({"input": str(path), "checks": CHECKS} | DAILY | settings).validated()
     result = assess_rows(config, Run.start(str(FIRST), FIRST))
-    document, stored = encode(report(result)), {}
-    for name, write in (("counts.parquet", write_counts), ("metrics.parquet", write_metrics)):
-        write(result, file := BytesIO())
-        stored[name] = pl.read_parquet(file.getvalue()), pl.read_parquet_metadata(file.getvalue())
-    write_findings(result, findings := BytesIO())
+    first = OutputFolder(PLACE / "first")
+    with first.claimed():
+        document = publish(result, first)
+    manifest = SavedRun.open(first.path).manifest
+    stored = {
+        path.name: (pl.read_parquet(path), pl.read_parquet_metadata(path)) for path in first.path.glob("*.parquet")
+    }
     for offset in range(count):
         day = FIRST + timedelta(offset)
         run = replace(result.run, id=str(day), as_of=day)
@@ -72,9 +77,11 @@ def entries(path, count, **settings):
             own = {key: patch.get(key, value) for key, value in json.loads(metadata[METADATA_KEY]).items()}
             stamped = frame.with_columns(run_id=pl.lit(run.id), as_of=pl.lit(day))
             stamped.write_parquet(folder / name, metadata={METADATA_KEY: json.dumps(own)})
-        (folder / "findings.parquet").write_bytes(findings.getvalue())
-        # Only its start is ever read, and whole ones would fill gigabytes.
-        (folder / "report.json").write_bytes(document[:100_000].replace(str(FIRST).encode(), run.id.encode()))
+        # Whole ones would fill gigabytes.
+        (folder / "report.json").write_bytes(document[:100_000])
+        digests = {path.name: Digest.of(BytesIO(path.read_bytes())) for path in folder.iterdir()}
+        own = {"run": StoredRun(**run.about()), "rows": patch["rows"], "files": digests}
+        (folder / "manifest.json").write_bytes(manifest.model_copy(update=own).sealed())
         yield folder
 
 

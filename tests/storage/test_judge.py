@@ -71,7 +71,7 @@ def day(seed, rows=300):
 
 
 def count_days(project, config):
-    project.configure(**config)
+    project.configure(**config, stored_scores="exact")
     for name, seed in (("mon", 1), ("tue", 2)):
         project.write(f"{name}.parquet", day(seed))
         project.command("run", f"{name}.parquet", "-o", name, "--report-only").expect(0)
@@ -146,12 +146,13 @@ def test_judge_needs_no_config_and_takes_flags(project):
     project.command("judge", "mon", *flags, "--report-only").expect(0)
 
 
-def test_a_column_renamed_between_runs_gets_a_notice(project):
+def test_a_column_renamed_between_runs_is_a_doubt(project):
     project.configure(outcomes(tp=2, tn=1)).command("run", "-o", "mon").expect(0)
     project.write("tue.parquet", outcomes(tp=3).rename({"prediction": "guess"}))
     project.command("run", "tue.parquet", "--prediction", "guess", "-o", "tue").expect(0)
-    project.command("judge", "mon", "tue").expect(0)
+    project.command("judge", "mon", "tue").expect(3)
     assert [notice["code"] for notice in project.json()["notices"]] == ["mixed_columns"]
+    project.command("judge", "mon", "tue", "--accept", "{doubt: mixed_columns, column: guess}").expect(0)
 
 
 def test_columns_that_differ_in_letter_case_stay_apart(project):

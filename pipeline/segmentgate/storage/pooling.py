@@ -134,13 +134,13 @@ def _with_poolable_areas(parts: list[Counts], config: Config) -> list[Counts]:
     ]
 
 
-def _mixed_columns(runs: Sequence[SavedRun]) -> Iterator[Notice]:
+def _mixed_columns(runs: Sequence[SavedRun]) -> Iterator[Doubt]:
     """A column may have been renamed between two days, or two models may have been mixed up."""
     columns = [run.config.resolved()["columns"] | run.config.class_columns for run in runs]
     for role in NAMED_ROLES:
         if len(names := {loose(each[role]): each[role] for each in columns if role in each}) > 1:
             message = f"The runs took the {role} from different columns: {quoted(names.values())}."
-            yield Notice("mixed_columns", f"{message} Check that they mean the same.")
+            yield Doubt("mixed_columns", f"{message} Check that they mean the same.", {"column": [*names.values()][1]})
 
 
 def _refuse_misfit(run: SavedRun, config: Config) -> None:
