@@ -161,7 +161,7 @@ class OutputFolder:
         withdrawn.unlink(missing_ok=True)
 
     def _ours(self, names: tuple[str, ...]) -> list[Path]:
-        foreign = foreign_files(self.path, names)
+        foreign = foreign_files(self.path, self.names, among=names)
         return [path for name in names if (path := self.path / name).is_file() and path not in foreign]
 
     def _clear(self) -> None:

@@ -48,11 +48,15 @@ def is_ours(path: Path) -> bool:
     return bool(re.search(_SIGNATURES.get(path.name) or _SIGNATURES[path.suffix], head))
 
 
-def foreign_files(folder: Path, names: tuple[str, ...]) -> list[Path]:
-    """What stands where a file of these names would go, and is not ours, whole or damaged."""
-    paths = [folder / name for name in names]
+def foreign_files(folder: Path, names: tuple[str, ...], among: tuple[str, ...] = ()) -> list[Path]:
+    """What stands where a file of these names would go, and is not ours, whole or damaged.
+
+    `names` are all that a command writes, its verdict first. With `among`, only those are looked at.
+    """
+    asked = among or names
+    paths = [folder / name for name in asked]
     parents = [parent for parent in dict.fromkeys(path.parent for path in paths) if parent.is_file()]
-    unsigned = [name for name in names if os.path.lexists(folder / name) and not _is_our_file(folder / name)]
+    unsigned = [name for name in asked if os.path.lexists(folder / name) and not _is_our_file(folder / name)]
     if unsigned:
         sizes = _written_sizes(folder, names)
         unsigned = [name for name in unsigned if not (name in sizes and _is_ruined(folder / name, sizes[name]))]
