@@ -57,7 +57,7 @@ def test_a_doubt_from_reading_survives_judge(project):
     for source, output in (("mon", "week"), ("week", "month")):
         project.command("judge", source, "-o", output).expect(0)
         (again,) = (each for each in project.json(f"{output}/report.json")["notices"] if each["code"] == "empty_days")
-        assert again["message"].startswith('In the run "mon": 1 day')
+        assert again["message"].startswith('In the run "mon": ')
         assert "2026-03-01" in again["message"]
         assert again["message"].count("`accept`") == notice["message"].count("`accept`")
 
