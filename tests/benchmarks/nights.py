@@ -1,11 +1,14 @@
-"""A nightly job of 200 segments with 20 positives each, judged by the gate's own code. Seeded.
+"""Years of a nightly job, judged on counts by the gate's own code. Seeded.
+
+The pools are tried on 200 segments with 20 positives each, and the whole job on feeds whose volume varies.
 
 Only a night on which some pool looks bad can raise an alarm, so the others are not judged. That sieve is over a
 hundred times looser than the gate.
 """
 
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -17,6 +20,12 @@ from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.decision import decide, polars_judge
 from segmentgate.gate.drafts import draft
 from segmentgate.gate.monitor import aligned
+from segmentgate.gate.origin import TELLING_ROWS
+from segmentgate.gate.proofs import EXPECTED_SUPPORT
+from segmentgate.gate.repeats import rows_repeated
+from segmentgate.gate.volumes import NIGHTS, Volumes
+from segmentgate.gate.worsening import is_below
+from segmentgate.metrics.intervals import Level, binomial
 from segmentgate.metrics.measurements import Measurements
 from tests.benchmarks.coverage import cells_of
 
@@ -29,38 +38,51 @@ CASES = {
 }
 _FLOOR_CASE = next(iter(CASES))
 _NIGHTS_AT_ONCE = 250
+_REGIONS, _FIRST_WEEKS = 12, 21
+# Each region's rows on a weekday, and its share of positives.
+FEEDS = {
+    "5 to 5,000, 20% positive": (np.geomspace(5, 5_000, _REGIONS), 0.2),
+    "120 each, 50% positive": (120, 0.5),
+    "50 to 20,000, 0.5% positive": (np.geomspace(50, 20_000, _REGIONS), 0.005),
+    "1,000 each, 0.5% to 10% positive": (1_000, np.geomspace(0.005, 0.1, _REGIONS)),
+}
+# The coefficients of variation of a gamma factor for the day, and of one for each region on that day.
+SPREADS = {"Poisson": (0, 0), "overdispersed": (0.15, 0.15)}
+WEEKENDS = (0.5, 0.2, 0.1)
 
 
 def pooled(found):
-    """From hits by night and segment, those of each pool that ends on each night, and the pools' nights."""
-    total = np.concatenate([np.zeros((1, SEGMENTS), int), found.cumsum(0)])
+    """From counts by night and segment, those of each pool that ends on each night."""
+    total = np.concatenate([np.zeros_like(found[:1]), found.cumsum(0)])
     ends = np.arange(1, len(found) + 1)
     starts = np.maximum(ends - np.array(SIZES)[:, None], 0)
-    return total[ends] - total[starts], ends - starts
+    return total[ends] - total[starts]
 
 
-def suspect(hits, nights, case):
+def suspect(hits, positives, case):
     """By night and segment."""
     _, _, rate, sieve = CASES[case]
-    return (hits <= binom.ppf(sieve, nights * POSITIVES, rate)[..., None]).any(0)
+    sizes, places = np.unique(positives, return_inverse=True)
+    return (hits < binom.ppf(sieve, sizes, rate)[places] + (positives > 0)).any(0)
 
 
 @np.errstate(all="ignore")
-def failed(hits, nights, case):
+def failed(hits, positives, case):
     """By night and segment. Each night is a whole table of its own."""
+    size = hits.shape[-1]
     check = {"metric": "recall", "segments": ["g"], **CASES[case][0]}
     evidence = {"decide_by": "interval", "allow": ["uncertain"]}
     config = Settings.from_mapping({"history": "h", "monitor": {}, "evidence": evidence, "checks": [check]}).validated()
-    rows = pl.DataFrame({"g": range(SEGMENTS), "label": 1, "prediction": 1})
+    rows = pl.DataFrame({"g": range(size), "label": 1, "prediction": 1})
     one = Measurements.of(count(CountSpec.of(config, date.today()), rows).counts, config)
-    ids = np.arange(hits.shape[1] * (1 + SEGMENTS))
-    wholes = ids - ids % (1 + SEGMENTS)
-    segments = one.segments[ids % (1 + SEGMENTS)].with_columns(id=ids, whole=wholes)
+    ids = np.arange(hits.shape[1] * (1 + size))
+    wholes = ids - ids % (1 + size)
+    segments = one.segments[ids % (1 + size)].with_columns(id=ids, whole=wholes)
 
     def measured(pool):
-        tables = np.zeros((hits.shape[1], 1 + SEGMENTS, 2, 2, 2))
+        tables = np.zeros((hits.shape[1], 1 + size, 2, 2, 2))
         tables[:, 1:, 1, 1, 1] = hits[pool]
-        tables[:, 1:, 1, 0, 0] = nights[pool, :, None] * POSITIVES - hits[pool]
+        tables[:, 1:, 1, 0, 0] = positives[pool] - hits[pool]
         tables[:, 0] = tables.sum(1)
         model = replace(one.model, cells=cells_of(tables.reshape(-1, 2, 2, 2)), wholes=wholes)
         return replace(one, segments=segments, model=model)
@@ -71,23 +93,25 @@ def failed(hits, nights, case):
     decided = decide([replace(own, pools=pools)], polars_judge, strict=False)
     alarms = np.zeros(len(ids), bool)
     alarms[decided.filter(status="failed")["id"].to_numpy()] = True
-    return alarms.reshape(-1, 1 + SEGMENTS)[:, 1:]
+    return alarms.reshape(-1, 1 + size)[:, 1:]
 
 
-def alarms(histories, case):
-    """For each history of hits, whether each segment fails on each night."""
-    found, hits, nights, places = [], [], [], []
+def alarms(histories, case, sizes=None):
+    """For each history of hits, whether each segment fails on each night. `sizes` has each one's positives."""
+    found, hits, positives, places = [], [], [], []
     for number, history in enumerate(histories):
-        own_hits, own_nights = pooled(history)
-        chosen = np.flatnonzero(suspect(own_hits, own_nights, case).any(1))
+        own_hits = pooled(history)
+        own_positives = pooled(np.full_like(history, POSITIVES) if sizes is None else sizes[number])
+        chosen = np.flatnonzero(suspect(own_hits, own_positives, case).any(1))
         found.append(np.zeros(history.shape, bool))
         hits.append(own_hits[:, chosen])
-        nights.append(own_nights[:, chosen])
+        positives.append(own_positives[:, chosen])
         places += [(number, night) for night in chosen]
-    hits, nights = np.concatenate(hits, 1), np.concatenate(nights, 1)
+    hits, positives = np.concatenate(hits, 1), np.concatenate(positives, 1)
     for start in range(0, len(places), _NIGHTS_AT_ONCE):
         block = slice(start, start + _NIGHTS_AT_ONCE)
-        for (number, night), failing in zip(places[block], failed(hits[:, block], nights[:, block], case), strict=True):
+        verdicts = failed(hits[:, block], positives[:, block], case)
+        for (number, night), failing in zip(places[block], verdicts, strict=True):
             found[number][night] = failing
     return np.array(found)
 
@@ -119,6 +143,91 @@ def nights_to_clear(recall, trials):
     return _median_night(failing[:, ::-1].cumsum(1)[:, ::-1] == 0)
 
 
+def feed(rng, regions, spread, weekend, first, shape):
+    """By year, night and segment: the positives missed and found, and the negatives left and flagged."""
+    rows, prevalence = (np.broadcast_to(each, _REGIONS) for each in FEEDS[regions])
+    days = [first + timedelta(night) for night in range(shape[1])]
+    mean = np.array([weekend if day.weekday() >= 5 else 1 for day in days])[:, None] * rows
+    for deviation, segments in zip(SPREADS[spread], (1, _REGIONS), strict=True):
+        mean = mean * (rng.gamma(deviation**-2, deviation**2, (*shape, segments)) if deviation else 1)
+    shares = [prevalence * (1 - FLOOR), prevalence * FLOOR, (1 - prevalence) * 0.95, (1 - prevalence) * 0.05]
+    return days, rng.poisson(mean[..., None] * np.stack(shares, -1), (*shape, _REGIONS, 4))
+
+
+@np.errstate(all="ignore")
+def doubted(days, cells):
+    """For each cause, by year and night, whether it blocks. A doubt is accepted on the night that it is raised."""
+    years, nights = cells.shape[:2]
+    tables = np.concatenate([cells.sum(2, keepdims=True), cells], 2)
+    seen = np.stack([tables.sum(-1), tables[..., :2].sum(-1)], -1).astype(float)
+    wholes = np.arange(years).repeat(1 + _REGIONS) * (1 + _REGIONS)
+    volumes = Volumes.unknown(len(wholes))
+    shrank, silent = np.zeros((2, years, nights), bool)
+    for night, day in enumerate(days):
+        tonight = seen[:, night].reshape(-1, 2)
+        rows, positives = tonight.T
+        short, _ = volumes.compared(tonight, day, wholes, weekend=day.weekday() >= 5)
+        expected = rows * np.fmin(positives[wholes] / rows[wholes], volumes.prevalence)
+        shrank[:, night] = short.reshape(years, -1).any(1)
+        silent[:, night] = ((positives == 0) & (expected >= EXPECTED_SUPPORT)).reshape(years, -1).any(1)
+        volumes = volumes.after(tonight, day, short, held=np.zeros(len(wholes), bool), accepted=short.any(1))
+    return {
+        "feed_shrank": shrank,
+        "repeated_input": _repeats(tables),
+        "unexpected_undefined": silent,
+        "no positive at all": seen[:, :, 0, 1] == 0,
+    }
+
+
+def _repeats(tables):
+    """Only a night on which enough rows agree with an earlier one's in their labels can be a repeat."""
+    labels, found = tables.reshape(*tables.shape[:3], 2, 2).sum(-1), np.zeros(tables.shape[:2], bool)
+    for lag in range(1, NIGHTS + 1):
+        same = (labels[:, lag:] == labels[:, :-lag]).all(-1)
+        found[:, lag:] |= (same * labels[:, lag:].sum(-1)).sum(-1) >= TELLING_ROWS
+    for year, night in np.argwhere(found):
+        runs = tables[year, max(night - NIGHTS, 0) : night + 1][::-1]
+        parts = (part.reshape(len(runs), -1) for part in (runs[:, :1], runs[:, 1:]))
+        numbered = ((part, np.arange(part.shape[1])) for part in parts)
+        found[year, night] = any(rows_repeated(part, n // 2, n // 4).max() >= TELLING_ROWS for part, n in numbered)
+    return found
+
+
+def stopped_years(regions, spread, weekend, years):
+    """By cause, the share of years with a night that blocks. Recall is on its floor, which is the worst case.
+
+    Only the first weeks depend on the day of starting, so they are run from each, and the worst is added to the rest.
+    """
+    rng, monday = np.random.default_rng(2), date(2026, 3, 2)
+    days, cells = feed(rng, regions, spread, weekend, monday, (years, YEAR))
+    later = {cause: found[:, _FIRST_WEEKS:].any(1) for cause, found in doubted(days, cells).items()}
+    later["a check"] = alarms(cells[..., 1], _FLOOR_CASE, cells[..., :2].sum(-1)).any((1, 2))
+    shares = []
+    for start in range(7):
+        first = doubted(*feed(rng, regions, spread, weekend, monday + timedelta(start), (years, _FIRST_WEEKS)))
+        causes = {cause: found | (cause in first and first[cause].any(1)) for cause, found in later.items()}
+        shares.append([found.mean() for found in (*causes.values(), np.any([*causes.values()], 0))])
+    return dict(zip([*later, "any"], np.max(shares, 0), strict=True))
+
+
+def report_healthy_years(years=200):
+    for number, case in enumerate(product(FEEDS, SPREADS, WEEKENDS)):
+        shares = stopped_years(*case, years)
+        if not number:
+            print(f"\n| weekday rows | volume | weekend | {' | '.join(shares)} |")
+            print("|---|---|" + "--:|" * (len(shares) + 1))
+        figures = " | ".join(f"{share:.1%}" for share in shares.values())
+        print(f"| {case[0]} | {case[1]} | {case[2]:.0%} | {figures} |", flush=True)
+
+
+def breaches_that_alert_again(years=2_000, positives=500):
+    """The share of years in which a recall that stays at 0.7 is taken to have got worse."""
+    found = np.random.default_rng(3).binomial(positives, 0.7, (years, YEAR + 1)).astype(float)
+    level = Level.of(0.95)
+    figures = np.array([found / positives, *binomial(found, positives - found, level)])
+    return is_below(figures[..., 1:], figures[..., :1], level, 1, np.arange(1, YEAR + 1)).any(1).mean()
+
+
 def report(trials=100):
     print("\n| every segment has | years with a false alarm |\n|---|--:|")
     for case, years in zip(CASES, (400, 100), strict=True):
@@ -128,6 +237,8 @@ def report(trials=100):
         print(f"| falls to {recall}, until it fails | {nights_to_fail(recall, nights, trials):g} |", flush=True)
     for recall in (0.95, 0.9, 0.8):
         print(f"| is mended to {recall}, until it clears | {nights_to_clear(recall, trials // 5):g} |", flush=True)
+    print(f"\nA breach that stays as it is alerts again in {breaches_that_alert_again():.1%} of years.")
+    report_healthy_years()
 
 
 if __name__ == "__main__":

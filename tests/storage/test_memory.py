@@ -62,15 +62,21 @@ class TestStreaks:
     )
     def test_a_segment_does_not_stop_failing_by_losing_its_rows(self, project, before, config, code):
         night(project, 1, a=before)
-        told = night(project, 2, "--fail-on", "new", a={}, strict=True, **config).expect(code).stdout
+        told = night(project, 2, "--fail-on", "new", a={}, **config).expect(code).stdout
         assert ('vanished_segment: "g=a" failed in the run of 2026-03-01' in told) == bool(code)
 
     def test_a_label_feed_that_dies_alerts_though_its_segment_was_failing(self, project):
-        config = MONITOR | {"strict": True, "evidence": {"decide_by": "interval", "allow": ["uncertain", "undefined"]}}
+        config = MONITOR | {"evidence": {"decide_by": "interval", "allow": ["uncertain", "undefined"]}}
         night(project, 1, "--fail-on", "new", a={"tp": 20, "fn": 80}, **config).expect(1)
         told = night(project, 2, "--fail-on", "new", a={"tn": 400}, b={"tp": 380, "fn": 20}, **config).expect(1).stdout
         assert (of(project, "a")["status"], of(project, "a")["new"]) == ("failed", False)
         assert "unexpected_undefined: g=a" in told
+
+    def test_a_breach_is_new_after_a_night_whose_findings_are_lost(self, project):
+        night(project, 1, a=BAD).expect(1)
+        night(project, 2).expect(0)
+        Path("history/n2/findings.parquet").write_bytes(b"PAR1")
+        night(project, 3, "--fail-on", "new", a=BAD).expect(1)
 
     def test_a_backfill_reads_only_earlier_days_and_corrects_later_streaks(self, project):
         for day in (1, 3, 4):
@@ -81,9 +87,9 @@ class TestStreaks:
         assert of(project, "a")["since"] == "2026-03-03"
 
     def test_a_warning_that_starts_to_block_and_a_doubt_are_new(self, project):
-        night(project, 1, a=BAD, checks=[FLOOR[0] | {"severity": "warning"}, {"metric": "f1", "min": 0}]).expect(0)
+        night(project, 1, a=BAD, checks=[FLOOR[0] | {"severity": "warning"}, {"metric": "recall", "min": 0}]).expect(0)
         night(project, 2, "--fail-on", "new", a=BAD).expect(1)
-        doubted = {"checks": [{"metric": "precision", "min": 0}], "strict": True}
+        doubted = {"checks": [{"metric": "precision", "min": 0}]}
         for day in (3, 4):
             night(project, day, "--fail-on", "new", **doubted).expect(3)
         night(project, 5, "--fail-on", "new", history=None).expect(2, "history")
@@ -116,14 +122,13 @@ class TestMonitor:
 
     @pytest.mark.usefixtures("quick_judge")
     def test_what_cannot_serve_is_left_out_and_named(self, project):
-        for day in (1, 2, 3):
+        for day in (2, 3):
             night(project, day, a=BAD, **MONITOR)
         night(project, 4, a=BAD, filter={"g": "a"}, **MONITOR)
         night(project, 5, input="absent.parquet", **MONITOR)
         night(project, 6, input="3.parquet", **MONITOR)
-        Path("history/n1/counts.parquet").write_bytes(b"PAR1")
         night(project, 7, a=BAD, **MONITOR).expect(0)
-        for run, cause in {"n1": "damaged", "n3": "share rows", "n4": "`filter`", "n5": "an error"}.items():
+        for run, cause in {"n3": "share rows", "n4": "`filter`", "n5": "an error"}.items():
             assert re.search(rf'"{run}"\): it [^.]*{cause}', left_out(project))
 
     @pytest.mark.usefixtures("quick_judge")
@@ -154,7 +159,7 @@ class TestMonitor:
 
     def test_this_run_alone_and_its_doubts_are_held_to_the_stricter_level(self, project):
         table = joined(outcomes(tp=3, fn=7, g="a"), outcomes(tp=99, g="b"))
-        small = {"evidence": {"min_support": 30, "allow": ["low_support"]}, "strict": True}
+        small = {"evidence": {"min_support": 30, "allow": ["low_support"]}}
         for config in ({"evidence": MONITOR["evidence"]}, small):
             assert finding(gate(table, checks=FLOOR, **config), g="a")["status"] == "failed"
             assert gate(table, checks=FLOOR, monitor={}, history="h", **config).verdict == "passed"
@@ -240,18 +245,6 @@ class TestOneOddNight:
         night(project, 3, input="odd.parquet", **config).expect(3)
         night(project, 4, a=weak, **config).expect(1)
         assert "30 of 60" in of(project, "a")["message"]
-
-    def test_whose_damage_shows_only_in_adding_up(self, project):
-        config = MONITOR | AGAINST_HISTORY
-        for day in (1, 2, 3):
-            night(project, day, **config)
-        path = "history/n3/counts.parquet"
-        metadata = {key: text for key, text in pl.read_parquet_metadata(path).items() if key != "ARROW:schema"}
-        pl.read_parquet(path).with_columns(segment=pl.lit("{")).write_parquet(path, metadata=metadata)
-        project.write("history/other/report.json", '{"format_version": 1, "verdict": "error", "run": null}')
-        night(project, 4, **config).expect(0)
-        assert project.json()["baseline"]["runs"] == ["n2", "n1"]
-        assert '"n3"): it is damaged' in left_out(project)
 
     def test_that_is_the_baseline_run(self, project):
         config = MONITOR | AGAINST_HISTORY | {"baseline": {"run": "history/n1"}}

@@ -36,7 +36,7 @@ def test_a_copy_or_a_grown_csv_is_refused(path, first, second, size):
 
 def test_csvs_of_one_size_that_differ_after_their_head_pool():
     (notice,) = refuse_same_rows([origin("one", csv("text:h:r")), origin("two", csv("text:h:s", "b.csv"))])
-    assert (notice.code, "start with the same rows" in notice.message) == ("possible_overlap", True)
+    assert (notice.kind, "start with the same rows" in notice.facts) == ("possible_overlap", True)
     assert refuse_same_rows([origin("one", csv("text:h:r")), origin("two", csv("text:i:r", "b.csv"))]) == []
 
 

@@ -1,13 +1,31 @@
 """Which rows a run counted."""
 
 import hashlib
+import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from os.path import commonprefix
+from typing import NamedTuple
+from urllib.parse import unquote
 
+from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.counting.engines import Counted
 from segmentgate.runs import Run
 from segmentgate.sources.table import SKIPPED, InputFile
+
+# Two files of so many rows do not have the same bytes by chance.
+TELLING_ROWS = 500
+_PARTITION = re.compile(r"(?P<column>[^/\\=]+)=(?P<value>[^/\\]+)(?=[/\\])")
+
+
+class Copy(NamedTuple):
+    """A file in one day's partition that has the bytes of a file in another's."""
+
+    path: str
+    original: str
+    partition: str
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -43,6 +61,29 @@ class Origin:
             return self.inputs
         pairs = zip(self.inputs, self.written_out, strict=True)
         return [file if file.rows is None else replace(file, rows=rows) for file, rows in pairs]
+
+    def copies_of(self, other: "Origin") -> list[Copy]:
+        """Its files that repeat one which `other` read in an earlier partition of the window's column."""
+        copies = []
+        for mark in self._dated.keys() & other._dated.keys():
+            first_day, _, original = other._dated[mark][0]
+            later = ((partition, file) for day, partition, file in self._dated[mark] if day > first_day)
+            copies += [Copy(file.path or "", original.path or "", folder, file.rows or 0) for folder, file in later]
+        return sorted(copies)
+
+    @cached_property
+    def _dated(self) -> dict[tuple[str, int | None], list[tuple[str, str, InputFile]]]:
+        """By their bytes, the files that the window kept for their partition, each with that one's day and path."""
+        dated: dict[tuple[str, int | None], list[tuple[str, str, InputFile]]] = {}
+        if not self.window:
+            return dated
+        for file in self.inputs_written_out:
+            if file.fingerprint and file.rows and not file.skipped:
+                for step in _PARTITION.finditer(file.path or ""):
+                    if loose(unquote(step["column"])) == loose(self.window[0]):
+                        place = unquote(step["value"]), step.string[: step.end()], file
+                        dated.setdefault((file.fingerprint, file.size), []).append(place)
+        return {mark: sorted(places, key=lambda place: place[:2]) for mark, places in dated.items()}
 
 
 def _folded(files: list[InputFile]) -> list[InputFile]:

@@ -1,16 +1,20 @@
 """What the history tells a run: pools of earlier counts, and the findings that already stood."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 
 import polars as pl
 
 from segmentgate.counting.counts import Counts
+from segmentgate.gate.origin import Origin
 
 # A finding from run to run. `twin` tells apart those of checks that share a title.
 FINDING = ["check", "segment", "class", "twin"]
 # It is not new while these stay as they were.
 STATE = ["status", "reason", "severity", "allowed"]
+# Of a breach: the day on which it last was new, and its figures then.
+LAST_NEW = {"last_new": pl.String(), **{f"last_new_{name}": pl.Float64() for name in ("value", "low", "high")}}
 
 
 @dataclass(frozen=True)
@@ -27,8 +31,48 @@ class Pool:
 @dataclass(frozen=True)
 class LastRun:
     as_of: str
-    # `FINDING`, `STATE`, `support` and `since` for each finding that did not pass.
+    # `FINDING`, `STATE`, `LAST_NEW` and `since` for each finding that did not pass.
     standing: pl.DataFrame
+
+
+def _no_segments() -> pl.Series:
+    return pl.Series(dtype=pl.String)
+
+
+@dataclass(frozen=True)
+class Night:
+    """What one run saw of the feed."""
+
+    as_of: date
+    # The last day of its rows.
+    day: date
+    # Each segment's rows and positives.
+    seen: pl.DataFrame
+    failed: pl.Series = field(default_factory=_no_segments)
+    # The segments whose loss it accepted.
+    accepted: pl.Series = field(default_factory=_no_segments)
+
+
+@dataclass(frozen=True)
+class RecentRun:
+    id: str
+    folder: str
+    origins: Sequence[Origin]
+    # Reads its confusion cells in these segments. None if they are damaged.
+    cells: Callable[[pl.Series], pl.DataFrame | None]
+
+
+@dataclass(frozen=True)
+class Nights:
+    """What earlier nights tell of the feed."""
+
+    as_of: date
+    # The table of `gate/feed.py` as a run left it, and the nights since, from the oldest, that it does not yet hold.
+    feed: pl.DataFrame | None = None
+    since_feed: Sequence[Night] = ()
+    accepted_today: pl.Series = field(default_factory=_no_segments)
+    # With a `window`, from the latest.
+    recent: Sequence[RecentRun] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +81,9 @@ class Past:
     pools: Sequence[Pool] = ()
     # The ids of the runs in `baseline.history`.
     baseline_runs: list[str] = field(default_factory=list)
+    nights: Nights | None = None
+    # Of tonight's rows.
+    origins: Sequence[Origin] = ()
 
 
 @dataclass(frozen=True)
@@ -48,6 +95,8 @@ class News:
     resolved: pl.DataFrame
     # How many that were not allowed now have no finding at all.
     vanished: int
+    # The table of `gate/feed.py`, for the next night.
+    feed: pl.DataFrame | None = None
 
     @property
     def mended(self) -> pl.DataFrame:

@@ -35,4 +35,6 @@ def result_files(result: Assessment, stored: Counts, trends: pl.DataFrame | None
         "summary.md": write_summary,
         "junit.xml": write_junit,
     }
+    if result.news and (feed := result.news.feed) is not None:
+        writers["feed.parquet"] = partial(tables.write_feed, feed)
     return {name: partial(write, result) for name, write in writers.items()}

@@ -70,6 +70,10 @@ def write_findings(result: Assessment, file: BinaryIO) -> None:
     _write(findings_table(result).hstack(result.findings.select(pl.col("^(gx_|last_new).*$"))), result, file)
 
 
+def write_feed(feed: pl.DataFrame, result: Assessment, file: BinaryIO) -> None:
+    _write(feed, result, file)
+
+
 def write_counts(result: Assessment, file: BinaryIO) -> None:
     counts, negative = result.measured.counts, next(iter(result.measured.classes.names), NOT_POSITIVE)
     cells = with_ids(counts.cells, result.segments, result.config).sort("id", *CLASS_COLUMNS, "fault")

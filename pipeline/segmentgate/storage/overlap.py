@@ -8,10 +8,9 @@ from typing import NamedTuple
 from segmentgate.config.doubts import Doubt
 from segmentgate.counting.values import as_stored
 from segmentgate.errors import InputError
-from segmentgate.gate.origin import Origin
+from segmentgate.gate.origin import TELLING_ROWS, Origin
 from segmentgate.phrases import quoted
 from segmentgate.sources.table import InputFile
-from segmentgate.storage.saved import composed
 
 # Two files of this size do not have the same bytes by chance.
 _TELLING_BYTES = 1 << 16
@@ -101,6 +100,7 @@ class Seen:
 
     def shared_with(self, origin: Origin) -> Iterator[tuple[str, str, int]]:
         """The kind and subject of each sign that it holds the same rows as an earlier origin, and that one's number."""
+        yield from self._copies(origin)
         if not (candidates := self._candidates(origin)):
             return
         for mark, subject in _marks(origin):
@@ -110,11 +110,19 @@ class Seen:
                 # One with a window comes first: that can turn a doubt into a refusal.
                 yield mark.kind, subject, (sharers & self._windowed or sharers).bit_length() - 1
 
+    def _copies(self, origin: Origin) -> Iterator[tuple[str, str, int]]:
+        """Windows keep rows apart only if each partition has its own."""
+        mine = _kept_values(origin)
+        for number, (other, theirs) in enumerate(self._origins):
+            copies = origin.copies_of(other) or other.copies_of(origin)
+            if sum(copy.rows for copy in copies) >= TELLING_ROWS and _filters_meet(mine, theirs):
+                yield "same", f"the rows of {copies[0].original}, of which {copies[0].path} is a copy", number
+
     def _candidates(self, origin: Origin) -> int:
         """Those whose filter and window let through some of the same rows. Their marks are indexed on the way."""
         candidates, mine = 0, _kept_values(origin)
         for number, (other, theirs) in enumerate(self._origins):
-            if _windows_meet(origin, other) and all(mine[column] & theirs[column] for column in mine.keys() & theirs):
+            if _windows_meet(origin, other) and _filters_meet(mine, theirs):
                 candidates |= 1 << number
                 if not self._indexed >> number & 1:
                     for mark, _ in _marks(other):
@@ -130,10 +138,13 @@ def _windows_meet(one: Origin, other: Origin) -> bool:
     return column != its_column or (first <= its_last and its_first <= last)
 
 
+def _filters_meet(one: _Filter, other: _Filter) -> bool:
+    return all(one[column] & other[column] for column in one.keys() & other)
+
+
 def _kept_values(origin: Origin) -> _Filter:
     return {
-        column: {composed(as_stored(value, text_column=False)) for value in values}
-        for column, values in origin.filter.items()
+        column: {as_stored(value, text_column=False) for value in values} for column, values in origin.filter.items()
     }
 
 

@@ -1,7 +1,6 @@
 """Opening the counts of an earlier run."""
 
 import json
-import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -40,16 +39,6 @@ from segmentgate.storage.manifest import (
     open_manifest,
 )
 from segmentgate.storage.meanings import CountKey, counting_config
-
-
-def composed(text: str | None) -> str | None:
-    """Values are compared in NFC, but earlier releases stored them as they came."""
-    return text and unicodedata.normalize("NFC", text)
-
-
-def scan(path: Path) -> pl.LazyFrame:
-    """A folder's name is no pattern and no partition, whatever it holds."""
-    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
 
 
 def _refuse_unfinished(files: Files) -> None:

@@ -2,13 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from pathlib import Path
 
 import polars as pl
 
-from segmentgate.gate.past import FINDING, STATE, LastRun, identified
-from segmentgate.sources.table import POLARS_ERRORS
-from segmentgate.storage.saved import scan
+from segmentgate.gate.past import FINDING, LAST_NEW, STATE, LastRun, identified
+from segmentgate.storage.files import Files
+from segmentgate.storage.manifest import DamagedError, open_manifest
+from segmentgate.storage.saved import SavedRun
 from segmentgate.storage.trends import Entry
+
+_STANDING = dict.fromkeys([*FINDING, *STATE, "since"], pl.String()) | {"twin": pl.Int64()} | LAST_NEW
+
+
+def finished_run(folder: Path) -> SavedRun | None:
+    """None if it ended in an error. Only the files that are then read are checked, so other damage costs nothing."""
+    files = Files(folder)
+    manifest = open_manifest(files)
+    return None if manifest.verdict == "error" else SavedRun(files, manifest)
 
 
 def last_run(earlier: Sequence[Entry]) -> LastRun | None:
@@ -37,12 +48,24 @@ def _days(earlier: Sequence[Entry]) -> Iterator[tuple[str, pl.DataFrame, bool]]:
         if entry.as_of in (day, ""):
             continue
         try:
-            table = scan(entry.folder / "findings.parquet")
-            is_final = "since" in table.collect_schema() and entry.started_at == newest
-            since = pl.col("since") if is_final else pl.lit(entry.as_of)
-            stored = table.select(*FINDING[:-1], *STATE, "support", since=since).collect()
-            findings = identified(stored).with_columns(stored["support"], stored["since"].cast(pl.String))
-        except (OSError, *POLARS_ERRORS):
-            continue
+            if not (saved := finished_run(entry.folder)):
+                continue
+            table = saved.table("findings.parquet")
+        except DamagedError:
+            # A breach may have ended that day, and then it must alert again.
+            yield entry.as_of, pl.DataFrame(schema=_STANDING), True
+            return
+        is_final = "since" in table.collect_schema() and entry.started_at == newest
+        since = pl.col("since") if is_final else pl.lit(entry.as_of)
+        stored = table.select(*FINDING[:-1], *STATE, *_last_new(table, entry), since=since).collect()
+        findings = identified(stored).hstack(stored.select(*LAST_NEW, pl.col("since").cast(pl.String)))
         day = entry.as_of
         yield day, findings.filter(pl.col("status") != "passed"), is_final
+
+
+def _last_new(table: pl.LazyFrame, entry: Entry) -> list[pl.Expr]:
+    """An earlier release did not record it, so its own figures stand in."""
+    if "last_new" in table.collect_schema():
+        return [pl.col(name) for name in LAST_NEW]
+    figures = pl.lit(entry.as_of), pl.col("value"), pl.col("low"), pl.col("high")
+    return [figure.alias(name) for name, figure in zip(LAST_NEW, figures, strict=True)]
