@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from segmentgate.counting.values import as_stored, as_text, class_keys, texts_of
-from tests.sources.tally import Tally, segments
+from tests.sources.tally import Tally, refusal, segments
 from tests.support import outcomes
 
 NAN = float("nan")
@@ -118,3 +118,10 @@ def test_a_whole_number_with_a_decimal_comma(project):
     project.write("t.csv", "label;prediction;g\n" + "".join(f"1;1;{g}\n" for g in ("1", "1,0", "1,5", "1,000")))
     assert segments("t.csv") == {"1": 2, "1,5": 1, "1,000": 1}
     assert len(segments("t.csv", csv={"decimal": "."})) == 4
+
+
+def test_round_thousands_are_not_taken_for_a_small_number(project):
+    project.write("t.csv", "label;prediction;g\n1.000;1;2\n1.000;1;2.000\n")
+    assert 'holds "2.000", whose point' in refusal("t.csv", segments=["g"])
+    assert [segments("t.csv", csv={"decimal": mark}) for mark in ".,"] == [{"2": 2}, {"2": 1, "2000": 1}]
+    assert Tally("t.csv").matrix() == {("1", "1"): 2}

@@ -14,6 +14,7 @@ from segmentgate.sources.paths import offer
 from segmentgate.sources.table import Chunk, raw
 
 _MICROSECONDS_A_DAY = 86_400 * 10**6
+_ROUND_THOUSANDS = r"^\s*(-?[1-9][0-9]{0,2})\.000\s*$"
 # Three zeros may be thousands.
 _WHOLE_WITH_COMMA = r"^\s*(-?(?:0|[1-9][0-9]*)),(?:00?|0{4,})\s*$"
 
@@ -46,13 +47,29 @@ class ChunkReader:
         return self.chunk.frame.filter(self.kept).select(value=column.unique()).collect().to_series()
 
     def column(self, name: str, *, lists: bool = False) -> tuple[pl.Expr, pl.DataType]:
-        """As `written`. In a CSV with decimal commas, `1,0` is the whole number 1, unless it may be a list."""
+        """As `written`. In a CSV with decimal commas, `1,0` is 1 and `2.000` is 2000, unless it may be a list."""
         column, dtype = self.written(name, lists=lists)
         separator, decimal = self.chunk.provenance(name).separator, self.spec.source.csv.decimal
-        has_decimal_commas = decimal == "," if decimal else separator == ";"
-        if separator and has_decimal_commas and dtype == pl.String and not lists:
-            column = column.str.replace(_WHOLE_WITH_COMMA, "$1")
-        return column, dtype
+        if lists or dtype != pl.String or not separator or decimal == ".":
+            return column, dtype
+        if decimal == ",":
+            column = column.str.replace(_ROUND_THOUSANDS, "${1}000")
+        elif separator != ",":
+            self._refuse_round_thousands(name, column)
+        has_decimal_commas = decimal == "," or separator == ";"
+        return column.str.replace(_WHOLE_WITH_COMMA, "$1") if has_decimal_commas else column, dtype
+
+    def _refuse_round_thousands(self, name: str, column: pl.Expr) -> None:
+        """Store `2.000` is not store `2`. A writer of three decimals would give them to every value."""
+        suspects = self.chunk.frame.select(column.filter(column.str.contains(_ROUND_THOUSANDS)).head(1)).collect()
+        if suspects.is_empty():
+            return
+        may_group = column.str.contains(r"^\s*-?[0-9]+\s*$").any() & ~column.str.starts_with("0.").any()
+        if self.chunk.frame.select(may_group).collect().item():
+            raise InputError(
+                f"{self.where(name)} holds {quoted(suspects.to_series())}, whose point may be a decimal mark or a "
+                'thousands separator. Set `csv.decimal` to "." or ",".'
+            )
 
     def written(self, name: str, *, lists: bool = False) -> tuple[pl.Expr, pl.DataType]:
         """A column of single values or, with `lists`, perhaps of lists of them."""
