@@ -160,12 +160,14 @@ class AnySession:
         table = outcomes(tp=30, fn=20, fp=10, tn=40).with_row_index("id").cast({"id": pl.Int64})
         labels = table.select(pl.col("id").cast(pl.String), "label", g=(pl.col("id") % 3).cast(pl.String))
         model = table.vstack(table[:5]).select("id", "prediction")
-        config = {"columns": {"id": "id"}, "segments": ["g"], "repeats": "drop", "baseline": {"input": table}}
+        old = table.with_columns(label="prediction")
+        config = {"columns": {"id": "id"}, "segments": ["g"], "repeats": "drop", "baseline": {"input": old}}
         expected = gate(model, labels={"input": labels}, **config)
         there, labels_there = (spark.createDataFrame(each.to_arrow()).repartition(2) for each in (model, labels))
         found = gate(there, labels={"input": labels_there}, **config)
         assert_frame_equal(found.metrics, expected.metrics)
         assert found._assessment.rows == expected._assessment.rows
+        assert found._assessment.doubts == expected._assessment.doubts != []
 
     def test_spark_counts_clusters_as_one_machine_does(self, spark):
         table = outcomes(tp=60, fn=20, fp=10, tn=40).with_columns(patient=pl.int_range(130) // 5, score="prediction")

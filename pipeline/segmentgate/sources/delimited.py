@@ -4,10 +4,12 @@ import codecs
 import csv
 import io
 import re
+import weakref
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby, islice
+from threading import Event
 
 import polars as pl
 import pyarrow as pa
@@ -32,6 +34,7 @@ _UNWRITTEN_SECTOR = bytes(512)
 _GLANCE_BLOCKS = 64
 _TITLE_LINES = 50
 _CHUNK_ROWS = 250_000
+_RELEASE_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -150,28 +153,38 @@ def _fingerprint(file: Entry, encoding: str, most_blocks: int | None) -> str:
     return str(fingerprint)
 
 
-def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
-    """Every column is read: a reader that skips some cannot see that a row is ragged, or wholly empty."""
-    ragged: list[pyarrow.csv.InvalidRow] = []
+def _parse_options(separator: str, ragged: list[pyarrow.csv.InvalidRow], released: Event) -> pyarrow.csv.ParseOptions:
+    """The first ragged row goes into the list. The event is set once Arrow has let go of the function that does so."""
 
     def note_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.strip(f'{header.separator}" \t\xa0\x1a') and not ragged:
+        if row.text.strip(f'{separator}" \t\xa0\x1a') and not ragged:
             ragged.append(row)
         return "skip"
 
+    weakref.finalize(note_ragged, released.set)
+    return pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=note_ragged)
+
+
+def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
+    """Every column is read: a reader that skips some cannot see that a row is ragged, or wholly empty."""
+    ragged: list[pyarrow.csv.InvalidRow] = []
+    released = Event()
     names = [str(position) for position in range(len(header.names))]
     read = pyarrow.csv.ReadOptions(
         use_threads=False, skip_rows=header.lines_above, column_names=names, encoding=encoding
     )
-    parse = pyarrow.csv.ParseOptions(
-        delimiter=header.separator, newlines_in_values=True, invalid_row_handler=note_ragged
-    )
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with _opened(file, encoding) as stream:
-        for batch in pyarrow.csv.open_csv(stream, read, parse, convert):
-            if ragged:
-                break
-            yield from_arrow(batch)
+        try:
+            for batch in pyarrow.csv.open_csv(
+                stream, read, _parse_options(header.separator, ragged, released), convert
+            ):
+                if ragged:
+                    break
+                yield from_arrow(batch)
+        finally:
+            # A thread of Arrow's does that. If Python is exiting by then, the process aborts and its exit code is lost.
+            released.wait(_RELEASE_SECONDS)
     if ragged:
         row = ragged[0]
         raise InputError(
