@@ -93,7 +93,7 @@ def test_a_threshold_and_a_prediction_replace_each_other(project):
 
 
 def test_config_paths_start_at_its_folder_and_flags_at_the_working_folder(project):
-    project.write("gate/t.parquet", outcomes(tp=1))
+    project.write("gate/t.parquet", outcomes(tp=10))
     project.write("t.parquet", outcomes(fn=1))
     project.write("gate/nightly.yaml", "input: t.parquet\nchecks: [{metric: recall, min: 0.5}]\n")
     project.command("run", "-c", "gate/nightly.yaml").expect(0)

@@ -9,6 +9,7 @@ from tests.metrics.test_clusters import BY_INTERVAL, EVERYTHING, patients
 
 CHECKS = [{"metric": "recall", "at": {"fpr": 0.3}, "against": "baseline", "min_difference": -0.5}]
 CLUSTERED = EVERYTHING | {"columns": EVERYTHING["columns"] | {"cluster": "cluster"}, "checks": CHECKS}
+EXACT = CLUSTERED | {"stored_scores": "exact"}
 
 
 def results(folder):
@@ -18,11 +19,11 @@ def results(folder):
 
 def test_runs_that_share_clusters_are_judged_as_one_table(project):
     table = patients()
-    project.configure(table, **CLUSTERED).command("run", "-o", "whole").expect(0)
+    project.configure(table, **EXACT).command("run", "-o", "whole").expect(0)
     project.write("a.parquet", table.gather_every(2))
     project.write("b.csv", table.gather_every(2, 1).cast({"cluster": pl.Float64}).write_csv())
     for name in ("a.parquet", "b.csv"):
-        project.configure(input=name, **CLUSTERED).command("run", "-o", name[0]).expect(0)
+        project.configure(input=name, **EXACT).command("run", "-o", name[0]).expect(0)
     project.command("judge", "a", "b", "-o", "both").expect(0)
     project.command("judge", "both", "-o", "again").expect(0)
     for folder in ("both", "again"):
@@ -49,7 +50,7 @@ def test_runs_that_differ_in_their_clusters_are_refused(project):
 
 def test_a_baseline_run_has_its_own_clusters(project):
     check = {"metric": "recall", "against": "baseline", "min_difference": -0.15}
-    config = {"columns": {"cluster": "cluster"}, "evidence": BY_INTERVAL}
+    config = {"columns": {"cluster": "cluster"}, "evidence": BY_INTERVAL, "accept": "baseline_rows_differ"}
     for clusters, code in ((pl.col("cluster"), 0), (pl.lit(1), 3)):
         project.configure(patients(seed=1).with_columns(cluster=clusters), **config).command("run", "-o", "old")
         project.configure(patients(), baseline={"run": "old"}, checks=[check], **config).command("run").expect(code)
