@@ -21,3 +21,11 @@ def test_the_points_are_scikit_learns_and_need_probabilities():
     *_, chart = whole_table(labels, scores).charts
     assert np.array(chart.lines[-1].points) == pytest.approx(np.column_stack([means, shares]))
     assert len(whole_table(labels, 2 * scores).charts) == 2
+
+
+def test_a_heavy_row_gets_no_point_of_its_own():
+    table = {"label": [0, 1] * 50, "s": np.linspace(0.1, 0.9, 100), "w": [1] * 99 + [50]}
+    result = gate(table, columns={"score": "s", "weight": "w"}, score_threshold=0.5)._assessment
+    (curve,) = curve_sets(result, result.ranked_segments)[0].curves
+    assert len(curve.calibration) > 1
+    assert max(score for score, _ in curve.calibration) < 0.89

@@ -21,11 +21,8 @@ from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.operating import InexactError
 from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.metrics.segments import valid_cells, with_ids
-from segmentgate.metrics.thresholds import Scored, placed
+from segmentgate.metrics.thresholds import WATCHED, Scored, placed
 from segmentgate.phrases import quoted, segmentation_name
-
-# The share that each condition sets.
-_WATCHED = {"fpr": "fpr", "recall": "recall", "top": "selection_rate"}
 
 
 class Thresholds(NamedTuple):
@@ -141,7 +138,7 @@ def _cut(point: OperatingPoint, side: _Side, measured: Measurements) -> tuple[Es
     clustering = None
     if by_bucket and point.threshold is None:
         whole = Subjects(np.zeros(1, int), np.full(1, POSITIVE))
-        clustering = model.estimate(METRICS[_WATCHED[point.condition[0]]], whole).clustering
+        clustering = model.estimate(METRICS[WATCHED[point.condition[0]]], whole).clustering
     return replace(model, other_cells=found.variants(clustering)), found.threshold
 
 

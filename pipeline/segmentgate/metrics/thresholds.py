@@ -25,8 +25,11 @@ from segmentgate.metrics.operating import (
 )
 from segmentgate.metrics.variants import Variants
 
-# Precision and the like can dip between two thresholds, so so many are tried on each side of the chosen one.
-_STEPS = 3
+# The share that each condition sets.
+WATCHED = {"fpr": "fpr", "recall": "recall", "top": "selection_rate"}
+# Precision or a gap can dip between two thresholds. So one is tried each time that the classes' shares have moved by a
+# standard error, up to so many on each side of the chosen one.
+_MOST_STEPS = 20
 _HALVINGS = 60
 _LOWEST, _HIGHEST = pl.col("lowest"), pl.col("highest")
 
@@ -74,8 +77,8 @@ class Placed:
 
     def variants(self, clustering: Clustering | None) -> Variants[Cells] | None:
         """`clustering` is that of the share that the condition sets."""
-        chosen = self.point.threshold is None
-        if self.least is None or (self.exact and not chosen):
+        chosen, least = self.point.threshold is None, self.least
+        if least is None or (self.exact and not chosen):
             return None
 
         @cache
@@ -85,10 +88,14 @@ class Placed:
             level, rows = self.point.condition[1], self._effective_rows
             if clustering:
                 rows *= float(np.nan_to_num(clustering.growth(Level(tail), EVERY, 1.0)[0]))
-            fewest, most = _shares_beyond(level, int(rows + 1e-6), tail)
-            higher = [self._at_share(share, higher=True) for share in np.linspace(fewest, level, _STEPS, False)]
-            lower = [self._at_share(share, higher=False) for share in np.linspace(most, level, _STEPS, False)]
-            return [*higher, self._at_the_point, *lower[::-1]]
+            top, bottom = map(self._watched.thresholds_at, _shares_beyond(level, int(rows + 1e-6), tail))
+            higher = [top, *self._between(top[0], least)]
+            lower = [*self._between(least, bottom[1]), bottom]
+            return [
+                *(self._within(*ends, higher=True) for ends in higher),
+                self._at_the_point,
+                *(self._within(*ends, higher=False) for ends in lower),
+            ]
 
         return Variants(steps, chosen, self._coarse)
 
@@ -120,8 +127,25 @@ class Placed:
             fewest = fewest._replace(of_segments=fewest.of_segments.clear())
         return [fewest, *others]
 
-    def _at_share(self, share: float, *, higher: bool) -> list[Cells]:
-        low, high = self._watched.thresholds_at(share)
+    @cached_property
+    def _path(self) -> pl.DataFrame:
+        """By falling `lowest` score: how many standard errors the classes' shares have `moved` on the way there."""
+        whole = self.scored.scores.filter(id=0).sort("lowest", descending=True)
+        share = (pl.col("weight").cum_sum() / pl.sum("weight")).clip(0, 1)
+        errors = 2 * pl.sum("support").sqrt() * share.sqrt().arcsin()
+        path = whole.select("lowest", moved=(errors - errors.shift(fill_value=0)).over("positive").cum_sum())
+        return path.filter(_LOWEST.is_last_distinct())
+
+    def _between(self, high: float, low: float) -> list[tuple[float, float]]:
+        """Falling thresholds, evenly along the path, each as a range of its own."""
+        scores, moved = self._path.filter(_LOWEST.is_between(low, high)).to_numpy().T
+        if not len(scores):
+            return []
+        start = self._path.filter(_LOWEST > high)["moved"].to_numpy().max(initial=0)
+        marks = np.linspace(start, moved[-1], min(int(moved[-1] - start), _MOST_STEPS) + 2)[1:-1]
+        return [(score, score) for score in scores[np.unique(moved.searchsorted(marks))].tolist()]
+
+    def _within(self, low: float, high: float, *, higher: bool) -> list[Cells]:
         if self._coarse:
             return self._extremes(low, high)
         # A run's own bins are narrow, so their far edge will do.
@@ -158,9 +182,12 @@ class _Watched:
         self.rows, self._level = watched_by(point, scores), point.condition[1]
         # A floor selects the score that reaches it. A ceiling selects only those above the one that breaks it.
         self._is_floor = point.recall is not None
-        self._falling = [
-            self.rows.select("weight", end=end).sort("end", descending=True) for end in (_LOWEST, _HIGHEST)
-        ]
+        # By each end of the ranges, falling: that end, and the share of the weight down to it.
+        self._falling = []
+        for end in (_LOWEST, _HIGHEST):
+            weights, scores = self.rows.select("weight", end).sort(end, descending=True).to_numpy().T
+            through = weights.cumsum()
+            self._falling.append((np.append(scores, -np.inf), (through / through[-1]).round(DECIMALS)))
 
     @property
     def of_the_point(self) -> tuple[float, float]:
@@ -171,11 +198,10 @@ class _Watched:
         if share <= 0:
             return np.inf, np.inf
         found = []
-        for rows in self._falling:
-            through = rows["weight"].cum_sum().to_numpy()
-            place = np.searchsorted((through / through[-1]).round(DECIMALS), round(share, DECIMALS))
-            score = rows["end"][int(place)] if place < rows.height else -np.inf
-            found.append(score if self._is_floor or place == rows.height else float(np.nextafter(score, np.inf)))
+        for scores, shares in self._falling:
+            place = shares.searchsorted(round(share, DECIMALS))
+            is_selected = self._is_floor or place == len(shares)
+            found.append(float(scores[place] if is_selected else np.nextafter(scores[place], np.inf)))
         return found[0], found[1]
 
     def estimate(self) -> float:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import product
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -73,15 +72,18 @@ def paired(
 ) -> Variants[U]:
     """Each extreme meets its opposite. Two thresholds that were chosen apart may err the same way, or opposite ways."""
 
-    def opposed(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
-        return list(zip(first, second[::-1], strict=True) if len(first) == len(second) else product(first, second))
-
     @cache
     def steps(tail: float | None) -> list[list[U]]:
         mine, theirs = own.steps(tail), other.steps(tail)
-        pairs = opposed(mine, theirs[::-1])
-        if not one_threshold and len(mine) > 1:
-            pairs += opposed(mine, theirs)
-        return [[compare(*extremes) for extremes in opposed(*pair)] for pair in pairs]
+        pairs = _side_by_side(mine, theirs)
+        if not one_threshold and len(pairs) > 1:
+            pairs += _side_by_side(mine, theirs[::-1])
+        return [[compare(*extremes) for extremes in _side_by_side(first, second[::-1])] for first, second in pairs]
 
     return Variants(steps, own.chosen or other.chosen, own.coarse or other.coarse)
+
+
+def _side_by_side(first: Sequence[T], second: Sequence[T]) -> list[tuple[T, T]]:
+    """From both starts to both ends. The shorter list's entries repeat."""
+    size = max(len(first), len(second))
+    return [(first[place * len(first) // size], second[place * len(second) // size]) for place in range(size)]

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
+from segmentgate.counting.binning.coarse import LEAST_ROWS, opening
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.areas import Ranking
 from segmentgate.reports.figures import of_segments
@@ -14,8 +16,8 @@ _SEGMENTATIONS = 4
 _SEGMENTS = 5
 # A curve keeps a point each time it has moved this far.
 _RESOLUTION = 0.008
-# A calibration plot has at most so many points, and about so many rows behind each at least.
-_GROUPS, _GROUP_ROWS = 10, 20
+# A calibration plot has at most so many points.
+_GROUPS = 10
 _DIAGONAL = Line("diagonal", "chance", "M0,100 100,0")
 
 
@@ -102,13 +104,18 @@ def _calibration(ranking: Ranking, segment: int) -> list[tuple[float, float]]:
     """A reliability diagram: the labelled rows in groups of about equal weight, by score. Ties stay together."""
     weight = pl.col("weight")
     scores = ranking.chances.filter(pl.col("positive").is_not_null(), weight > 0, id=segment)
-    groups = min(max(int(scores["support"].sum()) // _GROUP_ROWS, 1), _GROUPS)
-    by_score = scores.group_by("score").agg(weight.sum(), positives=(weight * pl.col("positive")).sum()).sort("score")
+    groups = min(max(int(scores["support"].sum()) // LEAST_ROWS, 1), _GROUPS)
+    sums = {"support": pl.sum("support"), "weight": weight.sum(), "positives": (weight * pl.col("positive")).sum()}
+    by_score = scores.group_by("score").agg(**sums).sort("score")
     group = (groups * (weight.cum_sum() - weight / 2) / weight.sum()).floor().alias("group")
-    points = by_score.group_by(group, maintain_order=True).agg(
-        score=(pl.col("score").clip(0, 1) * weight).sum() / weight.sum(), share=pl.sum("positives") / weight.sum()
+    summed = pl.sum("support", "weight", "positives")
+    grouped = by_score.group_by(group, maintain_order=True).agg(
+        summed, scores=(pl.col("score").clip(0, 1) * weight).sum()
     )
-    return points.select("score", "share").rows()
+    # A few heavy rows alone would show their scores.
+    opens = opening(grouped["support"].to_numpy(), np.zeros(grouped.height, int))
+    points = grouped.group_by(pl.Series("point", opens.cumsum()), maintain_order=True).agg(summed, pl.sum("scores"))
+    return points.select(pl.col("scores", "positives") / weight).rows()
 
 
 def _points(counts: pl.DataFrame) -> pl.DataFrame:
