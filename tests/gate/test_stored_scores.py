@@ -147,7 +147,7 @@ def test_one_run_keeps_its_own_figures(config):
 @pytest.mark.parametrize(("rows", "places"), [(60, 15), (1_500, 1), (1_500, 2), (6_000, 15)])
 def test_pooled_runs_have_limits_and_intervals_that_hold_those_of_all_the_rows(rows, places, against):
     table = people(rows, seed=rows, places=places)
-    bound = {"against": against, "min": None, "min_difference": -2} if against else {}
+    bound = {"against": against, "min": None, "min_difference": -1} if against else {}
     config = {"columns": {"score": "s", "weight": "w"}, "checks": [check | bound for check in AREAS + AT_POINTS]}
     first, second, third = table.iter_slices(rows // 3)
     parts = [

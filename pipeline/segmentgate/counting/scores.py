@@ -11,6 +11,8 @@ EXACT_SCORES = 4_096
 TOLERANCE = 0.001
 # With a score for each of more classes than this, bins are too few to place the positives of another run.
 POOLABLE_CLASSES = 30
+# For an estimate, coarse bins are cut so that a class has about so many parts, or a part for each row.
+_SLICES = 100
 # A list is one model's scores in one class of one segment.
 _LONG_LIST = 20_000
 _OWNERS = ("of_baseline", "class", "positive")
@@ -21,6 +23,27 @@ _SHARE_OF_ABOVE, _SHARE_OF_LIST = 0.0015, 0.0005
 def has_coarse_ranges(scores: pl.DataFrame) -> bool:
     """Whether stored bins hide the order of some scores."""
     return "coarse" in scores and bool((scores["coarse"] & (scores["lowest"] < scores["highest"])).any())
+
+
+def spread_out(scores: pl.DataFrame) -> pl.DataFrame:
+    """Each coarse bin as a few scores, for an estimate. It is filled evenly on each side of its mean, `score`."""
+    if not has_coarse_ranges(scores):
+        return scores
+    lowest, mean, highest = map(pl.col, ("lowest", "score", "highest"))
+    is_wide = (pl.col("coarse") & (highest - lowest).is_finite() & (lowest < highest)).fill_null(False)
+    share = (pl.col("weight") / pl.sum("weight").over("id", "positive")).fill_nan(0)
+    count = (share * _SLICES).ceil().clip(1, pl.col("support").clip(1)).cast(pl.Int64)
+    slices = scores.with_columns(slices=pl.when(is_wide).then(count).otherwise(1))
+    slices = slices.with_columns(slice=pl.int_ranges("slices")).explode("slice")
+    rank, below = (pl.col("slice") + 0.5) / pl.col("slices"), (highest - mean) / (highest - lowest)
+    score = (
+        pl.when(pl.col("slices") == 1)
+        .then(mean)
+        .when(rank < below)
+        .then(lowest + (mean - lowest) * rank / below)
+        .otherwise(highest - (highest - mean) * (1 - rank) / (1 - below))
+    )
+    return slices.with_columns(pl.col("weight", "squared") / pl.col("slices"), score=score)
 
 
 def pooled(table: pl.DataFrame) -> pl.DataFrame:

@@ -1,5 +1,7 @@
 """The findings that stored score bins leave open: the scores behind the bins could give either outcome."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -82,8 +84,8 @@ def _by_pools_bins(findings: pl.DataFrame, draft: Draft, level: Level, sharing: 
             shared = np.ones(theirs.height)
             shared[rows] = np.broadcast_to(sharing, findings.height)[entries]
             proof = level.shared(shared)
-            low, high = np.mean([measure.outlook(proof)(rows, 1.0), measure.variants.innermost(proof, rows)], 0)
-            found[entries] |= _beyond(theirs[rows], (low, high))
+            estimated = replace(measure, variants=None).outlook(proof)(rows, 1.0)
+            found[entries] |= _beyond(theirs[rows], estimated)
         unsettled[entries] &= ~_within(theirs[rows], _interval(theirs[rows]))
     return found
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.scores import curves, has_coarse_ranges
+from segmentgate.counting.scores import curves, has_coarse_ranges, spread_out
 from segmentgate.metrics.confusion import Floats, Tally
 from segmentgate.metrics.intervals import Spread
 
@@ -16,8 +16,9 @@ _BIAS_MARGIN = 6
 _AREA_STEP = 0.5
 _AREAS = ("roc_auc", "average_precision")
 FIGURES = [area + part for area in _AREAS for part in ("", "_variance", "_step", "_bias")]
-_NO_LEEWAY = [pl.lit(0.0).alias(f"{area}_leeway") for area in _AREAS]
-HAS_LEEWAY = pl.any_horizontal(pl.col(f"{area}_leeway").fill_nan(0) > 0 for area in _AREAS)
+_LEEWAYS = [area + side for area in _AREAS for side in ("_below", "_above")]
+_NO_LEEWAY = [pl.lit(0.0).alias(name) for name in _LEEWAYS]
+HAS_LEEWAY = pl.any_horizontal(pl.col(_LEEWAYS).fill_nan(0) > 0)
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,13 @@ class Ranking:
 
     @cached_property
     def areas(self) -> pl.DataFrame:
-        """A row for every segment. Each area is within its `_leeway` of that of the scores themselves."""
+        """A row for every segment. The area of the scores behind coarse bins is at most so far `_below` or `_above`."""
         if self._original:
             return self._original.areas[np.arange(self.segments) % self._original.segments]
         ids = pl.select(id=pl.int_range(self.segments, dtype=pl.Int64))
-        found = _areas(curves(self.scores)).with_columns(_NO_LEEWAY)
+        found = _areas(curves(spread_out(self.scores))).with_columns(_NO_LEEWAY)
         if has_coarse_ranges(self.scores):
-            found = found.update(_between_limits(self.scores), "id")
+            found = found.update(_within_limits(found, self.scores), "id")
         if self.stored is not None:
             found = found.update(_of_one_run(self.stored, self.scores).with_columns(_NO_LEEWAY), "id")
         return ids.join(found, "id", "left", maintain_order="left")
@@ -59,7 +60,7 @@ class Ranking:
         return self.scores.with_columns(pl.col("score", "lowest", "highest") + 1) if self.negated else self.scores
 
     def curves(self, ids: list[int]) -> pl.DataFrame:
-        return curves(self.scores.filter(pl.col("id").is_in(ids)))
+        return curves(spread_out(self.scores.filter(pl.col("id").is_in(ids))))
 
 
 def _of_one_run(stored: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
@@ -69,8 +70,8 @@ def _of_one_run(stored: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
     return alone.join(labelled, ["id", "support"], "semi").select("id", *FIGURES)
 
 
-def _between_limits(scores: pl.DataFrame) -> pl.DataFrame:
-    """By `id`: the middle of the least and the most that each area can be, whatever the scores inside the ranges."""
+def _within_limits(estimates: pl.DataFrame, scores: pl.DataFrame) -> pl.DataFrame:
+    """By `id`: each area, and how much less or more it can be, whatever the scores inside the ranges."""
     rows = scores.filter(pl.col("positive").is_not_null(), pl.col("support") > 0)
     rows = rows.with_columns(pl.col("lowest", "highest").fill_null(pl.col("score")))
     positives, negatives = rows.filter("positive"), rows.filter(~pl.col("positive"))
@@ -109,16 +110,18 @@ def _between_limits(scores: pl.DataFrame) -> pl.DataFrame:
     figures: dict[str, pl.Expr] = {}
     for area, ends in limits.items():
         least, most = ((weight * end).sum() / weight.sum() for end in ends)
-        figures |= {area: (least + most) / 2, f"{area}_leeway": (most - least) / 2}
-    return ranked.group_by("id").agg(**figures)
+        value = pl.min_horizontal(pl.max_horizontal(pl.first(area), least), most)
+        figures |= {area: value, f"{area}_below": value - least, f"{area}_above": most - value}
+    return ranked.join(estimates.select("id", *_AREAS), "id").group_by("id").agg(**figures)
 
 
 def area_spread(ranking: Ranking, area: str, tally: Tally, lean: int = 0) -> tuple[Floats, Spread]:
     """An entry for each of the ranking's segments, as in `tally`. A `lean` of -1 or 1 gives the area's limit."""
-    value, variance, step, bias, leeway = (
-        ranking.areas[area + part].to_numpy() for part in ("", "_variance", "_step", "_bias", "_leeway")
+    value, variance, step, bias = (
+        ranking.areas[area + part].to_numpy() for part in ("", "_variance", "_step", "_bias")
     )
-    value = value + lean * leeway
+    if lean:
+        value = value + lean * ranking.areas[area + ("_above" if lean > 0 else "_below")].to_numpy()
     heavy = heavy_step(area, tally)
     return value, Spread(variance, _AREA_STEP * step, _AREA_STEP * step**2, heavy * value, heavy * (1 - value), bias)
 

@@ -205,7 +205,7 @@ class _Watched:
         return found[0], found[1]
 
     def estimate(self) -> float:
-        """The point's threshold if every range were evenly filled, found by halving."""
+        """The point's threshold as `_part_from` fills the ranges, found by halving."""
         finite = self.rows.select(pl.concat([_LOWEST, _HIGHEST, pl.col("score")])).to_series().to_numpy()
         finite = finite[np.isfinite(finite)]
         low, high = np.clip(self.of_the_point, *((finite.min(), finite.max()) if len(finite) else (0, 0)))
@@ -219,10 +219,14 @@ class _Watched:
 
 
 def _part_from(threshold: float) -> pl.Expr:
-    """How much of an evenly filled range meets the threshold. A point, or a range without an end, goes by its score."""
-    width = _HIGHEST - _LOWEST
-    spread = ((_HIGHEST - threshold) / width).clip(0, 1)
-    return pl.when(width.is_finite(), width > 0).then(spread).otherwise(pl.col("score") >= threshold)
+    """How much of a range meets the threshold, if it is filled evenly on each side of its mean, `score`."""
+    mean, width = pl.col("score"), _HIGHEST - _LOWEST
+    above = (mean - _LOWEST) / width
+    upper, lower = (
+        ((top - threshold) / (top - bottom)).fill_nan(1).clip(0, 1)
+        for top, bottom in ((_HIGHEST, mean), (mean, _LOWEST))
+    )
+    return pl.when(width.is_finite(), width > 0).then(above * upper + (1 - above) * lower).otherwise(mean >= threshold)
 
 
 def _estimated_cells(scores: pl.DataFrame, threshold: float) -> pl.DataFrame:

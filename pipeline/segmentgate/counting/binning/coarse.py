@@ -52,7 +52,7 @@ def _ranges(tables: Tables, owners: list[str]) -> pl.DataFrame:
     """Every table's ranges, rising, with the whole table's rows in each.
 
     A segment may have been counted more finely than the whole table, or less, so a `unit` is a range with all those
-    inside it. Bins that were stored before are taken as their middles, since one run's may span all of another's.
+    inside it. Bins that were stored before are taken as their means, since one run's may span all of another's.
     """
     sizes = pl.col("rows", "support")
     stacked = pl.concat(table.select(*owners, *_RANGE, sizes * (not columns)) for columns, table in tables.items())
@@ -95,7 +95,7 @@ def opening(rows: NDArray[np.int64], stretches: NDArray[np.integer]) -> NDArray[
 
 @np.errstate(all="ignore")
 def _shown(ranges: pl.DataFrame, cuts: Floats) -> pl.DataFrame:
-    """Each bin's range, moved out to numbers that are no row's score, unless enough rows share one."""
+    """Each bin's range and mean, moved to numbers that are no row's score, unless enough rows share one."""
     finite = pl.col("score").filter(pl.col("score").is_finite())
     bins = ranges.with_columns(spread=(finite.max() - finite.min()).over("of_baseline").fill_null(0))
     bins = bins.group_by("bin").agg(
@@ -103,10 +103,11 @@ def _shown(ranges: pl.DataFrame, cuts: Floats) -> pl.DataFrame:
         pl.sum("support"),
         low=pl.coalesce("lowest", "score").min(),
         high=pl.coalesce("highest", "score").max(),
+        mean=((pl.col("score") * pl.col("support")).sum() / pl.sum("support")).fill_nan(0),
         stored=pl.col("coarse").all(),
         unknown=pl.col("lowest").has_nulls(),
     )
-    low, high, spread = (bins[name].to_numpy() for name in ("low", "high", "spread"))
+    low, high, mean, spread = (bins[name].to_numpy() for name in ("low", "high", "mean", "spread"))
     full = bins["support"].to_numpy() >= LEAST_ROWS
     # The edges of a few rows' own range would all but give their scores.
     width = np.where(full & np.isfinite(high - low), high - low, np.where(spread > 0, spread, 1))
@@ -114,13 +115,11 @@ def _shown(ranges: pl.DataFrame, cuts: Floats) -> pl.DataFrame:
     stays = bins["stored"].to_numpy() | (full & (low == high))
     low = np.where(stays, low, _below(low, width, marks))
     high = np.where(stays, high, -_below(-high, width, -marks[::-1]))
-    middle = np.where(
-        np.isinf(low), np.where(high == np.inf, 0, high), np.where(np.isinf(high), low, low / 2 + high / 2)
-    )
+    mean = np.where(stays, mean, _below(mean, width / 4, marks))
     known = pl.when(~pl.col("unknown"))
     return bins.select(
         "bin",
-        score=pl.Series(np.where(low == high, low, middle)),
+        score=pl.Series(np.clip(mean, low, high)),
         lowest=known.then(pl.Series(low)),
         highest=known.then(pl.Series(high)),
         coarse=True,
