@@ -194,7 +194,8 @@ def test_counts_that_cannot_place_the_threshold_are_refused(lowest, point, types
 
 def test_judge_places_a_threshold_that_the_run_did_not_ask_for(project):
     rows = table(6, dtype=pl.Float32)
-    project.configure(rows, checks=[{"metric": "recall", "min": 0}], **WEIGHED).command("run", "-o", "first").expect(0)
+    project.configure(rows, checks=[{"metric": "recall", "min": 0}], stored_scores="exact", **WEIGHED)
+    project.command("run", "-o", "first").expect(0)
     checks = [{"metric": "recall", "at": point, "min": 0} for point in ({"fpr": 0.1}, {"threshold": 0.7})]
     project.configure(rows, checks=checks, **WEIGHED).command("judge", "first").expect(0)
     found = [each["value"] for each in project.json()["findings"] if not each["segment"]]
@@ -208,7 +209,7 @@ def test_a_baseline_run_needs_scores(project):
     rows = table(7).with_columns(prediction=(pl.col("old") > 5).cast(int))
     floor, shared = [{"metric": "recall", "min": 0}], {"segments": ["g"], "max_unlabeled": 1}
     project.configure(rows, checks=floor, **shared).command("run", "-o", "plain").expect(0)
-    project.configure(rows, checks=floor, columns={"score": "old"}, **shared).command("run", "-o", "scored").expect(0)
+    project.configure(rows, checks=floor, columns={"score": "old"}, stored_scores="exact", **shared).command("run", "-o", "scored").expect(0)
     check = {
         "metric": "recall",
         "at": {"fpr": 0.2},

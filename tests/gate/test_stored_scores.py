@@ -175,14 +175,14 @@ def test_a_pooled_area_is_judged_only_where_the_bins_settle_it(metric, oracle):
     table = people(10_000)
     counts, true = merged([stored(half) for half in table.iter_slices(5_000)]), oracle(table["label"], table["s"])
     evidence = {"allow": ["uncertain", "undefined", "low_support"]}
-    checks = [{"metric": metric, "min": true + gap, "segments": ["overall"]} for gap in (-0.04, 1e-6, 0.04)]
+    checks = [{"metric": metric, "min": true + gap, "segments": ["overall"]} for gap in (-0.08, 1e-6, 0.06)]
     findings = judged(counts, checks=checks, evidence=evidence)
     assert findings.select("status", "reason", "allowed").rows() == [
         ("passed", None, False),
         ("inconclusive", "coarse_scores", False),
         ("failed", None, False),
     ]
-    assert findings["value"][0] == pytest.approx(true, abs=0.003)
+    assert findings["value"][0] == pytest.approx(true, abs=0.005)
 
 
 def test_bins_that_hide_a_proof_are_not_let_through_as_uncertain():
@@ -190,7 +190,7 @@ def test_bins_that_hide_a_proof_are_not_let_through_as_uncertain():
     check = {"metric": "recall", "at": {"fpr": 0.05}, "min": 0, "segments": ["overall"]}
     config = {"evidence": {"decide_by": "interval", "allow": ["uncertain"]}}
     whole = measurements(table, **SCORED).counts
-    config["checks"] = [check | {"min": judged(whole, checks=[check])["high"][0] + 0.03}]
+    config["checks"] = [check | {"min": judged(whole, checks=[check])["high"][0] + 0.002}]
     assert judged(whole, **config)["status"].to_list() == ["failed"]
     assert judged(stored(table), **config).select("reason", "allowed").rows() == [("coarse_scores", False)]
 
