@@ -177,7 +177,7 @@ def test_an_audit_selects_by_the_highest_score():
 
 
 def test_judge_pools_runs_and_discover_reads_the_scores(project):
-    project.configure(**BASE)
+    project.configure(stored_scores="exact", **BASE)
     table = animals()
     for name, part in (("first", table.head(100)), ("second", table.tail(200))):
         part.write_csv(f"{name}.csv")

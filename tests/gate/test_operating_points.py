@@ -201,7 +201,7 @@ def test_judge_places_a_threshold_that_the_run_did_not_ask_for(project):
     found = [each["value"] for each in project.json()["findings"] if not each["segment"]]
     assert found == pytest.approx([oracle("recall", rows, searched(rows, check["at"])) for check in checks])
     # The first run had no reason to keep its unlabeled rows' scores.
-    project.configure(rows, checks=[checks[0] | {"at": {"top": 0.1}}], **WEIGHED)
+    project.configure(rows, checks=[checks[0] | {"at": {"top": 0.1}, "weighted": False}], **WEIGHED)
     project.command("judge", "first", "-o", "third").expect(2, "`at` cannot be judged exactly")
 
 
@@ -209,7 +209,9 @@ def test_a_baseline_run_needs_scores(project):
     rows = table(7).with_columns(prediction=(pl.col("old") > 5).cast(int))
     floor, shared = [{"metric": "recall", "min": 0}], {"segments": ["g"], "max_unlabeled": 1}
     project.configure(rows, checks=floor, **shared).command("run", "-o", "plain").expect(0)
-    project.configure(rows, checks=floor, columns={"score": "old"}, stored_scores="exact", **shared).command("run", "-o", "scored").expect(0)
+    project.configure(rows, checks=floor, columns={"score": "old"}, stored_scores="exact", **shared).command(
+        "run", "-o", "scored"
+    ).expect(0)
     check = {
         "metric": "recall",
         "at": {"fpr": 0.2},

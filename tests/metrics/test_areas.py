@@ -64,7 +64,7 @@ def test_invalid_and_unlabeled_rows_have_no_part_in_an_area():
 
 
 def test_very_many_segments_get_areas_only_where_a_check_asks(project):
-    table = outcomes(tp=1500, tn=1500).with_columns(score="label", g=pl.int_range(3000) % 1500)
+    table = outcomes(tp=1500, fp=1, tn=1499).with_columns(score="label", g=pl.int_range(3000) % 1500)
     settings = {"segments": ["g"], "columns": {"score": "score"}}
     project.configure(table, **settings).command("run").expect(0)
     report = project.json()

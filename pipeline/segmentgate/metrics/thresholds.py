@@ -141,7 +141,7 @@ class Placed:
         scores, moved = self._path.filter(_LOWEST.is_between(low, high)).to_numpy().T
         if not len(scores):
             return []
-        start = self._path.filter(_LOWEST > high)["moved"].to_numpy().max(initial=0)
+        start = self._path.filter(high < _LOWEST)["moved"].to_numpy().max(initial=0)
         marks = np.linspace(start, moved[-1], min(int(moved[-1] - start), _MOST_STEPS) + 2)[1:-1]
         return [(score, score) for score in scores[np.unique(moved.searchsorted(marks))].tolist()]
 

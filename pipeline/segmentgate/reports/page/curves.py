@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.counting.binning.coarse import LEAST_ROWS, opening
+from segmentgate.counting.scores import spread_out
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.areas import Ranking
 from segmentgate.reports.figures import of_segments
@@ -104,7 +105,8 @@ def _calibration(ranking: Ranking, segment: int) -> list[tuple[float, float]]:
     """A reliability diagram: the labelled rows in groups of about equal weight, by score. Ties stay together."""
     weight = pl.col("weight")
     scores = ranking.chances.filter(pl.col("positive").is_not_null(), weight > 0, id=segment)
-    groups = min(max(int(scores["support"].sum()) // LEAST_ROWS, 1), _GROUPS)
+    rows, scores = int(scores["support"].sum()), spread_out(scores)
+    groups = min(max(rows // LEAST_ROWS, 1), _GROUPS)
     sums = {"support": pl.sum("support"), "weight": weight.sum(), "positives": (weight * pl.col("positive")).sum()}
     by_score = scores.group_by("score").agg(**sums).sort("score")
     group = (groups * (weight.cum_sum() - weight / 2) / weight.sum()).floor().alias("group")
