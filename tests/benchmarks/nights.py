@@ -47,7 +47,7 @@ FEEDS = {
     "1,000 each, 0.5% to 10% positive": (1_000, np.geomspace(0.005, 0.1, _REGIONS)),
 }
 # The coefficients of variation of a gamma factor for the day, and of one for each region on that day.
-SPREADS = {"Poisson": (0, 0), "overdispersed": (0.15, 0.15)}
+SPREADS = {"Poisson": (0, 0), "overdispersed": (0.15, 0.25)}
 WEEKENDS = (0.5, 0.2, 0.1)
 
 

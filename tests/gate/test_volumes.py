@@ -35,7 +35,7 @@ def short_nights(rows, first=MONDAY, accepted=()):
         ([1000] * 19 + [199], [19]),
         ([1000] * 5 + [19, 19], [5, 6]),
         ([1000] * 3 + [100] * 30, list(range(3, 33))),
-        (WEEK * 2 + [1000] * 5 + [19], [19]),
+        (WEEK * 2 + [1000] * 5 + [9, 10], [19]),
     ],
 )
 def test_the_thresholds(rows, expected):

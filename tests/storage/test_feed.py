@@ -149,7 +149,7 @@ class TestFeedShrank:
         for number in (1, 2, 3):
             night(project, number, healthy(number, *names)).expect(0)
         night(project, 4, healthy(4, "s0")).expect(3)
-        assert "20 more segments" in Path("reports/report.json").read_text()
+        assert "67 more segments" in doubts(project)[-1][1]
         night(project, 4, None, "--accept", "feed_shrank").expect(0)
         night(project, 5, healthy(5, "s0")).expect(0)
 

@@ -154,7 +154,7 @@ class TestMonitor:
             table = joined(outcomes(tp=7, fn=7, tn=7, fp=7, g="a"), outcomes(tp=20, tn=20, g="b"))
             table.with_columns(n=pl.int_range(pl.len()) + 100 * day).write_parquet(f"own{day}.parquet")
             config = {"input": f"own{day}.parquet", "columns": columns, "checks": [checks.get(kind, FLOOR[0])]}
-            night(project, day, **MONITOR | config | {"monitor": {"horizon": 5, "runs": 4}})
+            night(project, day, **MONITOR | config | {"monitor": {"horizon": 5, "runs": 4}, "stored_scores": "exact"})
         assert of(project, "a")["pooled_runs"] > 1
 
     def test_this_run_alone_and_its_doubts_are_held_to_the_stricter_level(self, project):
@@ -168,6 +168,8 @@ class TestMonitor:
 
     def test_a_short_simulation(self):
         assert nights.nights_to_fail(0.4, 4, 9) <= 2
+        assert nights.stopped_years("120 each, 50% positive", "Poisson", 0.1, 3)["feed_shrank"] == 0
+        assert nights.breaches_that_alert_again(200) <= 0.05
 
 
 @pytest.mark.usefixtures("quick_judge")

@@ -16,6 +16,8 @@ NIGHTS, FEWEST_NIGHTS = 14, 3
 SHRINKAGE, TELLING_VOLUME = 5, 50
 # The least share of a weekday's volume that a weekend is taken to have, until one has been seen.
 _QUIETEST = 0.1
+# A weekend under this share of the median has only its own two nights to go by, so it gets twice the room.
+_QUIET = 0.8
 
 
 @dataclass(frozen=True)
@@ -36,17 +38,19 @@ class Volumes:
 
     def compared(self, tonight: Floats, day: date, wholes: Integers, *, weekend: bool) -> tuple[Flags, Floats]:
         """By segment and measure: whether tonight falls short, and of what. `wholes` has each one's whole table."""
-        quartile = _lower_quartile(self.counts)
+        quartile, median = _quantiles(self.counts, 0.25, 0.5)
         alike = (self.days > 0) & ((day.toordinal() - self.days) % 7 == 0)
         that_weekday = np.sort(np.where(alike[:, None], self.counts, np.nan))
         # Any other day must have been quiet twice: once may have been a holiday.
         usual = np.minimum(quartile, np.nan_to_num(that_weekday[..., 0 if weekend else 1], nan=np.inf))
+        least = usual / SHRINKAGE
         if weekend:
             with np.errstate(divide="ignore", invalid="ignore"):
                 lull = np.nan_to_num(tonight[wholes, 0] / quartile[wholes, 0], nan=1).clip(_QUIETEST, 1)
             is_first = ~alike.any(1)[:, None] & ~self.short
             usual = np.where(is_first, usual * lull[:, None], usual)
-        is_few, is_none = tonight * SHRINKAGE < usual, tonight == 0
+            least = usual / np.where(~is_first & (usual < median * _QUIET), 2 * SHRINKAGE, SHRINKAGE)
+        is_few, is_none = tonight < least, tonight == 0
         is_lost = is_none & (quartile >= TELLING_VOLUME) & (usual >= EXPECTED_SUPPORT)
         return (is_few & (usual >= TELLING_VOLUME)) | is_lost | (self.short & (is_few | is_none)), usual
 
@@ -70,9 +74,9 @@ class Volumes:
         return np.asarray(np.where(positives > 0, positives, np.nan) / rows.clip(1))
 
 
-def _lower_quartile(counts: Floats) -> Floats:
+def _quantiles(counts: Floats, *shares: float) -> Floats:
     """Always one night's own count: between a weekend's and a weekday's, it would be too much for a weekend."""
-    nights = np.isfinite(counts).sum(-1)
-    places = (nights - 1).clip(0) // 4
-    quartile = np.take_along_axis(np.sort(counts), places[..., None], -1)[..., 0]
-    return np.where(nights >= FEWEST_NIGHTS, quartile, np.nan)
+    nights = np.isfinite(counts).sum(-1, keepdims=True)
+    places = ((nights - 1).clip(0) * shares).astype(int)
+    quantiles = np.take_along_axis(np.sort(counts), places, -1)
+    return np.moveaxis(np.where(nights >= FEWEST_NIGHTS, quantiles, np.nan), -1, 0)

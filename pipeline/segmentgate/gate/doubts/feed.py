@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from segmentgate.config.doubts import Doubt
+from segmentgate.gate.doubts.acceptance import LISTED
 from segmentgate.gate.feed import MEASURES, Watch, is_accepted
 from segmentgate.gate.origin import TELLING_ROWS, Origin
 from segmentgate.gate.past import Nights, Past
@@ -16,7 +17,8 @@ from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.phrases import plural, quoted, segment_name, shortened
 
 KINDS = ("feed_shrank", "vanished_segment", "repeated_input")
-_MOST_RECORDS = 50
+# One more record counts the rest, and readers then see them all.
+_MOST_RECORDS = LISTED - 1
 _CHECK_FEED = "Check that the feed is whole. Accepting it in one run makes that night the new normal."
 _CHECK_DAY = "Check that the day's own rows were written."
 
