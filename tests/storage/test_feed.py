@@ -234,3 +234,22 @@ class TestABreachThatGetsWorse:
     def test_worse_is_away_from_the_bound(self, project):
         checks = [{"metric": "fnr", "max": 0.1}]
         assert self.codes(project, [250, 400, 250, 100], checks=checks, evidence={}) == [1, 0, 0, 1]
+
+
+def test_a_segment_that_seldom_has_positives_may_have_none(project):
+    for number in (1, 2, 3):
+        night(project, number, joined(healthy(number, "a"), outcomes(tp=2, tn=400 + number, g="b"))).expect(0)
+    night(project, 4, joined(healthy(4, "a"), outcomes(tn=400, g="b"))).expect(0)
+
+
+def test_a_required_segment_without_rows_alerts_every_night(project):
+    for number in (1, 2):
+        night(project, number, healthy(number, "a"), require={"g": ["a", "b"]}).expect(3)
+
+
+def test_tune_doubts_a_feed_that_shrank(project):
+    config = {"columns": {"score": "prediction"}, "score_threshold": 0.5}
+    settle(project, **config)
+    night(project, 4, healthy(4, "a"), **config).expect(3)
+    assert "feed_shrank" in project.command("tune", "--as-of", day(4)).expect(1).stdout
+    project.command("tune", "--as-of", day(4), "--accept", "feed_shrank").expect(0)

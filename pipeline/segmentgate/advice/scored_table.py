@@ -21,9 +21,12 @@ from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.data_checks import check_data
 from segmentgate.gate.doubts.acceptance import open_doubts
+from segmentgate.gate.doubts.feed import night_doubts, usual_prevalence
 from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
+from segmentgate.gate.doubts.passes import Questions
 from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
+from segmentgate.gate.past import Nights
 from segmentgate.metrics.confusion import Floats
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.runs import Run
@@ -35,10 +38,13 @@ _CLUSTERED_COST = 30
 
 
 class ScoredTable:
-    def __init__(self, config: Config, run: Run, earlier: Counts | None, progress: Progress | None) -> None:
+    def __init__(
+        self, config: Config, run: Run, earlier: Counts | None, progress: Progress | None, nights: Nights | None
+    ) -> None:
         """The cheapest pass comes first, so that a table past the limits is refused at once."""
         self.config, self._run, self._earlier, self._progress = _with_threshold(config, 0.0), run, earlier, progress
-        plain = self.plain_counts(self.config.segmentations)
+        counted = self._plain(self.config.segmentations)
+        plain = counted.counts
         account(plain, self.config, run.as_of)
         sizes = {columns: cells.n_unique(keys(columns)) if columns else 1 for columns, cells in plain.cells.items()}
         self._refuse_many_segments(segments := sum(sizes.values()) - 1)
@@ -48,15 +54,21 @@ class ScoredTable:
         self.data = check_data(self.config, run.as_of)
         self._swept: list[tuple[Floats, Counted]] = []
         self._results: dict[float, Assessment] = {}
-        self._origins: list[Origin] = []
+        self._origins = [Origin.of(run, self.config, counted)]
+        # Once, so that no threshold's own counts can raise other doubts than the sweep allowed for.
+        measured = Measurements.of(plain, self.config)
+        self._nights, self._of_feed = nights, night_doubts(nights, measured, self._origins)
         self._doubts = 0
 
     def plain_counts(self, segmentations: Collection[Segmentation]) -> Counts:
+        return self._plain(segmentations).counts
+
+    def _plain(self, segmentations: Collection[Segmentation]) -> Counted:
         """The confusion cells alone."""
         config = self.config.model_copy(update={"segments": tuple(segmentations)})
         spec = CountSpec.of(config, self._run.as_of, scores=False)
         confusion = replace(spec.statistics[0], segmentations=tuple(dict.fromkeys([(), *segmentations])))
-        return self._count(replace(spec, statistics=(confusion,))).counts
+        return self._count(replace(spec, statistics=(confusion,)))
 
     def ranked(self, thresholds: Floats, more: Collection[Segmentation] = ()) -> Counted:
         """By rank among the thresholds, and by `more` segmentations too."""
@@ -68,17 +80,20 @@ class ScoredTable:
     def sweep(self, thresholds: Floats) -> Sweep:
         counted = self.ranked(thresholds)
         measured = Measurements.of(counted.counts, self.config, self._earlier)
-        self._origins = [Origin.of(self._run, self.config, counted)]
         found = table_doubts(measured, self._origins, self._run.as_of)
-        doubts, _ = sorted_out([*found, *reading_notices(counted)], measured)
+        doubts, _ = sorted_out([*found, *self._of_feed, *reading_notices(counted)], measured)
         self._doubts = len(open_doubts(doubts))
         self._swept.append((thresholds, counted))
-        return sweep(measured, self._earlier, thresholds, self._run.as_of, self._origins, self._doubts)
+        return self._swept_over(measured, thresholds)
 
     def sweep_of(self, ranked: Counts, thresholds: Floats) -> Sweep:
         """Of other counts of the same rows, which have the doubts that `sweep` found."""
         measured = Measurements.of(ranked, self.config, self._earlier)
-        return sweep(measured, self._earlier, thresholds, self._run.as_of, self._origins, self._doubts)
+        return self._swept_over(measured, thresholds)
+
+    def _swept_over(self, measured: Measurements, thresholds: Floats) -> Sweep:
+        questions = Questions.of(measured, self._earlier, usual_prevalence(self._nights, measured))
+        return sweep(questions, thresholds, self._run.as_of, self._origins, self._doubts)
 
     def result_at(self, threshold: float) -> Assessment:
         """The gate's own, at a threshold that was swept."""
@@ -131,8 +146,10 @@ class ScoredTable:
         return count(spec, progress=self._progress)
 
     def _assessed(self, counted: Counted, config: Config) -> Assessment:
-        origins, notices = [Origin.of(self._run, config, counted)], reading_notices(counted)
-        return assess(counted.counts, config, self._run, origins, self._earlier, notices, data=self.data)
+        origins, notices = [Origin.of(self._run, config, counted)], [*reading_notices(counted), *self._of_feed]
+        return assess(
+            counted.counts, config, self._run, origins, self._earlier, notices, data=self.data, nights=self._nights
+        )
 
 
 def _with_threshold(config: Config, threshold: float | SegmentThresholds) -> Config:

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from segmentgate.advice.ranked import cells_in_trials, in_trials, turns_on_clusters
 from segmentgate.counting.columns import BUCKETS
-from segmentgate.counting.counts import Counts
 from segmentgate.gate.columns import BLOCKS
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.doubts.acceptance import open_doubts
@@ -53,16 +52,10 @@ class Sweep:
         return Sweep(trials[order], np.concatenate([self.blocked, other.blocked])[order], values)
 
 
-def sweep(
-    measured: Measurements,
-    earlier: Counts | None,
-    thresholds: Floats,
-    as_of: date,
-    origins: Sequence[Origin],
-    doubts: int,
-) -> Sweep:
-    """`measured` holds cells by rank among the thresholds. `doubts` counts the open ones that no threshold mends."""
-    config, segments, questions = measured.config, measured.segments.height, Questions.of(measured, earlier)
+def sweep(questions: Questions, thresholds: Floats, as_of: date, origins: Sequence[Origin], doubts: int) -> Sweep:
+    """The questions hold cells by rank among the thresholds. `doubts` counts the open ones that no threshold mends."""
+    measured = questions.measured
+    config, segments = measured.config, measured.segments.height
     every = range(len(thresholds))
     at_stake = pl.lit(_at_stake(questions.by_check, every)).gather(pl.col("number") * segments + pl.col("segment"))
     threshold = pl.lit(pl.Series("threshold", thresholds)).gather("trial")

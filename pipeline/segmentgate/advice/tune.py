@@ -15,6 +15,7 @@ from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Progress
 from segmentgate.errors import InputError
+from segmentgate.gate.past import Nights
 from segmentgate.runs import Run
 
 # A search judges about so many findings in all, so a large policy gets fewer thresholds.
@@ -25,10 +26,15 @@ _CLOSER_LOOKS = 2
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def tune(
-    config: Config, run: Run, earlier: Counts | None, progress: Progress | None = None, by: str | None = None
+    config: Config,
+    run: Run,
+    earlier: Counts | None,
+    progress: Progress | None = None,
+    by: str | None = None,
+    nights: Nights | None = None,
 ) -> Tuning:
     _refuse_misfits(config)
-    table = ScoredTable(config, run, earlier, progress)
+    table = ScoredTable(config, run, earlier, progress, nights)
     values = values_of(table, by) if by else []
     candidates = Candidates.of(table.surveyed, config)
     affordable = int(np.clip(_MOST_FINDINGS // table.findings, _FEWEST_THRESHOLDS, _MOST_THRESHOLDS))

@@ -67,12 +67,14 @@ def tune(
         from segmentgate.reports.document import encode
         from segmentgate.reports.page.advice import write_tune_page
         from segmentgate.reports.terminal import passage_lines
+        from segmentgate.storage.nights import earlier_nights
         from segmentgate.storage.pooling import baseline_counts
         from segmentgate.storage.recall import against_last_run
 
         compared = against_last_run(config, this)
         with counting(config, quiet=quiet) as progress:
-            tuning = replace(search(compared, this, baseline_counts(compared), progress, by), config=config)
+            found = search(compared, this, baseline_counts(compared), progress, by, earlier_nights(config, this))
+            tuning = replace(found, config=config)
         document = encode(advice.tune_document(tuning))
         work.folder.write(
             {"tune.html": partial(write_tune_page, tuning), "tune.json": lambda file: file.write(document)}

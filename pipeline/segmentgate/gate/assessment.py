@@ -15,12 +15,12 @@ from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.gate.assertions import NOTHING_BLOCKS
-from segmentgate.gate.columns import BLOCKS, FINDINGS, PUBLIC_COLUMNS
+from segmentgate.gate.columns import BLOCKS, FINDINGS, LACKS_ROWS, PUBLIC_COLUMNS
 from segmentgate.gate.data_results import DataChecked
 from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.doubts.acceptance import open_doubts
 from segmentgate.gate.doubts.copies import copied_answers
-from segmentgate.gate.doubts.feed import feed_doubts
+from segmentgate.gate.doubts.feed import feed_doubts, usual_prevalence
 from segmentgate.gate.doubts.findings import finding_doubts
 from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
 from segmentgate.gate.doubts.passes import Questions
@@ -30,7 +30,7 @@ from segmentgate.gate.findings import described, worst_standings
 from segmentgate.gate.monitor import with_pools
 from segmentgate.gate.notices import Notice, notices
 from segmentgate.gate.origin import Origin
-from segmentgate.gate.past import News, Past, with_streaks
+from segmentgate.gate.past import News, Nights, Past, with_streaks
 from segmentgate.metrics.changes import Changes, changes
 from segmentgate.metrics.fairness import Fairness, fairness
 from segmentgate.metrics.measurements import Measurements
@@ -97,8 +97,9 @@ class Assessment:
 
     @property
     def blocks_anew(self) -> bool:
-        """Whether anything blocks that did not in the last run. A doubt or a data check that blocks always does."""
-        return self._doubts_block or bool(self.data.blocking) or bool(self.findings.filter(BLOCKS)["new"].any())
+        """Whether anything blocks that did not in the last run. A broken feed does until it is mended."""
+        anew = self.findings.filter(BLOCKS, pl.col("new") | LACKS_ROWS)
+        return self._doubts_block or bool(self.data.blocking) or bool(anew.height)
 
     def count(self, status: str, *, blocking: bool = True, allowed: bool = False) -> int:
         return self._counts.get((status, blocking, allowed), 0)
@@ -167,17 +168,18 @@ def assess(
     remarks: Sequence[Notice | Doubt] = (),
     past: Past | None = None,
     data: DataChecked | None = None,
+    nights: Nights | None = None,
 ) -> Assessment:
     """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading.
 
-    Without `past`, as in `tune`, the history plays no part.
+    `tune` has no `past`, and gives only the `nights` that tell which segments seldom have positives.
     """
     has_streaks = config.history and past is not None
     past, data = past or Past(), data or DataChecked()
     rows = account(counts, config, run.as_of)
     data.refuse_other_rows(rows.read - rows.filtered)
     measured = Measurements.of(counts, config, earlier)
-    questions = Questions.of(measured, earlier)
+    questions = Questions.of(measured, earlier, usual_prevalence(past.nights or nights, measured))
     drafts, of_pools = with_pools(_drafts(questions, run.as_of), measured, past.pools, run.as_of)
     _refuse_only_warnings(drafts, config)
     # These come before the judge, whose library the command may still be importing.

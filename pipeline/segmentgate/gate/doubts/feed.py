@@ -37,12 +37,12 @@ def night_doubts(nights: Nights | None, measured: Measurements, origins: Sequenc
     return [*_losses(watch), *(copies or _repeated_counts(watch, origins))]
 
 
-def usual_prevalence(nights: Nights | None, measured: Measurements) -> pl.Series:
+def usual_prevalence(nights: Nights | None, measured: Measurements) -> pl.Series | None:
     """For each segment by its `id`: its share of positives on earlier nights, or null where it has had none."""
-    known = pl.DataFrame(schema={"segment": pl.String, "prevalence": pl.Float64})
-    if nights:
-        tonight = Watch(nights, measured).tonight
-        known = tonight.segments.select("segment", prevalence=defined(tonight.volumes.prevalence))
+    if not nights:
+        return None
+    tonight = Watch(nights, measured).tonight
+    known = tonight.segments.select("segment", prevalence=defined(tonight.volumes.prevalence))
     return measured.segments.select("segment").join(known, "segment", "left", maintain_order="left")["prevalence"]
 
 

@@ -30,15 +30,19 @@ class Questions:
     measured: Measurements
     by_check: Sequence[Measurements]
     with_invalid: Sequence[Measurements]
+    # For each segment, its share of positives on earlier nights.
+    usual_prevalence: pl.Series | None = None
 
     @classmethod
-    def of(cls, measured: Measurements, earlier: Counts | None) -> "Questions":
+    def of(
+        cls, measured: Measurements, earlier: Counts | None, usual_prevalence: pl.Series | None = None
+    ) -> "Questions":
         by_check, checks = views(measured, earlier), measured.config.checks
-        return cls(measured, by_check, with_invalid_rows(by_check, checks))
+        return cls(measured, by_check, with_invalid_rows(by_check, checks), usual_prevalence)
 
     def copied(self, copy: Callable[[list[Measurements]], list[Measurements]]) -> "Questions":
         measured, *others = copy([self.measured, *self.by_check, *self.with_invalid])
-        return Questions(measured, others[: len(self.by_check)], others[len(self.by_check) :])
+        return Questions(measured, others[: len(self.by_check)], others[len(self.by_check) :], self.usual_prevalence)
 
     @cached_property
     def _strata(self) -> Strata | None:
@@ -48,13 +52,21 @@ class Questions:
         """A check's findings, with the passes that are in doubt marked."""
         own = draft(number, self.by_check[number], as_of)
         passes = pl.col("blocking") & (room(own.evidence.decide_by) >= 0).fill_null(False)
-        findings = own.findings.with_columns(thin_pass=passes & _is_thin(own))
+        findings = own.findings.with_columns(thin_pass=passes & _is_thin(own), expected=self._expected(own))
         if own.findings.select(passes.any()).item():
             doubts = self._unanswered(own, number, as_of) | self._selective(own, number, as_of)
             findings = findings.with_columns(**doubts).with_columns(
                 pl.col("unanswered_rows", "selective_labels") & passes
             )
         return replace(own, findings=findings)
+
+    def _expected(self, own: Draft) -> pl.Expr:
+        """A segment that has always had few positives is expected to have few tonight."""
+        usual, share = self.usual_prevalence, METRICS[own.check.metric].share(self.measured.config.task)
+        if usual is None or (share and "tn" in {*share.part, *share.rest}):
+            return pl.col("expected")
+        rarity = (usual / usual.head(1)).fill_nan(None).clip(upper_bound=1).fill_null(1)
+        return pl.col("expected") * pl.lit(rarity).gather(pl.col("id") - pl.col("whole"))
 
     def _unanswered(self, own: Draft, number: int, as_of: date) -> dict[str, pl.Expr]:
         view, fuller, decide_by = self.by_check[number], self.with_invalid[number], own.evidence.decide_by
