@@ -47,8 +47,8 @@ FEEDS = {
     "1,000 each, 0.5% to 10% positive": (1_000, np.geomspace(0.005, 0.1, _REGIONS)),
 }
 # The coefficients of variation of a gamma factor for the day, and of one for each region on that day.
-SPREADS = {"Poisson": (0, 0), "overdispersed": (0.15, 0.25)}
-WEEKENDS = (0.5, 0.2, 0.1)
+SPREADS = {"Poisson": (0, 0), "overdispersed": (0.15, 0.3)}
+WEEKENDS = (1, 0.5, 0.1)
 
 
 def pooled(found):
@@ -167,7 +167,7 @@ def doubted(days, cells):
         tonight = seen[:, night].reshape(-1, 2)
         rows, positives = tonight.T
         short, _ = volumes.compared(tonight, day, wholes, weekend=day.weekday() >= 5)
-        expected = rows * np.fmin(positives[wholes] / rows[wholes], volumes.prevalence)
+        expected = expected_positives(rows, positives, volumes.prevalence)
         shrank[:, night] = short.reshape(years, -1).any(1)
         silent[:, night] = ((positives == 0) & (expected >= EXPECTED_SUPPORT)).reshape(years, -1).any(1)
         volumes = volumes.after(tonight, day, short, held=np.zeros(len(wholes), bool), accepted=short.any(1))
@@ -177,6 +177,15 @@ def doubted(days, cells):
         "unexpected_undefined": silent,
         "no positive at all": seen[:, :, 0, 1] == 0,
     }
+
+
+def expected_positives(*columns):
+    """The rule of `Questions._expected`, for many years at once."""
+    rows, positives, usual = (column.reshape(-1, 1 + _REGIONS) for column in columns)
+    expected = rows * positives[:, :1] / rows[:, :1]
+    others = np.sort(np.where((expected >= EXPECTED_SUPPORT) & (positives > 0), positives / expected, np.nan)[:, 1:])
+    quartile = np.take_along_axis(others, (np.isfinite(others).sum(1, keepdims=True) - 1).clip(0) // 4, 1)
+    return (expected * np.fmin(np.where(np.isnan(usual), quartile, usual / usual[:, :1]), 1)).ravel()
 
 
 def _repeats(tables):

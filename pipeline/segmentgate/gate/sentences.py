@@ -24,9 +24,9 @@ def message(check: Check, config: Config, reason: str | None, thresholds: Thresh
         return pl.format("{}: {}, because {}.", who, pl.lit(_cannot_be_judged(check)), cause)
     if reason == COARSE_SCORES:
         estimate = (", at about " + _number(pl.col("value"))).fill_null("")
-        cause = "the bins in which scores were stored leave it open"
+        cause = pl.lit("the bins in which scores were stored leave it open")
         return pl.format(
-            "{}: {}, because {}{}; {}.", who, pl.lit(_cannot_be_judged(check)), pl.lit(cause), estimate, _bounds(check)
+            "{}: {}, because {}{}; {}.", who, pl.lit(_cannot_be_judged(check)), cause, estimate, _bounds(check)
         )
     if thresholds and thresholds.model is None:
         return who + f": {check.measure} is undefined, because no score meets that condition on the whole table."

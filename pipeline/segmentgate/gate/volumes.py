@@ -18,6 +18,8 @@ SHRINKAGE, TELLING_VOLUME = 5, 50
 _QUIETEST = 0.1
 # A weekend under this share of the median has only its own two nights to go by, so it gets twice the room.
 _QUIET = 0.8
+# So does a segment whose busiest night is this much above its median: its volume swings by itself.
+_SWING = 1.2
 
 
 @dataclass(frozen=True)
@@ -38,18 +40,19 @@ class Volumes:
 
     def compared(self, tonight: Floats, day: date, wholes: Integers, *, weekend: bool) -> tuple[Flags, Floats]:
         """By segment and measure: whether tonight falls short, and of what. `wholes` has each one's whole table."""
-        quartile, median = _quantiles(self.counts, 0.25, 0.5)
+        quartile, median, most = _quantiles(self.counts, 0.25, 0.5, 1)
         alike = (self.days > 0) & ((day.toordinal() - self.days) % 7 == 0)
         that_weekday = np.sort(np.where(alike[:, None], self.counts, np.nan))
         # Any other day must have been quiet twice: once may have been a holiday.
         usual = np.minimum(quartile, np.nan_to_num(that_weekday[..., 0 if weekend else 1], nan=np.inf))
-        least = usual / SHRINKAGE
+        has_room = np.broadcast_to((most > median * _SWING)[:, :1], usual.shape)
         if weekend:
             with np.errstate(divide="ignore", invalid="ignore"):
                 lull = np.nan_to_num(tonight[wholes, 0] / quartile[wholes, 0], nan=1).clip(_QUIETEST, 1)
             is_first = ~alike.any(1)[:, None] & ~self.short
             usual = np.where(is_first, usual * lull[:, None], usual)
-            least = usual / np.where(~is_first & (usual < median * _QUIET), 2 * SHRINKAGE, SHRINKAGE)
+            has_room = has_room | (~is_first & (usual < median * _QUIET))
+        least = usual / np.where(has_room, 2 * SHRINKAGE, SHRINKAGE)
         is_few, is_none = tonight < least, tonight == 0
         is_lost = is_none & (quartile >= TELLING_VOLUME) & (usual >= EXPECTED_SUPPORT)
         return (is_few & (usual >= TELLING_VOLUME)) | is_lost | (self.short & (is_few | is_none)), usual

@@ -88,8 +88,9 @@ def since_last_run(result: Assessment) -> str | None:
         f"ongoing, {oldest}": old.height,
         "no longer judged": news.vanished,
     }
+    nothing = "no finding is new, but a doubt is open" if open_doubts(result.doubts) else "nothing new"
     changes = "; ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return f"Since the run of {news.last_day}: {changes or 'nothing new'}."
+    return f"Since the run of {news.last_day}: {changes or nothing}."
 
 
 def leading_passages(result: Assessment, most: int) -> list[Passage]:

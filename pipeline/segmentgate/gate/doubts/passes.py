@@ -12,6 +12,7 @@ from segmentgate.counting.counts import Counts
 from segmentgate.gate.columns import LEAST_SUPPORT, room
 from segmentgate.gate.doubts.chance import beyond_chance
 from segmentgate.gate.drafts import Draft, draft
+from segmentgate.gate.proofs import EXPECTED_SUPPORT
 from segmentgate.gate.views import views
 from segmentgate.metrics.measurements import Measurements, defined, subjects_of
 from segmentgate.metrics.methods import Mean
@@ -61,12 +62,17 @@ class Questions:
         return replace(own, findings=findings)
 
     def _expected(self, own: Draft) -> pl.Expr:
-        """A segment that has always had few positives is expected to have few tonight."""
-        usual, share = self.usual_prevalence, METRICS[own.check.metric].share(self.measured.config.task)
-        if usual is None or (share and "tn" in {*share.part, *share.rest}):
-            return pl.col("expected")
-        rarity = (usual / usual.head(1)).fill_nan(None).clip(upper_bound=1).fill_null(1)
-        return pl.col("expected") * pl.lit(rarity).gather(pl.col("id") - pl.col("whole"))
+        """A segment may have fewer positives than the table: as few as on its earlier nights, or as others have now."""
+        expected, share = pl.col("expected"), METRICS[own.check.metric].share(self.measured.config.task)
+        if not own.findings["expected"].count() or (share and "tn" in {*share.part, *share.rest}):
+            return expected
+        is_telling = (expected >= EXPECTED_SUPPORT) & (pl.col("support") > 0) & (pl.col("id") != pl.col("whole"))
+        rarity = (pl.col("support") / expected).filter(is_telling).quantile(0.25, "lower").over("whole", "class_number")
+        if (usual := self.usual_prevalence) is not None:
+            rarity = (
+                pl.lit((usual / usual.head(1)).fill_nan(None)).gather(pl.col("id") - pl.col("whole")).fill_null(rarity)
+            )
+        return expected * rarity.fill_null(1).clip(upper_bound=1)
 
     def _unanswered(self, own: Draft, number: int, as_of: date) -> dict[str, pl.Expr]:
         view, fuller, decide_by = self.by_check[number], self.with_invalid[number], own.evidence.decide_by
