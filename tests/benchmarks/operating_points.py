@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -107,24 +108,29 @@ def stacked(runs):
 def model_of(case, runs, seed):
     """Many runs as one model. Each has the thresholds that the product finds for it."""
     rng, chances, point = np.random.default_rng(seed), population(case), OperatingPoint(**case.point)
-    steps, centres = [], []
+    by_run = []
     for _ in range(runs):
         found, clustering = placed(point, sample(rng, chances, case)), None
         if by_bucket := found.scored.by_bucket:
             own = Estimator(found.cells, "prediction", CLASSES, np.zeros(3, int), by_bucket=by_bucket.at(found.least))
             clustering = own.estimate(METRICS[WATCHED[point.condition[0]]], subjects(np.zeros(1, int))).clustering
         if variants := found.variants(clustering):
-            steps.append([cells for (cells,) in variants.steps(LEVEL.tail)])
-            centres.append(variants.steps(None)[0][0])
-    most, chosen = max(map(len, steps)), stacked(centres)
-    steps = [[stacked([run[place * len(run) // most] for run in steps])] for place in range(most)]
+            by_run.append(variants)
+
+    @cache
+    def steps(tail):
+        lists = [[cells for (cells,) in each.steps(tail)] for each in by_run]
+        most = max(map(len, lists))
+        return [[stacked([own[place * len(own) // most] for own in lists])] for place in range(most)]
+
+    ((chosen,),) = steps(None)
     return Estimator(
         chosen.of_segments,
         "prediction",
         CLASSES,
         np.arange(chosen.segments) // 3 * 3,
         by_bucket=by_bucket and replace(by_bucket, cells=chosen.by_bucket, segments=chosen.segments),
-        other_cells=Variants(lambda _: steps, chosen=True, coarse=False),
+        other_cells=Variants(steps, chosen=True, coarse=False),
     )
 
 

@@ -74,6 +74,10 @@ def paired(
 
     @cache
     def steps(tail: float | None) -> list[list[U]]:
+        if (
+            tail and one_threshold
+        ):  # A gap can peak at the true threshold, and then missing it on either side hides that.
+            tail /= 2
         mine, theirs = own.steps(tail), other.steps(tail)
         pairs = _side_by_side(mine, theirs)
         if not one_threshold and len(pairs) > 1:
