@@ -19,6 +19,7 @@ from tests.benchmarks import (
     history,
     multilabel,
     nights,
+    operating_points,
     page,
     speed,
     worst_cases,
@@ -34,6 +35,7 @@ def statistics():
     worst_cases.report()
     clusters.report()
     multilabel.report()
+    operating_points.report()
     doubts.report()
     print("\n| every segment has | runs that fail | drops caught |\n|---|--:|--:|")
     for case in false_alarms.CASES:
