@@ -11,7 +11,7 @@ from segmentgate.config.load import Settings
 from segmentgate.counting import counter
 from segmentgate.reports.advice import tune_headline
 from segmentgate.runs import Run
-from tests.support import gate
+from tests.support import gate, with_defaults
 
 SCORED = {"columns": {"score": "score"}, "score_threshold": 0.5, "segments": ["g"]}
 BOTH = [{"metric": "recall", "min": 1}, {"metric": "precision", "min": 1}]
@@ -29,7 +29,7 @@ CHECKS = [
 
 
 def tuned(path, **config):
-    return tune(Settings.from_mapping({"input": path} | config).validated(), Run.start(), None)
+    return tune(Settings.from_mapping({"input": path} | with_defaults(config)).validated(), Run.start(), None)
 
 
 def random_table(seed, rows=90):

@@ -127,7 +127,7 @@ def test_a_mapping_may_hold_the_values_that_data_frames_give():
 
 
 def test_a_config_built_in_python(project):
-    project.write("t.parquet", outcomes(tp=1, g="a"))
+    project.write("t.parquet", outcomes(tp=10, g="a"))
     config = Config(input="t.parquet", segments=["g"], checks=RECALL_FLOOR)
     assert evaluate(None, config).verdict == "passed"
     assert evaluate(outcomes(fn=1, g="a"), config).verdict == "failed"

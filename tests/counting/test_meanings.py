@@ -140,7 +140,7 @@ def test_today_is_the_zones():
 def test_judge_keeps_the_meanings_and_a_baseline_run_may_answer_in_its_own_way(project):
     table = scored().with_columns(q=1 - pl.col("p"), prediction=pl.when(pl.col("p") >= 0.5).then(-1).otherwise(1))
     old = {"columns": {"score": "q"}, "score_means": "negative", "recode": {"prediction": {-1: 1, 1: 0}}}
-    project.configure(table, **old).command("run", "-o", "old").expect(0)
+    project.configure(table, stored_scores="exact", **old).command("run", "-o", "old").expect(0)
     checks = [{"metric": "recall", "at": {"fpr": 0.2}, "against": "baseline", "min_difference": 0, "max_difference": 0}]
     project.configure(table.reverse(), columns={"score": "p"}, score_threshold=0.5, checks=checks)
     project.command("run", "--baseline", "old", "-o", "new").expect(0)

@@ -133,7 +133,7 @@ def test_a_column_of_the_wrong_kind_is_named(values, rule, remedy):
     ("values", "keep", "kept"),
     [
         (["test", " test ", "Test", None], ["test"], 2),
-        (["007", "7", "7.0"], [7], 1),
+        (["007", "7", "7.0"], [7], 2),
         ([7, 8], ["7.0"], 1),
         ([7.0, 7.5, NAN], [7, None], 2),
         ([True, False], ["True"], 1),
@@ -164,9 +164,9 @@ def test_the_window_keeps_whole_days_and_nothing_later(dtype):
     assert segments(table(day=pl.Series(times).cast(dtype), g=list("abcd")), window=WINDOW) == {"b": 1, "c": 1}
 
 
-def test_stale_data_cannot_pass_and_an_empty_day_is_noticed(project):
+def test_stale_data_cannot_pass_and_an_empty_day_is_doubted(project):
     project.configure(outcomes(tp=3, day=date(2026, 3, 8)), window=WINDOW)
-    project.command("run", "--as-of", "2026-03-10").expect(0)
+    project.command("run", "--as-of", "2026-03-10").expect(3)
     assert "2026-03-09" in {notice["code"]: notice["message"] for notice in project.json()["notices"]}["empty_days"]
     project.command("run", "--as-of", "2026-03-11").expect(2, "stale")
 

@@ -6,6 +6,7 @@ import runpy
 import shlex
 import shutil
 
+import polars as pl
 import pytest
 
 from segmentgate import InputError
@@ -118,8 +119,9 @@ def write_a_users_tables(project):
     night = joined(*(outcomes(tp=45, fn=5, fp=5, tn=45, region=region, channel="web") for region in ("EU", "US")))
     for day in range(1, 8):
         project.write(f"predictions/day=2026-03-0{day}/part.parquet", night)
-    for model in ("challenger", "champion"):
-        project.write(f"{model}.parquet", night.with_row_index("transaction_id"))
+    challenger = night.with_row_index("transaction_id")
+    project.write("challenger.parquet", challenger)
+    project.write("champion.parquet", challenger.with_columns(pl.col("prediction") * (pl.col("transaction_id") > 0)))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=name)

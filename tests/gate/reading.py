@@ -17,8 +17,8 @@ def states(result, **where):
 
 
 def notices(result):
-    return {notice.code: notice.message for notice in result._assessment.notices}
+    return {notice["code"]: notice["message"] for notice in result.notices}
 
 
 def codes(result):
-    return [notice.code for notice in result._assessment.notices]
+    return [notice["code"] for notice in result.notices]

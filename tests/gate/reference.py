@@ -30,10 +30,10 @@ def is_invalid(row):
     return row["prediction"] is None or row["old"] is None or row["weight"] is None or row["weight"] < 0
 
 
-def measure(rows, metric, wanted, answer="prediction"):
+def measure(rows, metric, wanted, answer="prediction", by_weight=False):
     """A value, or None, and its support."""
     rows = [row for row in rows if not is_invalid(row) and row["weight"] > 0]
-    rows = [row for row in rows if row["label"] is not None or metric == "selection_rate"]
+    rows = [row for row in rows if row["label"] is not None or (metric == "selection_rate" and not by_weight)]
     if metric == "accuracy":
         part, counted = [row for row in rows if row["label"] == row[answer]], rows
     else:
@@ -96,8 +96,10 @@ class Reference:
             return [None]
         if "classes" in check:
             return check["classes"]
+        if check["metric"] == "selection_rate":
+            return {row[column] for row in self.rows for column in ("label", "prediction")} - {None}
         rows = [row for row in self.rows_of(segment) if not is_invalid(row) and row["weight"] > 0]
-        rows = [row for row in rows if row["label"] is not None or check["metric"] == "selection_rate"]
+        rows = [row for row in rows if row["label"] is not None]
         labels = {row["label"] for row in rows} - {None}
         predicted = {row["prediction"] for row in rows}
         return labels | {name for name in predicted if measure(rows, check["metric"], name)[0] is not None} or [None]
@@ -105,7 +107,13 @@ class Reference:
     def measure(self, check, segment, name, answer="prediction"):
         if name is None and not self.binary and check["metric"] != "accuracy":
             return None, 0
-        return measure(self.rows_of(segment), check["metric"], "1" if self.binary else name, answer)
+        return measure(
+            self.rows_of(segment),
+            check["metric"],
+            "1" if self.binary else name,
+            answer,
+            "weight" in self.config["columns"],
+        )
 
     def extreme(self, check, segments, name):
         """The reference, and whether it has the evidence to be one. Failing that, the best supported stands in."""

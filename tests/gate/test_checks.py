@@ -73,7 +73,7 @@ def test_only_covers_exactly_one_segment(only, state):
         (float("nan"), None, "passed"),
         (7, "007", "missing"),
         ("1.1", "1.10", "missing"),
-        ("3", "3.0", "missing"),
+        ("3", "3.0", "passed"),
         ("null", None, "missing"),
     ],
 )

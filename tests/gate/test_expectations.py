@@ -142,7 +142,7 @@ def test_both_judges_name_every_breach_and_fail_what_is_not_a_number():
 def test_expectations_grow_with_the_checks_and_not_with_the_segments(project):
     table = {"g": range(500), "label": [1] * 500, "prediction": [1] * 500}
     project.configure(table, segments=["g"]).command("run").expect(0)
-    assert len(project.json("reports/gx/suite.json")["expectations"]) == 2
+    assert len(project.json("reports/gx/suite.json")["expectations"]) == 3
 
 
 def test_users_own_great_expectations_is_left_alone(project, monkeypatch):
@@ -225,7 +225,7 @@ def test_an_expectation_tells_its_check_and_a_failure_its_worst_segments(project
     assert own["meta"] == {"test": 0, "check": "<b>Found</b>", "metric": "recall", "min": 0.8, "max": None}
     validation = project.json("reports/gx/validation.json")
     assert validation["statistics"]["unsuccessful_expectations"] == 2
-    for item in validation["results"]:
+    for item in (item for item in validation["results"] if not item["success"]):
         names = [finding["name"] for finding in item["result"]["details"]["findings"]]
         assert (item["result"]["unexpected_count"], len(names)) == (299, 100)
         assert "g=1" in names

@@ -29,6 +29,7 @@ def findings_of(result):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_gate_agrees_with_a_plain_reading_of_the_rules(seed):
     rows, table, config = random_case(seed)
+    config["strict"] = False  # The doubts have tests of their own.
     try:
         verdict, findings = Reference(rows, config, AS_OF).run()
     except RefusedError as error:

@@ -28,7 +28,7 @@ def test_each_row_is_the_first_kind_that_applies(project):
 @pytest.mark.parametrize(("column", "key"), [("prediction", "max_invalid"), ("label", "max_unlabeled")])
 def test_a_share_exactly_at_its_limit_is_within_it(column, key):
     table = joined(outcomes(tp=43), outcomes(tp=57, **{column: None}))
-    assert gate(table, **{key: "57%"}).verdict == "passed"
+    assert gate(table, accept=["unanswered_rows"], **{key: "57%"}).verdict == "passed"
     with pytest.raises(InputError, match=f"57 of 100 rows.*{key}"):
         gate(table, **{key: "56.9%"})
 
@@ -72,7 +72,7 @@ def test_rows_that_cannot_be_judged_are_refused(table, config, message):
     ("odd", "recall", "selection"),
     [
         ({"prediction": None}, "invalid_rows", "invalid_rows"),
-        ({"label": None}, "undefined", "passed"),
+        ({"label": None}, "undefined", "undefined"),
         ({"w": 0}, "undefined", "undefined"),
     ],
 )
@@ -102,7 +102,7 @@ def test_spellings_of_a_class_merge_under_the_labels_commonest():
         "prediction": ["CAT", "cat", "cat", "TRUE", "7", "1.10"],
     }
     assert states(gate(table, checks=[{"metric": "f1", "min": 1}], **MULTICLASS)) == {
-        **{f"overall: {name}": "passed" for name in ("Cat", "1.0")},
+        **{f"overall: {name}": "passed" for name in ("Cat", "1")},
         **{f"overall: {name}": "failed" for name in ("007", "7", "1.1", "1.10")},
     }
 
@@ -134,7 +134,7 @@ def test_a_class_that_a_check_names_must_occur():
     [
         (outcomes(tn=98, fn=1, tp=1, fp=1), {}, "accuracy_paradox", 'always answering "0" would score 0.980'),
         (outcomes(tn=9978, fp=12, fn=2, tp=8), {}, "accuracy_paradox", "is 0.9986, but always"),
-        (outcomes(tn=2), {}, "positive_absent", 'No label or prediction is "1"'),
+        (outcomes(tn=2), {"positive": "x"}, "positive_absent", 'No label or prediction is "x"'),
         ({"label": ["yes"], "score": [0.9]}, THRESHOLD, "positive_absent", 'No label is "1"'),
         ({"label": list("ab"), "prediction": [0, 1]}, MULTICLASS, "no_shared_class", 'the labels are "a", "b"'),
         (joined(outcomes(tp=1, g="EU"), outcomes(tp=1, g="eu")), {"segments": "g"}, "similar_segments", '"EU", "eu"'),

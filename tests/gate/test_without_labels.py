@@ -51,7 +51,7 @@ class TestMeasures:
 
     def test_that_nobody_is_selected_is_still_a_doubt(self):
         (doubt,) = gate({"g": ["a"], "prediction": ["no"]}, **AUDIT)._assessment.doubts
-        assert doubt.message.startswith('No prediction is "1"')
+        assert doubt.facts.startswith('No prediction is "1"')
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_a_doubt_beyond_chance_takes_several_clusters(size, doubts):
         max_unlabeled=0.1,
         evidence={"min_support": 30, "allow": ["low_support", "undefined"]},
     )
-    codes = {notice.code for notice in result._assessment.notices}
+    codes = {notice["code"] for notice in result.notices}
     assert codes & {"proven_breach", "unlabeled_segment"} == doubts
 
 

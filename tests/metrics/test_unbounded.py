@@ -105,7 +105,7 @@ def test_judge_may_change_the_costs(project):
     project.configure(SOMETIMES).command("run").expect(0)
     assert "cost" not in project.json()["segments"][0]["metrics"]
     project.configure(costs={"fn": 100, "fp": 5}, checks=[{"metric": "cost", "max": 10}], output="again")
-    project.command("judge", "reports", "--config", "config.yaml").expect(1)
+    project.command("judge", "reports", "--accept", "baseline_rows_differ").expect(1)
     assert project.json("again/report.json")["findings"][0]["value"] == pytest.approx(10.5)
 
 
@@ -158,7 +158,7 @@ def test_losses_pool_and_serve_as_a_baseline(project):
         project.configure(input=f"{name}.parquet", output=name, **settings).command("run").expect(0)
     checks = [{"metric": "brier", "against": "baseline", "max_difference": 0.2}]
     project.configure(checks=checks, baseline={"run": "mon"}, **settings)
-    project.command("judge", "mon", "tue", "--config", "config.yaml").expect(0)
+    project.command("judge", "mon", "tue", "--accept", "baseline_rows_differ").expect(0)
     expected = value(gate(table, **SCORED), "brier") - value(gate(table.head(200), **SCORED), "brier")
     assert project.json()["findings"][0]["value"] == pytest.approx(expected)
 
@@ -183,7 +183,7 @@ def test_a_loss_by_rows_leaves_the_weights_out():
 def test_a_run_stored_without_losses_is_refused_only_where_a_check_needs_them(project):
     stored = ROOT / "tests/storage/format_1/reports"
     project.write("config.yaml", "checks: [{metric: lr_positive, min: 0}]\nevidence: {allow: [undefined, low_support]}")
-    project.command("judge", stored, "--config", "config.yaml").expect(0)
+    project.command("judge", stored, "--accept", "baseline_rows_differ").expect(0)
     assert "brier" not in project.json()["segments"][0]["metrics"]
     project.write("config.yaml", "checks: [{metric: brier, max: 1}]")
-    project.command("judge", stored, "--config", "config.yaml").expect(2, "did not count losses", "brier")
+    project.command("judge", stored, "--accept", "baseline_rows_differ").expect(2, "did not count losses", "brier")

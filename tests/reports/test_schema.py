@@ -35,7 +35,7 @@ def test_a_baseline_run_and_pooled_runs_are_documented(project):
     project.command("run", "-o", "first").expect(0)
     project.write("table.parquet", joined(outcomes(tp=7, fn=2, g="kept"), outcomes(tp=8, g="new")))
     project.command("run", "--baseline", "first", "-o", "second", "--tag", "model=v2").expect(0)
-    project.command("judge", "first", "second").expect(0)
+    project.command("judge", "first", "second", "--accept", "possible_overlap").expect(0)
     compared, pooled = project.json("second/report.json"), project.json()
     assert (compared["baseline"]["appeared"], compared["baseline"]["vanished"]) == ([{"g": "new"}], [{"g": "old"}])
     assert len(pooled["run"]["judged_runs"]) == 2
@@ -62,7 +62,7 @@ def test_a_later_field_is_tolerated_by_the_published_schema_and_noticed_here(wri
 
 
 @pytest.mark.parametrize(
-    "damage", [{"verdict": "ok"}, {"verdict": "error"}, {"format_version": 2}, {"findings": [{}]}, {"segments": []}]
+    "damage", [{"verdict": "ok"}, {"verdict": "error"}, {"format_version": 3}, {"findings": [{}]}, {"segments": []}]
 )
 def test_the_published_schema_refuses_a_damaged_report(written, damage):
     assert faults(written("passed").report | damage, SCHEMA)

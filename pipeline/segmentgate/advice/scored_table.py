@@ -9,6 +9,7 @@ import numpy as np
 from segmentgate.advice.ranked import by_rank, counts_at, turns_on_clusters
 from segmentgate.advice.remedy import Remedy
 from segmentgate.advice.sweep import Sweep, sweep
+from segmentgate.config.doubts import Doubt
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.outputs import SegmentThresholds
@@ -56,8 +57,12 @@ class ScoredTable:
         self._results: dict[float, Assessment] = {}
         self._origins = [Origin.of(run, self.config, counted)]
         # Once, so that no threshold's own counts can raise other doubts than the sweep allowed for.
-        measured = Measurements.of(plain, self.config)
-        self._nights, self._of_feed = nights, night_doubts(nights, measured, self._origins)
+        self._nights, self._of_feed = nights, list[Doubt]()
+        if nights:
+            whole = (
+                self._count(CountSpec.of(self.config, run.as_of, scores=False)) if config.columns.cluster else counted
+            )
+            self._of_feed = night_doubts(nights, Measurements.of(whole.counts, self.config), self._origins)
         self._doubts = 0
 
     def plain_counts(self, segmentations: Collection[Segmentation]) -> Counts:

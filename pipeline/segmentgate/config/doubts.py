@@ -80,7 +80,7 @@ class Acceptance(Section):
     """Only in segments that have these values, crossed ones too; or only in the whole table, `overall`."""
     column: Text | None = None
     """Only about this column."""
-    class_name: Text | None = Field(None, alias="class")
+    class_name: Text | None = Field(default=None, alias="class")
     """Only about this class."""
     value: SegmentValue = None
     """Only about this value."""

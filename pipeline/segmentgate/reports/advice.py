@@ -89,7 +89,8 @@ def _further_steps(tuning: Tuning) -> list[str]:
         steps.append(f"Remove {keys} from the config: the threshold now says what the model predicts.")
     if (last := tuning.result.config.baseline_run) and not tuning.config.baseline_run:
         steps.append(
-            f"Give the first `run` the baseline that was used here: `--baseline {printable(shlex.quote(last))}`. "
+            "Give the first `run` the baseline that was used here: "
+            f"`--baseline {printable(shlex.quote(last))} --accept baseline_rows_differ`. "
             "`baseline.history` leaves out the runs that had another threshold, so it starts afresh."
         )
     return steps

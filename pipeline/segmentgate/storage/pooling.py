@@ -10,7 +10,7 @@ from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.counting.columns import BY_BUCKET, CLASS_SCORES
 from segmentgate.counting.counts import Counts, merged
-from segmentgate.counting.scores import POOLABLE_CLASSES
+from segmentgate.counting.scores import POOLABLE_CLASSES, has_coarse_ranges
 from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
@@ -115,7 +115,7 @@ def _with_poolable_areas(parts: list[Counts], config: Config) -> list[Counts]:
     """The areas of each class are left out where adding the runs' counts would not give them."""
     wholes = [part.tables[CLASS_SCORES][()] for part in parts if CLASS_SCORES in part.tables]
     classes = {frozenset(class_keys(whole["class"].unique(), config.case_sensitive)) for whole in wholes}
-    binned = any((whole["lowest"] < whole["highest"]).any() for whole in wholes)
+    binned = any(not has_coarse_ranges(whole) and (whole["lowest"] < whole["highest"]).any() for whole in wholes)
     if len(classes) > 1:
         cause = "they have scores for different classes"
     elif len(wholes) > 1 and binned and len(classes.pop()) > POOLABLE_CLASSES:

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from segmentgate.config.checks import Check
-from segmentgate.config.doubts import Doubt
+from segmentgate.config.doubts import Acceptance, Doubt
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.monitor import Monitor
@@ -94,7 +94,8 @@ def against_last_run(config: Config, run: Run) -> Config:
     assert config.history
     history = History(Path(config.history))
     folder = history.last_finished(history.entry(past.baseline_runs[0]))
-    return config.model_copy(update={"baseline": Baseline(run=str(folder))})
+    other_rows = Acceptance(doubt="baseline_rows_differ")  # They are another night's.
+    return config.model_copy(update={"baseline": Baseline(run=str(folder)), "accept": (*config.accept, other_rows)})
 
 
 @dataclass

@@ -15,9 +15,9 @@ from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import decimal, quoted
 
 # Shares of pairs. Thresholds that differ between segments, or rules beside the model, turn fewer round than the first.
-# The second is enough where no row is given less than an even chance, as with a confidence in the predicted class.
+# The second is enough where hardly any row has a low score, as with a confidence in the predicted class.
 _MOST_REVERSED, _MOST_REVERSED_IF_CONFIDENT = 1 / 3, 0.1
-_STRAY_ROWS = 0.02
+_LOW_SCORE, _STRAY_ROWS = 0.25, 0.02
 
 
 def score_doubts(measured: Measurements) -> Iterator[Doubt]:
@@ -66,7 +66,7 @@ def _score_disagrees(measured: Measurements) -> Iterator[Doubt]:
     selected, others = pl.col("selected"), pl.col("others")
     lower = selected.cum_sum() - selected
     share = by_score.sort("score").select((others * lower).sum() / (selected.sum() * others.sum())).item()
-    unsure = by_score.select(others.filter(pl.col("score") < 0.5).sum() / others.sum()).item()
+    unsure = by_score.select(others.filter(pl.col("score") < _LOW_SCORE).sum() / others.sum()).item()
     if share > (_MOST_REVERSED if unsure > _STRAY_ROWS else _MOST_REVERSED_IF_CONFIDENT):
         yield Doubt(
             "score_disagrees",
