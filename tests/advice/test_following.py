@@ -191,7 +191,7 @@ def test_a_nightly_job_is_tuned_against_its_last_run(project):
     told = project.command("tune").expect(0).stdout
     assert project.json("reports/tune.json")["run"]["config"]["history"].endswith("history")
     assert "Since the run" not in (project.folder / "reports/tune.html").read_text(encoding="utf-8")
-    assert "n2`" in project.json("reports/tune.json")["further_steps"][0]
+    assert "n2 --accept" in project.json("reports/tune.json")["further_steps"][0]
     follow(project, re.match("Use (.*)", told)[1], *project.json("reports/tune.json")["further_steps"]).expect(0)
 
 

@@ -147,7 +147,7 @@ def test_the_scores_of_unlabeled_rows_are_tried_for_selection_rate(tmp_path):
     table = {"label": [None, None, None, 0, 1], "score": [1, 2, 3, 4, 5]}
     pl.DataFrame(table).write_parquet(tmp_path / "t.parquet")
     checks = [{"metric": "selection_rate", "min": 0.6, "max": 0.8}, {"metric": "roc_auc", "min": 1}]
-    tuning = tuned(tmp_path / "t.parquet", columns={"score": "score"}, checks=checks, max_unlabeled=1)
+    tuning = tuned(tmp_path / "t.parquet", columns={"score": "score"}, checks=checks, max_unlabeled=1, strict=False)
     assert [(span.start, span.end) for span in tuning.passing] == [(2, 3)]
 
 

@@ -133,3 +133,45 @@ def test_tune_doubts_what_run_would(project, lacking, config, kind):
     project.configure(table, columns={"score": "s"}, score_threshold=0.5, checks=checks, **config)
     project.command("tune").expect(1)
     project.command("tune", "--accept", kind).expect(0)
+
+
+# All high scores were reviewed, and 1 in 20 of the others.
+BY_SCORE = joined(
+    outcomes(tp=3000, fp=500, s=0.9),
+    *(outcomes(tp=found, fp=rows - found, s=s) for s, rows, found in ((0.3, 300, 50), (0.1, 500, 100))),
+    *(without("label", tn=rows, s=s) for s, rows in ((0.3, 5700), (0.1, 9500))),
+)
+SCORED = {"columns": {"score": "s"}, "max_unlabeled": 1}
+
+
+@pytest.mark.parametrize(("threshold", "doubted"), [(0.2, True), (0.5, False)])
+def test_labels_that_follow_the_score_inside_a_predicted_class(project, threshold, doubted):
+    """Precision at 0.2 is 0.80 in the labelled rows, and 0.42 in all."""
+    config = SCORED | {"score_threshold": threshold, "checks": [{"metric": "precision", "min": 0.7}]}
+    assert bool(doubts_and_their_cure(BY_SCORE, **config)) == doubted
+    project.configure(BY_SCORE, **config).command("run").expect(3 * doubted)
+    project.command("judge", "reports", "-o", "again").expect(3 * doubted)
+
+
+def test_tune_does_not_escape_to_a_threshold_below_that_of_the_review(project):
+    project.configure(BY_SCORE, checks=[RECALL | {"min": 0.72}, {"metric": "precision", "min": 0.7}], **SCORED)
+    project.command("tune").expect(1)
+
+
+@pytest.mark.parametrize(
+    ("table", "kind"),
+    [
+        (joined(outcomes(tp=85, fn=15, tn=10_000), without("prediction", fn=100)), "unanswered_rows"),
+        (joined(outcomes(tp=400, fp=50, fn=100, tn=1000), without("label", tn=3300)), "selective_labels"),
+        (joined(outcomes(tp=85, fn=15, tn=10_000), without("prediction", fn=3)), None),
+    ],
+)
+def test_missing_rows_do_not_hide_a_breach_from_a_gate_that_fails_only_on_proof(table, kind):
+    config = {"evidence": {"decide_by": "interval", "allow": ["uncertain"]}, "max_invalid": 0.01, "max_unlabeled": 1}
+    assert doubts_and_their_cure(table, checks=[RECALL], **config) == {kind} - {None}
+
+
+def test_a_segment_that_has_all_its_labels_is_not_doubted_for_the_others():
+    half = joined(outcomes(tp=900, fn=100, tn=1000, g="US"), without("label", tp=900, tn=1100, g="US"))
+    table = joined(half, outcomes(tp=900, fn=100, tn=9000, g="EU"), outcomes(tp=27, fn=3, tn=90, g="JP"))
+    assert not doubts_and_their_cure(table, segments=["g"], checks=[RECALL], max_unlabeled=1)

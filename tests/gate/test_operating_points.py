@@ -202,7 +202,7 @@ def test_judge_places_a_threshold_that_the_run_did_not_ask_for(project):
     assert found == pytest.approx([oracle("recall", rows, searched(rows, check["at"])) for check in checks])
     # The first run had no reason to keep its unlabeled rows' scores.
     project.configure(rows, checks=[checks[0] | {"at": {"top": 0.1}, "weighted": False}], **WEIGHED)
-    project.command("judge", "first", "-o", "third").expect(2, "`at` cannot be judged exactly")
+    project.command("judge", "first", "-o", "third").expect(0)
 
 
 def test_a_baseline_run_needs_scores(project):

@@ -105,7 +105,7 @@ class TestFeedShrank:
             night(project, number, healthy(number, "a", "b", "c"))
         night(project, 4, healthy(4, "a"), accept=[{"doubt": "feed_shrank", "where": {"g": "b"}}]).expect(3)
         night(project, 5, healthy(5, "a")).expect(3)
-        assert offered(project) == [{"doubt": "feed_shrank", "where": {"g": "c"}}]
+        assert offered(project) == [{"doubt": "feed_shrank", "where": {"g": "c"}, "value": day(4)}]
 
     def test_another_model_or_threshold_does_not_blind_it(self, project):
         settle(project)
@@ -253,3 +253,13 @@ def test_tune_doubts_a_feed_that_shrank(project):
     night(project, 4, healthy(4, "a"), **config).expect(3)
     assert "feed_shrank" in project.command("tune", "--as-of", day(4)).expect(1).stdout
     project.command("tune", "--as-of", day(4), "--accept", "feed_shrank").expect(0)
+
+
+def test_an_offer_that_stays_in_the_config_accepts_no_later_loss(project):
+    settle(project)
+    night(project, 4, healthy(4, "a")).expect(3)
+    accept = offered(project)
+    night(project, 5, healthy(5, "a"), accept=accept).expect(0)
+    for number in range(6, 18):
+        night(project, number, healthy(number, "a", "b"), accept=accept).expect(0)
+    night(project, 18, healthy(18, "a"), accept=accept).expect(3)

@@ -25,8 +25,9 @@ DOUBTS = {
     "unanswered_rows": _OF_A_SEGMENT,
     "selective_labels": _OF_A_SEGMENT,
     "unlabeled_segment": _OF_A_SEGMENT,
-    "vanished_segment": _OF_A_SEGMENT,
-    "feed_shrank": _OF_A_SEGMENT,
+    # The value is the day on which the loss began, so that an item left in the config accepts no later one.
+    "vanished_segment": Kind(("where", "value")),
+    "feed_shrank": Kind(("where", "value")),
     "broken_history": Kind(("path",)),
     "repeated_input": Kind(("path",)),
     "blank_column": Kind(("column",)),

@@ -108,11 +108,13 @@ class Watch:
     def losses(self) -> pl.DataFrame:
         """Tonight's lost segments, by their `row`, with a column for each of `LOSSES`: whether the config accepts it.
 
-        One is `settled` if another run of this day accepted it.
+        Its `value` is the day on which it began. One is `settled` if another run of this day accepted it.
         """
         config = self.measured.config
         lost = self.tonight.segments.with_row_index("row").filter(pl.col("shrunk") | pl.col("vanished"))
-        lost = lost.drop("days", "counts", "short")
+        lost = lost.drop("days", "counts", "short").with_columns(
+            value=pl.col("lost_since").fill_null(str(self.nights.as_of))
+        )
         parts = [
             _with_values(lost.filter(scope=_scope(columns, config)), columns).with_columns(segmentation=number)
             for number, columns in enumerate(config.segmentations)

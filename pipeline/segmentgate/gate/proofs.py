@@ -51,7 +51,7 @@ def adjusted(draft: Draft, sharing: Sharing) -> tuple[pl.Expr, pl.Expr]:
     return pl.min_horizontal(_LOW, defined(low)), pl.max_horizontal(_HIGH, defined(high))
 
 
-def _beyond_bounds(low: pl.Expr, high: pl.Expr) -> pl.Expr:
+def beyond_bounds(low: pl.Expr, high: pl.Expr) -> pl.Expr:
     lower, upper = rounded("min", "max")
     return ((high.round(DECIMALS) < lower) | (low.round(DECIMALS) > upper)).fill_null(False)
 
@@ -67,9 +67,9 @@ def _mask(frame: pl.DataFrame, test: pl.Expr) -> np.ndarray:
 def with_doubts(findings: pl.DataFrame, draft: Draft, allowance: Allowance, strict: bool) -> pl.DataFrame:
     """Of the findings that are `allowed`, say which should not be."""
     let_through = pl.col("allowed") & _BLOCKING
-    proven = let_through & (_REASON == "low_support") & _beyond_bounds(_LOW, _HIGH)
+    proven = let_through & (_REASON == "low_support") & beyond_bounds(_LOW, _HIGH)
     if _mask(findings, proven).any():  # The exact interval is dear, and seldom needed.
-        proven &= _beyond_bounds(*adjusted(draft, allowance.sharing(draft, "with_small")))
+        proven &= beyond_bounds(*adjusted(draft, allowance.sharing(draft, "with_small")))
     expected = pl.max_horizontal("expected", "support")
     silent = let_through & (_REASON == "undefined") & pl.col("own_value").is_null() & (expected >= EXPECTED_SUPPORT)
     against_small = pl.col("breached_by").is_not_null() & (let_through | (_JUDGED & _BLOCKING)) & ~proven & ~silent
@@ -94,7 +94,7 @@ def _with_small_breach(findings: pl.DataFrame, draft: Draft, allowance: Allowanc
     sharing = allowance.sharing(draft, "with_small", pairs["whole"]) * pairs["small"].to_numpy().astype(int)
     low, high = measure.interval(Level.of(draft.evidence.confidence).shared(sharing))
     measured = pairs.with_columns(breach_value=defined(measure.value), low=defined(low), high=defined(high))
-    breaches = measured.filter(_beyond_bounds(_LOW, _HIGH)).select(
+    breaches = measured.filter(beyond_bounds(_LOW, _HIGH)).select(
         "breach_value",
         id="id" if draft.check.only else "reference",
         class_number="class",
@@ -112,17 +112,17 @@ def with_pooled_proofs(
 
     `alone` is the adjusted interval of this run by itself.
     """
-    settled = _passes() | (_JUDGED & _beyond_bounds(*alone))
+    settled = _passes() | (_JUDGED & beyond_bounds(*alone))
     is_open = _mask(findings, ~LACKS_ROWS & ~settled).copy()
     tails = np.broadcast_to(Level.of(draft.evidence.confidence).shared(sharing).tail, findings.height)
     chosen, low, high = np.full((3, findings.height), np.nan)
     for number, pool in enumerate(draft.pools):
         theirs = pool.draft.findings.select(pl.col("reason", "low", "high", "min", "max").gather(pool.rows))
         # One night's invalid rows must not hide what the valid rows of every pool that holds it prove.
-        suspect = (_JUDGED | (_REASON == "invalid_rows")) & _beyond_bounds(_LOW, _HIGH)
+        suspect = (_JUDGED | (_REASON == "invalid_rows")) & beyond_bounds(_LOW, _HIGH)
         if len(at := np.flatnonzero(is_open & _mask(theirs, suspect))):  # The exact interval is dear.
             lows, highs = _exact_in_pool(pool, at, tails)
-            proven = _mask(theirs[at], _beyond_bounds(pl.lit(defined(lows)), pl.lit(defined(highs))))
+            proven = _mask(theirs[at], beyond_bounds(pl.lit(defined(lows)), pl.lit(defined(highs))))
             at = at[proven]
             chosen[at], low[at], high[at], is_open[at] = number, lows[proven], highs[proven], False
         is_open &= ~_mask(theirs, _passes())

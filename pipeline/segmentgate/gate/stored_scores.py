@@ -24,9 +24,6 @@ def counts_to_store(measured: Measurements) -> Counts:
     tables = {name: each for name, each in counts.tables.items() if each and name not in (AREAS, OPERATING)}
     if not tables.keys() & {SCORES, CLASS_SCORES, LOSSES}:
         return replace(counts, tables=tables)
-    if not any(check.at for check in config.checks):  # Only such a check may need the unlabeled rows' scores.
-        for name in tables.keys() & {SCORES, BY_BUCKET[SCORES]}:
-            tables[name] = {columns: table.drop_nulls("positive") for columns, table in tables[name].items()}
     if config.stored_scores == "exact":
         return replace(counts, tables=tables)
     measured = measured if config.paired else replace(measured, baseline=None)

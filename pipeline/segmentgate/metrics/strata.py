@@ -7,7 +7,7 @@ import polars as pl
 
 from segmentgate.config.checks import Check
 from segmentgate.config.model import Config
-from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
@@ -16,15 +16,19 @@ from segmentgate.metrics.sets import EMPTY
 _ROWS, _LABELLED = pl.col("rows"), pl.col("labelled")
 # The labelled rows' weights add up to about all the rows of their stratum, if they are weights of sampling.
 _ABOUT = (0.8, 1.25)
+# Bands of score, as shares of the flagged rows and of the others from the highest. They narrow towards the threshold.
+_HALVES = 2.0 ** np.arange(-8, 0)
+_BANDS = np.array([[0, *(1 - _HALVES[::-1]), 1], [0, *_HALVES, 1]])
 _PREDICTED_CLASSES = ({"tp", "fp"}, {"fn", "tn"})
 
 
+def needs_labels(check: Check, config: Config) -> bool:
+    return not METRICS[check.metric].uses_unlabeled or bool(config.columns.weight)
+
+
 def needs_every_stratum(check: Check, config: Config) -> bool:
-    """Precision looks at one predicted class, and a selection rate by rows needs no label."""
-    metric = METRICS[check.metric]
-    if metric.uses_unlabeled:
-        return bool(config.columns.weight)
-    share = None if check.at or config.multilabel else metric.share(config.task)
+    """Precision looks at one predicted class."""
+    share = None if check.at or config.multilabel else METRICS[check.metric].share(config.task)
     strata = _PREDICTED_CLASSES if config.binary else _PREDICTED_CLASSES[:1]
     return not (share and {*share.part, *share.rest} in strata)
 
@@ -34,7 +38,8 @@ class Strata:
     # By `id` and `prediction`: the `factor` that scales the labelled rows up to all.
     factors: pl.DataFrame
     # For each segment: whether its labels are `selective`, the most by which scaling could `shift` a share, and the
-    # rows of predicted classes that are `unseen`, having no label.
+    # rows of predicted classes that are `unseen`, having no label. Where labels follow the score inside a predicted
+    # class, the most by which that could move a share: of the flagged rows (`flagged_drift`), and of any (`drift`).
     by_segment: pl.DataFrame
 
     @classmethod
@@ -46,7 +51,7 @@ class Strata:
         checked = measured.among([(), *(each for check in config.blocking_checks for each in config.covered_by(check))])
         strata = _strata(measured).join(segments.filter(checked).select("id", "whole"), "id")
         # Chernoff's bound: a likelihood ratio exceeds x with a chance of at most 1 / x.
-        is_telling = _log_likelihood_ratio() > (pl.len().over("whole") / level.tail).log()
+        is_telling = _log_likelihood_ratio("id") > (pl.len().over("whole") / level.tail).log()
         rate = _LABELLED / _ROWS
         spread = (rate.max() / rate.filter(_LABELLED > 0).min()).sqrt()
         found = (
@@ -62,6 +67,13 @@ class Strata:
         selective = pl.col("selective").fill_null(False)
         # What shows in the whole table holds in a segment too small to show it.
         by_segment = by_segment.with_columns(selective=selective | selective.gather("whole"))
+        drifts = by_segment.select("whole").join(
+            _drifts(measured, strata, level), "whole", "left", maintain_order="left"
+        )
+        has_unlabeled = pl.lit(segments["unlabeled"].fill_null(0) > 0)
+        by_segment = by_segment.hstack(drifts.drop("whole")).with_columns(
+            pl.col("selective") & has_unlabeled, pl.col("drift", "flagged_drift").fill_null(0) * has_unlabeled
+        )
         return cls(_factors(strata, weighted=bool(config.columns.weight)), by_segment)
 
     def scaled(self, view: Measurements) -> Measurements:
@@ -84,13 +96,46 @@ def _strata(measured: Measurements) -> pl.DataFrame:
     return measured.model.cells.group_by("id", stratum).agg(**sums)
 
 
-def _log_likelihood_ratio() -> pl.Expr:
-    """Of a stratum having its own rate of labels, against the rate of its segment."""
+def _drifts(measured: Measurements, strata: pl.DataFrame, level: Level) -> pl.DataFrame:
+    """By `whole`: the distance in total variation between the labelled rows' scores and all rows', beyond chance.
+
+    Rows are taken to be flagged from the highest score down, so one list of scores serves every threshold.
+    """
+    tables = strata.filter(id=pl.col("whole")).group_by("whole")
+    sizes = tables.agg(flagged=_ROWS.filter(prediction=POSITIVE).sum(), rows=_ROWS.sum())
+    scores = measured.counts.scores.get(())
+    if scores is None or (own := scores.filter(of_baseline=False))["support"].sum() != sizes["rows"].first():
+        return sizes.select("whole", flagged_drift=0.0, drift=0.0)
+    has_label = pl.col("positive").is_not_null()
+    sums = {
+        "rows": pl.col("support"),
+        "labelled": pl.col("support") * has_label,
+        "weight": pl.col("weight") * has_label,
+    }
+    by_score = own.group_by("score").agg(each.sum().alias(name) for name, each in sums.items())
+    running = by_score.sort("score", descending=True).select(pl.col(*sums).cum_sum()).to_numpy().T
+    flagged, rows = sizes.select("flagged", "rows").to_numpy().T[..., None]
+    edges = np.stack([flagged * _BANDS[0], flagged + (rows - flagged) * _BANDS[1]], 1)
+    in_bands = [np.diff(np.interp(edges, [0, *running[0]], [0, *each])).ravel() for each in running]
+    bands = pl.DataFrame(dict(zip(sums, in_bands, strict=True))).with_columns(
+        stratum=pl.int_range(pl.len()) // (_BANDS.shape[1] - 1)
+    )
+    is_sampling = measured.config.columns.weight and _ABOUT[0] <= running[2, -1] / running[0, -1] <= _ABOUT[1]
+    mass = pl.col("weight") if is_sampling else _LABELLED
+    is_telling = _log_likelihood_ratio("stratum") > np.log(_BANDS.size / level.tail)
+    gap = (mass / mass.sum() - _ROWS / _ROWS.sum()).abs().fill_nan(0).sum() / 2
+    by_stratum = bands.with_columns(telling=is_telling).group_by("stratum").agg(drift=gap * pl.col("telling").any())
+    drifts = by_stratum.sort("stratum")["drift"].to_numpy().reshape(-1, 2)
+    return sizes.select("whole", flagged_drift=drifts[:, 0], drift=drifts.max(1))
+
+
+def _log_likelihood_ratio(within: str) -> pl.Expr:
+    """Of a part having its own rate of labels, against the rate of all that it is a part of."""
 
     def fit(labelled: pl.Expr, rows: pl.Expr) -> pl.Expr:
         return pl.sum_horizontal((part * (part / rows).log()).fill_nan(0) for part in (labelled, rows - labelled))
 
-    labelled, rows = _LABELLED.sum().over("id"), _ROWS.sum().over("id")
+    labelled, rows = _LABELLED.sum().over(within), _ROWS.sum().over(within)
     return fit(_LABELLED, _ROWS) + fit(labelled - _LABELLED, rows - _ROWS) - fit(labelled, rows)
 
 

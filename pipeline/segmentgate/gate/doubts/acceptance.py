@@ -31,14 +31,18 @@ def open_doubts(doubts: Iterable[Doubt]) -> list[Doubt]:
 
 
 def accepted_in(kind: str, measured: Measurements) -> pl.Expr:
-    """Selects the segments in which the config accepts a kind of doubt: they may be too many for a record each."""
+    """Selects the segments in which the config accepts a kind of doubt: they may be too many for a record each.
 
-    def selected(where: Mapping[str, str | None] | str | None) -> pl.Expr:
-        if isinstance(where, Mapping):
-            return having(where, measured.config, measured.counts, exactly=False)
-        return pl.col("segmentation") == 0 if where else pl.lit(True)
+    For a kind that has a `value`, the segments must have a column of that name.
+    """
 
-    return pl.any_horizontal(False, *(selected(item.where) for item in measured.config.accept if item.doubt == kind))
+    def selected(item: Acceptance) -> pl.Expr:
+        has_value = pl.col("value") == item.value if item.value else pl.lit(True)
+        if isinstance(item.where, Mapping):
+            return has_value & having(item.where, measured.config, measured.counts, exactly=False)
+        return has_value & (pl.col("segmentation") == 0) if item.where else has_value
+
+    return pl.any_horizontal(False, *(selected(item) for item in measured.config.accept if item.doubt == kind))
 
 
 def _accepts(item: Acceptance, doubt: Doubt, measured: Measurements) -> bool:

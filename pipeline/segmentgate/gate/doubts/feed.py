@@ -73,16 +73,21 @@ def _losses(watch: Watch) -> Iterator[Doubt]:
 
 def _open(kind: str, losses: pl.DataFrame, facts: _Facts) -> Iterator[Doubt]:
     for loss in _widest(losses):
-        yield Doubt(kind, f"{facts(loss)} {_CHECK_FEED}", {"where": json.loads(loss["segment"])})
+        yield Doubt(kind, f"{facts(loss)} {_CHECK_FEED}", _subject(loss))
     if (more := losses.height - _MOST_RECORDS) > 0:
-        yield Doubt(kind, f"The same holds for {plural(more, 'more segment')}. {_CHECK_FEED}")
+        began = {"value": losses["value"][0]} if losses["value"].n_unique() == 1 else {}
+        yield Doubt(kind, f"The same holds for {plural(more, 'more segment')}. {_CHECK_FEED}", began)
 
 
 def _accepted(kind: str, losses: pl.DataFrame, facts: _Facts) -> Iterator[Doubt]:
     more = losses.height - _MOST_RECORDS
     for number, loss in enumerate(_widest(losses)):
         rest = f" The same holds for {plural(more, 'segment')} not listed." if more > 0 and not number else ""
-        yield Doubt(kind, f"{facts(loss)} That is the new normal.{rest}", {"where": json.loads(loss["segment"])})
+        yield Doubt(kind, f"{facts(loss)} That is the new normal.{rest}", _subject(loss))
+
+
+def _subject(loss: dict[str, Any]) -> dict[str, Any]:
+    return {"where": json.loads(loss["segment"]), "value": loss["value"]}
 
 
 def _widest(losses: pl.DataFrame) -> list[dict[str, Any]]:

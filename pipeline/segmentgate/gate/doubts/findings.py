@@ -29,7 +29,7 @@ def _breach(finding: Finding) -> str:
 
 
 def _passes_at(finding: Finding) -> str:
-    return f"passes at {decimal(finding['value'], 2)}"
+    return f"gets through at {decimal(finding['value'], 2)}"
 
 
 def _would_be(value: float | None, lead: str) -> str:
@@ -56,7 +56,7 @@ _WORDINGS = {
     "selective_labels": _Wording(
         -pl.col("support"),
         lambda row: (
-            f"{_passes_at(row)}, but which rows have a label depends on the prediction, and the labelled "
+            f"{_passes_at(row)}, but which rows have a label depends on the model's output, and the labelled "
             f"ones do not prove a pass for all{_would_be(row['over_all_rows'], 'rows, where it is about')}"
         ),
         "Label more of the other rows, at random.",

@@ -9,15 +9,15 @@ import numpy as np
 import polars as pl
 
 from segmentgate.counting.counts import Counts
-from segmentgate.gate.columns import LEAST_SUPPORT, room
+from segmentgate.gate.columns import FINDING_DOUBTS, LEAST_SUPPORT, room
 from segmentgate.gate.doubts.chance import beyond_chance
 from segmentgate.gate.drafts import Draft, draft
-from segmentgate.gate.proofs import EXPECTED_SUPPORT
+from segmentgate.gate.proofs import EXPECTED_SUPPORT, adjusted, beyond_bounds
 from segmentgate.gate.views import views
 from segmentgate.metrics.measurements import Measurements, defined, subjects_of
 from segmentgate.metrics.methods import Mean
 from segmentgate.metrics.registry import METRICS
-from segmentgate.metrics.strata import Strata, needs_every_stratum
+from segmentgate.metrics.strata import Strata, needs_every_stratum, needs_labels
 from segmentgate.metrics.unanswered import with_invalid_rows
 
 THIN_SUPPORT = 10
@@ -52,14 +52,16 @@ class Questions:
     def draft(self, number: int, as_of: date) -> Draft:
         """A check's findings, with the passes that are in doubt marked."""
         own = draft(number, self.by_check[number], as_of)
-        passes = pl.col("blocking") & (room(own.evidence.decide_by) >= 0).fill_null(False)
-        findings = own.findings.with_columns(thin_pass=passes & _is_thin(own), expected=self._expected(own))
-        if own.findings.select(passes.any()).item():
-            doubts = self._unanswered(own, number, as_of) | self._selective(own, number, as_of)
-            findings = findings.with_columns(**doubts).with_columns(
-                pl.col("unanswered_rows", "selective_labels") & passes
-            )
-        return replace(own, findings=findings)
+        passes = (room(own.evidence.decide_by) >= 0).fill_null(False)
+        doubts = {
+            "thin_pass": passes & _is_thin(own),
+            **self._unanswered(own, number, as_of),
+            **self._selective(own, number, as_of),
+        }
+        findings = own.findings.with_columns(expected=self._expected(own), **doubts)
+        return replace(
+            own, findings=findings.with_columns(pl.col(FINDING_DOUBTS).fill_null(False) & pl.col("blocking"))
+        )
 
     def _expected(self, own: Draft) -> pl.Expr:
         """A segment may have fewer positives than the table: as few as on its earlier nights, or as others have now."""
@@ -79,33 +81,38 @@ class Questions:
         if fuller is view:
             return {}
         if METRICS[own.check.metric].needs_scores:
-            return {"unanswered_rows": (room(decide_by) < _lost_share(own, view, fuller)).fill_null(False)}
+            return {"unanswered_rows": room(decide_by).is_between(0, _lost_share(own, view, fuller), "left")}
         other = _again(own, draft(number, fuller, as_of), decide_by)
         return {"unanswered_rows": pl.lit(other["falls"]), "with_invalid": pl.lit(other["value"])}
 
     def _selective(self, own: Draft, number: int, as_of: date) -> dict[str, pl.Expr]:
-        view, check = self.by_check[number], own.check
-        if not (needs_every_stratum(check, view.config) and self._strata):
+        view, check, margin = self.by_check[number], own.check, room(own.evidence.decide_by)
+        if not (check.severity == "error" and needs_labels(check, view.config) and (strata := self._strata)):
             return {}
-        by_segment = self._strata.by_segment
-        sides = [
-            by_segment.select(pl.all().gather(own.findings[ids].fill_null(own.findings["id"])))
-            for ids in ("id", "reference")
-        ]
-        selective, shift, unseen = (
-            pl.max_horizontal(pl.lit(side[name]) for side in sides) for name in ("selective", "shift", "unseen")
-        )
+
+        def of_either_side(name: str) -> pl.Expr:
+            values = pl.lit(strata.by_segment[name])
+            return pl.max_horizontal(values.gather("id"), values.gather("reference"))
+
+        def could_cross(shift: pl.Expr) -> pl.Expr:
+            return (margin >= 0) & (shift > 0) & (room("interval") < shift)
+
+        if not needs_every_stratum(check, view.config):
+            drift = of_either_side("flagged_drift" if check.metric == "precision" else "drift")
+            return {"selective_labels": could_cross(drift)}
+        selective, shift, unseen, drift = map(of_either_side, ("selective", "shift", "unseen", "drift"))
         # The rows of a predicted class that has no label could all be errors.
-        at_stake = unseen / (unseen + pl.col("support")) > room(own.evidence.decide_by)
-        unknown = (unseen > 0) & (selective | at_stake)
+        unknown = (margin >= 0) & (unseen > 0) & (selective | (unseen / (unseen + pl.col("support")) > margin))
         if check.at or METRICS[check.metric].needs_scores or view.config.multilabel:
-            unproven, value = room("interval") < shift, pl.lit(None, pl.Float64)
-        elif by_segment["selective"].any():
-            other = _again(own, draft(number, self._strata.scaled(view), as_of), "interval")
-            unproven, value = pl.lit(other["falls"]), pl.when(~unknown).then(other["value"])
-        else:
-            unproven, value = pl.lit(False), pl.lit(None, pl.Float64)
-        return {"selective_labels": (unknown | (selective & unproven)).fill_null(False), "over_all_rows": value}
+            return {"selective_labels": unknown | could_cross(shift * selective + drift)}
+        if not strata.by_segment["selective"].any():
+            return {"selective_labels": unknown | could_cross(drift)}
+        other = _again(own, draft(number, strata.scaled(view), as_of), "interval")
+        falls = selective & other["falls"] | ((margin >= 0) & (drift > 0) & (pl.lit(other["room"]) < drift))
+        return {
+            "selective_labels": unknown | falls,
+            "over_all_rows": pl.when(~unknown, drift == 0).then(other["value"]),
+        }
 
 
 def _is_thin(own: Draft) -> pl.Expr:
@@ -114,10 +121,26 @@ def _is_thin(own: Draft) -> pl.Expr:
 
 
 def _again(own: Draft, other: Draft, decide_by: str) -> pl.DataFrame:
-    """For each of a draft's findings: its `value` in another draft, and whether it `falls` short of passing there."""
-    theirs = other.findings.select(*_FINDING, "value", falls=room(decide_by) < 0)
-    aligned = own.findings.select(_FINDING).join(theirs, _FINDING, "left", maintain_order="left")
-    return aligned.with_columns(pl.col("falls").fill_null(False))
+    """For each finding: its `value` and `room` in another view, and whether it `falls` there.
+
+    A pass falls if it is one no longer. A finding that the config lets through falls if it becomes a proven breach.
+    """
+    theirs = other.findings.select(*_FINDING, "value", room=room(decide_by), breaks=_is_proven_breach(other))
+    may_pass = pl.col("reason").is_in(list(own.evidence.allow)).fill_null("uncertain" in own.evidence.allow)
+    mine = own.findings.select(
+        *_FINDING, passes=room(own.evidence.decide_by) >= 0, is_open=may_pass & ~_is_proven_breach(own)
+    )
+    aligned = mine.join(theirs, _FINDING, "left", maintain_order="left")
+    falls = (pl.col("passes") & (pl.col("room") < 0)) | (pl.col("is_open") & pl.col("breaks"))
+    return aligned.select("value", "room", falls=falls.fill_null(False))
+
+
+def _is_proven_breach(of: Draft) -> pl.Expr:
+    suspect = beyond_bounds(pl.col("low"), pl.col("high"))
+    if not (of.evidence.allow and of.findings.select(suspect.any()).item()):  # The exact interval is dear.
+        return pl.lit(False)
+    family_size = of.findings.select(pl.len().over("whole")).to_series().to_numpy().astype(int) * (of.strictness or 1)
+    return beyond_bounds(*adjusted(of, family_size))
 
 
 def _lost_share(own: Draft, view: Measurements, fuller: Measurements) -> pl.Series:
