@@ -17,7 +17,7 @@ from mlflow.utils.validation import _validate_metric
 from sklearn.metrics import recall_score
 
 from segmentgate import InputError, evaluate
-from segmentgate.storage.tracked import MAX_SEGMENT_VALUES, MAX_SEGMENTS, names
+from segmentgate.integrations.tracked import MAX_SEGMENT_VALUES, MAX_SEGMENTS, names
 from tests.docs.pages import blocks
 from tests.support import RECALL_FLOOR, ROOT, gate, joined, outcomes
 

@@ -17,6 +17,7 @@ from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.errors import GateError, InputError
 from segmentgate.gate.assessment import Assessment
+from segmentgate.integrations import mlflow
 from segmentgate.phrases import printable, quoted
 from segmentgate.publishing import publish
 from segmentgate.reports import document
@@ -26,8 +27,7 @@ from segmentgate.reports.tables import findings_table, metrics_table
 from segmentgate.runs import Run, parse_day
 from segmentgate.sources.memory import rereadable
 from segmentgate.stages import assess_rows
-from segmentgate.storage import mlflow
-from segmentgate.storage.folder import OutputFolder
+from segmentgate.store.folder import OutputFolder
 
 
 class Result:

@@ -7,16 +7,16 @@ import polars as pl
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.stored_scores import counts_to_store
+from segmentgate.history.trends import past_runs, timeline
 from segmentgate.reports.document import encode, report
 from segmentgate.reports.figures import worst_first
 from segmentgate.reports.formats import result_files
 from segmentgate.reports.page.trends import FOLLOWED_METRICS, FOLLOWED_SEGMENTS
-from segmentgate.storage.describing import manifest_of
-from segmentgate.storage.files import Writer
-from segmentgate.storage.folder import OutputFolder
-from segmentgate.storage.history import History
-from segmentgate.storage.manifest import MANIFEST, REPORT, Digest
-from segmentgate.storage.trends import past_runs, timeline
+from segmentgate.store.describing import manifest_of
+from segmentgate.store.files import Writer
+from segmentgate.store.folder import OutputFolder
+from segmentgate.store.history import History
+from segmentgate.store.manifest import MANIFEST, REPORT, Digest
 
 _TREND_RUNS = 30
 

@@ -11,22 +11,22 @@ from segmentgate.counting.engines import Progress, count
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.gate.assessment import Assessment, assess
-from segmentgate.gate.data_checks import check_data
+from segmentgate.gate.data.checks import check_data
 from segmentgate.gate.doubts.acceptance import open_doubts
 from segmentgate.gate.doubts.feed import KINDS, night_doubts
-from segmentgate.gate.feed import Watch
+from segmentgate.gate.nights.feed import Watch
+from segmentgate.gate.nights.past import Past
+from segmentgate.gate.nights.worsening import with_worsening
 from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
-from segmentgate.gate.past import Past
-from segmentgate.gate.worsening import with_worsening
+from segmentgate.history.nights import FEED, earlier_nights
+from segmentgate.history.pooling import baseline_counts, pooled
+from segmentgate.history.select import recall
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.phrases import quoted
 from segmentgate.runs import Run
 from segmentgate.sources.memory import rereadable
-from segmentgate.storage.nights import FEED, earlier_nights
-from segmentgate.storage.pooling import baseline_counts, pooled
-from segmentgate.storage.recall import recall
-from segmentgate.storage.saved import SavedRun
+from segmentgate.store.saved import SavedRun
 
 
 def assess_rows(config: Config, run: Run, data: Any = None, progress: Progress | None = None) -> Assessment:

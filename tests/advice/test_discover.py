@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 import yaml
 
-from segmentgate.advice import tallies
+from segmentgate.discover import tallies
 from tests.benchmarks import discovery
 
 A, B, C = pl.col("a") == "p", pl.col("b") == "q", pl.col("c") == "r"

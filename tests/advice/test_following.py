@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 import yaml
 
-from segmentgate.advice.remedy import remedy
+from segmentgate.tune.remedy import remedy
 from tests.support import gate, joined, outcomes
 
 pytestmark = pytest.mark.usefixtures("quick_judge")

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from segmentgate.advice import scored_table, sweep
-from segmentgate.advice import tune as tuning_module
-from segmentgate.advice.tune import tune
 from segmentgate.config.load import Settings
 from segmentgate.counting import counter
 from segmentgate.reports.advice import tune_headline
 from segmentgate.runs import Run
+from segmentgate.tune import scored_table, sweep
+from segmentgate.tune import search as tuning_module
+from segmentgate.tune.search import tune
 from tests.support import gate, with_defaults
 
 SCORED = {"columns": {"score": "score"}, "score_threshold": 0.5, "segments": ["g"]}

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.metrics.comparisons import against_whole, independent
-from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.confusion import Targets
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.registry import METRICS
 from tests.benchmarks import tables
@@ -69,7 +69,7 @@ def measures(table, classes=2, **columns):
     """By kind and metric: the measure of the whole table, as entry 0, and of each sample."""
     measured = measured_of(table, classes, **columns)
     ids = np.arange(measured.segments.height)
-    who = Subjects(ids, np.full(len(ids), 1 if classes == 2 else -1))
+    who = Targets(ids, np.full(len(ids), 1 if classes == 2 else -1))
     kinds = BINARY if classes == 2 else {"multiclass averages": ["macro_f1", "balanced_accuracy", "mcc"]}
     found = {(kind, name): measured.model.estimate(METRICS[name], who) for kind in kinds for name in kinds[kind]}
     if classes > 2:
@@ -87,13 +87,13 @@ def _between_sides(crossed, samples):
     first, second = (both.filter(pl.col("segment:side") == side)["id"].to_numpy() for side in "01")
     if len(first) <= samples:
         raise ValueError("a sample lacks a side")
-    wholes = np.array([0, *range(3, 3 + samples)])
-    first, second, wholes = (Subjects(ids, np.ones(len(ids), int)) for ids in (first, second, wholes))
+    overall_ids = np.array([0, *range(3, 3 + samples)])
+    first, second, overall_ids = (Targets(ids, np.ones(len(ids), int)) for ids in (first, second, overall_ids))
     model, recall = crossed.model, METRICS["recall"]
     return {
         ("between segments", "recall"): independent("ratio", *(model.estimate(recall, who) for who in (first, second))),
         **{
-            ("against `overall`", name): against_whole("difference", METRICS[name], model, first, wholes)
+            ("against `overall`", name): against_whole("difference", METRICS[name], model, first, overall_ids)
             for name in ("recall", "mcc")
         },
     }

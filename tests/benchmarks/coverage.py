@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score
 from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
 from segmentgate.metrics.comparisons import against_whole, independent
-from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.confusion import Targets
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.extremes import Candidates, against_extreme
 from segmentgate.metrics.intervals import Level
@@ -44,7 +44,7 @@ def model_of(tables, answer="prediction", ranking=None):
 
 def everyone(tables, ids=None):
     ids = np.arange(len(tables)) if ids is None else ids
-    return Subjects(ids, np.full(len(ids), POSITIVE if tables.shape[1] == 2 else NO_CLASS))
+    return Targets(ids, np.full(len(ids), POSITIVE if tables.shape[1] == 2 else NO_CLASS))
 
 
 def truth(metric, chances, answer="prediction"):

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from segmentgate.advice.discover import discover
 from segmentgate.config.load import Settings
+from segmentgate.discover.search import discover
 from segmentgate.runs import Run
 
 SIZES = (10, 10, 2, 3, 4, 5, 6, 8, 12, 20)

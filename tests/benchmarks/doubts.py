@@ -43,9 +43,9 @@ def config_for(gaps, **keys):
 def doubts_of(counts, config):
     measured = Measurements.of(counts, config)
     questions = Questions.of(measured, None)
-    drafts = [questions.draft(number, _TODAY) for number in range(len(config.checks))]
+    measured_checks = [questions.measure_check(number, _TODAY) for number in range(len(config.checks))]
     found = [*table_doubts(measured, [], _TODAY), *(doubt for _, doubt in copied_answers(measured, []))]
-    found += finding_doubts(decide(drafts, polars_judge, strict=True), measured)
+    found += finding_doubts(decide(measured_checks, polars_judge, strict=True), measured)
     return {doubt.kind for doubt in sorted_out(found, measured)[0]} - {"thin_pass"}
 
 

@@ -10,7 +10,7 @@ from segmentgate.config.load import Settings
 from segmentgate.counting.engines import count
 from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.decision import decide, polars_judge, verdict
-from segmentgate.gate.drafts import draft
+from segmentgate.gate.measured_checks import measure_check
 from segmentgate.metrics.measurements import Measurements
 from tests.benchmarks.coverage import cells_of
 
@@ -56,14 +56,14 @@ def findings(case, runs, drop=0.0):
     measured = Measurements.of(count(CountSpec.of(config, date.today()), rows).counts, config)
     cells, size = cells_of(_tables(np.random.default_rng(0), case, runs, drop)), runs * (1 + SEGMENTS)
     ids = np.arange(size)
-    wholes = ids - ids % (1 + SEGMENTS)
+    overall_ids = ids - ids % (1 + SEGMENTS)
     measured = replace(
         measured,
-        segments=measured.segments[ids % (1 + SEGMENTS)].with_columns(id=ids, whole=wholes),
-        model=replace(measured.model, cells=cells, wholes=wholes),
-        baseline=replace(measured.baseline, cells=cells, wholes=wholes),
+        segments=measured.segments[ids % (1 + SEGMENTS)].with_columns(id=ids, whole=overall_ids),
+        model=replace(measured.model, cells=cells, overall_ids=overall_ids),
+        baseline=replace(measured.baseline, cells=cells, overall_ids=overall_ids),
     )
-    return decide([draft(0, measured, date.today())], polars_judge, strict=False)
+    return decide([measure_check(0, measured, date.today())], polars_judge, strict=False)
 
 
 def failed_runs(case, runs):

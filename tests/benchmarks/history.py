@@ -18,9 +18,9 @@ from segmentgate.publishing import publish
 from segmentgate.runs import Run
 from segmentgate.sources.table import SKIPPED, InputFile
 from segmentgate.stages import assess_rows
-from segmentgate.storage.folder import OutputFolder
-from segmentgate.storage.manifest import Digest, StoredRun
-from segmentgate.storage.saved import SavedRun
+from segmentgate.store.folder import OutputFolder
+from segmentgate.store.manifest import Digest, StoredRun
+from segmentgate.store.saved import SavedRun
 from segmentgate.versions import METADATA_KEY
 from tests.benchmarks.tables import FOLDER
 from tests.benchmarks.timing import CHECKS, command, in_turn, row

@@ -50,7 +50,7 @@ def true_values(label, prediction):
 @np.errstate(all="ignore")
 def on_the_bound(population, rows, samples):
     """For each average: the shares that pass a floor and a paired comparison, and its width over the true one."""
-    from segmentgate.metrics.confusion import Subjects
+    from segmentgate.metrics.confusion import Targets
     from segmentgate.metrics.intervals import Level
     from segmentgate.metrics.pairing import against_paired
     from segmentgate.metrics.registry import METRICS
@@ -66,8 +66,8 @@ def on_the_bound(population, rows, samples):
         baseline={"column": "old_*"},
         segments=["sample"],
     )
-    new, old = (replace(model, wholes=np.arange(samples + 1)) for model in (measured.model, measured.baseline))
-    who, level, found = Subjects(np.arange(1, samples + 1), np.full(samples, -1)), Level.of(0.95), []
+    new, old = (replace(model, overall_ids=np.arange(samples + 1)) for model in (measured.model, measured.baseline))
+    who, level, found = Targets(np.arange(1, samples + 1), np.full(samples, -1)), Level.of(0.95), []
     for name in AVERAGES:
         estimate = new.estimate(METRICS[name], who)
         low, high = estimate.interval(level)

@@ -18,13 +18,13 @@ from segmentgate.config.load import Settings
 from segmentgate.counting.engines import count
 from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.decision import decide, polars_judge
-from segmentgate.gate.drafts import draft
-from segmentgate.gate.monitor import aligned
+from segmentgate.gate.measured_checks import measure_check
+from segmentgate.gate.nights.monitor import aligned
+from segmentgate.gate.nights.repeats import rows_repeated
+from segmentgate.gate.nights.volumes import NIGHTS, Volumes
+from segmentgate.gate.nights.worsening import is_below
 from segmentgate.gate.origin import TELLING_ROWS
 from segmentgate.gate.proofs import EXPECTED_SUPPORT
-from segmentgate.gate.repeats import rows_repeated
-from segmentgate.gate.volumes import NIGHTS, Volumes
-from segmentgate.gate.worsening import is_below
 from segmentgate.metrics.intervals import Level, binomial
 from segmentgate.metrics.measurements import Measurements
 from tests.benchmarks.coverage import cells_of
@@ -76,19 +76,19 @@ def failed(hits, positives, case):
     rows = pl.DataFrame({"g": range(size), "label": 1, "prediction": 1})
     one = Measurements.of(count(CountSpec.of(config, date.today()), rows).counts, config)
     ids = np.arange(hits.shape[1] * (1 + size))
-    wholes = ids - ids % (1 + size)
-    segments = one.segments[ids % (1 + size)].with_columns(id=ids, whole=wholes)
+    overall_ids = ids - ids % (1 + size)
+    segments = one.segments[ids % (1 + size)].with_columns(id=ids, whole=overall_ids)
 
     def measured(pool):
         tables = np.zeros((hits.shape[1], 1 + size, 2, 2, 2))
         tables[:, 1:, 1, 1, 1] = hits[pool]
         tables[:, 1:, 1, 0, 0] = positives[pool] - hits[pool]
         tables[:, 0] = tables.sum(1)
-        model = replace(one.model, cells=cells_of(tables.reshape(-1, 2, 2, 2)), wholes=wholes)
+        model = replace(one.model, cells=cells_of(tables.reshape(-1, 2, 2, 2)), overall_ids=overall_ids)
         return replace(one, segments=segments, model=model)
 
     tonight, today = measured(0), date.today()
-    own = draft(0, tonight, today)
+    own = measure_check(0, tonight, today)
     pools = [aligned(own, tonight, measured(pool), SIZES[pool], "", today) for pool in range(1, len(SIZES))]
     decided = decide([replace(own, pools=pools)], polars_judge, strict=False)
     alarms = np.zeros(len(ids), bool)
@@ -160,17 +160,17 @@ def doubted(days, cells):
     years, nights = cells.shape[:2]
     tables = np.concatenate([cells.sum(2, keepdims=True), cells], 2)
     seen = np.stack([tables.sum(-1), tables[..., :2].sum(-1)], -1).astype(float)
-    wholes = np.arange(years).repeat(1 + _REGIONS) * (1 + _REGIONS)
-    volumes = Volumes.unknown(len(wholes))
+    overall_ids = np.arange(years).repeat(1 + _REGIONS) * (1 + _REGIONS)
+    volumes = Volumes.unknown(len(overall_ids))
     shrank, silent = np.zeros((2, years, nights), bool)
     for night, day in enumerate(days):
         tonight = seen[:, night].reshape(-1, 2)
         rows, positives = tonight.T
-        short, _ = volumes.compared(tonight, day, wholes, weekend=day.weekday() >= 5)
+        short, _ = volumes.compared(tonight, day, overall_ids, weekend=day.weekday() >= 5)
         expected = expected_positives(rows, positives, volumes.prevalence)
         shrank[:, night] = short.reshape(years, -1).any(1)
         silent[:, night] = ((positives == 0) & (expected >= EXPECTED_SUPPORT)).reshape(years, -1).any(1)
-        volumes = volumes.after(tonight, day, short, held=np.zeros(len(wholes), bool), accepted=short.any(1))
+        volumes = volumes.after(tonight, day, short, held=np.zeros(len(overall_ids), bool), accepted=short.any(1))
     return {
         "feed_shrank": shrank,
         "repeated_input": _repeats(tables),

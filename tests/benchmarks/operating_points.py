@@ -15,7 +15,7 @@ from segmentgate.counting.columns import BUCKETS
 from segmentgate.metrics.buckets import ByBucket
 from segmentgate.metrics.classes import POSITIVE, Classes
 from segmentgate.metrics.comparisons import against_whole, independent
-from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.confusion import Targets
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.extremes import Candidates, against_extreme
 from segmentgate.metrics.intervals import Level
@@ -91,8 +91,8 @@ def sample(rng, chances, case):
     return Scored(scores, {"Float64"}, False, 3, ByBucket(scores, scores, scores, 3) if copies > 1 else None)
 
 
-def subjects(ids):
-    return Subjects(ids, np.full(len(ids), POSITIVE))
+def targets(ids):
+    return Targets(ids, np.full(len(ids), POSITIVE))
 
 
 def stacked(runs):
@@ -113,7 +113,7 @@ def model_of(case, runs, seed):
         found, clustering = placed(point, sample(rng, chances, case)), None
         if by_bucket := found.scored.by_bucket:
             own = Estimator(found.cells, "prediction", CLASSES, np.zeros(3, int), by_bucket=by_bucket.at(found.least))
-            clustering = own.estimate(METRICS[WATCHED[point.condition[0]]], subjects(np.zeros(1, int))).clustering
+            clustering = own.estimate(METRICS[WATCHED[point.condition[0]]], targets(np.zeros(1, int))).clustering
         if variants := found.variants(clustering):
             by_run.append(variants)
 
@@ -136,16 +136,16 @@ def model_of(case, runs, seed):
 
 def measures(model, metric, true):
     """Each with its true value. The baseline is the run before."""
-    whole, a, b = (subjects(np.arange(start, model.segments, 3)) for start in range(3))
+    whole, a, b = (targets(np.arange(start, model.segments, 3)) for start in range(3))
     groups, estimate = np.arange(len(a.ids)), lambda who: model.estimate(metric, who)
-    both = Candidates(subjects(np.append(a.ids, b.ids)), np.tile(groups, 2))
+    both = Candidates(targets(np.append(a.ids, b.ids)), np.tile(groups, 2))
     yield "nothing, in the whole table", estimate(whole), true[0]
     yield "nothing, in a segment", estimate(a), true[1]
     yield "another segment", independent("difference", estimate(a), estimate(b)), true[1] - true[2]
     yield "`overall`", against_whole("difference", metric, model, a, whole), true[1] - true[0]
     highest = against_extreme("difference", metric, model, Candidates(a, groups), b, both, highest=True)
     yield "`highest`", highest, true[1] - true[2]
-    before = subjects(np.roll(a.ids, 1))
+    before = targets(np.roll(a.ids, 1))
     yield "a baseline", independent("difference", estimate(a), estimate(before), one_threshold=False), 0
 
 

@@ -129,7 +129,7 @@ def of_area(name, shift, weights, rng, supports, runs):
     scores = scores.with_columns(support=1.0, weight=weight, squared=weight**2, lowest="score", highest="score")
     # The first table stands for the whole one, so it must show the heaviest weight.
     rows[0] += 1
-    model = replace(tables_of(rows, weights), wholes=np.zeros(len(rows), int), ranking=Ranking(scores, len(rows)))
+    model = replace(tables_of(rows, weights), overall_ids=np.zeros(len(rows), int), ranking=Ranking(scores, len(rows)))
     low = model.estimate(metric, everyone(rows)).interval(LEVEL)[0]
     return _passes(low >= (norm.cdf(shift / 2**0.5) if name == "roc_auc" else precision), shown, runs)
 

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from segmentgate import InputError
-from segmentgate.advice.ranked import by_rank
 from segmentgate.config.load import Settings
 from segmentgate.counting.columns import key
 from segmentgate.counting.counts import merged
@@ -18,6 +17,7 @@ from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.assessment import assess
 from segmentgate.runs import Run
 from segmentgate.sources import parquet
+from segmentgate.tune.ranked import by_rank
 from tests.metrics.tables import tables
 from tests.support import RECALL_FLOOR, outcomes
 

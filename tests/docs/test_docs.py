@@ -14,7 +14,7 @@ from segmentgate.cli import exits
 from segmentgate.config.document import parse_document
 from segmentgate.config.doubts import DOUBTS
 from segmentgate.config.load import Settings
-from segmentgate.storage.folder import DISCOVER_FILES, LOCK, RUN_FILES, TUNE_FILES
+from segmentgate.store.folder import DISCOVER_FILES, LOCK, RUN_FILES, TUNE_FILES
 from tests.docs.generate import DOCS, MARKED, generated, tables
 from tests.docs.pages import PAGES, anchors, blocks, lines_not_in, listed_names, name, prose, section, session
 from tests.support import ROOT, joined, outcomes

@@ -200,7 +200,7 @@ def test_judge_places_a_threshold_that_the_run_did_not_ask_for(project):
     project.configure(rows, checks=checks, **WEIGHED).command("judge", "first").expect(0)
     found = [each["value"] for each in project.json()["findings"] if not each["segment"]]
     assert found == pytest.approx([oracle("recall", rows, searched(rows, check["at"])) for check in checks])
-    # The first run had no reason to keep its unlabeled rows' scores.
+    # The unlabeled rows' scores are stored too.
     project.configure(rows, checks=[checks[0] | {"at": {"top": 0.1}, "weighted": False}], **WEIGHED)
     project.command("judge", "first", "-o", "third").expect(0)
 

@@ -55,6 +55,6 @@ def test_that_many_more_cases_settle_it_and_fewer_do_not(check, weight):
 
     first = with_copies(1)
     support = min(first["support"], (first["comparison"] or {}).get("reference_support", first["support"]))
-    growth = 1 + first["more_cases"] / support
-    assert with_copies(int(growth) + 1)["reason"] is None
-    assert with_copies(int(growth * 0.9))["reason"] == "uncertain"
+    sample_scale = 1 + first["more_cases"] / support
+    assert with_copies(int(sample_scale) + 1)["reason"] is None
+    assert with_copies(int(sample_scale * 0.9))["reason"] == "uncertain"

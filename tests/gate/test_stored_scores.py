@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_s
 from segmentgate.config.load import Settings
 from segmentgate.counting.counts import merged
 from segmentgate.gate.decision import decide, polars_judge
-from segmentgate.gate.drafts import draft
+from segmentgate.gate.measured_checks import measure_check
 from segmentgate.gate.stored_scores import counts_to_store
 from segmentgate.gate.views import views
 from segmentgate.metrics.measurements import Measurements
@@ -51,9 +51,9 @@ def judged(counts, earlier=None, **config):
     """The findings, each with the limits of its value."""
     config = Settings.from_mapping(SCORED | config).validated()
     by_check = views(Measurements.of(counts, config, earlier), earlier)
-    drafts = [draft(number, view, date.today()) for number, view in enumerate(by_check)]
-    least, most = np.hstack([each.measure.limits for each in drafts])
-    return decide(drafts, polars_judge, strict=False).with_columns(least=least, most=most)
+    measured_checks = [measure_check(number, view, date.today()) for number, view in enumerate(by_check)]
+    least, most = np.hstack([each.measure.limits for each in measured_checks])
+    return decide(measured_checks, polars_judge, strict=False).with_columns(least=least, most=most)
 
 
 def rebuilt(folder):

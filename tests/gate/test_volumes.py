@@ -5,8 +5,8 @@ from datetime import date, timedelta
 import numpy as np
 import pytest
 
-from segmentgate.gate.repeats import rows_repeated
-from segmentgate.gate.volumes import Volumes
+from segmentgate.gate.nights.repeats import rows_repeated
+from segmentgate.gate.nights.volumes import Volumes
 
 MONDAY = date(2026, 3, 2)
 WEEK = [1000] * 5 + [100] * 2

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 from polars.testing import assert_frame_equal
 
 from segmentgate.errors import InputError
-from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.confusion import Targets
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.registry import METRICS
 from tests.benchmarks.clusters import measured_of, passes, population, widths
@@ -175,7 +175,7 @@ def test_counts_in_clusters_equal_the_rows_written_out(config):
 @pytest.mark.parametrize("name", ["recall", "mcc", "lr_positive", "roc_auc", "brier"])
 def test_intervals_are_the_same_a_block_at_a_time(monkeypatch, name, columns):
     table = population(np.random.default_rng(0), 6, 12, True, 0.3, 0.8)
-    everyone = Subjects(np.arange(7), np.ones(7, int))
+    everyone = Targets(np.arange(7), np.ones(7, int))
     estimate = measured_of(table, **columns).model.estimate(METRICS[name], everyone)
     level = Level.of(0.95).shared(np.arange(1, 8))
     at_once = np.array(estimate.interval(level))

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from segmentgate.metrics.intervals import EVERY, Level
-from segmentgate.metrics.measurements import subjects_of
+from segmentgate.metrics.measurements import targets_of
 from segmentgate.metrics.methods import Formula
 from segmentgate.metrics.registry import METRICS
 from tests.metrics.tables import as_chances, measurements, metrics_of, tables
@@ -87,7 +87,7 @@ def test_a_value_is_in_its_range_before_any_clipping(case):
     measured = measurements(case[0], **case[1])
     for (name,), rows in measured.table().drop_nulls("value").group_by("metric"):
         metric = METRICS[name]
-        values = measured.model.estimate(replace(metric, range=(-math.inf, math.inf)), subjects_of(rows)).value
+        values = measured.model.estimate(replace(metric, range=(-math.inf, math.inf)), targets_of(rows)).value
         assert metric.lowest - 1e-9 <= values.min() <= values.max() <= metric.highest + 1e-9, name
 
 
@@ -96,12 +96,12 @@ def test_a_value_is_in_its_range_before_any_clipping(case):
 def test_more_rows_or_less_confidence_narrow_an_interval(case):
     measured, level = measurements(case[0], **case[1]), Level.of(0.95)
     for (name,), rows in measured.table().drop_nulls("value").group_by("metric"):
-        estimate = measured.model.estimate(METRICS[name], subjects_of(rows))
+        estimate = measured.model.estimate(METRICS[name], targets_of(rows))
         low, high = estimate.interval(level)
         # A formula is tried at the ends of prevalence, and may turn between them: it peaks above 0, and dips below.
         turns = isinstance(measured.model.method(METRICS[name]), Formula)
         low, high = np.where(turns & (estimate.value < 0), -1, low), np.where(turns, 1, high)
-        for narrower in (estimate.outlook(level)(EVERY, 100.0), estimate.interval(Level.of(0.5))):
+        for narrower in (estimate.interval_fn(level)(EVERY, 100.0), estimate.interval(Level.of(0.5))):
             assert (narrower[0] >= low - 1e-9).all(), name
             assert (narrower[1] <= high + 1e-9).all(), name
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.confusion import Targets
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.registry import METRICS
 from tests.metrics.tables import by_segment, measurements, metrics_of
@@ -17,7 +17,7 @@ NAMES = ("precision", "recall", "f1")
 SETS = st.lists(st.sampled_from("abcd"), max_size=4)
 SCHEMA = {"g": pl.String, "label": pl.List(pl.String), "prediction": pl.List(pl.String), "weight": pl.Float64}
 ROWS = st.lists(st.tuples(st.sampled_from(["x", "y", None]), SETS, SETS, st.sampled_from([0.25, 1.0, 7.5])), min_size=1)
-WHOLE = Subjects(np.array([0]), np.array([-1]))
+WHOLE = Targets(np.array([0]), np.array([-1]))
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
@@ -106,7 +106,7 @@ def test_a_class_is_judged_as_a_binary_task_is():
     binary = measurements(
         pl.DataFrame({side: held[:, 1] for side, held in sides.items()}).with_columns(patient), **shared
     )
-    who, level = Subjects(np.array([0]), np.array([1])), Level.of(0.95)
+    who, level = Targets(np.array([0]), np.array([1])), Level.of(0.95)
     for metric in (metric for metric in METRICS.values() if metric.per_class and not metric.needs_scores):
         own, paired = (
             [np.ravel(measure(each).interval(level)) for each in (sets, binary)]

@@ -14,9 +14,9 @@ from zoneinfo import ZoneInfo
 import polars as pl
 import pytest
 
-from segmentgate.storage import manifest
-from segmentgate.storage.manifest import DamagedError
-from segmentgate.storage.saved import SavedRun
+from segmentgate.store import manifest
+from segmentgate.store.manifest import DamagedError
+from segmentgate.store.saved import SavedRun
 from tests.storage.test_faults import WRITTEN, files_in
 from tests.support import gate, outcomes
 

@@ -10,10 +10,10 @@ import pytest
 
 from segmentgate.counting.columns import CONFUSION
 from segmentgate.counting.files import STORED
-from segmentgate.storage.folder import RUN_FILES
-from segmentgate.storage.history import History
-from segmentgate.storage.saved import SavedRun
-from segmentgate.storage.trends import in_order
+from segmentgate.history.trends import in_order
+from segmentgate.store.folder import RUN_FILES
+from segmentgate.store.history import History
+from segmentgate.store.saved import SavedRun
 from tests.storage.forks import Forks
 from tests.support import outcomes, strict_json
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from segmentgate.gate.expectations import load
-from segmentgate.storage.ownership import is_ours
+from segmentgate.store.ownership import is_ours
 from tests.storage.test_faults import WRITTEN, files_in
 from tests.support import joined, outcomes
 

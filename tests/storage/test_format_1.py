@@ -16,7 +16,7 @@ import polars as pl
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from segmentgate.storage.folder import RUN_FILES
+from segmentgate.store.folder import RUN_FILES
 from tests.support import joined, outcomes
 
 FIXTURE = Path(__file__).parent / "format_1"

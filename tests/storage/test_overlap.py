@@ -5,8 +5,8 @@ import pytest
 
 from segmentgate.errors import InputError
 from segmentgate.gate.origin import Origin
+from segmentgate.history.overlap import refuse_same_rows
 from segmentgate.sources.table import InputFile
-from segmentgate.storage.overlap import refuse_same_rows
 
 
 def origin(name, *files, days=None):

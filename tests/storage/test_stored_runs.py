@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from segmentgate.storage import history, trends
-from segmentgate.storage.history import History
+from segmentgate.history import trends
+from segmentgate.store import history
+from segmentgate.store.history import History
 from tests.support import joined, outcomes
 
 DAILY = {"input": "data", "window": {"column": "day", "days": 1}}

@@ -49,7 +49,7 @@ def tune(
     Example: segmentgate tune scores.parquet --score p --min recall=0.7 --min precision=0.5
     """
     from segmentgate.cli.job import counting, job
-    from segmentgate.storage.folder import TUNE_FILES
+    from segmentgate.store.folder import TUNE_FILES
 
     flags = Flags.among(locals())
     with job(config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
@@ -62,14 +62,14 @@ def tune(
                 "there is no check of severity error, so there is nothing to tune for. "
                 "Add one under `checks` or with --min recall=0.8."
             )
-        from segmentgate.advice.tune import tune as search
+        from segmentgate.history.nights import earlier_nights
+        from segmentgate.history.pooling import baseline_counts
+        from segmentgate.history.select import against_last_run
         from segmentgate.reports import advice
         from segmentgate.reports.document import encode
         from segmentgate.reports.page.advice import write_tune_page
         from segmentgate.reports.terminal import passage_lines
-        from segmentgate.storage.nights import earlier_nights
-        from segmentgate.storage.pooling import baseline_counts
-        from segmentgate.storage.recall import against_last_run
+        from segmentgate.tune.search import tune as search
 
         compared = against_last_run(config, this)
         with counting(config, quiet=quiet) as progress:
@@ -134,7 +134,7 @@ def discover(
     Example: segmentgate discover predictions.parquet --metric precision --depth 3
     """
     from segmentgate.cli.job import counting, job
-    from segmentgate.storage.folder import DISCOVER_FILES
+    from segmentgate.store.folder import DISCOVER_FILES
 
     flags = Flags.among(locals())
     with job(config_path, flags, as_json=as_json, names=DISCOVER_FILES) as work:
@@ -142,7 +142,7 @@ def discover(
         this = start_run(None, as_of).in_zone(config.timezone)
         if config.gx and not quiet:
             screen.warn(_NOT_DELIVERED)
-        from segmentgate.advice.discover import discover as search
+        from segmentgate.discover.search import discover as search
         from segmentgate.reports import advice
         from segmentgate.reports.digest import Passage
         from segmentgate.reports.document import encode

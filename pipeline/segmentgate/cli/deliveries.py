@@ -13,7 +13,7 @@ from segmentgate.phrases import printable
 
 if TYPE_CHECKING:
     from segmentgate.gate.assessment import Assessment
-    from segmentgate.storage.gx_project import GxProject
+    from segmentgate.integrations.gx_project import GxProject
 
 
 def deliver(result: "Assessment", folder: Path, team: "GxProject | None", *, mlflow: bool) -> bool:
@@ -40,7 +40,7 @@ def _deliveries(
     if team:
         deliveries["the Great Expectations project"] = partial(team.receive, result)
     if mlflow:
-        from segmentgate.storage.mlflow import log
+        from segmentgate.integrations.mlflow import log
 
         deliveries["Logging to MLflow"] = partial(log, result, folder)
     return deliveries

@@ -14,8 +14,8 @@ from segmentgate.config.load import Settings
 from segmentgate.config.outputs import Zone
 from segmentgate.errors import InputError
 from segmentgate.runs import Run
-from segmentgate.storage.folder import OutputFolder
-from segmentgate.storage.history import History
+from segmentgate.store.folder import OutputFolder
+from segmentgate.store.history import History
 from segmentgate.versions import error_document
 
 

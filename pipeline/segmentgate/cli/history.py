@@ -15,7 +15,7 @@ from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, decimal, plural, prin
 from segmentgate.versions import FORMAT_VERSION
 
 if TYPE_CHECKING:
-    from segmentgate.storage.trends import PastRun
+    from segmentgate.history.trends import PastRun
 
 _BAR_WIDTH = 10
 
@@ -47,8 +47,8 @@ def history(
     Example: segmentgate history --metric recall --segment region=EU
     """
     from segmentgate.cli.job import read_settings
-    from segmentgate.storage.history import History
-    from segmentgate.storage.trends import follow, past_runs
+    from segmentgate.history.trends import follow, past_runs
+    from segmentgate.store.history import History
 
     with screen.errors_as_json(as_json):
         if output:

@@ -67,10 +67,10 @@ def init(
     with screen.errors_as_json(as_json):
         if os.path.lexists(path) and not force:
             raise InputError(f"{path} exists. Pass --force to overwrite it, or name another file with -c.")
-        from segmentgate.advice.first_config.steps import draft_config
-        from segmentgate.advice.first_config.text import as_text
         from segmentgate.config.load import Settings
-        from segmentgate.storage.files import write_atomically
+        from segmentgate.init.steps import draft_config
+        from segmentgate.init.text import as_text
+        from segmentgate.store.files import write_atomically
 
         csv = {"encoding": encoding, "separator": separator, "decimal": decimal}
         settings = Settings({"csv": {key: value for key, value in csv.items() if value}})

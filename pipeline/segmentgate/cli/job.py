@@ -16,10 +16,10 @@ from segmentgate.config.load import Settings, absolute
 from segmentgate.config.model import Config
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable
-from segmentgate.storage.folder import RUN_FILES, OutputFolder
+from segmentgate.store.folder import RUN_FILES, OutputFolder
 
 if TYPE_CHECKING:
-    from segmentgate.storage.gx_project import GxProject
+    from segmentgate.integrations.gx_project import GxProject
 
 # Past this many rows, Great Expectations is imported while Polars counts.
 _LONG_COUNT_ROWS = 2_000_000
@@ -113,7 +113,7 @@ def team_project(config: Config) -> "GxProject | None":
     """Opened before any row is counted, and with every library as it is: the team's own code may need any of them."""
     if config.gx is None:
         return None
-    from segmentgate.storage.gx_project import GxProject
+    from segmentgate.integrations.gx_project import GxProject
 
     return GxProject.open(config.gx, config.place("gx"))
 
@@ -126,7 +126,7 @@ def counting(
     if config.gx is None:
         imports.skip_optional_imports(spark=config.engine == "spark", mlflow=mlflow)
     if mlflow:  # Once PySpark is hidden, or MLflow would import that.
-        from segmentgate.storage.mlflow import require_mlflow
+        from segmentgate.integrations.mlflow import require_mlflow
 
         os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "WARNING")
         require_mlflow()

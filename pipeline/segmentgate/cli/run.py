@@ -56,7 +56,7 @@ def run(
     """
     from segmentgate.cli.failures import Attempt
     from segmentgate.cli.job import counting, job, team_project
-    from segmentgate.storage.history import History
+    from segmentgate.store.history import History
 
     flags = Flags.among(locals())
     attempt = Attempt(run_id, as_of, tags, baseline)
@@ -114,10 +114,10 @@ def judge(
             raise work.mistake
         if not folders:
             raise InputError("there is no run to judge. Name output folders, or entries of a history.")
+        from segmentgate.history.pooling import inherit
         from segmentgate.publishing import publish
         from segmentgate.stages import assess_saved
-        from segmentgate.storage.pooling import inherit
-        from segmentgate.storage.saved import SavedRun
+        from segmentgate.store.saved import SavedRun
 
         saved = [SavedRun.open(folder) for folder in folders]
         inherit(work.settings, saved)

@@ -38,7 +38,7 @@ def validate(
         if not report_only:
             config.require_gate()
         if config.data_checks:  # Only Great Expectations knows their arguments, and it takes seconds to import.
-            from segmentgate.gate.data_checks import refuse_bad_data_checks
+            from segmentgate.gate.data.checks import refuse_bad_data_checks
 
             imports.skip_optional_imports()
             refuse_bad_data_checks(config)

@@ -66,7 +66,7 @@ CLUSTERS, CLUSTER_MEMBERS = BY_BUCKET[CONFUSION], BY_BUCKET[MEMBERS]
 BUCKETS = 256
 
 
-def chance(role: str) -> str:
+def probability(role: str) -> str:
     """Among the rows in roles: a score as the chance of `positive`, if it is a probability."""
     return f"{role} as a chance"
 

@@ -12,7 +12,7 @@ from segmentgate.counting.class_scores.passes import count_with_class_scores
 from segmentgate.counting.conventions import settled
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.feeds import Feed
+from segmentgate.counting.feeds import RowSource
 from segmentgate.counting.joins.joined import joined
 from segmentgate.counting.joins.sides import PREDICTIONS
 from segmentgate.counting.passes import ChunkCounter, count_chunks
@@ -40,7 +40,7 @@ def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -
     spec = with_columns_by_class(replace(spec, ruled_out={}), data)
     if spec.id:
         return _count_joined(spec, data, progress)
-    feed = Feed.open(spec, data)
+    feed = RowSource.open(spec, data)
     counts = _statistics(spec, feed, progress)
     counts = replace(counts, filtered=counts.filtered + feed.table.pruned_rows)
     return Counted(counts, feed.inputs(dict(counts.rows_by_file)), feed.table.skipped_files, feed.table.unread)
@@ -71,7 +71,7 @@ def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
     return Counted(counts, join.inputs.pop(PREDICTIONS), skipped, doubts, join.inputs)
 
 
-def _statistics(spec: CountSpec, feed: Feed, progress: Progress) -> Counts:
+def _statistics(spec: CountSpec, feed: RowSource, progress: Progress) -> Counts:
     table = feed.table
     one_pass = feed.spark.count if feed.spark else partial(_pass_here, table, progress)
     progress(table.pruned_rows, table.rows)

@@ -24,13 +24,13 @@ from segmentgate.sources.table import InputFile, Table
 
 
 @dataclass(frozen=True)
-class Feed:
+class RowSource:
     table: Table
     # Set where Spark does the reading.
     spark: OnSpark | None = None
 
     @classmethod
-    def open(cls, spec: CountSpec, data: Any, *, second: bool = False) -> "Feed":
+    def open(cls, spec: CountSpec, data: Any, *, second: bool = False) -> "RowSource":
         """`data` is a table in memory or in Spark, or None for the spec's source. A `second` table is read whole."""
         if is_spark_frame(data):
             return cls(Table(files=[InputFile(None)]), on_spark(data, spec.wanted))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.counting.conventions import settled
-from segmentgate.counting.feeds import Feed, columns_of
+from segmentgate.counting.feeds import RowSource, columns_of
 from segmentgate.counting.joins.joined import joined
 from segmentgate.counting.kept_columns import KeptColumn
 from segmentgate.counting.passes import naming_damage, refuse_other_rows
@@ -43,7 +43,7 @@ def header(spec: CountSpec, data: Any) -> list[str]:
     if not stems:
         return names
     # A column may have a dot in its name too, so it takes the type of the stem to tell.
-    table = Feed.open(_only_selecting(spec, dict.fromkeys(stems, "`data_checks`")), data).table
+    table = RowSource.open(_only_selecting(spec, dict.fromkeys(stems, "`data_checks`")), data).table
     schema = next(table.chunks()).frame.collect_schema()
     paths = tuple(f"{stem}." for stem in stems if schema[raw(stem)].is_nested())
     return [name for name in names if not name.startswith(paths)]
@@ -69,7 +69,7 @@ def _opened(spec: CountSpec, data: Any, wanted: Wanted) -> Iterator[tuple[CountS
             yield _only_selecting(spec.after_joins(), wanted), join.rows.table
     else:
         reading = _only_selecting(spec, wanted)
-        table = Feed.open(reading, data).table
+        table = RowSource.open(reading, data).table
         refuse_early(0, table.rows)
         yield reading, table
 

@@ -9,7 +9,7 @@ from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.counting.class_scores import ranking
 from segmentgate.counting.class_scores.arrays import score_array
 from segmentgate.counting.clusters import bucket
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, chance, key
+from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, key, probability
 from segmentgate.counting.counts import Seen
 from segmentgate.counting.reader import ChunkReader
 from segmentgate.counting.recoding import as_class
@@ -84,8 +84,8 @@ class RowExpressions(Selection):
                 score = pl.when(self._is_positive(answer, predicted)).then(score).otherwise(1 - score)
         wide = score.cast(pl.Float64)
         # 1 - score would round tiny scores to one value, and lose their order.
-        turned = {role: 0 - score, chance(role): 1 - wide}
-        return columns | (turned if meaning == "negative" else {role: score, chance(role): wide})
+        turned = {role: 0 - score, probability(role): 1 - wide}
+        return columns | (turned if meaning == "negative" else {role: score, probability(role): wide})
 
     def _class_scores(self, role: str, answer: str, columns: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
         """What a score for each class says of a row and, unless a column holds that, the answer."""

@@ -15,7 +15,7 @@ from segmentgate.counting.counts import Seen, refuse_many_classes
 from segmentgate.counting.reader import ChunkReader
 from segmentgate.counting.recoding import as_class
 from segmentgate.counting.spec import CountSpec, Sets
-from segmentgate.counting.statistics import beside, kinds_of
+from segmentgate.counting.statistics import cooccurrence, kinds_of
 from segmentgate.counting.values import as_text, class_key, class_keys, is_text, texts_of
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
@@ -87,7 +87,7 @@ class SetReader:
         ends = np.concatenate([[0], np.cumsum(np.bincount(row, minlength=rows.height))])
         classes = pa.DictionaryArray.from_arrays(spelling.astype(np.int32), pa.array(texts, pa.large_string()))
         lists = {"class": _lists(ends, classes), "kind": _lists(ends, pa.array(kind))}
-        counts = {beside(each): pl.Series(by_kind[:, each].astype(np.uint16)) for each in kinds}
+        counts = {cooccurrence(each): pl.Series(by_kind[:, each].astype(np.uint16)) for each in kinds}
         return rows.drop(map(_THRESHOLD.format, self.spec.named_scores)).with_columns(**marks, **lists, **counts)
 
     def _members(self, role: str, rows: pl.DataFrame) -> _Members:

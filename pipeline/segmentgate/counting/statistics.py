@@ -17,7 +17,7 @@ from segmentgate.counting.columns import (
     QUANTITIES,
     ROLE_BITS,
     SCORES,
-    chance,
+    probability,
     weighing_one,
 )
 from segmentgate.counting.scores import EXACT_ROWS
@@ -94,7 +94,7 @@ def losses(roles: Collection[str], positive: Positive, segmentations: tuple[Segm
 
 
 def _quantities(role: str) -> dict[str, pl.Expr]:
-    score = pl.col(chance(role)).clip(0, 1)
+    score = pl.col(probability(role)).clip(0, 1)
     of_true_class = (score - (~pl.col("positive")).cast(pl.Float64)).abs()
     # As in scikit-learn, a sure mistake costs what the score's own precision allows.
     is_single = pl.dtype_of(role).matches(pl.selectors.by_dtype(pl.Float32))
@@ -111,7 +111,7 @@ def _loss_sums(roles: Collection[str], weight: pl.Expr | None) -> dict[str, pl.E
     for role, prefix in (("score", "sum"), ("baseline_score", "sum_baseline")):
         if role not in roles:
             continue
-        outside = ~pl.col(chance(role)).is_between(0, 1)
+        outside = ~pl.col(probability(role)).is_between(0, 1)
         sums[f"{prefix}_outside"] = outside if weight is None else outside & (weight > 0)
         for name, value in _quantities(role).items():
             sums |= {f"{prefix}_{name}": times(value, 1), f"{prefix}_{name}_squared": times(value * value, 2)}
@@ -136,13 +136,13 @@ def kinds_of(paired: bool) -> range:
     return range(1, 8) if paired else range(2, 8, 2)
 
 
-def beside(kind: int) -> str:
+def cooccurrence(kind: int) -> str:
     return f"sum_beside_{kind}"
 
 
 def members(weighted: bool, paired: bool, segmentations: tuple[Segmentation, ...]) -> Statistic:
     """The confusion of a multilabel task, with the class as a key."""
-    sums = {name: pl.col(name).cast(pl.Float64) for name in map(beside, kinds_of(paired))}
+    sums = {name: pl.col(name).cast(pl.Float64) for name in map(cooccurrence, kinds_of(paired))}
     if weighted:
         sums |= {f"{name}_by_squared": count * pl.col("weight") ** 2 for name, count in sums.items()}
     own_keys = {name: pl.col(name) for name in ("class", "kind")}

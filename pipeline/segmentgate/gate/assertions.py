@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from segmentgate.gate.drafts import Draft
+from segmentgate.gate.measured_checks import MeasuredCheck
 from segmentgate.phrases import number_text, printable
 
 NOT_COVERED = -1
@@ -41,16 +41,20 @@ NOTHING_BLOCKS = Assertion(
 NO_OPEN_DOUBT = Assertion("gx_zero", "gx_doubts", "gx_zero", 0, "in doubt", True, "Each doubt is accepted.")
 
 
-def of_check(number: int, draft: Draft, table: pl.DataFrame) -> list[Assertion]:
-    assertions = _of_bounds(number, draft, table, "each segment judged", blocking=draft.check.severity == "error")
-    if draft.check.softening:
+def of_check(number: int, measured_check: MeasuredCheck, table: pl.DataFrame) -> list[Assertion]:
+    assertions = _of_bounds(
+        number, measured_check, table, "each segment judged", blocking=measured_check.check.severity == "error"
+    )
+    if measured_check.check.softening:
         who = "each segment where an override makes it a warning"
-        assertions += _of_bounds(SOFTENED - number, draft, table, who, blocking=False)
+        assertions += _of_bounds(SOFTENED - number, measured_check, table, who, blocking=False)
     return assertions
 
 
-def _of_bounds(number: int, draft: Draft, table: pl.DataFrame, who: str, *, blocking: bool) -> list[Assertion]:
-    check, evidence = draft.check, draft.evidence
+def _of_bounds(
+    number: int, measured_check: MeasuredCheck, table: pl.DataFrame, who: str, *, blocking: bool
+) -> list[Assertion]:
+    check, evidence = measured_check.check, measured_check.evidence
     title, subject = f"{printable(check.title)}: in {who},", printable(check.subject)
     bounds = dict(zip(("min", "max"), check.bounds(), strict=True))
     about = {"check": check.title, "metric": check.metric} | bounds

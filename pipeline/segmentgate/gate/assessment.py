@@ -16,7 +16,7 @@ from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.gate.assertions import NOTHING_BLOCKS
 from segmentgate.gate.columns import BLOCKS, FINDINGS, LACKS_ROWS, PUBLIC_COLUMNS
-from segmentgate.gate.data_results import DataChecked
+from segmentgate.gate.data.results import DataChecked
 from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.doubts.acceptance import open_doubts
 from segmentgate.gate.doubts.copies import copied_answers
@@ -24,13 +24,13 @@ from segmentgate.gate.doubts.feed import feed_doubts, usual_prevalence
 from segmentgate.gate.doubts.findings import finding_doubts
 from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
 from segmentgate.gate.doubts.passes import Questions
-from segmentgate.gate.drafts import Draft
 from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, worst_standings
-from segmentgate.gate.monitor import with_pools
+from segmentgate.gate.measured_checks import MeasuredCheck
+from segmentgate.gate.nights.monitor import with_pools
+from segmentgate.gate.nights.past import News, Nights, Past, with_streaks
 from segmentgate.gate.notices import Notice, notices
 from segmentgate.gate.origin import Origin
-from segmentgate.gate.past import News, Nights, Past, with_streaks
 from segmentgate.metrics.changes import Changes, changes
 from segmentgate.metrics.fairness import Fairness, fairness
 from segmentgate.metrics.measurements import Measurements
@@ -180,20 +180,20 @@ def assess(
     data.refuse_other_rows(rows.read - rows.filtered)
     measured = Measurements.of(counts, config, earlier)
     questions = Questions.of(measured, earlier, usual_prevalence(past.nights or nights, measured))
-    drafts, of_pools = with_pools(_drafts(questions, run.as_of), measured, past.pools, run.as_of)
-    _refuse_only_warnings(drafts, config)
+    measured_checks, of_pools = with_pools(_measured_checks(questions, run.as_of), measured, past.pools, run.as_of)
+    _refuse_only_warnings(measured_checks, config)
     # These come before the judge, whose library the command may still be importing.
     metrics, gaps = measured.table(), fairness(measured)
     found = [*table_doubts(measured, origins, run.as_of), *(doubt for _, doubt in copied_answers(measured, origins))]
     found += feed_doubts(past, measured)
-    doubts, noted = sorted_out([*found, *notices(measured, drafts, run.as_of), *remarks, *of_pools], measured)
+    doubts, noted = sorted_out([*found, *notices(measured, measured_checks, run.as_of), *remarks, *of_pools], measured)
     judge = GxJudge()
-    if drafts:
+    if measured_checks:
         decided = decide(
-            drafts, judge, strict=config.strict, doubts=len(open_doubts(doubts)), bad_data=bool(data.blocking)
+            measured_checks, judge, strict=config.strict, doubts=len(open_doubts(doubts)), bad_data=bool(data.blocking)
         )
         doubts += finding_doubts(decided, measured)
-        findings, outcome = described(decided, measured, drafts), decided.select(verdict()).item()
+        findings, outcome = described(decided, measured, measured_checks), decided.select(verdict()).item()
     else:
         findings, outcome = pl.DataFrame(schema=FINDINGS), "not_gated"
         judge(findings, [NOTHING_BLOCKS])
@@ -225,23 +225,23 @@ def assess(
     )
 
 
-def _refuse_only_warnings(drafts: Sequence[Draft], config: Config) -> None:
+def _refuse_only_warnings(measured_checks: Sequence[MeasuredCheck], config: Config) -> None:
     softened = [number for number, check in enumerate(config.checks) if check.softening]
-    if softened and not any(draft.findings["blocking"].any() for draft in drafts):
+    if softened and not any(measured_check.findings["blocking"].any() for measured_check in measured_checks):
         raise InputError(
             f"{config.place('checks', softened[0], 'overrides')}: overrides with `severity: warning` leave no finding "
             "that can block, so nothing would be verified. Narrow their `where`, or add a check of severity error."
         )
 
 
-def _drafts(questions: Questions, as_of: date) -> list[Draft]:
-    drafts, findings = [], 0
+def _measured_checks(questions: Questions, as_of: date) -> list[MeasuredCheck]:
+    measured_checks, findings = [], 0
     for number in range(len(questions.by_check)):
-        drafts.append(questions.draft(number, as_of))
-        findings += drafts[-1].findings.height
+        measured_checks.append(questions.measure_check(number, as_of))
+        findings += measured_checks[-1].findings.height
         if findings > MAX_FINDINGS:
             raise InputError(
                 f"the checks and their segments make more than {MAX_FINDINGS:,} findings, the limit. "
                 "Use coarser segmentations, or narrow each check with its `segments`."
             )
-    return drafts
+    return measured_checks

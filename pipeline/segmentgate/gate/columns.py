@@ -1,4 +1,4 @@
-"""The columns of the frames that the gate hands on: drafts, decided findings, and findings as readers get them."""
+"""The columns of the frames that the gate hands on: findings as measured, as decided, and as readers get them."""
 
 from collections.abc import Mapping
 
@@ -23,7 +23,7 @@ def accepts(kind: str) -> str:
 
 
 # `id`, `reference` and `whole` number segments, and `number` the check. `reason` is null where it can be judged.
-DRAFT = {
+MEASURED = {
     **dict.fromkeys(("id", "reference", "whole", "support", "reference_support", "tp", "fp", "fn", "part"), _COUNT),
     **dict.fromkeys(("number", "class_number", "override_number"), _INDEX),
     **dict.fromkeys(("value", "low", "high", "own_value", "reference_value", "min", "max", "expected"), _NUMBER),
@@ -40,15 +40,15 @@ GX_COLUMNS = {
 # Segment `breached_by` would break its bound, with `breach_value`, if the small `breached_against` were the extreme.
 SMALL_BREACH = {"breached_by": _COUNT, "breached_against": _COUNT, "breach_value": _NUMBER}
 DECIDED = {
-    **(DRAFT | GX_COLUMNS | SMALL_BREACH),
+    **(MEASURED | GX_COLUMNS | SMALL_BREACH),
     "status": STATUS,
     "allowed": _FLAG,
     # How many findings share the allowance for false alarms with this one.
-    "sharing": _COUNT,
+    "family_size": _COUNT,
     # Whether a doubt of its own blocks, and whether any doubt does.
     "doubted": _FLAG,
     "in_doubt": _FLAG,
-    # Which of its draft's pools proves its breach, where this run alone does not.
+    # Which of its check's pools proves its breach, where this run alone does not.
     "pool": _INDEX,
 }
 

@@ -5,7 +5,7 @@ import polars as pl
 from segmentgate.config.checks import Check
 from segmentgate.config.model import Config
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.measurements import Measurements, defined, subjects_of, with_classes
+from segmentgate.metrics.measurements import Measurements, defined, targets_of, with_classes
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import having
 
@@ -50,5 +50,5 @@ def _classes(check: Check, measured: Measurements, segments: pl.DataFrame) -> pl
         # A class that a segment is never given is the worst breach of a floor on selections.
         return with_classes(present, measured.classes.found_numbers)
     pairs = measured.occurring(unlabeled=metric.uses_unlabeled).join(segments, "id", "semi")
-    value = defined(measured.model.estimate(metric, subjects_of(pairs)).value)
+    value = defined(measured.model.estimate(metric, targets_of(pairs)).value)
     return pairs.filter(pl.col("labelled") | value.is_not_null()).drop("labelled")

@@ -1,4 +1,4 @@
-"""From drafts to decided findings and a verdict. A judge makes every comparison; this module only reads its answers."""
+"""From measured checks to a verdict. A judge makes every comparison; this module only reads its answers."""
 
 from collections.abc import Sequence
 
@@ -7,24 +7,35 @@ import polars as pl
 
 from segmentgate.gate.assertions import NO_OPEN_DOUBT, NOT_COVERED, NOTHING_BLOCKS, SOFTENED, Assertion, Judge, of_check
 from segmentgate.gate.columns import BLOCKS, DECIDED, DECIMALS, FINDING_DOUBTS, REASON, STATUS, accepts, declared
-from segmentgate.gate.drafts import Draft
+from segmentgate.gate.measured_checks import MeasuredCheck
 from segmentgate.gate.open_findings import with_open_findings
-from segmentgate.gate.proofs import Allowance, adjusted, with_doubts, with_pooled_proofs
+from segmentgate.gate.proofs import ErrorBudget, adjusted, with_doubts, with_pooled_proofs
 from segmentgate.phrases import quoted
 
 
 def decide(
-    drafts: Sequence[Draft], judge: Judge, *, strict: bool, doubts: int | pl.Expr = 0, bad_data: bool = False
+    measured_checks: Sequence[MeasuredCheck],
+    judge: Judge,
+    *,
+    strict: bool,
+    doubts: int | pl.Expr = 0,
+    bad_data: bool = False,
 ) -> pl.DataFrame:
     """The findings as `DECIDED`. `doubts` counts those about the whole run that are not accepted.
 
     `bad_data` says that a data check blocks. No finding can be relied on then, so the exported suite fails them all.
     """
-    if silent := [draft.check.title for draft in drafts if not draft.findings.height]:
+    if silent := [
+        measured_check.check.title for measured_check in measured_checks if not measured_check.findings.height
+    ]:
         raise RuntimeError(f"the check {quoted(silent)} gave no finding, so nothing shows that it was met")
-    allowance = Allowance(drafts)
-    table = pl.concat((_prepared(draft, allowance, strict) for draft in drafts), how="diagonal")
-    assertions = [assertion for number, draft in enumerate(drafts) for assertion in of_check(number, draft, table)]
+    budget = ErrorBudget(measured_checks)
+    table = pl.concat((_prepared(measured_check, budget, strict) for measured_check in measured_checks), how="diagonal")
+    assertions = [
+        assertion
+        for number, measured_check in enumerate(measured_checks)
+        for assertion in of_check(number, measured_check, table)
+    ]
     if strict:
         table = table.with_columns(gx_doubts=((pl.col("doubted") + doubts) * pl.col("blocking")).cast(pl.Float64))
         assertions.append(NO_OPEN_DOUBT)
@@ -34,21 +45,23 @@ def decide(
     return table.select(*declared(DECIDED), pl.col("^gx_doubts$"))
 
 
-def _prepared(draft: Draft, allowance: Allowance, strict: bool) -> pl.DataFrame:
-    """The draft's findings, with the numbers that the judge is to compare."""
-    sharing, selector = allowance.sharing(draft, draft.check.severity), pl.col("number")
-    if draft.check.softening:
-        sharing = np.where(draft.findings["blocking"], sharing, allowance.sharing(draft, "warning"))
+def _prepared(measured_check: MeasuredCheck, budget: ErrorBudget, strict: bool) -> pl.DataFrame:
+    """The check's findings, with the numbers that the judge is to compare."""
+    family_size, selector = budget.family_size(measured_check, measured_check.check.severity), pl.col("number")
+    if measured_check.check.softening:
+        family_size = np.where(
+            measured_check.findings["blocking"], family_size, budget.family_size(measured_check, "warning")
+        )
         selector = pl.when("blocking").then(selector).otherwise(SOFTENED - selector)
     plain = proof = pl.col("value"), pl.col("value")
-    if draft.evidence.decide_by == "interval":
-        plain, proof = (pl.col("low"), pl.col("high")), adjusted(draft, sharing)
-    findings = draft.findings.with_columns(allowed=_allowed(draft), pool=pl.lit(None, pl.Int32))
-    findings = with_doubts(findings, draft, allowance, strict)
-    if draft.pools:
-        findings = with_pooled_proofs(findings, draft, sharing, proof)
+    if measured_check.evidence.decide_by == "interval":
+        plain, proof = (pl.col("low"), pl.col("high")), adjusted(measured_check, family_size)
+    findings = measured_check.findings.with_columns(allowed=_allowed(measured_check), pool=pl.lit(None, pl.Int32))
+    findings = with_doubts(findings, measured_check, budget, strict)
+    if measured_check.pools:
+        findings = with_pooled_proofs(findings, measured_check, family_size, proof)
         proof = pl.coalesce("pool_low", proof[0]), pl.coalesce("pool_high", proof[1])
-    findings = with_open_findings(findings, draft, sharing)
+    findings = with_open_findings(findings, measured_check, family_size)
     names = "gx_low", "gx_high", "gx_proof_low", "gx_proof_high", "gx_min", "gx_max"
     compared = *plain, *proof, pl.col("min"), pl.col("max")
 
@@ -61,16 +74,16 @@ def _prepared(draft: Draft, allowance: Allowance, strict: bool) -> pl.DataFrame:
         gx_max_check=covering("max"),
         gx_zero=0.0,
         doubted=pl.any_horizontal(pl.col(kind) & ~pl.col(accepts(kind)) for kind in FINDING_DOUBTS) & strict,
-        sharing=pl.lit(sharing).cast(pl.Int64),
-        uncertain_allowed="uncertain" in draft.evidence.allow,
+        family_size=pl.lit(family_size).cast(pl.Int64),
+        uncertain_allowed="uncertain" in measured_check.evidence.allow,
     )
 
 
-def _allowed(draft: Draft) -> pl.Expr:
+def _allowed(measured_check: MeasuredCheck) -> pl.Expr:
     """Gaps are allowed beside something that was judged, and a mere warning does not vouch for those that block."""
     judged, blocking = pl.col("reason").is_null(), pl.col("blocking")
     vouched_for = (judged & blocking).any().over("whole") | (~blocking & judged.any().over("whole"))
-    return pl.col("reason").is_in(list(draft.evidence.allow)).fill_null(False) & vouched_for
+    return pl.col("reason").is_in(list(measured_check.evidence.allow)).fill_null(False) & vouched_for
 
 
 def _breached(table: pl.DataFrame, assertions: Sequence[Assertion], judge: Judge) -> dict[str, np.ndarray]:

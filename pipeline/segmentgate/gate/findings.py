@@ -8,9 +8,9 @@ import polars as pl
 
 from segmentgate.config.model import Config
 from segmentgate.gate.columns import COMPARISON, DECIMALS, FINDINGS, LACKS_ROWS, OVERRIDE, declared
-from segmentgate.gate.drafts import Draft
+from segmentgate.gate.measured_checks import MeasuredCheck
+from segmentgate.gate.sample_size import more_cases
 from segmentgate.gate.sentences import message
-from segmentgate.gate.settling import more_cases
 from segmentgate.metrics.measurements import Measurements, finite
 
 # What `standing` gives, from the worst.
@@ -30,19 +30,19 @@ def worst_standings(findings: pl.DataFrame, by: str) -> pl.DataFrame:
     return ranks.group_by(by).agg(pl.col("standing", "rank").min())
 
 
-def described(decided: pl.DataFrame, measured: Measurements, drafts: Sequence[Draft]) -> pl.DataFrame:
+def described(decided: pl.DataFrame, measured: Measurements, measured_checks: Sequence[MeasuredCheck]) -> pl.DataFrame:
     """Keeps the order that the judge saw, so that the exported result's row numbers hold."""
     named = _named(decided, measured).with_columns(
-        more_cases=more_cases(decided, drafts),
+        more_cases=more_cases(decided, measured_checks),
         rank=_ranks(decided),
         pooled_runs=pl.when(pl.col("status") == "failed").then(1),
     )
     parts, start = [], 0
-    for draft in drafts:
-        own = named.slice(start, draft.findings.height)
+    for measured_check in measured_checks:
+        own = named.slice(start, measured_check.findings.height)
         start += own.height
-        own = own.with_columns(message=_messages(own, draft, measured.config))
-        parts.append(_public(_with_pools_messages(own, draft), draft))
+        own = own.with_columns(message=_messages(own, measured_check, measured.config))
+        parts.append(_public(_with_pools_messages(own, measured_check), measured_check))
     return pl.concat(parts)
 
 
@@ -55,25 +55,25 @@ def _named(findings: pl.DataFrame, measured: Measurements) -> pl.DataFrame:
     )
 
 
-def _messages(findings: pl.DataFrame, draft: Draft, config: Config) -> pl.Series:
+def _messages(findings: pl.DataFrame, measured_check: MeasuredCheck, config: Config) -> pl.Series:
     """Each reason has its own sentence, and only the findings with that reason pay for it."""
     numbered = findings.lazy().with_row_index("row")
     parts = (
         numbered.filter(pl.col("reason").eq_missing(reason)).select(
-            "row", message=message(draft.check, config, reason, draft.thresholds)
+            "row", message=message(measured_check.check, config, reason, measured_check.thresholds)
         )
         for reason in findings["reason"].unique()
     )
     return pl.concat(parts).sort("row").collect()["message"]
 
 
-def _with_pools_messages(findings: pl.DataFrame, draft: Draft) -> pl.DataFrame:
+def _with_pools_messages(findings: pl.DataFrame, measured_check: MeasuredCheck) -> pl.DataFrame:
     """A finding that a pool failed keeps this run's figures, and its sentence gives the pool's."""
     messages, runs = findings["message"].clone(), findings["pooled_runs"].clone()
     for number in findings["pool"].drop_nulls().unique():
-        pool, rows = draft.pools[number], (findings["pool"] == number).arg_true()
-        theirs = _named(pool.draft.findings[pool.rows.gather(rows)], pool.measured)
-        sentence = message(pool.draft.check, pool.measured.config, None, pool.draft.thresholds)
+        pool, rows = measured_check.pools[number], (findings["pool"] == number).arg_true()
+        theirs = _named(pool.measured_check.findings[pool.rows.gather(rows)], pool.measured)
+        sentence = message(pool.measured_check.check, pool.measured.config, None, pool.measured_check.thresholds)
         sentence += f" That is the last {pool.runs:,} runs together, from {pool.first_day}."
         messages.scatter(rows, theirs.with_columns(status=pl.lit("failed")).select(sentence).to_series())
         runs.scatter(rows, pool.runs)
@@ -96,8 +96,8 @@ def _ranks(findings: pl.DataFrame) -> pl.Series:
     return pl.Series(ranks)
 
 
-def _public(findings: pl.DataFrame, draft: Draft) -> pl.DataFrame:
-    check = draft.check
+def _public(findings: pl.DataFrame, measured_check: MeasuredCheck) -> pl.DataFrame:
+    check = measured_check.check
     overrides = pl.Series(
         [
             {"where": json.dumps(item.where), "reason": item.reason, "until": item.until and str(item.until)}
@@ -122,5 +122,5 @@ def _public(findings: pl.DataFrame, draft: Draft) -> pl.DataFrame:
         severity=pl.when("blocking").then(pl.lit("error")).otherwise(pl.lit("warning")),
         override=pl.lit(overrides).gather("override_number") if check.overrides else pl.lit(None, OVERRIDE),
         comparison=comparison if check.against else pl.lit(None, COMPARISON),
-        threshold=pl.lit(draft.thresholds and draft.thresholds.model, pl.Float64),
+        threshold=pl.lit(measured_check.thresholds and measured_check.thresholds.model, pl.Float64),
     ).select(*declared(FINDINGS), pl.col("^gx_doubts$"))

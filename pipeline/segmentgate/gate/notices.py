@@ -14,7 +14,7 @@ from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS
 from segmentgate.counting.engines import Counted
 from segmentgate.counting.values import as_stored
 from segmentgate.gate.columns import DECIMALS
-from segmentgate.gate.drafts import Draft, expired
+from segmentgate.gate.measured_checks import MeasuredCheck, expired
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.sets import EMPTY
@@ -27,10 +27,10 @@ class Notice:
     message: str
 
 
-def notices(measured: Measurements, drafts: Sequence[Draft], as_of: date) -> list[Notice]:
+def notices(measured: Measurements, measured_checks: Sequence[MeasuredCheck], as_of: date) -> list[Notice]:
     return [
         *_accuracy_paradox(measured),
-        *_overrides(drafts, as_of),
+        *_overrides(measured_checks, as_of),
         *_unchecked_segments(measured.config),
         *_unchecked_requirements(measured.config),
         *_similar_segments(measured),
@@ -89,13 +89,13 @@ def _unchecked_requirements(config: Config) -> Iterator[Notice]:
             )
 
 
-def _overrides(drafts: Sequence[Draft], as_of: date) -> Iterator[Notice]:
-    for draft in drafts:
-        for override in draft.check.overrides:
-            subject = f"The override of {quoted([draft.check.title])} for {segment_name(override.where)}"
+def _overrides(measured_checks: Sequence[MeasuredCheck], as_of: date) -> Iterator[Notice]:
+    for measured_check in measured_checks:
+        for override in measured_check.check.overrides:
+            subject = f"The override of {quoted([measured_check.check.title])} for {segment_name(override.where)}"
             if expired(override, as_of):
                 yield Notice("expired_override", f"{subject} ended on {override.until}. Remove or renew it.")
-            elif override in draft.unused_overrides:
+            elif override in measured_check.unused_overrides:
                 yield Notice(
                     "unused_override", f"{subject} matches no segment that the check covers. Correct or remove it."
                 )

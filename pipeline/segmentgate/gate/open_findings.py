@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from segmentgate.gate.columns import COARSE_SCORES, DECIMALS, REASON
-from segmentgate.gate.drafts import Draft
-from segmentgate.gate.proofs import Sharing
+from segmentgate.gate.measured_checks import MeasuredCheck
+from segmentgate.gate.proofs import FamilySize
 from segmentgate.metrics.comparisons import Comparison
 from segmentgate.metrics.confusion import Floats
 from segmentgate.metrics.estimator import Estimate
@@ -16,10 +16,12 @@ from segmentgate.metrics.intervals import Interval, Level
 _Measure = Estimate | Comparison
 
 
-def with_open_findings(findings: pl.DataFrame, draft: Draft, sharing: Sharing) -> pl.DataFrame:
-    """`findings` are the draft's, with their `reason`, whether that is `allowed`, and the `pool` that fails them."""
-    level = Level.of(draft.evidence.confidence)
-    is_open = _by_own_bins(findings, draft, level, sharing) | _by_pools_bins(findings, draft, level, sharing)
+def with_open_findings(findings: pl.DataFrame, measured_check: MeasuredCheck, family_size: FamilySize) -> pl.DataFrame:
+    """`findings` are the check's, with their `reason`, whether that is `allowed`, and the `pool` that fails them."""
+    level = Level.of(measured_check.evidence.confidence)
+    is_open = _by_own_bins(findings, measured_check, level, family_size) | _by_pools_bins(
+        findings, measured_check, level, family_size
+    )
     if not is_open.any():
         return findings
     left_open = pl.lit(pl.Series(is_open)) & pl.col("pool").is_null()
@@ -34,15 +36,17 @@ def _is_coarse(measure: _Measure) -> bool:
     return any(each.variants and each.variants.coarse for each in (measure, *sides))
 
 
-def _by_own_bins(findings: pl.DataFrame, draft: Draft, level: Level, sharing: Sharing) -> np.ndarray:
-    measure, evidence = draft.measure, draft.evidence
+def _by_own_bins(
+    findings: pl.DataFrame, measured_check: MeasuredCheck, level: Level, family_size: FamilySize
+) -> np.ndarray:
+    measure, evidence = measured_check.measure, measured_check.evidence
     if not _is_coarse(measure):
         return np.zeros(findings.height, bool)
     limits = measure.limits
     passes = _within(findings, limits)
     is_open = ~passes & ~_beyond(findings, limits)
     if evidence.decide_by == "interval" and measure.variants:
-        entries, proof = np.arange(findings.height), level.shared(sharing)
+        entries, proof = np.arange(findings.height), level.shared(family_size)
         passes = _within(findings, measure.interval(level))
         is_open = _beyond(findings, measure.variants.innermost(proof, entries))
         is_open &= ~_beyond(findings, measure.interval(proof))
@@ -66,25 +70,27 @@ def _support_limits(measure: _Measure) -> Interval:
     return measure.variants.limits(support) if measure.variants else (support(measure), support(measure))
 
 
-def _by_pools_bins(findings: pl.DataFrame, draft: Draft, level: Level, sharing: Sharing) -> np.ndarray:
+def _by_pools_bins(
+    findings: pl.DataFrame, measured_check: MeasuredCheck, level: Level, family_size: FamilySize
+) -> np.ndarray:
     """A pool's estimate would prove a breach, but for the room that its bins leave.
 
     A pool only ever adds proofs to a night that was judged by itself, so the worst that its bins allow is not assumed.
     """
     found = np.zeros(findings.height, bool)
-    if not any(_is_coarse(pool.draft.measure) for pool in draft.pools):
+    if not any(_is_coarse(pool.measured_check.measure) for pool in measured_check.pools):
         return found
     unsettled = ~(findings["reason"].is_null().to_numpy() & _within(findings, _interval(findings)))
     unsettled &= ~findings["reason"].is_in(["missing", "invalid_rows"]).fill_null(False).to_numpy()
-    for pool in draft.pools:
-        theirs, measure = pool.draft.findings, pool.draft.measure
+    for pool in measured_check.pools:
+        theirs, measure = pool.measured_check.findings, pool.measured_check.measure
         entries = np.flatnonzero(unsettled & theirs["reason"].is_null().gather(pool.rows).fill_null(False).to_numpy())
         rows = pool.rows.gather(entries).to_numpy().astype(int)
         if len(rows) and measure.variants and measure.variants.coarse:
             shared = np.ones(theirs.height)
-            shared[rows] = np.broadcast_to(sharing, findings.height)[entries]
+            shared[rows] = np.broadcast_to(family_size, findings.height)[entries]
             proof = level.shared(shared)
-            estimated = replace(measure, variants=None).outlook(proof)(rows, 1.0)
+            estimated = replace(measure, variants=None).interval_fn(proof)(rows, 1.0)
             found[entries] |= _beyond(theirs[rows], estimated)
         unsettled[entries] &= ~_within(theirs[rows], _interval(theirs[rows]))
     return found

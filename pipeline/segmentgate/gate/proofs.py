@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.gate.columns import DECIMALS, LACKS_ROWS, SMALL_BREACH, accepts, room, rounded
-from segmentgate.gate.drafts import Draft, PoolDraft
+from segmentgate.gate.measured_checks import MeasuredCheck, PooledCheck
 from segmentgate.metrics.confusion import Floats, Integers
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import defined
@@ -18,14 +18,16 @@ _JUDGED = _REASON.is_null()
 _LOW, _HIGH = pl.col("low"), pl.col("high")
 
 # How many findings share the level: one number, or one for each finding.
-Sharing = int | Integers
+FamilySize = int | Integers
 
 
-class Allowance:
+class ErrorBudget:
     """The allowance for false alarms of each whole table. Adding a warning must not change the verdict."""
 
-    def __init__(self, drafts: Sequence[Draft]) -> None:
-        findings = pl.concat(draft.findings.select("whole", "blocking", "reason") for draft in drafts)
+    def __init__(self, measured_checks: Sequence[MeasuredCheck]) -> None:
+        findings = pl.concat(
+            measured_check.findings.select("whole", "blocking", "reason") for measured_check in measured_checks
+        )
         self._totals = findings.group_by("whole").agg(
             error=(_JUDGED & _BLOCKING).sum(),
             warning=_JUDGED.sum(),
@@ -34,20 +36,22 @@ class Allowance:
             pooled_warning=(~LACKS_ROWS).sum(),
         )
 
-    def sharing(self, draft: Draft, among: str, wholes: pl.Series | None = None) -> Sharing:
-        """`among` is a severity, or `with_small`. `wholes` are by default those of the draft's findings."""
-        if draft.strictness:
+    def family_size(
+        self, measured_check: MeasuredCheck, among: str, overall_ids: pl.Series | None = None
+    ) -> FamilySize:
+        """`among` is a severity, or `with_small`. `overall_ids` are by default those of the check's findings."""
+        if measured_check.strictness:
             among = "pooled_warning" if among == "warning" else "pooled_error"
-        counts = self._totals[among].clip(1).cast(pl.Int64) * (draft.strictness or 1)
+        counts = self._totals[among].clip(1).cast(pl.Int64) * (measured_check.strictness or 1)
         if len(counts) == 1:
             return int(counts[0])
-        wholes = draft.findings["whole"] if wholes is None else wholes
-        return wholes.replace_strict(self._totals["whole"], counts).to_numpy()
+        overall_ids = measured_check.findings["whole"] if overall_ids is None else overall_ids
+        return overall_ids.replace_strict(self._totals["whole"], counts).to_numpy()
 
 
-def adjusted(draft: Draft, sharing: Sharing) -> tuple[pl.Expr, pl.Expr]:
+def adjusted(measured_check: MeasuredCheck, family_size: FamilySize) -> tuple[pl.Expr, pl.Expr]:
     """The ends of the exact interval at the shared level. It holds the plain one."""
-    low, high = draft.measure.interval(Level.of(draft.evidence.confidence).shared(sharing))
+    low, high = measured_check.measure.interval(Level.of(measured_check.evidence.confidence).shared(family_size))
     return pl.min_horizontal(_LOW, defined(low)), pl.max_horizontal(_HIGH, defined(high))
 
 
@@ -64,18 +68,20 @@ def _mask(frame: pl.DataFrame, test: pl.Expr) -> np.ndarray:
     return frame.select(test).to_series().to_numpy()
 
 
-def with_doubts(findings: pl.DataFrame, draft: Draft, allowance: Allowance, strict: bool) -> pl.DataFrame:
+def with_doubts(
+    findings: pl.DataFrame, measured_check: MeasuredCheck, budget: ErrorBudget, strict: bool
+) -> pl.DataFrame:
     """Of the findings that are `allowed`, say which should not be."""
     let_through = pl.col("allowed") & _BLOCKING
     proven = let_through & (_REASON == "low_support") & beyond_bounds(_LOW, _HIGH)
     if _mask(findings, proven).any():  # The exact interval is dear, and seldom needed.
-        proven &= beyond_bounds(*adjusted(draft, allowance.sharing(draft, "with_small")))
+        proven &= beyond_bounds(*adjusted(measured_check, budget.family_size(measured_check, "with_small")))
     expected = pl.max_horizontal("expected", "support")
     silent = let_through & (_REASON == "undefined") & pl.col("own_value").is_null() & (expected >= EXPECTED_SUPPORT)
     against_small = pl.col("breached_by").is_not_null() & (let_through | (_JUDGED & _BLOCKING)) & ~proven & ~silent
     # Proof needs no minimum of support, so the judge gets such a finding like any other.
     convicted = proven & strict & ~pl.col(accepts("proven_breach"))
-    return _with_small_breach(findings, draft, allowance).with_columns(
+    return _with_small_breach(findings, measured_check, budget).with_columns(
         pl.when(against_small).then(pl.col(*SMALL_BREACH)),
         proven_breach=(proven | against_small).fill_null(False),
         unexpected_undefined=silent.fill_null(False),
@@ -85,18 +91,20 @@ def with_doubts(findings: pl.DataFrame, draft: Draft, allowance: Allowance, stri
     )
 
 
-def _with_small_breach(findings: pl.DataFrame, draft: Draft, allowance: Allowance) -> pl.DataFrame:
+def _with_small_breach(findings: pl.DataFrame, measured_check: MeasuredCheck, budget: ErrorBudget) -> pl.DataFrame:
     """A breach against a segment too small to be the extreme goes with its finding, or else with the `only` one."""
-    if draft.small is None:
+    if measured_check.small is None:
         return findings.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in SMALL_BREACH.items())
-    pairs, measure = draft.small.pairs, draft.small.measure
+    pairs, measure = measured_check.small.pairs, measured_check.small.measure
     # Each finding could have been paired with each small segment.
-    sharing = allowance.sharing(draft, "with_small", pairs["whole"]) * pairs["small"].to_numpy().astype(int)
-    low, high = measure.interval(Level.of(draft.evidence.confidence).shared(sharing))
+    family_size = budget.family_size(measured_check, "with_small", pairs["whole"]) * pairs["small"].to_numpy().astype(
+        int
+    )
+    low, high = measure.interval(Level.of(measured_check.evidence.confidence).shared(family_size))
     measured = pairs.with_columns(breach_value=defined(measure.value), low=defined(low), high=defined(high))
     breaches = measured.filter(beyond_bounds(_LOW, _HIGH)).select(
         "breach_value",
-        id="id" if draft.check.only else "reference",
+        id="id" if measured_check.check.only else "reference",
         class_number="class",
         breached_by="id",
         breached_against="reference",
@@ -106,7 +114,7 @@ def _with_small_breach(findings: pl.DataFrame, draft: Draft, allowance: Allowanc
 
 
 def with_pooled_proofs(
-    findings: pl.DataFrame, draft: Draft, sharing: Sharing, alone: tuple[pl.Expr, pl.Expr]
+    findings: pl.DataFrame, measured_check: MeasuredCheck, family_size: FamilySize, alone: tuple[pl.Expr, pl.Expr]
 ) -> pl.DataFrame:
     """Adds the shortest `pool` that proves a breach, unless a shorter one shows a pass, and that pool's interval.
 
@@ -114,10 +122,10 @@ def with_pooled_proofs(
     """
     settled = _passes() | (_JUDGED & beyond_bounds(*alone))
     is_open = _mask(findings, ~LACKS_ROWS & ~settled).copy()
-    tails = np.broadcast_to(Level.of(draft.evidence.confidence).shared(sharing).tail, findings.height)
+    tails = np.broadcast_to(Level.of(measured_check.evidence.confidence).shared(family_size).tail, findings.height)
     chosen, low, high = np.full((3, findings.height), np.nan)
-    for number, pool in enumerate(draft.pools):
-        theirs = pool.draft.findings.select(pl.col("reason", "low", "high", "min", "max").gather(pool.rows))
+    for number, pool in enumerate(measured_check.pools):
+        theirs = pool.measured_check.findings.select(pl.col("reason", "low", "high", "min", "max").gather(pool.rows))
         # One night's invalid rows must not hide what the valid rows of every pool that holds it prove.
         suspect = (_JUDGED | (_REASON == "invalid_rows")) & beyond_bounds(_LOW, _HIGH)
         if len(at := np.flatnonzero(is_open & _mask(theirs, suspect))):  # The exact interval is dear.
@@ -132,9 +140,9 @@ def with_pooled_proofs(
     return proofs.with_columns(pl.when(unproven).then("reason"), pl.col("allowed", "proven_breach") & unproven)
 
 
-def _exact_in_pool(pool: PoolDraft, chosen: Integers, tails: Floats) -> tuple[Floats, Floats]:
+def _exact_in_pool(pool: PooledCheck, chosen: Integers, tails: Floats) -> tuple[Floats, Floats]:
     """The pool's intervals for the chosen findings of this run, each at that finding's level."""
     rows = pool.rows.gather(chosen).to_numpy()
-    by_row = np.full(pool.draft.findings.height, tails.min())
+    by_row = np.full(pool.measured_check.findings.height, tails.min())
     by_row[rows] = tails[chosen]
-    return pool.draft.measure.outlook(Level(by_row, exact=True))(rows, 1.0)
+    return pool.measured_check.measure.interval_fn(Level(by_row, exact=True))(rows, 1.0)

@@ -12,7 +12,7 @@ from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Comparison, independent
 from segmentgate.metrics.extremes import Candidates
 from segmentgate.metrics.intervals import Level
-from segmentgate.metrics.measurements import Measurements, defined, subjects_of, with_classes
+from segmentgate.metrics.measurements import Measurements, defined, targets_of, with_classes
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import Values, having, stored
 from segmentgate.phrases import printable, segment_name, suggestion
@@ -29,7 +29,7 @@ class SmallReferences:
     measure: Comparison
 
 
-def with_named_reference(subjects: pl.DataFrame, check: Check, measured: Measurements) -> pl.DataFrame:
+def with_named_reference(targets: pl.DataFrame, check: Check, measured: Measurements) -> pl.DataFrame:
     assert isinstance(check.against, dict)
     config, present = measured.config, measured.segments.filter("present")
     named = present.filter(having(check.against, config, measured.counts, exactly=True))
@@ -39,7 +39,7 @@ def with_named_reference(subjects: pl.DataFrame, check: Check, measured: Measure
         raise InputError(
             f"{place}: the reference segment {printable(segment_name(check.against))} has no rows. {advice}"
         )
-    joined = subjects.join(named.select("whole", reference="id"), "whole", maintain_order="left")
+    joined = targets.join(named.select("whole", reference="id"), "whole", maintain_order="left")
     return _without_references(joined, pl.col("id") == pl.col("reference"))
 
 
@@ -51,19 +51,19 @@ def _advice(reference: Values, present: pl.DataFrame) -> str:
     return "Name one that has."
 
 
-def _without_references(subjects: pl.DataFrame, is_reference: pl.Expr) -> pl.DataFrame:
+def _without_references(targets: pl.DataFrame, is_reference: pl.Expr) -> pl.DataFrame:
     """A reference is not compared with itself.
 
     Where that would leave nothing of a segmentation to compare, it stays, with no reference, and is `missing`.
     """
     itself = is_reference.fill_null(False)
     compared = (pl.col("present") & ~itself).any().over("whole", "segmentation")
-    return subjects.filter(~(itself & compared)).with_columns(reference=pl.when(~itself).then("reference"))
+    return targets.filter(~(itself & compared)).with_columns(reference=pl.when(~itself).then("reference"))
 
 
-def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Candidates]:
+def with_extreme(targets: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Candidates]:
     """Pick the highest or lowest of each segmentation and class, and return those that it was picked from."""
-    candidates = _candidates(check, measured, subjects)
+    candidates = _candidates(check, measured, targets)
     # Where none is eligible, the best supported stands in, and its own reason makes the findings inconclusive.
     picks = (
         candidates.filter(~pl.col("has_null"), ~pl.col("alone"))
@@ -72,26 +72,26 @@ def with_extreme(subjects: pl.DataFrame, check: Check, measured: Measurements) -
         .select(*_GROUP, "eligible", reference="id")
         .with_row_index("group", offset=1)
     )
-    joined = subjects.join(picks, _GROUP, "left", maintain_order="left").with_columns(pl.col("group").fill_null(0))
+    joined = targets.join(picks, _GROUP, "left", maintain_order="left").with_columns(pl.col("group").fill_null(0))
     if not check.only:
         joined = _without_references(joined, pl.col("eligible") & (pl.col("id") == pl.col("reference")))
     eligible = candidates.filter("eligible").join(picks, _GROUP)
-    return joined, Candidates(subjects_of(eligible), eligible["group"].to_numpy())
+    return joined, Candidates(targets_of(eligible), eligible["group"].to_numpy())
 
 
 def _sign(check: Check) -> int:
     return 1 if check.against == "highest" else -1
 
 
-def _candidates(check: Check, measured: Measurements, subjects: pl.DataFrame) -> pl.DataFrame:
-    """Each covered segment, for the subjects' classes. Its `merit` is the higher, the more extreme its value is."""
+def _candidates(check: Check, measured: Measurements, targets: pl.DataFrame) -> pl.DataFrame:
+    """Each covered segment, for the targets' classes. Its `merit` is the higher, the more extreme its value is."""
     config, metric = measured.config, METRICS[check.metric]
-    classes = subjects["class"].unique().to_list()
+    classes = targets["class"].unique().to_list()
     if metric.per_class:
         classes = [number for number in classes if number != NO_CLASS]
     segments = measured.segments.filter("present", measured.among(config.covered_by(check)))
     pairs = with_classes(segments.select("id", "whole", "segmentation", "has_null", "too_many_invalid"), classes)
-    estimate = measured.model.estimate(metric, subjects_of(pairs))
+    estimate = measured.model.estimate(metric, targets_of(pairs))
     pairs = pairs.with_columns(merit=defined(estimate.value).round(DECIMALS) * _sign(check), support=estimate.support)
     sound = pl.col("merit").is_not_null() & ~pl.col("too_many_invalid") & ~pl.col("has_null")
     supported = pl.col("support") >= config.evidence_for(check).min_support
@@ -99,36 +99,36 @@ def _candidates(check: Check, measured: Measurements, subjects: pl.DataFrame) ->
 
 
 def small_references(
-    subjects: pl.DataFrame, check: Check, measured: Measurements, accepted: pl.Expr
+    targets: pl.DataFrame, check: Check, measured: Measurements, accepted: pl.Expr
 ) -> SmallReferences | None:
     """A segment under `min_support` is never picked as the extreme, yet others may breach against it.
 
-    `subjects` have their bounds. `accepted` selects the segments whose doubt is known, which must hide no other.
+    `targets` have their bounds. `accepted` selects the segments whose doubt is known, which must hide no other.
     """
     if measured.config.evidence_for(check).min_support <= 1:
         return None
     metric = METRICS[check.metric]
-    subjects = subjects.filter("present", ~pl.col("too_many_invalid"))
+    targets = targets.filter("present", ~pl.col("too_many_invalid"))
     if metric.per_class:
-        subjects = subjects.filter(pl.col("class") != NO_CLASS)
-    candidates = _candidates(check, measured, subjects).with_columns(small=pl.sum("is_small").over(_GROUP))
+        targets = targets.filter(pl.col("class") != NO_CLASS)
+    candidates = _candidates(check, measured, targets).with_columns(small=pl.sum("is_small").over(_GROUP))
     of_pick = pl.col("merit").filter("eligible").max().over(_GROUP)
     beyond = candidates.filter("is_small", (pl.col("merit") > of_pick).fill_null(True))
     if not beyond.height:
         return None
     # A more extreme reference moves a comparison one way only, so the other bound is not at stake.
     spared = pl.lit(None, pl.Float64).alias("max" if check.against == "highest" else "min")
-    bounded = subjects.select("id", "min", "max", *_GROUP).with_columns(spared)
+    bounded = targets.select("id", "min", "max", *_GROUP).with_columns(spared)
     pairs = bounded.join(_surest(beyond, check, measured, accepted), _GROUP)
     pairs = pairs.filter(pl.col("id") != pl.col("reference")).sort("id", "reference", "class")
-    sides = (measured.model.estimate(metric, subjects_of(pairs, ids)) for ids in ("id", "reference"))
+    sides = (measured.model.estimate(metric, targets_of(pairs, ids)) for ids in ("id", "reference"))
     return SmallReferences(pairs, independent(check.kind, *sides))
 
 
 def _surest(small: pl.DataFrame, check: Check, measured: Measurements, accepted: pl.Expr) -> pl.DataFrame:
     """In each group, the one whose interval's near end is most extreme: of the accepted ones, and of the others."""
     level = Level.of(measured.config.evidence_for(check).confidence).shared(small["small"].to_numpy())
-    low, high = measured.model.estimate(METRICS[check.metric], subjects_of(small)).interval(level)
+    low, high = measured.model.estimate(METRICS[check.metric], targets_of(small)).interval(level)
     is_accepted = measured.segments.with_columns(accepted=accepted)["accepted"].gather(small["id"])
     near_end = defined(low if check.against == "highest" else -high)
     ranked = small.with_columns(is_accepted, near_end=near_end).sort("near_end", "id", descending=[True, False])

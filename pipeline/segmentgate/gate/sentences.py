@@ -8,7 +8,7 @@ import polars as pl
 from segmentgate.config.checks import EXTREMES, Check
 from segmentgate.config.model import Config
 from segmentgate.gate.columns import COARSE_SCORES, DECIMALS, rounded
-from segmentgate.gate.settling import on_a_bound
+from segmentgate.gate.sample_size import on_a_bound
 from segmentgate.gate.views import Thresholds
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.methods import WEIGHTLESS

@@ -15,7 +15,7 @@ from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.comparisons import Comparison, independent
-from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.confusion import Targets
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.operating import InexactError
@@ -38,10 +38,10 @@ class AtThreshold(Measurements):
 
     thresholds: Thresholds
 
-    def against_baseline(self, kind: str, metric: Metric, subjects: Subjects) -> Comparison:
+    def against_baseline(self, kind: str, metric: Metric, targets: Targets) -> Comparison:
         """Scores are not counted in pairs, so the two models are taken as independent."""
         assert self.baseline
-        sides = self.model.estimate(metric, subjects), self.baseline.estimate(metric, subjects)
+        sides = self.model.estimate(metric, targets), self.baseline.estimate(metric, targets)
         return independent(kind, *sides, one_threshold=False)
 
 
@@ -137,7 +137,7 @@ def _cut(point: OperatingPoint, side: _Side, measured: Measurements) -> tuple[Es
     model = replace(model, cells=found.cells, answer="prediction", by_bucket=by_bucket)
     clustering = None
     if by_bucket and point.threshold is None:
-        whole = Subjects(np.zeros(1, int), np.full(1, POSITIVE))
+        whole = Targets(np.zeros(1, int), np.full(1, POSITIVE))
         clustering = model.estimate(METRICS[WATCHED[point.condition[0]]], whole).clustering
     return replace(model, other_cells=found.variants(clustering)), found.threshold
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from segmentgate.counting.columns import BUCKETS
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects
+from segmentgate.metrics.confusion import Confusion, Floats, Integers, Targets
 from segmentgate.metrics.methods import Matrix
 from segmentgate.metrics.operating import cells_at
 
@@ -75,9 +75,9 @@ class BucketMatrices:
         own = factors != 0
         return BucketSums(self.ids[own], self.buckets[own], (self.weights * factors)[own], self.confusion.segments)
 
-    def matrices(self, subjects: Subjects, chosen: Integers) -> Matrix:
+    def matrices(self, targets: Targets, chosen: Integers) -> Matrix:
         """As in `Confusion.tally`."""
-        ids, classes = subjects.ids[chosen], subjects.classes[chosen]
+        ids, classes = targets.ids[chosen], targets.classes[chosen]
         if (classes == NO_CLASS).all():
             none = np.zeros((len(ids), BUCKETS))
             return Matrix(self._right[ids], none, self._wrong[ids], none)

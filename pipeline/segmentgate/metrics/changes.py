@@ -6,7 +6,7 @@ import polars as pl
 
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.intervals import Level
-from segmentgate.metrics.measurements import Measurements, defined, subjects_of
+from segmentgate.metrics.measurements import Measurements, defined, targets_of
 from segmentgate.metrics.registry import METRICS
 
 
@@ -39,7 +39,7 @@ def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
         metric = METRICS[name]
         if metric.per_class and not config.binary:  # It has no one value for a segment.
             who = who.clear()
-        compared = measured.against_baseline("difference", metric, subjects_of(who))
+        compared = measured.against_baseline("difference", metric, targets_of(who))
         low, high = compared.interval(Level.of(config.evidence.confidence))
         direction = {True: -1.0, False: 1.0, None: 0.0}[metric.higher_is_better]
         frames.append(

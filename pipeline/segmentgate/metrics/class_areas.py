@@ -10,7 +10,7 @@ from segmentgate.counting.values import class_keys
 from segmentgate.metrics.areas import Ranking, area_spread
 from segmentgate.metrics.classes import Classes
 from segmentgate.metrics.clusters import Clustering, Influence
-from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects, positions
+from segmentgate.metrics.confusion import Confusion, Floats, Integers, Targets, positions
 from segmentgate.metrics.intervals import Spread
 
 # A row that ranks low for its own class tends to rank high for another. With two classes that doubles the variance.
@@ -26,7 +26,7 @@ class ClassAreas:
     The list after the last is empty, and stands for every other pair.
     """
 
-    lists: Subjects
+    lists: Targets
     classes: int
     scores: pl.DataFrame
     by_bucket: pl.DataFrame
@@ -48,7 +48,7 @@ class ClassAreas:
             for each in (scores, by_bucket, stored)
             if each is not None
         )
-        return cls(Subjects(*np.divmod(held["pair"].to_numpy(), size)), size, *tables)
+        return cls(Targets(*np.divmod(held["pair"].to_numpy(), size)), size, *tables)
 
     @property
     def count(self) -> int:
@@ -58,11 +58,11 @@ class ClassAreas:
     def ranking(self) -> Ranking:
         return Ranking(self.scores, self.count, stored=self.stored)
 
-    def numbers(self, subjects: Subjects) -> Integers:
-        return positions(*(each.ids * self.classes + each.classes for each in (self.lists, subjects)))
+    def numbers(self, targets: Targets) -> Integers:
+        return positions(*(each.ids * self.classes + each.classes for each in (self.lists, targets)))
 
     def of_lists(self, area: str, confusion: Confusion, lean: int) -> tuple[Floats, Spread]:
-        padded = Subjects(*(np.append(each, 0) for each in self.lists))
+        padded = Targets(*(np.append(each, 0) for each in self.lists))
         return area_spread(self.ranking, area, confusion.tally(padded), lean)
 
     def mean(self, area: str, confusion: Confusion, lean: int) -> tuple[Floats, Spread]:

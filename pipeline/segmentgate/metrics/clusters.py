@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segmentgate.counting.columns import BUCKETS
-from segmentgate.metrics.confusion import Chosen, Floats, Growth, Integers
+from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale
 from segmentgate.metrics.intervals import EVERY, Level
 
 _BLOCK = 256
@@ -97,24 +97,26 @@ class Clustering:
         blocks = (_design(self.influence(block)) for block in self._blocks())
         return _Design(*map(np.concatenate, zip(*blocks, strict=True)))
 
-    def effect(self, chosen: Chosen = EVERY, growth: Growth = 1.0) -> Floats:
+    def effect(self, chosen: Chosen = EVERY, sample_scale: SampleScale = 1.0) -> Floats:
         """The design effect. Few clusters with the rarer outcome show little, so it is drawn towards the worst."""
         _, worst, shown, holders, _ = (part[chosen] for part in self._design)
-        holders = holders * growth
+        holders = holders * sample_scale
         distrust = 1 / (1 + holders / 2 + (holders / _TRUSTED_HOLDERS) ** 3)
         return np.maximum(shown + distrust * np.maximum(worst - shown, 0), 1)
 
-    def growth(self, level: Level, chosen: Chosen, growth: Growth) -> Floats:
-        """What `growth` times the clusters are worth, as a multiple of the rows taken as independent.
+    def sample_scale(self, level: Level, chosen: Chosen, sample_scale: SampleScale) -> Floats:
+        """What `sample_scale` times the clusters are worth, as a multiple of the rows taken as independent.
 
-        As in Korn and Graubard's interval, that is growth / (effect (t / z)²). With one cluster it is NaN: unknown.
+        As in Korn and Graubard's interval, that is scale / (effect (t / z)²). With one cluster it is NaN: unknown.
         """
         from scipy.special import stdtrit  # Slow to import.
 
-        buckets = 1 / (1 / BUCKETS + (1 - 1 / BUCKETS) / (self._design.clusters[chosen] * growth))
-        steady = np.fmax(self._design.degrees[chosen] * growth, _FEWEST_DEGREES)
+        buckets = 1 / (1 / BUCKETS + (1 - 1 / BUCKETS) / (self._design.clusters[chosen] * sample_scale))
+        steady = np.fmax(self._design.degrees[chosen] * sample_scale, _FEWEST_DEGREES)
         degrees = np.where(buckets > 1.1, np.minimum(buckets - 1, steady), np.nan)
-        return np.asarray(growth / self.effect(chosen, growth) * (level.z / stdtrit(degrees, level.tail)) ** 2)
+        return np.asarray(
+            sample_scale / self.effect(chosen, sample_scale) * (level.z / stdtrit(degrees, level.tail)) ** 2
+        )
 
     def correlation(self, other: "Clustering", of_rows: Floats | float = 0.0) -> Floats:
         """With another estimate, through the clusters that both have. `of_rows` is that which shared rows give.

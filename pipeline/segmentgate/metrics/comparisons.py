@@ -11,9 +11,9 @@ from functools import partial
 import numpy as np
 
 from segmentgate.metrics.combining import Side, combined
-from segmentgate.metrics.confusion import Chosen, Floats, Growth, Subjects, Tally, slopes_of
+from segmentgate.metrics.confusion import Chosen, Floats, SampleScale, Tally, Targets, slopes_of
 from segmentgate.metrics.estimator import Estimate, Estimator
-from segmentgate.metrics.intervals import EVERY, Ends, Interval, Level, Outlook, around
+from segmentgate.metrics.intervals import EVERY, Ends, Interval, IntervalFn, Level, around
 from segmentgate.metrics.methods import Method, OfCells
 from segmentgate.metrics.registry import Metric
 from segmentgate.metrics.variants import Variants, paired
@@ -28,7 +28,7 @@ class Comparison:
     kind: str
     segment: Estimate
     reference: Estimate
-    _outlook: Callable[[Level], Outlook]
+    _outlook: Callable[[Level], IntervalFn]
     variants: "Variants[Comparison] | None" = None
 
     @classmethod
@@ -55,18 +55,18 @@ class Comparison:
         return around(self.value, (compare(least, its_most), compare(most, its_least)), *self._range)
 
     def interval(self, level: Level) -> Interval:
-        return self.outlook(level)(EVERY, 1.0)
+        return self.interval_fn(level)(EVERY, 1.0)
 
-    def outlook(self, level: Level) -> Outlook:
+    def interval_fn(self, level: Level) -> IntervalFn:
         """Both sides grow alike."""
         value, variants = self.value, self.variants
-        alone = replace(self, variants=None).outlook(level) if variants else self._outlook(level)
+        alone = replace(self, variants=None).interval_fn(level) if variants else self._outlook(level)
 
-        def interval(chosen: Chosen, growth: Growth) -> Interval:
+        def interval(chosen: Chosen, sample_scale: SampleScale) -> Interval:
             if variants:
-                ends = variants.widened(alone, level, np.arange(len(value))[chosen], growth)
+                ends = variants.widened(alone, level, np.arange(len(value))[chosen], sample_scale)
                 return around(value[chosen], ends, *self._range)
-            return around(value[chosen], alone(chosen, growth), *self._range)
+            return around(value[chosen], alone(chosen, sample_scale), *self._range)
 
         return interval
 
@@ -82,8 +82,8 @@ def over_variants(
     return replace(compare(alone, alone), variants=paired(variants, variants, compare))
 
 
-def side_of(estimate: Estimate | Comparison, level: Level, chosen: Chosen, growth: Growth) -> Side:
-    return Side(estimate.value[chosen], *estimate.outlook(level)(chosen, growth))
+def side_of(estimate: Estimate | Comparison, level: Level, chosen: Chosen, sample_scale: SampleScale) -> Side:
+    return Side(estimate.value[chosen], *estimate.interval_fn(level)(chosen, sample_scale))
 
 
 def correlation_of(a: Estimate, b: Estimate, of_rows: Floats | float = 0.0) -> Floats:
@@ -102,34 +102,34 @@ def independent(kind: str, segment: Estimate, reference: Estimate, *, one_thresh
         return replace(independent(kind, *alone), segment=segment, reference=reference, variants=variants)
     correlation = correlation_of(segment, reference)
 
-    def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
-        sides = side_of(segment, level, chosen, growth), side_of(reference, level, chosen, growth)
+    def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
+        sides = side_of(segment, level, chosen, sample_scale), side_of(reference, level, chosen, sample_scale)
         return combined(kind, *sides, correlation[chosen])
 
     return Comparison.of(kind, segment, reference, interval)
 
 
-def against_whole(kind: str, metric: Metric, model: Estimator, subjects: Subjects, wholes: Subjects) -> Comparison:
-    return over_variants(partial(_against_whole, kind, metric, subjects, wholes), model, metric)
+def against_whole(kind: str, metric: Metric, model: Estimator, targets: Targets, overall_ids: Targets) -> Comparison:
+    return over_variants(partial(_against_whole, kind, metric, targets, overall_ids), model, metric)
 
 
 def _against_whole(
-    kind: str, metric: Metric, subjects: Subjects, wholes: Subjects, model: Estimator, others: Estimator
+    kind: str, metric: Metric, targets: Targets, overall_ids: Targets, model: Estimator, others: Estimator
 ) -> Comparison:
     """The segment is a share s of the whole, so it is compared with the rest of the rows.
 
     Its difference from the whole is (1 - s) times that from the rest, and its ratio r becomes 1 / (s + (1 - s) / r).
     """
-    segment, whole = model.estimate(metric, subjects), others.estimate(metric, wholes)
+    segment, whole = model.estimate(metric, targets), others.estimate(metric, overall_ids)
     if (share := metric.share(model.task)) is None:
         return _through_overlap(kind, model.method(metric), segment, whole)
-    rest = others.of_rest(metric, share, subjects, wholes)
+    rest = others.of_rest(metric, share, targets, overall_ids)
     apart = independent(kind, segment, rest)
     inside, outside = (share.denominator(side.tally.weight) for side in (segment, rest))
     owns = inside / (inside + outside)
 
-    def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
-        own, ends = owns[chosen], apart._outlook(level)(chosen, growth)
+    def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
+        own, ends = owns[chosen], apart._outlook(level)(chosen, sample_scale)
         scaled = [1 / (own + (1 - own) / end) if kind == "ratio" else (1 - own) * end for end in ends]
         low, high = (np.where(rest.support[chosen] > 0, end, float(kind == "ratio")) for end in scaled)
         return low, high
@@ -149,8 +149,12 @@ def _through_overlap(kind: str, method: Method | None, segment: Estimate, whole:
         most = np.fmin(most, _delta_correlation(method, segment.tally, whole.tally))
     of_clusters = correlation_of(segment, whole, np.sqrt(parts)) if segment.clustering else None
 
-    def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
-        a, b, part = side_of(segment, level, chosen, growth), side_of(whole, level, chosen, growth), parts[chosen]
+    def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
+        a, b, part = (
+            side_of(segment, level, chosen, sample_scale),
+            side_of(whole, level, chosen, sample_scale),
+            parts[chosen],
+        )
         if of_clusters is not None:
             return combined(kind, a, b, of_clusters[chosen])
         overlap = np.nan_to_num(part * (a.high - a.low) / (b.high - b.low))

@@ -15,10 +15,10 @@ Floats = NDArray[np.float64]
 Integers = NDArray[np.integer[Any]]
 Chosen = Integers | slice
 # How many times its rows an entry is to have, in the same proportions.
-Growth = Floats | float
+SampleScale = Floats | float
 
 
-class Subjects(NamedTuple):
+class Targets(NamedTuple):
     """Whom to measure: a segment's number and a class's, for each entry."""
 
     ids: Integers
@@ -56,12 +56,12 @@ class Tally(NamedTuple):
         positive, negative = np.maximum(theirs.tp, theirs.fn), np.maximum(theirs.fp, theirs.tn)
         return self._replace(heaviest=Matrix(*np.maximum(self.heaviest, [positive, negative, positive, negative])))
 
-    def grown(self, chosen: Chosen, growth: Growth) -> "Tally":
-        """The chosen entries, with `growth` times the rows."""
+    def grown(self, chosen: Chosen, sample_scale: SampleScale) -> "Tally":
+        """The chosen entries, with `sample_scale` times the rows."""
         picked = Tally(*(Matrix(*(cell[chosen] for cell in matrix)) for matrix in self))
-        if np.all(growth == 1):
+        if np.all(sample_scale == 1):
             return picked
-        support, weight, squared = (Matrix(*(cell * growth for cell in matrix)) for matrix in picked[:3])
+        support, weight, squared = (Matrix(*(cell * sample_scale for cell in matrix)) for matrix in picked[:3])
         return Tally(support, weight, squared, picked.heaviest)
 
 
@@ -83,13 +83,19 @@ def positions(listed: Integers, wanted: Integers) -> Integers:
 class Confusion:
     """A pair is a segment and a class that occurs in it. `matrices` has an entry for each pair.
 
-    `wholes` gives, for each segment, the one that is its whole table.
+    `overall_ids` gives, for each segment, the one that is its whole table.
     """
 
     def __init__(
-        self, ids: Integers, labels: Integers, predictions: Integers, sums: list[Floats], classes: int, wholes: Integers
+        self,
+        ids: Integers,
+        labels: Integers,
+        predictions: Integers,
+        sums: list[Floats],
+        classes: int,
+        overall_ids: Integers,
     ) -> None:
-        self.segments, self.classes, self._wholes = len(wholes), classes, wholes
+        self.segments, self.classes, self._overall_ids = len(overall_ids), classes, overall_ids
         self.ids, self.sums, self.right = ids, sums, labels == predictions
         label_keys, prediction_keys = ids * self.classes + labels, ids * self.classes + predictions
         if self.classes == 2:
@@ -104,7 +110,7 @@ class Confusion:
 
     @cached_property
     def weights(self) -> Weights:
-        return Weights(self, self._wholes)
+        return Weights(self, self._overall_ids)
 
     def largest(self, values: Floats, ids: Integers | None = None) -> Floats:
         """For each segment, the largest of its values, or 0. By default they are those of the pairs."""
@@ -131,8 +137,8 @@ class Confusion:
         wanted = ids * self.classes + classes
         return wanted if self.classes == 2 else positions(self.pairs, wanted)
 
-    def tally(self, subjects: Subjects) -> Tally:
-        ids, classes = subjects
+    def tally(self, targets: Targets) -> Tally:
+        ids, classes = targets
         if (classes == NO_CLASS).all():
             return self._right_and_wrong(ids)
         pairs, possible = self.pair_numbers(ids, classes), self.weights.possible

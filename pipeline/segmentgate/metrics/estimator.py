@@ -15,13 +15,13 @@ from segmentgate.metrics.class_areas import ClassAreas
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
 from segmentgate.metrics.clusters import Clustering
 from segmentgate.metrics.combining import cost_interval, ratio_interval
-from segmentgate.metrics.confusion import Chosen, Confusion, Floats, Growth, Integers, Subjects, Sums, Tally
+from segmentgate.metrics.confusion import Chosen, Confusion, Floats, Integers, SampleScale, Sums, Tally, Targets
 from segmentgate.metrics.intervals import (
     EVERY,
     Ends,
     Interval,
+    IntervalFn,
     Level,
-    Outlook,
     Spread,
     around,
     formula_interval,
@@ -52,7 +52,7 @@ _BLOCK = 8192
 
 @dataclass(frozen=True)
 class Estimate:
-    """An entry per subject. NaN is undefined."""
+    """An entry per target. NaN is undefined."""
 
     metric: Metric
     value: Floats
@@ -75,18 +75,18 @@ class Estimate:
         low, high = np.hstack([self.grown_interval(level, block, 1.0) for block in blocks])
         return low, high
 
-    def outlook(self, level: Level) -> Outlook:
+    def interval_fn(self, level: Level) -> IntervalFn:
         return partial(self.grown_interval, level)
 
-    def grown_interval(self, level: Level, chosen: Chosen, growth: Growth) -> Interval:
+    def grown_interval(self, level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
         if self.variants:
-            alone = replace(self, variants=None).outlook(level)
-            ends = self.variants.widened(alone, level, np.arange(len(self.value))[chosen], growth)
+            alone = replace(self, variants=None).interval_fn(level)
+            ends = self.variants.widened(alone, level, np.arange(len(self.value))[chosen], sample_scale)
             return around(self.value[chosen], ends, *self.metric.range)
         level = level.at(chosen)
         if self.clustering:
-            growth = self.clustering.growth(level, chosen, growth)
-        return around(self.value[chosen], self._interval(level, chosen, growth), *self.metric.range)
+            sample_scale = self.clustering.sample_scale(level, chosen, sample_scale)
+        return around(self.value[chosen], self._interval(level, chosen, sample_scale), *self.metric.range)
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Estimator:
     answer: str
     classes: Classes
     # For each segment, the one that is its whole table.
-    wholes: Integers
+    overall_ids: Integers
     ranking: Ranking | None = None
     losses: Losses | None = None
     costs: Cost | None = None
@@ -118,7 +118,7 @@ class Estimator:
 
     @property
     def segments(self) -> int:
-        return len(self.wholes)
+        return len(self.overall_ids)
 
     @property
     def _spare(self) -> int:
@@ -130,7 +130,7 @@ class Estimator:
         ids, labels, answers = (cells[name].to_numpy() for name in ("id", "label", self.answer))
         labels, answers = (np.where(numbers == NO_CLASS, spare, numbers) for numbers in (labels, answers))
         sums = [cells[name].cast(pl.Float64).to_numpy() for name in Sums._fields]
-        return Confusion(ids, labels, answers, sums, max(2, spare + 1), self.wholes)
+        return Confusion(ids, labels, answers, sums, max(2, spare + 1), self.overall_ids)
 
     @cached_property
     def labelled(self) -> Confusion:
@@ -154,11 +154,11 @@ class Estimator:
             return self._labelled_buckets
         return BucketMatrices(self.with_unlabeled, self.by_bucket.cells, self.answer, self._spare)
 
-    def bucket_matrices(self, metric: Metric, subjects: Subjects, chosen: Integers) -> Matrix:
-        return (self._all_buckets if metric.uses_unlabeled else self._labelled_buckets).matrices(subjects, chosen)
+    def bucket_matrices(self, metric: Metric, targets: Targets, chosen: Integers) -> Matrix:
+        return (self._all_buckets if metric.uses_unlabeled else self._labelled_buckets).matrices(targets, chosen)
 
-    def tally(self, metric: Metric, subjects: Subjects) -> Tally:
-        return (self.with_unlabeled if metric.uses_unlabeled else self.labelled).tally(subjects)
+    def tally(self, metric: Metric, targets: Targets) -> Tally:
+        return (self.with_unlabeled if metric.uses_unlabeled else self.labelled).tally(targets)
 
     def method(self, metric: Metric) -> Method | None:
         """None where the metric does not suit the task, or lacks its costs."""
@@ -188,14 +188,14 @@ class Estimator:
     def agreeing_with(self, other: "Estimator") -> "Estimator":
         """The model that answers only where this one and another on the same rows agree."""
         agreed = pl.when(pl.col(self.answer) == pl.col(other.answer)).then(self.answer).otherwise(NO_CLASS)
-        return Estimator(self.cells.with_columns(agreed=agreed), "agreed", self.classes, self.wholes)
+        return Estimator(self.cells.with_columns(agreed=agreed), "agreed", self.classes, self.overall_ids)
 
-    def estimate(self, metric: Metric, subjects: Subjects) -> Estimate:
-        found = self._of_independent_rows(metric, subjects)
+    def estimate(self, metric: Metric, targets: Targets) -> Estimate:
+        found = self._of_independent_rows(metric, targets)
         if self.by_bucket:
-            found = replace(found, clustering=self._as_in_buckets._clustering(metric, subjects))
+            found = replace(found, clustering=self._as_in_buckets._clustering(metric, targets))
         if variants := self.variants(metric):
-            found = replace(found, variants=variants.map(lambda model: model.estimate(metric, subjects)))
+            found = replace(found, variants=variants.map(lambda model: model.estimate(metric, targets)))
         return found
 
     def variants(self, metric: Metric) -> "Variants[Estimator] | None":
@@ -239,17 +239,17 @@ class Estimator:
         """The model whose cells the buckets hold, which for coarse scores is a near one."""
         return replace(self, cells=self.by_bucket.cells) if self.by_bucket and not self.by_bucket.exact else self
 
-    def _clustering(self, metric: Metric, subjects: Subjects) -> Clustering:
+    def _clustering(self, metric: Metric, targets: Targets) -> Clustering:
         assert self.by_bucket
-        tally = self.tally(metric, subjects)
-        ids, matrices = subjects.ids, partial(self.bucket_matrices, metric, subjects)
+        tally = self.tally(metric, targets)
+        ids, matrices = targets.ids, partial(self.bucket_matrices, metric, targets)
         match method := self.method(metric):
             case Average():
                 return influence.of_average(self.average(metric, method), self._labelled_buckets, ids)
             case Area():
                 return influence.of_area(metric.name, self.by_bucket, ids, tally, matrices)
             case ClassArea():
-                return self._class_area_clustering(metric, method, subjects)
+                return self._class_area_clustering(metric, method, targets)
             case Mean():
                 assert self.losses
                 column, moments = self.losses.column(method.quantity), self.losses.moments(method, ids, tally)
@@ -258,22 +258,22 @@ class Estimator:
                 return influence.of_cells(method, tally, matrices)
         raise ValueError(f"{metric.name} does not suit this run")
 
-    def of_rest(self, metric: Metric, share: Share, inside: Subjects, wholes: Subjects) -> Estimate:
+    def of_rest(self, metric: Metric, share: Share, inside: Targets, overall_ids: Targets) -> Estimate:
         """A share in the rows that are left of each whole without its segment."""
 
         def tally(model: Estimator) -> Tally:
-            return model.tally(metric, wholes).minus(model.tally(metric, inside))
+            return model.tally(metric, overall_ids).minus(model.tally(metric, inside))
 
         def matrices(chosen: Integers) -> Matrix:
-            sides = (self._as_in_buckets.bucket_matrices(metric, who, chosen) for who in (wholes, inside))
+            sides = (self._as_in_buckets.bucket_matrices(metric, who, chosen) for who in (overall_ids, inside))
             return Matrix(*map(remainder, *sides))
 
         clustering = influence.of_cells(share, tally(self._as_in_buckets), matrices) if self.by_bucket else None
         return replace(share_estimate(metric, share, tally(self)), clustering=clustering)
 
-    def _of_independent_rows(self, metric: Metric, subjects: Subjects) -> Estimate:
+    def _of_independent_rows(self, metric: Metric, targets: Targets) -> Estimate:
         """The one place where a metric's method becomes its value, its support and its interval."""
-        tally = self.tally(metric, subjects)
+        tally = self.tally(metric, targets)
         rows = tally.support
         rarer_class = np.minimum(rows.tp + rows.fn, rows.fp + rows.tn)
         match method := self.method(metric):
@@ -286,18 +286,18 @@ class Estimator:
             case Cost():
                 return of_tally(metric, method, np.sum(rows, 0), tally, cost_interval)
             case Mean():
-                return self._mean(metric, method, subjects.ids, tally)
+                return self._mean(metric, method, targets.ids, tally)
             case Average():
-                found, support = self.average(metric, method), self.support_of(method, subjects.ids, tally)
-                return _of_spread(metric, found.value, found.spread, subjects.ids, support, tally)
+                found, support = self.average(metric, method), self.support_of(method, targets.ids, tally)
+                return _of_spread(metric, found.value, found.spread, targets.ids, support, tally)
             case Area():
-                return _of_spread(metric, *self._area(metric), subjects.ids, rarer_class, tally)
+                return _of_spread(metric, *self._area(metric), targets.ids, rarer_class, tally)
             case ClassArea() if self.class_areas and method.macro:
                 mean = self.class_areas.mean(method.area, self.labelled, self.lean)
-                return _of_spread(metric, *mean, subjects.ids, rows.tp + rows.fn, tally)
+                return _of_spread(metric, *mean, targets.ids, rows.tp + rows.fn, tally)
             case ClassArea() if self.class_areas:
                 each = self.class_areas.of_lists(method.area, self.labelled, self.lean)
-                return _of_spread(metric, *each, self.class_areas.numbers(subjects), rarer_class, tally)
+                return _of_spread(metric, *each, self.class_areas.numbers(targets), rarer_class, tally)
         raise ValueError(f"{metric.name} does not suit this run")
 
     def _mean(self, metric: Metric, mean: Mean, ids: Integers, tally: Tally) -> Estimate:
@@ -309,27 +309,27 @@ class Estimator:
             moments = moments._replace(value=moments.value + self.lean * self._rounding(mean.quantity)[ids] / weight)
         value = np.clip(moments.value, *metric.range)
 
-        def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
-            return mean_interval(mean, moments.grown(chosen, growth), level)
+        def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
+            return mean_interval(mean, moments.grown(chosen, sample_scale), level)
 
         return Estimate(metric, value, support, tally, interval)
 
     def _area(self, metric: Metric) -> tuple[Floats, Spread]:
         assert self.ranking
-        tally = self.labelled.tally(Subjects(np.arange(self.segments), np.full(self.segments, POSITIVE)))
+        tally = self.labelled.tally(Targets(np.arange(self.segments), np.full(self.segments, POSITIVE)))
         return area_spread(self.ranking, metric.name, tally, self.lean)
 
-    def _class_area_clustering(self, metric: Metric, method: ClassArea, subjects: Subjects) -> Clustering:
+    def _class_area_clustering(self, metric: Metric, method: ClassArea, targets: Targets) -> Clustering:
         areas = self.class_areas
         assert areas
         assert self.by_bucket
         tables = replace(self.by_bucket, scores=areas.by_bucket, segments=areas.count)
-        who = areas.lists if method.macro else subjects
+        who = areas.lists if method.macro else targets
         matrices = partial(self.bucket_matrices, metric, who)
         of_lists = influence.of_area(method.area, tables, areas.numbers(who), self.tally(metric, who), matrices)
         if not method.macro:
             return of_lists
-        return areas.mean_clustering(subjects.ids, of_lists, self._clustering(METRICS["balanced_accuracy"], subjects))
+        return areas.mean_clustering(targets.ids, of_lists, self._clustering(METRICS["balanced_accuracy"], targets))
 
 
 def share_estimate(metric: Metric, share: Share, tally: Tally) -> Estimate:
@@ -347,7 +347,7 @@ def _of_spread(
     """`values` and `spread` have an entry for every segment."""
     value = np.clip(values[ids], *metric.range)
 
-    def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
-        return spread_interval(value[chosen], spread.grown(ids[chosen], growth), metric.range, level)
+    def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
+        return spread_interval(value[chosen], spread.grown(ids[chosen], sample_scale), metric.range, level)
 
     return Estimate(metric, value, support, tally, interval)

@@ -7,7 +7,7 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.metrics.classes import POSITIVE
-from segmentgate.metrics.measurements import Measurements, subjects_of
+from segmentgate.metrics.measurements import Measurements, targets_of
 from segmentgate.metrics.registry import METRICS
 
 CRITERIA = {
@@ -63,7 +63,7 @@ def fairness(measured: Measurements) -> list[Fairness]:
 
 
 def _gaps(measured: Measurements, metric: str, pairs: pl.DataFrame, classes: int) -> list[Gap]:
-    estimate = measured.model.estimate(METRICS[metric], subjects_of(pairs))
+    estimate = measured.model.estimate(METRICS[metric], targets_of(pairs))
     usable = (estimate.support >= max(measured.config.evidence.min_support, 1)) & ~pairs["too_many_invalid"].to_numpy()
     by_class = (
         np.split(array, classes) for array in (pairs["id"].to_numpy(), estimate.value, estimate.support, usable)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segmentgate.metrics.confusion import Chosen, Floats, Growth, Tally
+from segmentgate.metrics.confusion import Chosen, Floats, SampleScale, Tally
 from segmentgate.metrics.methods import Formula, Matrix, Share
 
 
@@ -38,9 +38,9 @@ class Level(NamedTuple):
 
 Interval = tuple[Floats, Floats]
 # The intervals that the chosen entries would have with so many times their rows, in the same proportions.
-Outlook = Callable[[Chosen, Growth], Interval]
+IntervalFn = Callable[[Chosen, SampleScale], Interval]
 # The same, given the level too.
-Ends = Callable[[Level, Chosen, Growth], Interval]
+Ends = Callable[[Level, Chosen, SampleScale], Interval]
 EVERY = slice(None)
 # Taken off a count of rare rows. With the usual half, one lucky row passes a little over 5% of samples.
 RARE_CORRECTION = 2 / 3
@@ -177,9 +177,9 @@ class Spread(NamedTuple):
     heavy_gain: Floats
     bias: Floats
 
-    def grown(self, chosen: Chosen, growth: Growth) -> "Spread":
-        smaller = Spread(*(part[chosen] / growth for part in self))
-        return smaller._replace(squared_step=smaller.squared_step / growth)
+    def grown(self, chosen: Chosen, sample_scale: SampleScale) -> "Spread":
+        smaller = Spread(*(part[chosen] / sample_scale for part in self))
+        return smaller._replace(squared_step=smaller.squared_step / sample_scale)
 
 
 def spread_interval(value: Floats, spread: Spread, limits: tuple[float, float], level: Level) -> Interval:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from segmentgate.metrics.confusion import Chosen, Floats, Growth, Integers, Tally
+from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale, Tally
 from segmentgate.metrics.intervals import Interval, Level
 from segmentgate.metrics.methods import Mean
 
@@ -28,8 +28,8 @@ class Moments(NamedTuple):
     row: Floats
     rise: Floats
 
-    def grown(self, chosen: Chosen, growth: Growth) -> "Moments":
-        return Moments(self.value[chosen], *(part[chosen] / growth for part in self[1:]))
+    def grown(self, chosen: Chosen, sample_scale: SampleScale) -> "Moments":
+        return Moments(self.value[chosen], *(part[chosen] / sample_scale for part in self[1:]))
 
 
 @dataclass(frozen=True)

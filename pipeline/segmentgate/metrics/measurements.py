@@ -14,7 +14,7 @@ from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
 from segmentgate.metrics.comparisons import Comparison, independent
-from segmentgate.metrics.confusion import Floats, Subjects
+from segmentgate.metrics.confusion import Floats, Targets
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.models import Models
@@ -93,23 +93,23 @@ class Measurements:
         )
         return pairs.filter(pl.col("class") < len(self.classes.names)).cast({"class": pl.Int32})
 
-    def against_baseline(self, kind: str, metric: Metric, subjects: Subjects) -> Comparison:
+    def against_baseline(self, kind: str, metric: Metric, targets: Targets) -> Comparison:
         assert self.baseline
         if self.config.paired:
-            return against_paired(kind, metric, self.model, self.baseline, subjects)
-        return independent(kind, self.model.estimate(metric, subjects), self.baseline.estimate(metric, subjects))
+            return against_paired(kind, metric, self.model, self.baseline, targets)
+        return independent(kind, self.model.estimate(metric, targets), self.baseline.estimate(metric, targets))
 
     def table(self) -> pl.DataFrame:
         """Every metric of every segment that is present, by segment, class and the registry's order."""
         config, present = self.config, self.segments.select("id", "segmentation", "present").filter("present")
-        by_class = wholes = present.select("id", self.whole_class())
+        by_class = overall_ids = present.select("id", self.whole_class())
         if not config.binary and config.labelled:
             by_class = self.occurring(unlabeled=True)
         elif not config.binary:
             by_class = with_classes(present.select("id"), self.classes.found_numbers)
         frames = []
         for metric in filter(self._suits, METRICS.values()):
-            who = by_class if metric.per_class else wholes
+            who = by_class if metric.per_class else overall_ids
             if metric.needs_scores:
                 counted = present.filter(self.among(self.counts.tables[metric.statistic(config.task)]))
                 who = who.join(counted, "id", "semi", maintain_order="left")
@@ -127,10 +127,10 @@ class Measurements:
         return bool(self.model.method(metric)) and (self.config.labelled or metric.uses_unlabeled)
 
     def _estimated(self, metric: Metric, who: pl.DataFrame) -> pl.DataFrame:
-        subjects = subjects_of(who)
-        estimate = self.model.estimate(metric, subjects)
+        targets = targets_of(who)
+        estimate = self.model.estimate(metric, targets)
         low, high = estimate.interval(Level.of(self.config.evidence.confidence))
-        earlier = defined(self.baseline.estimate(metric, subjects).value) if self.baseline else pl.lit(None, pl.Float64)
+        earlier = defined(self.baseline.estimate(metric, targets).value) if self.baseline else pl.lit(None, pl.Float64)
         return who.select(
             "id",
             "class",
@@ -158,8 +158,8 @@ def with_classes(segments: pl.DataFrame, classes: list[int]) -> pl.DataFrame:
     return segments.join(pl.Series("class", classes, pl.Int32).to_frame(), how="cross")
 
 
-def subjects_of(frame: pl.DataFrame, ids: str = "id") -> Subjects:
-    return Subjects(frame[ids].to_numpy(), frame["class"].to_numpy())
+def targets_of(frame: pl.DataFrame, ids: str = "id") -> Targets:
+    return Targets(frame[ids].to_numpy(), frame["class"].to_numpy())
 
 
 def defined(values: Floats) -> pl.Series:

@@ -62,7 +62,7 @@ class Models:
             cells=self._cells,
             answer=answer,
             classes=self.classes,
-            wholes=np.zeros(size, np.int64),
+            overall_ids=np.zeros(size, np.int64),
             ranking=ranking,
             losses=Losses(self._losses, size, of_baseline, surest(chances)),
             costs=Cost(config.costs.fn, config.costs.fp) if config.costs else None,

@@ -7,7 +7,7 @@ import numpy as np
 from segmentgate.metrics import tango
 from segmentgate.metrics.combining import Side, combined, contrast, contrast_slopes, from_contrast, ratio_interval
 from segmentgate.metrics.comparisons import Comparison, independent, side_of
-from segmentgate.metrics.confusion import Chosen, Floats, Growth, Integers, Subjects
+from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale, Targets
 from segmentgate.metrics.estimator import Estimate, Estimator, of_tally
 from segmentgate.metrics.influence import of_pair
 from segmentgate.metrics.intervals import Ends, Interval, Level
@@ -16,22 +16,22 @@ from segmentgate.metrics.methods import Average, Mean, OfCells, Ratio
 from segmentgate.metrics.registry import Metric
 
 
-def against_paired(kind: str, metric: Metric, new: Estimator, old: Estimator, subjects: Subjects) -> Comparison:
-    segment, reference = new.estimate(metric, subjects), old.estimate(metric, subjects)
+def against_paired(kind: str, metric: Metric, new: Estimator, old: Estimator, targets: Targets) -> Comparison:
+    segment, reference = new.estimate(metric, targets), old.estimate(metric, targets)
     match method := new.method(metric):
         case Ratio():
             parts = method.above, method.below
             shares = (replace(metric, binary=part, multiclass=part, range=(0, 1)) for part in parts)
-            above, below = (against_paired("ratio", share, new, old, subjects) for share in shares)
+            above, below = (against_paired("ratio", share, new, old, targets) for share in shares)
             beside = of_tally(metric, method, reference.support, reference.tally.beside(segment.tally), ratio_interval)
             apart = independent(kind, segment, replace(beside, clustering=reference.clustering))
             return _of_ratios(apart, above, below)
         case Mean():
-            return _of_means(kind, method, new, old, subjects.ids, segment, reference)
+            return _of_means(kind, method, new, old, targets.ids, segment, reference)
         case OfCells():
-            pushes = tango.of_cells(kind, method, segment, reference, new.agreeing_with(old).tally(metric, subjects))
+            pushes = tango.of_cells(kind, method, segment, reference, new.agreeing_with(old).tally(metric, targets))
         case Average():
-            pushes = tango.of_average(kind, metric, method, new, old, subjects.ids)
+            pushes = tango.of_average(kind, metric, method, new, old, targets.ids)
         case _:  # Scores are not counted in pairs. Taking the two sides as independent errs on the wide side.
             return independent(kind, segment, reference)
     return _of_contrast(kind, segment, reference, pushes.reaches, pushes.variance)
@@ -43,9 +43,11 @@ def _of_contrast(kind: str, new: Estimate, old: Estimate, reaches: Ends, varianc
     if new.clustering and old.clustering:
         clustering = of_pair(new.clustering, old.clustering, contrast_slopes(kind, new.value, old.value), variance)
 
-    def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
+    def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
         level = level.at(chosen)
-        below, above = reaches(level, chosen, clustering.growth(level, chosen, growth) if clustering else growth)
+        below, above = reaches(
+            level, chosen, clustering.sample_scale(level, chosen, sample_scale) if clustering else sample_scale
+        )
         return from_contrast(kind, centre[chosen] - below, centre[chosen] + above)
 
     return Comparison.of(kind, new, old, interval)
@@ -65,8 +67,8 @@ def _of_means(
     diluted = np.maximum(first.row, second.row) * abs(first.value - second.value) * (kind == "difference")
     steps = diluted - by_old * second.rise, diluted + by_new * first.rise
 
-    def reaches(level: Level, chosen: Chosen, growth: Growth) -> Interval:
-        below, above = (reach(variance[chosen] / growth, step[chosen] / growth, level) for step in steps)
+    def reaches(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
+        below, above = (reach(variance[chosen] / sample_scale, step[chosen] / sample_scale, level) for step in steps)
         return below, above
 
     return _of_contrast(kind, segment, reference, reaches, variance)
@@ -79,15 +81,15 @@ def _of_ratios(apart: Comparison, above: Comparison, below: Comparison) -> Compa
     """
     regular = np.isfinite(np.log(apart.segment.value) - np.log(apart.reference.value))
 
-    def interval(level: Level, chosen: Chosen, growth: Growth) -> Interval:
-        first, second = (Side(*np.log(side_of(part, level, chosen, growth))) for part in (above, below))
+    def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
+        first, second = (Side(*np.log(side_of(part, level, chosen, sample_scale))) for part in (above, below))
         low, high = np.exp(combined("difference", first, second))
         if apart.kind == "difference":
             # Wilson's interval would trust a lucky row or two in the denominator.
-            earlier = side_of(apart.reference, level._replace(exact=True), chosen, growth)
+            earlier = side_of(apart.reference, level._replace(exact=True), chosen, sample_scale)
             low = (low - 1) * np.where(low < 1, earlier.high, earlier.low)
             high = (high - 1) * np.where(high > 1, earlier.high, earlier.low)
-        low, high = np.where(regular[chosen], (low, high), apart.outlook(level)(chosen, growth))
+        low, high = np.where(regular[chosen], (low, high), apart.interval_fn(level)(chosen, sample_scale))
         return low, high
 
     return Comparison.of(apart.kind, apart.segment, apart.reference, interval)

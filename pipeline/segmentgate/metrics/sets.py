@@ -7,16 +7,16 @@ import numpy as np
 import polars as pl
 
 from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SET_MARKS
-from segmentgate.counting.statistics import beside
+from segmentgate.counting.statistics import cooccurrence
 from segmentgate.metrics.averages import Averaged, averaged
 from segmentgate.metrics.buckets import BucketMatrices, remainder
 from segmentgate.metrics.classes import NO_CLASS, Classes
 from segmentgate.metrics.clusters import Clustering, Influence
-from segmentgate.metrics.confusion import Confusion, Floats, Integers, Subjects, Sums, Tally
+from segmentgate.metrics.confusion import Confusion, Floats, Integers, Sums, Tally, Targets
+from segmentgate.metrics.covariance import KINDS, ClassCovariance
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.methods import Average, Matrix
 from segmentgate.metrics.registry import Metric
-from segmentgate.metrics.together import KINDS, Together
 from segmentgate.metrics.weights import Weights
 
 # What the cells of whole rows hold in place of classes.
@@ -32,10 +32,10 @@ class SetConfusion(Confusion):
     `rows` is the confusion of whole sets, which gives the exact matches and the totals.
     """
 
-    def __init__(self, members: pl.DataFrame, answer: str, spare: int, rows: Confusion, wholes: Integers) -> None:
+    def __init__(self, members: pl.DataFrame, answer: str, spare: int, rows: Confusion, overall_ids: Integers) -> None:
         labels, answers = (members[name].replace(NO_CLASS, spare).to_numpy() for name in ("label", answer))
         sums = [members[name].cast(pl.Float64).to_numpy() for name in Sums._fields]
-        super().__init__(members["id"].to_numpy(), labels, answers, sums, spare + 1, wholes)
+        super().__init__(members["id"].to_numpy(), labels, answers, sums, spare + 1, overall_ids)
         self.rows, self.totals = rows, rows.totals
         self.is_class = self.pairs % self.classes != spare
         self.matrices = Sums(*map(self._of_classes, self.matrices, self.totals))
@@ -47,14 +47,14 @@ class SetConfusion(Confusion):
     @cached_property
     def weights(self) -> Weights:
         """A row that the sample missed may be as heavy as any, even as one without classes."""
-        weights = Weights(self, self._wholes)
+        weights = Weights(self, self._overall_ids)
         weights.heaviest = np.fmax(weights.heaviest, self.rows.weights.heaviest)
         weights.lightest = np.fmin(weights.lightest, self.rows.weights.lightest)
         weights.possible = Matrix(*[weights.heaviest[self.pair_ids] * self.is_class] * 4)
         return weights
 
-    def tally(self, subjects: Subjects) -> Tally:
-        return self.rows.tally(subjects) if (subjects.classes == NO_CLASS).all() else super().tally(subjects)
+    def tally(self, targets: Targets) -> Tally:
+        return self.rows.tally(targets) if (targets.classes == NO_CLASS).all() else super().tally(targets)
 
 
 class _SetBuckets(BucketMatrices):
@@ -87,20 +87,22 @@ class SetEstimator(Estimator):
             self.cells,
             self.answer,
             MARKS,
-            self.wholes,
+            self.overall_ids,
             by_bucket=self.by_bucket,
             weighs_unlabeled=self.weighs_unlabeled,
         )
 
     @cached_property
     def labelled(self) -> Confusion:
-        return SetConfusion(self.members.filter("labelled"), self.answer, self._spare, self._rows.labelled, self.wholes)
+        return SetConfusion(
+            self.members.filter("labelled"), self.answer, self._spare, self._rows.labelled, self.overall_ids
+        )
 
     @cached_property
     def with_unlabeled(self) -> Confusion:
         if self._rows.with_unlabeled is self._rows.labelled:
             return self.labelled
-        return SetConfusion(self.members, self.answer, self._spare, self._rows.with_unlabeled, self.wholes)
+        return SetConfusion(self.members, self.answer, self._spare, self._rows.with_unlabeled, self.overall_ids)
 
     @cached_property
     def _labelled_buckets(self) -> BucketMatrices:
@@ -119,20 +121,24 @@ class SetEstimator(Estimator):
         return replace(self, cells=cells, members=members, answer="agreed")
 
     @cached_property
-    def together(self) -> Together:
+    def covariance(self) -> ClassCovariance:
         members = self.members.filter("labelled")
         kinds = members.select(
             pl.sum_horizontal((pl.col(role) != NO_CLASS) * ROLE_BITS[role] for role in CLASS_COLUMNS)
         )
-        sums = {kind: members[beside(kind)].fill_null(0).to_numpy() for kind in range(KINDS) if beside(kind) in members}
-        return Together(self.labelled, kinds.to_series().to_numpy(), sums, self.wholes)
+        sums = {
+            kind: members[cooccurrence(kind)].fill_null(0).to_numpy()
+            for kind in range(KINDS)
+            if cooccurrence(kind) in members
+        }
+        return ClassCovariance(self.labelled, kinds.to_series().to_numpy(), sums, self.overall_ids)
 
     @cached_property
     def _size(self) -> Floats:
         """By segment: how many classes a row that turns wrong may take with it."""
         cells = self.labelled
         bits = ROLE_BITS["label"] | ROLE_BITS[self.answer]
-        return self.together.size(bits, ~cells.right)
+        return self.covariance.size(bits, ~cells.right)
 
     def average(self, metric: Metric, method: Average) -> Averaged:
         """Worked out as if each class of a row were a row, and then widened by what the rows show."""
@@ -144,7 +150,7 @@ class SetEstimator(Estimator):
             # Where the classes' cells are added up, one of a few rows does not understate its own variance.
             of_small_classes = 0.0 if method.pooled else alone.of_small_classes
             widened = spread._replace(
-                variance=self.together.variance(alone.slopes),
+                variance=self.covariance.variance(alone.slopes),
                 step=spread.step * size,
                 squared_step=(spread.squared_step - alone.of_small_classes) * size**2 + of_small_classes * size,
                 heavy_loss=spread.heavy_loss * size,
@@ -156,7 +162,7 @@ class SetEstimator(Estimator):
     def design_effect(self, slopes: Floats) -> Floats:
         cells = self.labelled
         alone = cells.by_segment(cells.ids, slopes**2 * cells.sums[2])
-        return np.asarray(np.nan_to_num(self.together.variance(slopes) / alone, nan=1))
+        return np.asarray(np.nan_to_num(self.covariance.variance(slopes) / alone, nan=1))
 
     def support_of(self, average: Average, ids: Integers, tally: Tally) -> Floats:
         """A row with no class on the sides that count says nothing about an average of the classes."""
@@ -164,8 +170,8 @@ class SetEstimator(Estimator):
         rows = self.cells.filter(pl.col("label") != NO_CLASS, pl.any_horizontal(pl.col(*sides) != EMPTY))
         return self.labelled.by_segment(rows["id"].to_numpy(), rows["support"].to_numpy())[ids]
 
-    def _clustering(self, metric: Metric, subjects: Subjects) -> Clustering:
-        clustering = super()._clustering(metric, subjects)
+    def _clustering(self, metric: Metric, targets: Targets) -> Clustering:
+        clustering = super()._clustering(metric, targets)
         if not isinstance(method := self.method(metric), Average):
             return clustering
         buckets, (_, alarm, miss) = self._labelled_buckets, self.average(metric, method).by_pair
@@ -173,7 +179,7 @@ class SetEstimator(Estimator):
         harms = buckets.by_segment(abs(miss[buckets.label_pair] + alarm[buckets.prediction_pair]) * ~buckets.right)
 
         def influence(chosen: Integers) -> Influence:
-            found, ids = clustering.influence(chosen), subjects.ids[chosen]
+            found, ids = clustering.influence(chosen), targets.ids[chosen]
             # A row's stake is that of all its classes, but a cluster is never worth more than one row at its worst.
             squared_stake = np.minimum(found.squared_stake * self._size[ids], np.square(found.stake).sum(1))
             return found._replace(outcomes=[found.outcomes[0], harms[ids]], squared_stake=squared_stake)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
-from segmentgate.metrics.confusion import Subjects
+from segmentgate.metrics.confusion import Targets
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.methods import Share
 from segmentgate.metrics.registry import METRICS, Metric
@@ -46,21 +46,21 @@ def _of_metric(measured: Measurements, metric: Metric, share: Share) -> Iterator
         classes = {number: names[number] for number in measured.classes.numbers(named)[:_CLASSES]}
     for part in measured.segments.filter(pl.col("id") != 0).partition_by("segmentation"):
         for number, name in classes.items():
-            subjects = Subjects(part["id"].to_numpy(), np.full(part.height, number))
-            if (split := _split(measured, metric, share, subjects)) is not None:
+            targets = Targets(part["id"].to_numpy(), np.full(part.height, number))
+            if (split := _split(measured, metric, share, targets)) is not None:
                 most = split.sort((pl.col("within") + pl.col("mix")).abs(), descending=True, maintain_order=True)
                 within, mix = split.select(pl.sum("within", "mix")).row(0)
                 yield Shift(metric.name, name, part["segmentation_name"][0], within, mix, most.head(_SEGMENTS))
 
 
-def _split(measured: Measurements, metric: Metric, share: Share, subjects: Subjects) -> pl.DataFrame | None:
+def _split(measured: Measurements, metric: Metric, share: Share, targets: Targets) -> pl.DataFrame | None:
     """Kitagawa's: within = mean share * change in rate, and mix = change in share * mean rate.
 
     A segment's rate is measured from the whole table's, which leaves the sum alone and puts it down to the segment that
     differs. One that only one side has keeps its rate, so all that it does is mix.
     """
     assert measured.baseline
-    tallies = [model.tally(metric, subjects).weight for model in (measured.baseline, measured.model)]
+    tallies = [model.tally(metric, targets).weight for model in (measured.baseline, measured.model)]
     sizes = np.array([share.denominator(tally) for tally in tallies])
     if not sizes.sum(1).all():
         return None
@@ -69,4 +69,4 @@ def _split(measured: Measurements, metric: Metric, share: Share, subjects: Subje
     old, new = np.nan_to_num(np.where(np.isnan(rates), rates[::-1], rates))
     whole = (before @ old + now @ new) / 2
     within, mix = (before + now) / 2 * (new - old), (now - before) * ((old + new) / 2 - whole)
-    return pl.DataFrame({"id": subjects.ids, "within": within, "mix": mix, "before": before, "now": now})
+    return pl.DataFrame({"id": targets.ids, "within": within, "mix": mix, "before": before, "now": now})

@@ -85,7 +85,7 @@ class Strata:
             return joined.with_columns(pl.col("weight") * factor, pl.col("squared") * factor**2).select(cells.columns)
 
         # Each segment has its own rates, so the whole table does not say how heavy a row that it missed may be.
-        return view.with_cells(scale, wholes=np.arange(view.segments.height))
+        return view.with_cells(scale, overall_ids=np.arange(view.segments.height))
 
 
 def _strata(measured: Measurements) -> pl.DataFrame:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segmentgate.metrics.combining import contrast, contrast_slopes
-from segmentgate.metrics.confusion import Chosen, Floats, Growth, Integers, Tally, slopes_of
+from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale, Tally, slopes_of
 from segmentgate.metrics.estimator import Estimate, Estimator
 from segmentgate.metrics.intervals import RARE_CORRECTION, Interval, Level
 from segmentgate.metrics.methods import Average, Matrix, OfCells
@@ -34,17 +34,20 @@ class _Push(NamedTuple):
 class Pushes(NamedTuple):
     down: _Push
     up: _Push
-    # Given z², the entries and their growth: how far one unseen row could move the contrast down, and up.
-    unseen: Callable[[Floats, Chosen, Growth], tuple[Floats, Floats]]
+    # Given z², the entries and their scale: how far one unseen row could move the contrast down, and up.
+    unseen: Callable[[Floats, Chosen, SampleScale], tuple[Floats, Floats]]
 
     @property
     def variance(self) -> Floats:
         return self.down.variance + self.up.variance
 
-    def reaches(self, level: Level, chosen: Chosen, growth: Growth) -> Interval:
+    def reaches(self, level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
         """How far the interval reaches below the contrast, and above it."""
-        down, up = (_Push(push.variance[chosen] / growth, push.step[chosen] / growth) for push in (self.down, self.up))
-        loss, gain = self.unseen(level.z**2, chosen, growth)
+        down, up = (
+            _Push(push.variance[chosen] / sample_scale, push.step[chosen] / sample_scale)
+            for push in (self.down, self.up)
+        )
+        loss, gain = self.unseen(level.z**2, chosen, sample_scale)
         return _reach(down, up, loss, level), _reach(up, down, gain, level)
 
 
@@ -88,9 +91,9 @@ def of_average(kind: str, metric: Metric, method: Average, new: Estimator, old: 
     down, up = (_Push(push.variance * effect, push.step * effect) for push in sides)
     largest = np.maximum(abs(by_new) * first.largest_step, abs(by_old) * second.largest_step)[ids]
 
-    def unseen(z2: Floats, chosen: Chosen, growth: Growth) -> tuple[Floats, Floats]:
+    def unseen(z2: Floats, chosen: Chosen, sample_scale: SampleScale) -> tuple[Floats, Floats]:
         # Each further row moves a mean less than the one before.
-        step = largest[chosen] / (growth + z2 * largest[chosen])
+        step = largest[chosen] / (sample_scale + z2 * largest[chosen])
         return step, step
 
     return Pushes(down, up, unseen)
@@ -129,10 +132,10 @@ def _unseen_steps(
     joint: _Joint,
     z2: Floats,
     chosen: Chosen,
-    growth: Growth,
+    sample_scale: SampleScale,
 ) -> tuple[Floats, Floats]:
     """A sample can miss z² rows of a kind. Add those of each kind, at their heaviest, and see what moves most."""
-    new, old = new.grown(chosen, growth), old.grown(chosen, growth)
+    new, old = new.grown(chosen, sample_scale), old.grown(chosen, sample_scale)
 
     def value(tally: Tally, cell: str, extra: Floats) -> Floats:
         return np.asarray(method.value(tally.weight._replace(**{cell: getattr(tally.weight, cell) + extra})))
@@ -144,7 +147,7 @@ def _unseen_steps(
         return contrast(kind, first, second) - centre
 
     centre, moves = contrast(kind, method.value(new.weight), method.value(old.weight)), []
-    weights, squares = joint.weight[:, chosen] * growth, joint.squared[:, chosen] * growth
+    weights, squares = joint.weight[:, chosen] * sample_scale, joint.squared[:, chosen] * sample_scale
     units = np.where(joint.support[:, chosen] > 0, squares / weights, np.nan)
     lightest = np.fmin.reduce(units)
     for (a, b), weight, unit in zip(_JOINT, weights, units, strict=True):

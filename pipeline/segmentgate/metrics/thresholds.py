@@ -87,7 +87,7 @@ class Placed:
                 return [self._at_the_point]
             level, rows = self.point.condition[1], self._effective_rows
             if clustering:
-                rows *= float(np.nan_to_num(clustering.growth(Level(tail), EVERY, 1.0)[0]))
+                rows *= float(np.nan_to_num(clustering.sample_scale(Level(tail), EVERY, 1.0)[0]))
             top, bottom = map(self._watched.thresholds_at, _shares_beyond(level, int(rows + 1e-6), tail))
             higher = [top, *self._between(top[0], least)]
             lower = [*self._between(least, bottom[1]), bottom]

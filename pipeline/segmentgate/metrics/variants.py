@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from segmentgate.metrics.confusion import Floats, Growth, Integers
-from segmentgate.metrics.intervals import Interval, Level, Outlook
+from segmentgate.metrics.confusion import Floats, Integers, SampleScale
+from segmentgate.metrics.intervals import Interval, IntervalFn, Level
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -40,13 +40,15 @@ class Variants(Generic[T]):
         figures = [figure(each) for step in self.steps(None) for each in step]
         return np.min(figures, 0), np.max(figures, 0)
 
-    def widened(self, alone: Outlook, level: Level, entries: Integers, growth: Growth) -> Interval:
-        """The interval that holds every variant's. What that adds is taken to shrink as the root of the growth."""
+    def widened(self, alone: IntervalFn, level: Level, entries: Integers, sample_scale: SampleScale) -> Interval:
+        """The interval that holds every variant's. What that adds is taken to shrink as the root of the scale."""
         low, high = self._ends(level, entries, np.min, np.max)
-        if np.all(growth == 1):
+        if np.all(sample_scale == 1):
             return low, high
-        (now_low, now_high), (grown_low, grown_high) = alone(entries, 1.0), alone(entries, growth)
-        return grown_low + (low - now_low) / np.sqrt(growth), grown_high + (high - now_high) / np.sqrt(growth)
+        (now_low, now_high), (grown_low, grown_high) = alone(entries, 1.0), alone(entries, sample_scale)
+        return grown_low + (low - now_low) / np.sqrt(sample_scale), grown_high + (high - now_high) / np.sqrt(
+            sample_scale
+        )
 
     def innermost(self, level: Level, entries: Integers) -> Interval:
         """The highest lower end, and the lowest upper end, that the scores behind stored bins could give."""
@@ -61,7 +63,7 @@ class Variants(Generic[T]):
         for tail in np.unique(tails).tolist():
             own = tails == tail
             steps: Any = self.steps(tail if self.chosen else None)
-            ends = [np.array([each.outlook(level)(entries[own], 1.0) for each in step]) for step in steps]
+            ends = [np.array([each.interval_fn(level)(entries[own], 1.0) for each in step]) for step in steps]
             low[own] = np.min([of_lows(step[:, 0], 0) for step in ends], 0)
             high[own] = np.max([of_highs(step[:, 1], 0) for step in ends], 0)
         return low, high

@@ -4,15 +4,15 @@ import json
 import shlex
 from dataclasses import asdict, replace
 
-from segmentgate.advice.choice import NEARLY_ALL
-from segmentgate.advice.discover import Discovery
-from segmentgate.advice.tuning import Limit, Need, Range, Tuning
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.writing import as_yaml
+from segmentgate.discover.search import Discovery
 from segmentgate.gate.columns import BLOCKS
 from segmentgate.phrases import decimal, number_text, plural, printable, quoted
 from segmentgate.reports.digest import Passage, data_passages, doubt_passage, finding_passages, obstacles
 from segmentgate.reports.document import Json, about_run, data_entries, notice_entries
+from segmentgate.tune.choice import NEARLY_ALL
+from segmentgate.tune.tuning import Limit, Need, Range, Tuning
 from segmentgate.versions import FORMAT_VERSION
 
 CONFIRM_ELSEWHERE = "A threshold chosen on these rows is fitted to them: confirm it with `segmentgate run` on others."

@@ -7,12 +7,12 @@ from pydantic_core import from_json, to_json
 
 from segmentgate.config.model import sha256
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.data_results import DataChecked
+from segmentgate.gate.data.results import DataChecked
 from segmentgate.gate.doubts.acceptance import folded, worded
-from segmentgate.gate.past import News
+from segmentgate.gate.nights.past import News
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.fairness import Gap
-from segmentgate.metrics.measurements import subjects_of
+from segmentgate.metrics.measurements import targets_of
 from segmentgate.metrics.shifts import Shift
 from segmentgate.reports.figures import of_segments
 from segmentgate.sources.table import InputFile
@@ -151,7 +151,7 @@ def _add_metrics(result: Assessment, entries: dict[int, Json], metrics: pl.DataF
     """A binary segment holds its counts and metrics itself. Otherwise each of its classes holds its own."""
     names, binary, labelled = result.measured.classes.names, result.config.binary, result.config.labelled
     pairs = metrics.filter(pl.col("class") != NO_CLASS).select("id", "class").unique(maintain_order=True)
-    cells = result.measured.model.labelled.tally(subjects_of(pairs)).weight
+    cells = result.measured.model.labelled.tally(targets_of(pairs)).weight
     counts = pl.DataFrame(cells._asdict()).cast(_amount_type(result)).select("tn", "fp", "fn", "tp")
     holders = {(number, NO_CLASS): entry["metrics"] for number, entry in entries.items()}
     for (number, class_number), own in zip(pairs.rows(), counts.to_dicts(), strict=True):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
-from segmentgate.metrics.measurements import subjects_of
+from segmentgate.metrics.measurements import targets_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import amount, decimal, plural
 from segmentgate.reports.names import told_apart
@@ -78,7 +78,7 @@ def class_figures(result: Assessment, most: int, *, width: int = 80) -> Figures:
     """The whole table's classes, from the lowest F1."""
     whole = result.metrics.filter(id=0)
     classes = whole.filter(metric="f1").sort("value", "class", nulls_last=True)
-    shown = subjects_of(classes.head(most))
+    shown = targets_of(classes.head(most))
     cells = result.measured.model.labelled.tally(shown).weight
     values = {(number, metric): value for number, metric, value in whole.select("class", "metric", "value").rows()}
     names = result.measured.classes.names

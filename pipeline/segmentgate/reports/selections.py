@@ -6,7 +6,7 @@ from segmentgate.config.model import Config
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.findings import standing
-from segmentgate.metrics.measurements import subjects_of
+from segmentgate.metrics.measurements import targets_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import NULL_SEGMENT, decimal, plural
 from segmentgate.reports.figures import Figures, Line
@@ -55,7 +55,7 @@ def _counted(result: Assessment) -> pl.DataFrame:
     if config.checks and all(check.classes for check in config.checks):
         named = measured.classes.numbers(name for check in config.checks for name in check.classes or ())
         rates = rates.filter(pl.col("class").is_in(named))
-    rows = measured.model.tally(_RATE, subjects_of(rates)).support
+    rows = measured.model.tally(_RATE, targets_of(rates)).support
     rates = rates.with_columns(
         selected=pl.Series(rows.tp + rows.fp).cast(pl.Int64), class_name=measured.classes.name(pl.col("class"))
     )

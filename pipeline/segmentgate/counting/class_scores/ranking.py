@@ -10,7 +10,7 @@ import polars as pl
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting import statistics
 from segmentgate.counting.class_scores.layout import ClassScores
-from segmentgate.counting.columns import RANK_OF, RANKS, SCORE_OF, chance
+from segmentgate.counting.columns import RANK_OF, RANKS, SCORE_OF, probability
 from segmentgate.counting.statistics import Statistic
 from segmentgate.counting.values import Positive, class_keys
 from segmentgate.errors import InputError
@@ -78,7 +78,7 @@ def in_roles(role: str) -> dict[str, pl.Expr]:
         f"{role}d": best_class(role).is_not_null(),
         RANK_OF[role]: rank,
         role: own,
-        chance(role): pl.when(inside).then(own.cast(pl.Float64)).otherwise(np.inf),
+        probability(role): pl.when(inside).then(own.cast(pl.Float64)).otherwise(np.inf),
         f"{role} total": total,
         "positive": pl.lit(True),
     }

@@ -8,7 +8,7 @@ from typing import Any
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.counting.conventions import settled
-from segmentgate.counting.feeds import Feed, columns_of
+from segmentgate.counting.feeds import RowSource, columns_of
 from segmentgate.counting.joins import rules
 from segmentgate.counting.joins.matching import Matcher
 from segmentgate.counting.joins.shares import Share, Store, Tally, packed, unpacked
@@ -24,13 +24,13 @@ PART_ROWS = 600_000
 # For a table whose rows are not known before they are read.
 _BYTES_A_ROW, _PARTS_OF_UNKNOWN = 20, 16
 
-Feeds = Sequence[tuple[Side, Feed]]
+Feeds = Sequence[tuple[Side, RowSource]]
 
 
 @dataclass(frozen=True)
 class Joined:
     # The kept predictions, each once, with the columns of the second tables.
-    rows: Feed
+    rows: RowSource
     tally: Tally
     # By table: what was opened, and its files with their rows.
     tables: dict[str, Table]
@@ -51,7 +51,7 @@ def joined(spec: CountSpec, data: Any, progress: Callable[[int, int | None], Non
     unfiltered = every_id(sides[0])
     for reads_every_id in attempts:
         with ExitStack() as stack:
-            more = [(unfiltered, Feed.open(unfiltered.spec, frames[PREDICTIONS]))] if reads_every_id else []
+            more = [(unfiltered, RowSource.open(unfiltered.spec, frames[PREDICTIONS]))] if reads_every_id else []
             rows, tally = engine([*feeds, *more], matcher, stack)
             has_unmatched = any(tally.counts[side.name, "unmatched"] for side in sides)
             if has_unmatched and spec.selecting and not reads_every_id:
@@ -82,11 +82,11 @@ def _columns(spec: CountSpec, frames: Mapping[str, Any]) -> dict[str, Sequence[s
     return columns
 
 
-def _opened(side: Side, data: Any) -> Feed:
+def _opened(side: Side, data: Any) -> RowSource:
     if not side.lookup:
-        return Feed.open(side.spec, data)
+        return RowSource.open(side.spec, data)
     with _naming(side.name):
-        return Feed.open(side.spec, data, second=True)
+        return RowSource.open(side.spec, data, second=True)
 
 
 @contextmanager
@@ -98,7 +98,7 @@ def _naming(table: str) -> Iterator[None]:
 
 
 def _parts(feeds: Feeds) -> int:
-    def needed(feed: Feed) -> int:
+    def needed(feed: RowSource) -> int:
         rows = feed.table.rows
         if rows is None and all(file.size for file in feed.table.files):
             rows = sum(file.size or 0 for file in feed.table.files) // _BYTES_A_ROW
@@ -114,7 +114,7 @@ def _scattered(side: Side, table: Table, parts: int) -> Iterator[tuple[int, Shar
         yield from side.scatter(chunk, parts, partial(settled, table=table, spec=side.spec))
 
 
-def _here(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[Feed, Tally]:
+def _here(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[RowSource, Tally]:
     parts, tally, matched = _parts(feeds), Tally(), stack.enter_context(closing(Store()))
 
     def keep(store: Store, part: int, item: Share | Tally) -> None:
@@ -131,10 +131,10 @@ def _here(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[Feed, Tally
             for item in matcher.match(store.shares(part)):
                 keep(matched, part, item)
             del store.parts[part]
-    return Feed(Table([matched], [InputFile(None, rows=matched.rows)])), tally
+    return RowSource(Table([matched], [InputFile(None, rows=matched.rows)])), tally
 
 
-def _on_spark(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[Feed, Tally]:
+def _on_spark(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[RowSource, Tally]:
     parts = _parts(feeds)
 
     def scatter(side: Side, chunks: Iterator[Chunk]) -> Iterator[tuple[int, bytes]]:
@@ -158,7 +158,7 @@ def _on_spark(feeds: Feeds, matcher: Matcher, stack: ExitStack) -> tuple[Feed, T
     for item in map(unpacked, tallies):
         assert isinstance(item, Tally)
         tally.add(item)
-    return Feed(Table(), OnSpark(frame, _chunks_of_shares)), tally
+    return RowSource(Table(), OnSpark(frame, _chunks_of_shares)), tally
 
 
 def _chunks_of_shares(batches: Iterator[Any]) -> Iterator[Chunk]:

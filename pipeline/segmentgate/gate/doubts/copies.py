@@ -30,11 +30,11 @@ def copied_answers(measured: Measurements, origins: Sequence[Origin]) -> Iterato
 
 
 def _of_labels(cells: pl.DataFrame, by_class: pl.DataFrame) -> Iterator[tuple[int, Doubt]]:
-    wholes = cells.group_by("id").agg(rows=_SUPPORT.sum(), agree=(_LABEL == _PREDICTION).all())
+    overall_ids = cells.group_by("id").agg(rows=_SUPPORT.sum(), agree=(_LABEL == _PREDICTION).all())
     sizes = by_class.group_by("id", "label").agg(_SUPPORT.sum())
     classes = sizes.group_by("id").agg(commonest=_SUPPORT.max(), in_classes=_SUPPORT.sum())
     outside = pl.max_horizontal("rows", "in_classes") - pl.col("commonest")
-    perfect = wholes.join(classes, "id").filter("agree", pl.col("rows") >= _ROWS, outside >= _HARD_ROWS)
+    perfect = overall_ids.join(classes, "id").filter("agree", pl.col("rows") >= _ROWS, outside >= _HARD_ROWS)
     for whole, rows in perfect.select("id", pl.col("rows").cast(pl.Int64)).rows():
         facts = (
             f"The prediction equals the label in every one of {plural(rows, 'row')}. "

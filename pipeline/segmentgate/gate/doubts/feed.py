@@ -9,10 +9,10 @@ import polars as pl
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.gate.doubts.acceptance import LISTED
-from segmentgate.gate.feed import MEASURES, Watch, is_accepted
+from segmentgate.gate.nights.feed import MEASURES, Watch, is_accepted
+from segmentgate.gate.nights.past import Nights, Past
+from segmentgate.gate.nights.repeats import largest_segments, repeated
 from segmentgate.gate.origin import TELLING_ROWS, Origin
-from segmentgate.gate.past import Nights, Past
-from segmentgate.gate.repeats import largest_segments, repeated
 from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.phrases import plural, quoted, segment_name, shortened
 

@@ -11,10 +11,10 @@ import polars as pl
 from segmentgate.counting.counts import Counts
 from segmentgate.gate.columns import FINDING_DOUBTS, LEAST_SUPPORT, room
 from segmentgate.gate.doubts.chance import beyond_chance
-from segmentgate.gate.drafts import Draft, draft
+from segmentgate.gate.measured_checks import MeasuredCheck, measure_check
 from segmentgate.gate.proofs import EXPECTED_SUPPORT, adjusted, beyond_bounds
 from segmentgate.gate.views import views
-from segmentgate.metrics.measurements import Measurements, defined, subjects_of
+from segmentgate.metrics.measurements import Measurements, defined, targets_of
 from segmentgate.metrics.methods import Mean
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.strata import Strata, needs_every_stratum, needs_labels
@@ -49,9 +49,9 @@ class Questions:
     def _strata(self) -> Strata | None:
         return Strata.of(self.measured, beyond_chance(self.measured.config))
 
-    def draft(self, number: int, as_of: date) -> Draft:
+    def measure_check(self, number: int, as_of: date) -> MeasuredCheck:
         """A check's findings, with the passes that are in doubt marked."""
-        own = draft(number, self.by_check[number], as_of)
+        own = measure_check(number, self.by_check[number], as_of)
         passes = (room(own.evidence.decide_by) >= 0).fill_null(False)
         doubts = {
             "thin_pass": passes & _is_thin(own),
@@ -63,7 +63,7 @@ class Questions:
             own, findings=findings.with_columns(pl.col(FINDING_DOUBTS).fill_null(False) & pl.col("blocking"))
         )
 
-    def _expected(self, own: Draft) -> pl.Expr:
+    def _expected(self, own: MeasuredCheck) -> pl.Expr:
         """A segment may have fewer positives than the table: as few as on its earlier nights, or as others have now."""
         expected, share = pl.col("expected"), METRICS[own.check.metric].share(self.measured.config.task)
         if not own.findings["expected"].count() or (share and "tn" in {*share.part, *share.rest}):
@@ -76,16 +76,16 @@ class Questions:
             )
         return expected * rarity.fill_null(1).clip(upper_bound=1)
 
-    def _unanswered(self, own: Draft, number: int, as_of: date) -> dict[str, pl.Expr]:
+    def _unanswered(self, own: MeasuredCheck, number: int, as_of: date) -> dict[str, pl.Expr]:
         view, fuller, decide_by = self.by_check[number], self.with_invalid[number], own.evidence.decide_by
         if fuller is view:
             return {}
         if METRICS[own.check.metric].needs_scores:
             return {"unanswered_rows": room(decide_by).is_between(0, _lost_share(own, view, fuller), "left")}
-        other = _again(own, draft(number, fuller, as_of), decide_by)
+        other = _again(own, measure_check(number, fuller, as_of), decide_by)
         return {"unanswered_rows": pl.lit(other["falls"]), "with_invalid": pl.lit(other["value"])}
 
-    def _selective(self, own: Draft, number: int, as_of: date) -> dict[str, pl.Expr]:
+    def _selective(self, own: MeasuredCheck, number: int, as_of: date) -> dict[str, pl.Expr]:
         view, check, margin = self.by_check[number], own.check, room(own.evidence.decide_by)
         if not (check.severity == "error" and needs_labels(check, view.config) and (strata := self._strata)):
             return {}
@@ -107,7 +107,7 @@ class Questions:
             return {"selective_labels": unknown | could_cross(shift * selective + drift)}
         if not strata.by_segment["selective"].any():
             return {"selective_labels": unknown | could_cross(drift)}
-        other = _again(own, draft(number, strata.scaled(view), as_of), "interval")
+        other = _again(own, measure_check(number, strata.scaled(view), as_of), "interval")
         falls = selective & other["falls"] | ((margin >= 0) & (drift > 0) & (pl.lit(other["room"]) < drift))
         return {
             "selective_labels": unknown | falls,
@@ -115,12 +115,12 @@ class Questions:
         }
 
 
-def _is_thin(own: Draft) -> pl.Expr:
+def _is_thin(own: MeasuredCheck) -> pl.Expr:
     unasked = own.evidence.decide_by == "value" and "min_support" not in own.evidence.model_fields_set
     return (LEAST_SUPPORT < THIN_SUPPORT) & unasked
 
 
-def _again(own: Draft, other: Draft, decide_by: str) -> pl.DataFrame:
+def _again(own: MeasuredCheck, other: MeasuredCheck, decide_by: str) -> pl.DataFrame:
     """For each finding: its `value` and `room` in another view, and whether it `falls` there.
 
     A pass falls if it is one no longer. A finding that the config lets through falls if it becomes a proven breach.
@@ -135,7 +135,7 @@ def _again(own: Draft, other: Draft, decide_by: str) -> pl.DataFrame:
     return aligned.select("value", "room", falls=falls.fill_null(False))
 
 
-def _is_proven_breach(of: Draft) -> pl.Expr:
+def _is_proven_breach(of: MeasuredCheck) -> pl.Expr:
     suspect = beyond_bounds(pl.col("low"), pl.col("high"))
     if not (of.evidence.allow and of.findings.select(suspect.any()).item()):  # The exact interval is dear.
         return pl.lit(False)
@@ -143,12 +143,12 @@ def _is_proven_breach(of: Draft) -> pl.Expr:
     return beyond_bounds(*adjusted(of, family_size))
 
 
-def _lost_share(own: Draft, view: Measurements, fuller: Measurements) -> pl.Series:
+def _lost_share(own: MeasuredCheck, view: Measurements, fuller: Measurements) -> pl.Series:
     """Invalid rows have no score. Ranked last, positives lower an area by at most their share, and so for a mean."""
     metric = METRICS[own.check.metric]
     classes = pl.col("class_number").clip(0) if metric.per_class else pl.col("class_number")
-    subjects = subjects_of(own.findings.select("id", classes.alias("class")))
-    before, after = (each.model.labelled.tally(subjects).weight for each in (view, fuller))
+    targets = targets_of(own.findings.select("id", classes.alias("class")))
+    before, after = (each.model.labelled.tally(targets).weight for each in (view, fuller))
     method = metric.method(view.config.task)
     total = np.sum(after, 0) if isinstance(method, Mean) and not method.per_positive else after.tp + after.fn
     return defined((after.tp + after.fn - before.tp - before.fn) / total)

@@ -10,7 +10,7 @@ from segmentgate.config.model import Config
 from segmentgate.counting.columns import ORDERING
 from segmentgate.gate.doubts.chance import beyond_chance
 from segmentgate.metrics.classes import POSITIVE
-from segmentgate.metrics.measurements import Measurements, subjects_of
+from segmentgate.metrics.measurements import Measurements, targets_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import decimal, quoted
 
@@ -39,7 +39,7 @@ def rests_on_score(doubt: Doubt, config: Config) -> bool:
 def _reversed_score(measured: Measurements) -> Iterator[Doubt]:
     if not (measured.counts.scores and measured.config.labelled):
         return
-    whole = subjects_of(measured.segments.head(1).select("id", measured.whole_class()))
+    whole = targets_of(measured.segments.head(1).select("id", measured.whole_class()))
     owners = {"score": ("The score", measured.model), "baseline_score": ("The baseline's score", measured.baseline)}
     for role, (owner, model) in owners.items():
         if model is None:

@@ -116,7 +116,7 @@ def _unlabeled_segments(measured: Measurements) -> Iterator[Doubt]:
     level = beyond_chance(config).shared(sized.height)
     # Clusters that come with the labels say nothing of the rows that have none.
     by_bucket = None if config.labels_table else measured.model.by_bucket
-    worth = of_unlabeled(by_bucket, past["id"].to_numpy()).growth(level, EVERY, 1.0) if by_bucket else 1.0
+    worth = of_unlabeled(by_bucket, past["id"].to_numpy()).sample_scale(level, EVERY, 1.0) if by_bucket else 1.0
     low, _ = binomial(unlabeled * worth, (total - unlabeled) * worth, level)
     yield from in_segments(
         "unlabeled_segment",

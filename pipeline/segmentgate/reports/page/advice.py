@@ -2,8 +2,7 @@
 
 from typing import BinaryIO
 
-from segmentgate.advice.discover import Discovery
-from segmentgate.advice.tuning import Tuning
+from segmentgate.discover.search import Discovery
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import segment_name
 from segmentgate.reports import advice
@@ -12,6 +11,7 @@ from segmentgate.reports.page.record import record
 from segmentgate.reports.page.rendering import render
 from segmentgate.reports.page.scales import Scale
 from segmentgate.reports.page.thresholds import threshold_axis, threshold_charts
+from segmentgate.tune.tuning import Tuning
 
 
 def write_tune_page(tuning: Tuning, file: BinaryIO) -> None:

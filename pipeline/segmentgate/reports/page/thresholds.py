@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from segmentgate.advice.tuning import Tuning
 from segmentgate.config.checks import Check
 from segmentgate.reports.page.charts import Chart, Line, Rule, band_path, bound_rules, line_path, stepped
 from segmentgate.reports.page.scales import Scale
+from segmentgate.tune.tuning import Tuning
 
 _MOST_CHARTS = 40
 # Where the middle half of the thresholds would get less of a linear axis than this, they are spaced by rank.

@@ -1,1 +1,0 @@
-"""What to do next: a first config, a passing threshold, weak segments."""

@@ -1,0 +1,1 @@
+"""`discover`: finding weak segments that nobody declared."""

@@ -1,0 +1,1 @@
+"""Data checks: expectations on the rows themselves."""

@@ -1,0 +1,1 @@
+"""What earlier runs tell a run: choosing them, pooling them, and their trends."""

@@ -1,0 +1,148 @@
+"""Reading the history: its runs in order, and their metrics over time."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from segmentgate.counting.values import class_key
+from segmentgate.errors import InputError
+from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import printable, quoted, segment_name, suggestion
+from segmentgate.runs import Run
+from segmentgate.store.count_key import key_of_class, spelled
+from segmentgate.store.files import Files
+from segmentgate.store.history import History, run_id_of
+from segmentgate.store.manifest import DamagedError, Manifest, StoredRun, check_files, open_manifest, when
+from segmentgate.store.saved import SavedRun
+
+_SUBJECT = ("segment", "class", "metric")
+
+
+@dataclass(frozen=True)
+class PastRun:
+    id: str
+    started_at: str
+    as_of: str
+    verdict: str
+    tags: dict[str, str]
+    rows: int | None
+    allowed: int
+    doubts: int
+    # None unless it finished and opens.
+    saved: SavedRun | None
+
+
+def past_runs(history: History, last: int | None = None, before: Run | None = None) -> list[PastRun]:
+    """From the oldest, by the day judged and then the time of starting. An entry that will not open is `damaged`.
+
+    Only the `last` ones are opened. `before` leaves out that run's own entry, and later days.
+    """
+    entries = sorted(Entry(*when(Files(folder)), run_id_of(folder), folder) for folder in history.entries())
+    if before:
+        entries = [entry for entry in entries if entry.as_of <= str(before.as_of) and entry.id != before.id]
+    return [_opened(entry) for entry in (entries[-last:] if last else entries)]
+
+
+class Entry(NamedTuple):
+    """The day and the start are blank where the entry is too damaged to tell."""
+
+    as_of: str
+    started_at: str
+    id: str
+    folder: Path
+
+
+def in_order(history: History) -> list[Entry]:
+    """For later runs to build on: where a retry ended in an error, the finished run that it replaced stands in."""
+    folders = {run_id_of(entry): history.last_finished(entry) for entry in history.entries()}
+    return sorted(Entry(*when(Files(folder)), run_id, folder) for run_id, folder in folders.items())
+
+
+def _opened(entry: Entry) -> PastRun:
+    files, saved = Files(entry.folder), None
+    try:
+        manifest = open_manifest(files)
+        if manifest.verdict != "error":
+            check_files(files, manifest)
+            saved = SavedRun(files, manifest)
+    except DamagedError:
+        manifest = Manifest(verdict="damaged", run=StoredRun(started_at=entry.started_at, as_of=entry.as_of))
+    return PastRun(
+        id=entry.id,
+        started_at=manifest.run.started_at,
+        as_of=manifest.run.as_of,
+        verdict=manifest.verdict,
+        tags=manifest.run.tags,
+        rows=manifest.rows.get("counted"),
+        allowed=manifest.allowed,
+        doubts=len(manifest.doubts),
+        saved=saved,
+    )
+
+
+def _trend(
+    runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str], figures: Sequence[str]
+) -> pl.DataFrame:
+    """These rows of each run's metrics.parquet, in the runs' order."""
+    wanted = pl.col("metric").is_in(metrics), pl.col("segment").is_in(list(segments))
+    frames = []
+    for run in runs:
+        if run.saved is None:
+            continue
+        try:
+            rows = run.saved.table("metrics.parquet").filter(wanted).select(*_SUBJECT, *figures).collect()
+        except DamagedError:
+            continue  # An entry may be replaced while we read.
+        frames.append(rows.with_columns(run_id=pl.lit(run.id)))
+    if not frames:
+        return pl.DataFrame()
+    # A run that counted two spellings apart has no value for the whole segment.
+    return pl.concat(frames, how="diagonal_relaxed").filter(pl.len().over("run_id", *_SUBJECT) == 1)
+
+
+def timeline(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str]) -> pl.DataFrame:
+    """The trend of the metrics that are not of one class. A run without any still has a row, so that it is missed."""
+    about = [(run.id, run.as_of, run.verdict) for run in runs]
+    nights = pl.DataFrame(about, dict.fromkeys(("run_id", "as_of", "verdict"), pl.String), orient="row")
+    types = {"run_id": pl.String(), "segment": pl.String(), "metric": pl.String(), "value": pl.Float64()}
+    values = pl.DataFrame(schema=types)
+    if (rows := _trend(runs, metrics, segments, ["value"])).height:
+        values = rows.filter(pl.col("class").is_null()).select(pl.col(name).cast(kind) for name, kind in types.items())
+    return nights.join(values, "run_id", "left", maintain_order="left")
+
+
+def follow(
+    runs: Sequence[PastRun], metric: str | None, segment: Mapping[str, str | None], class_name: str | None
+) -> tuple[str, dict[str, dict[str, Any]]]:
+    """The metric, by default recall or for a multiclass task accuracy, and its value in each run that has one."""
+    finished = [run.saved for run in runs if run.saved]
+    multiclass = any(saved.key["task"] != "binary" for saved in finished[-1:])
+    case_sensitive = any(saved.key["case_sensitive"] for saved in finished[-1:])
+    metric = metric or ("accuracy" if multiclass and not class_name else "recall")
+    if metric not in METRICS:
+        raise InputError(f"--metric {quoted([metric])} is unknown. {suggestion(metric, METRICS)}")
+    if multiclass and METRICS[metric].per_class and not class_name:
+        raise InputError(f"{metric} has a value for each class. Choose one with --class.")
+    orders = {columns for saved in finished for columns in saved.segmentations if set(columns) == set(segment)}
+    # The name of a derived column's group stays as the config wrote it.
+    derived = {name for saved in finished for name in saved.key["derive"]}
+    values = {name: value if name in derived else spelled(value) for name, value in segment.items()}
+    spellings = [
+        json.dumps({name: values[name] for name in order}, ensure_ascii=False, separators=(",", ":"))
+        for order in orders
+    ]
+    key = class_name and key_of_class(class_name, case_sensitive)
+    figures = ("value", "low", "high", "support")
+    rows = _trend(runs, [metric], spellings, figures)
+    if rows.height:
+        rows = rows.filter(class_key(pl.col("class"), case_sensitive) == key if key else pl.col("class").is_null())
+    if not rows.height and any(run.rows is not None for run in runs):
+        subject = printable(segment_name(segment)) + (f", class {class_name}" if class_name else "")
+        raise InputError(
+            f"no run in the history has {metric} for {subject}. Check the spelling against a run's metrics.csv."
+        )
+    return metric, {row["run_id"]: {name: row[name] for name in figures} for row in rows.to_dicts()}

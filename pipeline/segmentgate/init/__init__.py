@@ -1,0 +1,1 @@
+"""`init`: drafting a first config from a table."""

@@ -1,0 +1,51 @@
+"""Count the table as the draft reads it, and judge it as `run` will."""
+
+from datetime import date
+
+from segmentgate.counting.engines import Counted, count
+from segmentgate.counting.spec import CountSpec
+from segmentgate.errors import RowError
+from segmentgate.gate.account import Rows, account
+from segmentgate.gate.assessment import Assessment, assess
+from segmentgate.gate.doubts.acceptance import open_doubts, worded
+from segmentgate.gate.notices import reading_notices
+from segmentgate.gate.origin import Origin
+from segmentgate.init.draft import ConfigDraft
+from segmentgate.metrics.measurements import Measurements
+from segmentgate.phrases import printable, quoted
+from segmentgate.runs import Run
+
+_TOLERANT = {"max_invalid": 1, "max_unlabeled": 1}
+
+
+def count_with_id(draft: ConfigDraft, candidates: list[str]) -> Counted:
+    """With the first of these columns that is unique in the whole table, if any is."""
+    for name in candidates:
+        config = draft.config(columns=draft.roles | {"id": name}, **_TOLERANT)
+        try:
+            counted = count(CountSpec.of(config, date.today()))
+        except RowError:
+            draft.guesses.append(f"Column {quoted([name])} repeats or is blank in some rows, so it is not the id.")
+            continue
+        draft.roles["id"] = name
+        return counted
+    return count(CountSpec.of(draft.config(**_TOLERANT), date.today()))
+
+
+def measure(draft: ConfigDraft, counted: Counted) -> tuple[Measurements, Rows]:
+    config = draft.config(**_TOLERANT)
+    rows = account(counted.counts, config, date.today())
+    return Measurements.of(counted.counts, config), rows
+
+
+def first_run(draft: ConfigDraft, counted: Counted) -> Assessment:
+    """Doubts are not accepted for the user: each may be a wrong guess, or a broken feed."""
+    config, run = draft.config(), Run.start()
+    result = assess(counted.counts, config, run, [Origin.of(run, config, counted)], None, reading_notices(counted))
+    for doubt in open_doubts(result.doubts):
+        draft.guesses.append(f"A doubt will block the first run. {worded(doubt)}")
+    if result.verdict != "passed":
+        draft.guesses.append(f"The first run's verdict will be {result.verdict}: {printable(result.summary)}")
+    elif result.metrics.filter(id=0, metric="accuracy", value=1).height:
+        draft.guesses.append("The model is right in every row. Check that the label is not a copy of its answer.")
+    return result

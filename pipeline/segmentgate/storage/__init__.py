@@ -1,1 +1,0 @@
-"""Output folders and the history: writing them safely, and opening them again."""

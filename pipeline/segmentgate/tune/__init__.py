@@ -1,0 +1,1 @@
+"""`tune`: finding the thresholds at which the gate passes."""
