@@ -22,6 +22,7 @@ from tests.benchmarks import (
     operating_points,
     page,
     speed,
+    wide,
     worst_cases,
 )
 from tests.benchmarks.tables import FOLDER
@@ -50,6 +51,7 @@ def main():
         part.__name__: part
         for part in (
             *speed.PARTS,
+            *wide.PARTS,
             clusters.clusters,
             classes.classes,
             multilabel.multilabel,

@@ -85,6 +85,18 @@ def our_count(path, segmentations):
     ).rows()
 
 
+def our_evaluate(path, segmentations):
+    """A hundred calls on a table in memory, after a first one."""
+    import polars as pl
+
+    from segmentgate import evaluate
+
+    table, checks = pl.read_parquet(path), [{"metric": name, "min": 0.3} for name in ("recall", "precision", "f1")]
+    config = {"segments": [columns for columns in segmentations if len(columns) == 1], "checks": checks}
+    evaluate(table, config)
+    return timed(lambda: [evaluate(table, config).verdict for _ in range(100)][-1])
+
+
 def our_intervals(path, segmentations):
     """The seconds that a run spends on intervals."""
     from segmentgate import evaluate

@@ -130,7 +130,7 @@ def shapes(rounds):
         rounds=rounds,
     )
     row("`run`, 10M rows in 1,000 files / in one", parts.seconds, usual.seconds, 1.5)
-    row("`run`, 10M rows with 100,000 more segments / without", by_store.seconds, usual.seconds, 2)
+    row("`run`, 10M rows with 100,000 more segments / without", by_store.seconds, usual.seconds, 1.75)
     row(
         "its intervals, deciding by them / the rest of that run",
         intervals.work,
@@ -197,7 +197,7 @@ def scores(rounds):
     off = (abs(peer.result[json.dumps(json.loads(segment))] - area) for segment, area in areas.rows())
     hold(max(off) < 0.001, "rapidstats")
     row("`run` with `roc_auc`, 20M distinct scores / without a score", run.seconds, without.seconds, 1.75)
-    row("that `run` / rapidstats, which only computes the areas", run.seconds, peer.seconds, 0.8)
+    row("that `run` / rapidstats, which only computes the areas", run.seconds, peer.seconds, 0.5)
     row("its peak memory / 1 GB", run.megabytes, 1000, 1, "MB")
     row("`tune` / that `run`", tune.seconds, run.seconds, 2)
     row("its peak memory / 1 GB", tune.megabytes, 1000, 1, "MB")
@@ -212,7 +212,8 @@ def joins(rounds):
     path = tables.apart(20 * MILLION, False)
     ours, peer = in_turn(joining(path), program("duckdb_join", path), rounds=rounds)
     hold(written_cells() == rolled_up(peer.result), "DuckDB")
-    row("`run`, 20M rows joined to 20M labels / a DuckDB script that does so", ours.seconds, peer.seconds, 1.5)
+    row("`run`, 20M rows joined to 20M labels / a DuckDB script that does so", ours.seconds, peer.seconds, 1.25)
+    row("its peak memory / 2 GB", ours.megabytes, 2000, 1, "MB")
 
 
 def large_joins(rounds):

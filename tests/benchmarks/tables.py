@@ -45,10 +45,10 @@ def kept(suffix):
             path = FOLDER / ("-".join([write.__name__, *map(str, arguments)]).replace(" ", "_") + suffix)
             if not path.exists():
                 FOLDER.mkdir(exist_ok=True)
-                measured_check = path.with_name("draft" + suffix)
-                shutil.rmtree(measured_check, ignore_errors=True)
-                write(measured_check, *arguments)
-                measured_check.rename(path)
+                draft = path.with_name("draft" + suffix)
+                shutil.rmtree(draft, ignore_errors=True)
+                write(draft, *arguments)
+                draft.rename(path)
             return path
 
         return path_of

@@ -48,9 +48,9 @@ def timed(*arguments, codes=(0,), source=ROOT / "pipeline"):
     return Timing(seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)), done.stdout
 
 
-def program(name, path, segmentations=SEGMENTATIONS):
+def program(name, path, segmentations=SEGMENTATIONS, source=ROOT / "pipeline"):
     def run():
-        timing, printed = timed("-m", "tests.benchmarks.programs", name, path, json.dumps(segmentations))
+        timing, printed = timed("-m", "tests.benchmarks.programs", name, path, json.dumps(segmentations), source=source)
         timing.work, timing.result = json.loads(printed.splitlines()[-1])
         return timing
 

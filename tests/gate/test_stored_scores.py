@@ -86,7 +86,7 @@ def test_no_file_holds_a_score_of_one_row(project):
 
 
 def assert_links_no_rows(tables, scores):
-    owners = [name for name in ("of_baseline", "class", "positive") if name in tables[()]]
+    owners = [name for name in ("of_baseline", "model", "class", "positive") if name in tables[()]]
     bins = [*owners, "score", "lowest", "highest"]
     whole = tables[()].group_by(bins).agg(pl.sum("rows", "support"))
     assert whole.filter(pl.col("support") < 20, pl.col("rows") < pl.sum("rows").over(owners)).is_empty()

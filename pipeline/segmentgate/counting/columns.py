@@ -11,6 +11,8 @@ PRESENT, ABSENT = "\0present", "\0absent"
 CLASS_COLUMNS = ("label", "prediction", "baseline")
 # The score from which each model's answer may be made.
 SCORE_OF = {"prediction": "score", "baseline": "baseline_score"}
+# Models that are counted together are numbered, from the one that is judged.
+MODEL_OF = {role: number for number, role in enumerate(SCORE_OF.values())}
 
 # Every statistic has these sums. `support` leaves out rows of weight 0, and `squared` sums squared weights.
 SUM_TYPES = {"rows": pl.Int64(), "support": pl.Int64(), "weight": pl.Float64(), "squared": pl.Float64()}
@@ -25,9 +27,8 @@ CONFUSION_KEYS = dict.fromkeys((*CLASS_COLUMNS, "fault"), pl.String())
 # `lowest` to `highest`, which are null where an earlier release did not record them, and `score` stands for them.
 # Stored tables have the further key `coarse`, for bins that were widened so that they link no rows.
 SCORES = "scores"
-SCORE_KEYS = dict.fromkeys(("of_baseline", "positive"), pl.Boolean()) | dict.fromkeys(
-    ("score", "lowest", "highest"), pl.Float64()
-)
+SCORE_KEYS = {"model": pl.Int32(), "positive": pl.Boolean()}
+SCORE_KEYS |= dict.fromkeys(("score", "lowest", "highest"), pl.Float64())
 # The same, with `positive` for what was predicted. Only for the whole table, where a column holds the prediction.
 ORDERING = "ordering"
 

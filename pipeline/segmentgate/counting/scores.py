@@ -15,7 +15,7 @@ POOLABLE_CLASSES = 30
 _SLICES = 100
 # A list is one model's scores in one class of one segment.
 _LONG_LIST = 20_000
-_OWNERS = ("of_baseline", "class", "positive")
+_OWNERS = ("model", "class", "positive")
 # A pool holds at most this share of the rows that rank above it, and this share of its list. Likewise by weight.
 _SHARE_OF_ABOVE, _SHARE_OF_LIST = 0.0015, 0.0005
 

@@ -13,6 +13,7 @@ from segmentgate.counting.columns import (
     CONFUSION,
     LOSSES,
     MEMBERS,
+    MODEL_OF,
     ORDERING,
     QUANTITIES,
     ROLE_BITS,
@@ -52,12 +53,12 @@ def confusion(segmentations: tuple[Segmentation, ...]) -> Statistic:
 def scores(role: str, positive: Positive, segmentations: tuple[Segmentation, ...]) -> Statistic:
     """Each distinct score of the model (`score`) or of its baseline (`baseline_score`), by true class."""
     own_key = {"score": pl.col(role).cast(pl.Float64)}
-    finish = partial(_by_score, positive=positive, of_baseline=role != "score")
+    finish = partial(_by_score, positive=positive, model=MODEL_OF[role])
     return Statistic(SCORES, segmentations, own_key, finish=finish, sizes={"score": EXACT_ROWS})
 
 
 def ordering(positive: Positive) -> Statistic:
-    finish = partial(_by_score, positive=positive, of_baseline=False, role="prediction")
+    finish = partial(_by_score, positive=positive, model=0, role="prediction")
     return replace(scores("score", positive, ((),)), name=ORDERING, finish=finish)
 
 
@@ -70,8 +71,8 @@ def in_bins(statistic: Statistic, edges: Mapping[str, pl.Series]) -> Statistic:
     return replace(statistic, keys=keys, sizes={**statistic.sizes, "bin": len(own) + 1})
 
 
-def _by_score(cells: pl.DataFrame, positive: Positive, of_baseline: bool, role: str = "label") -> pl.DataFrame:
-    valid = _by_class(cells, role, positive).with_columns(of_baseline=of_baseline)
+def _by_score(cells: pl.DataFrame, positive: Positive, model: int, role: str = "label") -> pl.DataFrame:
+    valid = _by_class(cells, role, positive).with_columns(model=model)
     return valid.with_columns(lowest="score", highest="score") if "score" in valid else valid
 
 

@@ -57,16 +57,16 @@ def _operating_points(by_check: list[Measurements]) -> Iterator[pl.DataFrame]:
         if not (point and isinstance(view, AtThreshold)):
             continue
         condition, level = point.condition
-        for of_baseline, model in _models(view):
+        for number, model in _models(view):
             if model.other_cells and len(model.other_cells.steps(None)[0]) > 1:
                 continue
             yield model.cells.select(
                 "id",
-                of_baseline=pl.lit(of_baseline),
+                model=pl.lit(number, pl.Int32),
                 weighted=pl.lit(weighted),
                 condition=pl.lit(condition),
                 level=pl.lit(level, pl.Float64),
-                threshold=pl.lit(view.thresholds[of_baseline], pl.Float64),
+                threshold=pl.lit(view.thresholds[number], pl.Float64),
                 positive=pl.when(pl.col("label") != NO_CLASS).then(pl.col("label") == POSITIVE),
                 selected=pl.col("prediction") == POSITIVE,
                 **{name: name for name in SUMS},
@@ -77,8 +77,8 @@ def _operating_points(by_check: list[Measurements]) -> Iterator[pl.DataFrame]:
 def _thresholds(measured: Measurements, points: list[pl.DataFrame]) -> Iterator[float]:
     """Those at which some stored table has counts, as the scores were counted."""
     config = measured.config
-    for of_baseline, role in enumerate(SCORE_OF.values()):
-        own = {each for cells in points for each in cells.filter(of_baseline=bool(of_baseline))["threshold"].unique()}
+    for number, role in enumerate(SCORE_OF.values()):
+        own = {each for cells in points for each in cells.filter(model=number)["threshold"].unique()}
         if isinstance(threshold := config.thresholds.get(role), float | int):
             own.add(threshold)
         elif threshold:
@@ -95,7 +95,7 @@ def _areas(measured: Measurements, by_check: list[Measurements]) -> Iterator[pl.
         if not check.weighted and METRICS[check.metric].statistic(config.task) in (SCORES, CLASS_SCORES):
             weighings[False] = view
     for weighted, view in weighings.items():
-        for of_baseline, model in _models(view):
+        for number, model in _models(view):
             lists = model.class_areas
             ranking = lists.ranking if lists else model.ranking
             if not (ranking and ranking.scores.height):
@@ -105,7 +105,7 @@ def _areas(measured: Measurements, by_check: list[Measurements]) -> Iterator[pl.
             known = ranking.areas.filter(~HAS_LEEWAY).select("id", *FIGURES).join(sizes, "id")
             if lists:
                 known = known.with_columns(id=pl.Series(lists.lists.ids, dtype=pl.Int64).gather(known["id"]))
-            yield known.with_columns(of_baseline=of_baseline, weighted=weighted, sum_runs=1.0)
+            yield known.with_columns(model=int(number), weighted=weighted, sum_runs=1.0)
 
 
 def _by_segmentation(frames: list[pl.DataFrame], measured: Measurements) -> Tables:

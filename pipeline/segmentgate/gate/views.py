@@ -149,7 +149,7 @@ def _stored_cells(point: OperatingPoint, side: _Side, measured: Measurements) ->
     condition, level = point.condition
     stored = with_ids(tables, measured.segments, measured.config)
     return stored.filter(
-        "weighted", condition=condition, level=level, of_baseline=side.model.answer == "baseline"
+        "weighted", condition=condition, level=level, model=int(side.model.answer == "baseline")
     ).collect()
 
 

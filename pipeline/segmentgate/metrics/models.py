@@ -48,15 +48,15 @@ class Models:
 
     def estimator(self, answer: str, *, negated: bool) -> Estimator:
         """`answer` is `prediction` or `baseline`."""
-        config, size, of_baseline = self.config, self.segments.height, answer == "baseline"
+        config, size, model = self.config, self.segments.height, int(answer == "baseline")
         areas = None
         if self.counts.tables.get(AREAS):
-            areas = self._stacked(AREAS, pl.DataFrame(), of_baseline=of_baseline, weighted=True)
-        ranking = Ranking(self._stacked(SCORES, _NO_SCORES, of_baseline=of_baseline), size, negated, areas)
+            areas = self._stacked(AREAS, pl.DataFrame(), model=model, weighted=True)
+        ranking = Ranking(self._stacked(SCORES, _NO_SCORES, model=model), size, negated, areas)
         chances, class_areas = ranking.chances, None
         if config.task == "multiclass":
-            chances = self._stacked(CLASS_SCORES, _NO_CLASS_SCORES, of_baseline=of_baseline)
-            by_bucket = self._stacked(BY_BUCKET[CLASS_SCORES], _NO_CLASS_SCORES, of_baseline=of_baseline)
+            chances = self._stacked(CLASS_SCORES, _NO_CLASS_SCORES, model=model)
+            by_bucket = self._stacked(BY_BUCKET[CLASS_SCORES], _NO_CLASS_SCORES, model=model)
             class_areas = ClassAreas.of(chances, by_bucket, self.classes, areas)
         return (SetEstimator if config.multilabel else Estimator)(
             cells=self._cells,
@@ -64,15 +64,15 @@ class Models:
             classes=self.classes,
             overall_ids=np.zeros(size, np.int64),
             ranking=ranking,
-            losses=Losses(self._losses, size, of_baseline, surest(chances)),
+            losses=Losses(self._losses, size, bool(model), surest(chances)),
             costs=Cost(config.costs.fn, config.costs.fp) if config.costs else None,
-            by_bucket=self._by_bucket(of_baseline) if config.columns.cluster else None,
+            by_bucket=self._by_bucket(model) if config.columns.cluster else None,
             class_areas=class_areas,
             weighs_unlabeled=not (config.columns.weight and config.labelled),
             **(self._members if config.multilabel else {}),
         )
 
-    def _stacked(self, name: str, empty: pl.DataFrame, **only: bool) -> pl.DataFrame:
+    def _stacked(self, name: str, empty: pl.DataFrame, **only: int) -> pl.DataFrame:
         tables = self.counts.tables.get(name)
         return with_ids(tables, self.segments, self.config).filter(**only).collect() if tables else empty
 
@@ -101,7 +101,7 @@ class Models:
         by_bucket = cells(CLUSTER_MEMBERS) if CLUSTER_MEMBERS in self.counts.tables else None
         return {"members": cells(MEMBERS).filter("weighted"), "bucket_members": by_bucket}
 
-    def _by_bucket(self, of_baseline: bool) -> ByBucket:
-        scores = self._stacked(BY_BUCKET[SCORES], _NO_SCORES, of_baseline=of_baseline)
+    def _by_bucket(self, model: int) -> ByBucket:
+        scores = self._stacked(BY_BUCKET[SCORES], _NO_SCORES, model=model)
         losses = self._stacked(BY_BUCKET[LOSSES], _NO_LOSSES, weighted=True)
         return ByBucket(self._bucket_cells, scores, losses, self.segments.height)

@@ -104,7 +104,7 @@ def _drifts(measured: Measurements, strata: pl.DataFrame, level: Level) -> pl.Da
     tables = strata.filter(id=pl.col("whole")).group_by("whole")
     sizes = tables.agg(flagged=_ROWS.filter(prediction=POSITIVE).sum(), rows=_ROWS.sum())
     scores = measured.counts.scores.get(())
-    if scores is None or (own := scores.filter(of_baseline=False))["support"].sum() != sizes["rows"].first():
+    if scores is None or (own := scores.filter(model=0))["support"].sum() != sizes["rows"].first():
         return sizes.select("whole", flagged_drift=0.0, drift=0.0)
     has_label = pl.col("positive").is_not_null()
     sums = {

@@ -90,6 +90,8 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
 def write_statistic(tables: Tables, result: Assessment, file: BinaryIO) -> None:
     """Every column is written, and those that all statistics share come in one order."""
     table = with_ids(tables, result.segments, result.config)
+    if "model" in table.collect_schema():
+        table = table.with_columns(of_baseline=pl.col("model") > 0).drop("model")
     first = [column for column in _FIRST if column in table.collect_schema()]
     table = table.select(*first, *sorted(set(table.collect_schema()) - set(first)))
     order = [column for column in _ORDER if column in table.collect_schema()]

@@ -163,7 +163,10 @@ class SavedRun:
 
     def stored(self, statistic: str) -> pl.DataFrame:
         if statistic not in self._tables:
-            self._tables[statistic] = self.table(STORED[statistic]).drop("run_id", "as_of", "format_version").collect()
+            table = self.table(STORED[statistic]).drop("run_id", "as_of", "format_version").collect()
+            if "of_baseline" in table:
+                table = table.with_columns(model=pl.col("of_baseline").cast(pl.Int32)).drop("of_baseline")
+            self._tables[statistic] = table
         return self._tables[statistic]
 
     def load(self, without: Collection[str] = ()) -> list[str]:

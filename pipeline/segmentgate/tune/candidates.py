@@ -81,7 +81,7 @@ def thinned(thresholds: Floats, most: int) -> Floats:
 def _scores_that_matter(counts: Counts, config: Config) -> pl.DataFrame:
     """The model's own, rising, in the rows that some check counts."""
     moving = [check for check in config.checks if not check.at]
-    scores = counts.scores[()].filter(~pl.col("of_baseline"))
+    scores = counts.scores[()].filter(model=0)
     if config.labelled and not any(METRICS[check.metric].uses_unlabeled for check in moving):
         scores = scores.drop_nulls("positive")
     if not all(check.weighted for check in moving):

@@ -30,7 +30,7 @@ def coarsened(tables: Tables, thresholds: Collection[float] = ()) -> Tables:
 
     Bins part at the `thresholds` where they can. Otherwise the counts at a threshold would split one.
     """
-    owners = [name for name in ("of_baseline", "class", "positive") if name in tables[()]]
+    owners = [name for name in ("model", "class", "positive") if name in tables[()]]
     flag = pl.col("coarse").fill_null(False) if "coarse" in tables[()] else pl.lit(False)
     tables = {columns: table.with_columns(coarse=flag) for columns, table in tables.items()}
     if tables[()].is_empty():
@@ -97,7 +97,7 @@ def opening(rows: NDArray[np.int64], stretches: NDArray[np.integer]) -> NDArray[
 def _shown(ranges: pl.DataFrame, cuts: Floats) -> pl.DataFrame:
     """Each bin's range and mean, moved to numbers that are no row's score, unless enough rows share one."""
     finite = pl.col("score").filter(pl.col("score").is_finite())
-    bins = ranges.with_columns(spread=(finite.max() - finite.min()).over("of_baseline").fill_null(0))
+    bins = ranges.with_columns(spread=(finite.max() - finite.min()).over("model").fill_null(0))
     bins = bins.group_by("bin").agg(
         pl.first("spread"),
         pl.sum("support"),

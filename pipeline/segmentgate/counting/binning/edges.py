@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from segmentgate.counting.columns import MODEL_OF
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts, unweighted
 from segmentgate.counting.scores import EXACT_ROWS, EXACT_SCORES, curves
@@ -78,7 +79,7 @@ def with_ranges(binned: pl.DataFrame, edges: dict[str, pl.Series]) -> pl.DataFra
     """Each bin's number becomes the range of scores that it holds. Its middle stands for them."""
     parts = []
     for role, own in edges.items():
-        rows = binned.filter(of_baseline=role != "score")
+        rows = binned.filter(model=MODEL_OF[role])
         parts.append(rows.drop("bin").hstack(ranges(own.to_numpy())[rows["bin"]]))
     return pl.concat(parts)
 

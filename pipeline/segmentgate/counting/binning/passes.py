@@ -17,7 +17,7 @@ from segmentgate.counting.binning.edges import (
 )
 from segmentgate.counting.binning.recount import Edges, Recount, Wanted
 from segmentgate.counting.clusters import coarse_edges, for_many_rows
-from segmentgate.counting.columns import SCORES, keys
+from segmentgate.counting.columns import MODEL_OF, SCORES, keys
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts, Tables
 from segmentgate.counting.passes import Pass, changed_between_passes
@@ -37,7 +37,7 @@ def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Coun
     edges = _edges(sample.scores[()], spec)
     counts = _binned(spec, edges, one_pass)
     if _too_coarse(counts.scores[()], spec):  # The sample misled, as the head of a sorted file does.
-        whole: Wanted = {(): counts.scores[()].select(pl.col("of_baseline").unique(), needed=True)}
+        whole: Wanted = {(): counts.scores[()].select(pl.col("model").unique(), needed=True)}
         edges = _edges(one_pass(partial(Recount, spec, edges, whole)).scores[()].drop("bin"), spec)
         counts = _binned(spec, edges, one_pass)
     small = counts.cells[()]["rows"].sum() <= EXACT_ROWS
@@ -55,10 +55,7 @@ def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Coun
 
 def _edges(scores: pl.DataFrame, spec: CountSpec) -> Edges:
     quantiles = FINE_QUANTILES if spec.places_thresholds else QUANTILES
-    return {
-        role: choose_edges(scores.filter(of_baseline=role != "score"), quantiles, spec.cuts)
-        for role in spec.score_roles
-    }
+    return {role: choose_edges(scores.filter(model=MODEL_OF[role]), quantiles, spec.cuts) for role in spec.score_roles}
 
 
 def _binned(spec: CountSpec, edges: Edges, one_pass: Pass) -> Counts:
@@ -76,9 +73,9 @@ def _binned(spec: CountSpec, edges: Edges, one_pass: Pass) -> Counts:
 
 
 def _too_coarse(whole: pl.DataFrame, spec: CountSpec) -> bool:
-    if (error_bounds(whole.with_columns(id="of_baseline"))["bound"] > TOLERANCE).any():
+    if (error_bounds(whole.with_columns(id="model"))["bound"] > TOLERANCE).any():
         return True
-    share = (pl.col(name) / pl.col(name).sum().over("of_baseline", "positive") for name in ("rows", "weight"))
+    share = (pl.col(name) / pl.col(name).sum().over("model", "positive") for name in ("rows", "weight"))
     # A bin that holds one row cannot be split.
     divisible = (pl.col("lowest") < pl.col("highest")) & (pl.col("rows") > 1)
     crowded = divisible & (pl.max_horizontal(share).fill_nan(0) > TOLERANCE)
@@ -87,7 +84,7 @@ def _too_coarse(whole: pl.DataFrame, spec: CountSpec) -> bool:
 
 def _unsettled(scores: pl.DataFrame, columns: Segmentation, small: bool, by_rows: bool) -> pl.DataFrame:
     """The segments with a range of scores in some bin. It is too wide, or else their scores may be few."""
-    owners = [*keys(columns), "of_baseline"]
+    owners = [*keys(columns), "model"]
     segments = scores.filter(pl.col("lowest") < pl.col("highest")).select(owners).unique().with_row_index("id")
     numbered = scores.join(segments, owners, nulls_equal=True)
     bounds = error_bounds(numbered, by_rows)
@@ -97,7 +94,7 @@ def _unsettled(scores: pl.DataFrame, columns: Segmentation, small: bool, by_rows
 
 def _refined(binned: pl.DataFrame, recount: pl.DataFrame, wanted: pl.DataFrame, columns: Segmentation) -> pl.DataFrame:
     """The recount stands where it saw all of a segment's rows."""
-    owners = [*keys(columns), "of_baseline"]
+    owners = [*keys(columns), "model"]
     before, after = (table.group_by(owners).agg(pl.sum("rows")) for table in (binned, recount))
     whole = after.join(before, [*owners, "rows"], "semi", nulls_equal=True)
     if wanted.filter("needed").join(whole, owners, "anti", nulls_equal=True).height:

@@ -8,7 +8,7 @@ import polars as pl
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting import statistics
 from segmentgate.counting.binning.lookup import bin_number
-from segmentgate.counting.columns import SCORES, key, keys
+from segmentgate.counting.columns import MODEL_OF, SCORES, key, keys
 from segmentgate.counting.counter import empty_table
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.grouping.scan import GroupBy, grouped
@@ -25,7 +25,7 @@ _GLANCE_ROWS = (20_000, 200_000)
 _BY_NUMBER, _NUMBER = ("",), key("")
 
 Edges = dict[str, pl.Series]
-# By segmentation: the segments' values, `of_baseline` and `needed`. The others are wanted only if they have few scores.
+# By segmentation: the segments' values, `model` and `needed`. The others are wanted only if they have few scores.
 Wanted = Mapping[Segmentation, pl.DataFrame]
 
 
@@ -114,7 +114,7 @@ class Recount:
             for role in spec.score_roles:
                 each = statistics.scores(role, spec.positive, (columns,))
                 within_bins = {**each.keys, "bin": bin_number(each.keys["score"], edges[role])}
-                own = segments.filter(of_baseline=role != "score")
+                own = segments.filter(model=MODEL_OF[role])
                 self.listings.append(_Listing(replace(each, keys=within_bins), own, listed))
 
     @property

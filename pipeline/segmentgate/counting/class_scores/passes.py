@@ -11,7 +11,7 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.counting.binning.edges import error_bounds, ranges
 from segmentgate.counting.class_scores.counter import Array, Batch, ListCounter, Scope
 from segmentgate.counting.class_scores.ranking import BATCH_SCORES, places
-from segmentgate.counting.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, SUMS, keys
+from segmentgate.counting.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, MODEL_OF, SUMS, keys
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS, RowCounter
 from segmentgate.counting.counts import MAX_CELLS, Counts, Tables
 from segmentgate.counting.passes import Pass, changed_between_passes
@@ -26,7 +26,7 @@ _BINS, _NARROWING = 1_280, 1.7
 _COARSE_BINS = 24
 _SAMPLE = 20_000
 _UNASKED_CELLS = 2_500_000
-_ORDER = ("class", "of_baseline", "positive", "score", "lowest", "highest", *SUMS)
+_ORDER = ("class", "model", "positive", "score", "lowest", "highest", *SUMS)
 
 
 def count_with_class_scores(spec: CountSpec, one_pass: Pass) -> Counts:
@@ -63,7 +63,7 @@ def _of_model(spec: CountSpec, role: str, counts: Counts, one_pass: Pass) -> dic
             tables = {columns: table.hstack(bins[table["bin"]]) for columns, table in tables.items()}
         further = ["bucket"] * scope.by_bucket
         return {
-            columns: table.with_columns(of_baseline=role != "score").select(*keys(columns), *further, *_ORDER)
+            columns: table.with_columns(model=MODEL_OF[role]).select(*keys(columns), *further, *_ORDER)
             for columns, table in tables.items()
         }
 
