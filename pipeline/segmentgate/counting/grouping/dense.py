@@ -14,8 +14,6 @@ from numpy.typing import NDArray
 
 MAX_CELLS = 12_000_000
 LEAST_BATCH_ROWS = 40_000
-# Before this version `np.add.at` is far slower than Polars.
-_QUICK = np.lib.NumpyVersion(np.__version__) >= "1.25.0"
 Keys = tuple[str, ...]
 
 
@@ -114,7 +112,7 @@ def grouped_densely(rows: pl.LazyFrame, groups: Sequence[tuple[Keys, Keys]]) -> 
     """
     schema = rows.collect_schema()
     keys, sums = (list(dict.fromkeys(name for group in groups for name in group[part])) for part in (0, 1))
-    if not (_QUICK and all(_has_codes(schema[name]) for name in keys)):
+    if not all(_has_codes(schema[name]) for name in keys):
         return None
     coded = (pl.col(name).cast(pl.UInt8) if schema[name] == pl.Boolean else pl.col(name).to_physical() for name in keys)
     plain = rows.select(*coded, *(pl.col(name).cast(pl.Float64).fill_null(0) for name in sums))
