@@ -10,7 +10,7 @@ import yaml
 from sklearn.metrics import accuracy_score, confusion_matrix, f1_score, roc_auc_score
 
 from segmentgate import evaluate
-from segmentgate.counting import sample
+from segmentgate.rows import sample
 from tests.support import value
 
 pytestmark = pytest.mark.usefixtures("quick_judge")

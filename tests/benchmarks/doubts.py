@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CONFUSION, key
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.engines import count
 from segmentgate.counting.spec import CountSpec
@@ -17,6 +16,7 @@ from segmentgate.gate.doubts.findings import finding_doubts
 from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
 from segmentgate.gate.doubts.passes import Questions
 from segmentgate.metrics.measurements import Measurements
+from segmentgate.plan.columns import CONFUSION, key
 from tests.support import ROOT
 
 RUNS = 300

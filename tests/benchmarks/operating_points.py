@@ -11,7 +11,6 @@ import polars as pl
 from scipy.stats import norm
 
 from segmentgate.config.checks import OperatingPoint
-from segmentgate.counting.columns import BUCKETS
 from segmentgate.metrics.buckets import ByBucket
 from segmentgate.metrics.classes import POSITIVE, Classes
 from segmentgate.metrics.comparisons import against_whole, independent
@@ -22,6 +21,7 @@ from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.thresholds import WATCHED, Cells, Scored, placed
 from segmentgate.metrics.variants import Variants
+from segmentgate.plan.columns import BUCKETS
 
 LEVEL = Level.of(0.95)
 CLASSES = Classes(["0", "1"], ["0", "1"], frozenset("01"), binary=True)

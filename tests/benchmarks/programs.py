@@ -73,9 +73,9 @@ def our_count(path, segmentations):
     import polars as pl
 
     from segmentgate.config.load import Settings
-    from segmentgate.counting.columns import keys
     from segmentgate.counting.engines import count
     from segmentgate.counting.spec import CountSpec
+    from segmentgate.plan.columns import keys
 
     config = Settings.from_mapping({"input": path, "segments": segmentations}).validated()
     seconds, counted = timed(lambda: count(CountSpec.of(config, date.today())))

@@ -5,8 +5,8 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from segmentgate.counting.binning.edges import error_bounds
-from segmentgate.counting.columns import key
 from segmentgate.metrics.areas import Ranking
+from segmentgate.plan.columns import key
 from segmentgate.sources import parquet
 from tests.counting.test_counter import counts_of
 

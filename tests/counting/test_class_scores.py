@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
-from segmentgate.counting.class_scores import passes, ranking
+from segmentgate.counting.class_scores import passes
 from segmentgate.errors import InputError
+from segmentgate.rows.class_scores import ranking
 from tests.counting.test_engines import session
 from tests.support import finding, gate, measured, value
 
@@ -126,9 +127,9 @@ def test_a_prediction_column_stands_and_top_k_goes_by_the_scores():
 
 def test_counts_and_recoded_labels_equal_the_rows_written_out():
     table = animals(80).with_columns(n=pl.col("id") % 4)
-    written_out = table[np.arange(80).repeat(table["n"])]
+    expanded_rows = table[np.arange(80).repeat(table["n"])]
     coded = table.with_columns(pl.col("label").replace("cat", "7"))
-    same(run(coded, {"count": "n", "weight": "w"}, recode={"label": {7: "cat"}}), run(written_out, {"weight": "w"}))
+    same(run(coded, {"count": "n", "weight": "w"}, recode={"label": {7: "cat"}}), run(expanded_rows, {"weight": "w"}))
 
 
 @pytest.mark.parametrize("binned", [False, True])

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from segmentgate.counting.clusters import bucket
+from segmentgate.rows.clusters import bucket
 
 
 def buckets(values, dtype=None):

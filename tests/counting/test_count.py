@@ -16,7 +16,7 @@ COUNTED = {"columns": {"count": "n"}}
 CELLS = outcomes(1, 1, 1, 1)
 
 
-def written_out(table):
+def expanded_rows(table):
     return table[np.repeat(np.arange(table.height), table["n"])].drop("n")
 
 
@@ -60,7 +60,7 @@ def test_every_figure_equals_that_of_the_rows_written_out(seed, weighted):
         ],
     }
     counted = gate(table, columns=columns | {"count": "n"}, **config)
-    plain = gate(written_out(table), columns=columns, **config)
+    plain = gate(expanded_rows(table), columns=columns, **config)
     assert account(counted) == account(plain)
     assert_frame_equal(counted.metrics, plain.metrics, rel_tol=1e-9)
     assert_frame_equal(counted.findings.drop("message"), plain.findings.drop("message"), rel_tol=1e-9)
@@ -125,7 +125,7 @@ def test_judge_reads_each_file_of_a_growing_table_once_and_pools_plain_runs(proj
 def test_tune_and_discover_answer_as_for_the_rows_written_out(project):
     table, answers = random_table(3, 200, most=60).drop_nulls().drop("old", "w"), []
     table = table.with_columns(score=pl.col("score") - 0.3 * (pl.col("g") == "a"))
-    for rows, columns in ((table, {"count": "n"}), (written_out(table), {})):
+    for rows, columns in ((table, {"count": "n"}), (expanded_rows(table), {})):
         project.configure(rows, columns=columns | {"score": "score"}, score_threshold=0.5)
         for command in ("tune", "discover"):
             project.command(command).expect(0)

@@ -9,12 +9,12 @@ from polars.testing import assert_frame_equal
 
 from segmentgate import InputError
 from segmentgate.config.load import Settings
-from segmentgate.counting.columns import key
 from segmentgate.counting.counts import merged
 from segmentgate.counting.engines import count
 from segmentgate.counting.grouping.plan import choose_plan
 from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.assessment import assess
+from segmentgate.plan.columns import key
 from segmentgate.runs import Run
 from segmentgate.sources import parquet
 from segmentgate.tune.ranked import by_rank

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from segmentgate.counting.binning.lookup import bin_number
 from segmentgate.counting.grouping import dense
+from segmentgate.rows.bins import bin_number
 
 KINDS = {
     "flag": (pl.Boolean, [True, False]),

@@ -17,8 +17,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import segmentgate
-from segmentgate.counting import spark as spark_engine
-from segmentgate.counting.joins import joined
+from segmentgate.rows import spark as spark_engine
+from segmentgate.rows.joins import joined
 from tests.counting import test_sets
 from tests.counting.connectors import ThroughConnectors, mounted
 from tests.counting.test_bins import SCORED as SCORED_BY_G

@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 from segmentgate.config.shaping import Csv
-from segmentgate.counting.parsing import parse_days, parse_numbers
 from segmentgate.errors import InputError
+from segmentgate.rows.parsing import parse_days, parse_numbers
 
 
 def numbers(texts, separator=",", **options):

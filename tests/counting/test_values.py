@@ -6,7 +6,8 @@ from decimal import Decimal
 import polars as pl
 import pytest
 
-from segmentgate.counting.values import as_stored, as_text, class_keys, texts_of
+from segmentgate.plan.classes import as_stored, class_keys
+from segmentgate.rows.values import as_text, texts_of
 from tests.sources.tally import Tally, refusal, segments
 from tests.support import outcomes
 

@@ -18,13 +18,14 @@ from segmentgate.config.outputs import Recode, SegmentThresholds
 from segmentgate.config.schema import config_schema
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
 from segmentgate.config.tables import Baseline, Labels
-from segmentgate.counting.counts import MAX_BUCKET_CELLS, MAX_CELLS, MAX_CLASSES, MAX_SEGMENTS
-from segmentgate.counting.kept import MAX_ROWS
+from segmentgate.counting.counts import MAX_BUCKET_CELLS, MAX_CELLS, MAX_SEGMENTS
 from segmentgate.gate.assessment import MAX_FINDINGS
 from segmentgate.metrics.measurements import MAX_PAIRS
 from segmentgate.metrics.methods import Average, Cost, Mean, Share
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import number_text
+from segmentgate.rows.limits import MAX_CLASSES
+from segmentgate.rows.selected_rows import MAX_ROWS
 from tests.support import ROOT
 
 DOCS = ROOT / "docs"

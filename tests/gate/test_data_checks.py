@@ -11,9 +11,9 @@ import pytest
 
 import segmentgate
 from segmentgate import GateError, InputError
-from segmentgate.counting import kept
 from segmentgate.gate.data import gx_builtins as stock
 from segmentgate.gate.expectations import alone_in_gx, batch_of
+from segmentgate.rows import selected_rows as kept
 from tests.docs.pages import blocks
 from tests.support import ROOT, gate, joined, outcomes
 

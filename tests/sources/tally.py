@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 
 from segmentgate.config.load import Settings
-from segmentgate.counting.columns import key
 from segmentgate.counting.engines import count
 from segmentgate.counting.spec import CountSpec
-from segmentgate.counting.values import class_key
 from segmentgate.errors import InputError
+from segmentgate.plan.classes import class_key
+from segmentgate.plan.columns import key
 
 AS_OF = date(2026, 3, 10)
 

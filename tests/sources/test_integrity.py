@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 from pyarrow.parquet import encryption
 
-from segmentgate.counting import feeds
 from segmentgate.errors import InputError
+from segmentgate.rows import row_sources as feeds
 from segmentgate.sources import parquet, versions
 from segmentgate.sources.files import entry_at
 from segmentgate.sources.footers import Footer

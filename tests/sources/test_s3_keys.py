@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from segmentgate.counting import feeds
+from segmentgate.rows import row_sources as feeds
 from segmentgate.sources import doubled
 from tests.sources import test_s3
 from tests.sources.tally import Tally, refusal, segments

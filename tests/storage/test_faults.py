@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 
-from segmentgate.counting.columns import CONFUSION
 from segmentgate.counting.files import STORED
 from segmentgate.history.trends import in_order
+from segmentgate.plan.columns import CONFUSION
 from segmentgate.store.folder import RUN_FILES
 from segmentgate.store.history import History
 from segmentgate.store.saved import SavedRun

@@ -1,1 +1,1 @@
-"""Additive counts, and the engines that produce them: the only readers of rows."""
+"""Additive counts of prepared rows."""

@@ -6,22 +6,16 @@ from collections.abc import Callable, Iterable
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, RANK_OF, SUM_TYPES, key, keys
-from segmentgate.counting.counts import (
-    Counts,
-    Seen,
-    refuse_many_buckets,
-    refuse_many_classes,
-    refuse_many_rows,
-    refuse_past_limits,
-    summed,
-)
+from segmentgate.counting.counts import Counts, refuse_many_buckets, refuse_past_limits, summed
 from segmentgate.counting.grouping.plan import Grouping, Plan, choose_plan
 from segmentgate.counting.grouping.scan import GroupBy, grouped
-from segmentgate.counting.passes import changed_between_passes, refuse_other_rows
-from segmentgate.counting.rows import OUTCOME, RowExpressions
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.statistics import Statistic
+from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION_KEYS, RANK_OF, SUM_TYPES, key, keys
+from segmentgate.plan.seen import Seen
+from segmentgate.rows.limits import refuse_many_classes, refuse_many_rows
+from segmentgate.rows.passes import changed_between_passes, refuse_other_rows
+from segmentgate.rows.preparing import OUTCOME, RowExpressions
 from segmentgate.sources.table import Chunk
 
 # Past this, a segmentation gets a statistic that is optional only where a check asks.
@@ -91,7 +85,7 @@ class RowCounter:
         self.distinct: dict[str, int] = {}
         self.filtered = 0
         self.rows_by_file = Counter[str | None]()
-        self.written_out = Counter[str | None]()
+        self.expanded_rows = Counter[str | None]()
         self.typed_columns: set[str] = set()
         self.score_types: set[tuple[str, str]] = set()
         self.kept_values: set[Seen] = set()
@@ -99,9 +93,9 @@ class RowCounter:
     def add(self, chunk: Chunk) -> None:
         expressions = RowExpressions(self.spec, chunk)
         if "count" in self.spec.roles:
-            found, by_file = expressions.written_out()
-            self.written_out.update(by_file)
-            refuse_many_rows(self.written_out.total(), self.spec.roles["count"])
+            found, by_file = expressions.expanded_rows()
+            self.expanded_rows.update(by_file)
+            refuse_many_rows(self.expanded_rows.total(), self.spec.roles["count"])
             expected = sum(by_file.values())
             if self._add_rows(expressions, expected) != expected:
                 raise changed_between_passes(chunk.place)
@@ -127,7 +121,7 @@ class RowCounter:
             typed_columns=frozenset(self.typed_columns),
             kept_values=frozenset(self.kept_values),
             score_types=frozenset(self.score_types),
-            written_out=self.written_out,
+            expanded_rows=self.expanded_rows,
         )
 
     def _add_rows(self, expressions: RowExpressions, expected: int) -> int:

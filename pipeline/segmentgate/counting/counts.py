@@ -7,25 +7,17 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import BY_BUCKET, CONFUSION, MEMBERS, SCORES, is_sum, key, keys, weighing_one
 from segmentgate.counting.scores import pooled
-from segmentgate.counting.values import class_key
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, segmentation_name
+from segmentgate.plan.columns import BY_BUCKET, CONFUSION, MEMBERS, SCORES, is_sum, key, keys, weighing_one
+from segmentgate.plan.seen import Seen
 
 MAX_SEGMENTS = 1_000_000
-MAX_CLASSES = 1_000
 MAX_CELLS = 20_000_000
 MAX_BUCKET_CELLS = 10_000_000
-# Of rows written out. Well below 2**53, so that floats count them exactly.
-MAX_ROWS = 10**15
-SCORES_ADVICE = "If these are probabilities or scores, name the column in `columns.score` and set `score_threshold`."
 
 Tables = Mapping[Segmentation, pl.DataFrame]
-# A column, or a key of the config, with a value of it that some kept row has. The window's column is None.
-Seen = tuple[str | None, str | None]
-# Before a column's name, it marks a value that the config lists only in another letter case.
-SIMILAR = "similar:"
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,7 @@ class Counts:
     # Where rows have ids: how many were `repeated`, and the `unmatched_labels` and `unmatched_baseline`.
     of_ids: Mapping[str, int] = field(default_factory=dict)
     # With `columns.count`: how many rows each file's stand for.
-    written_out: Mapping[str | None, int] = field(default_factory=dict)
+    expanded_rows: Mapping[str | None, int] = field(default_factory=dict)
 
     @property
     def cells(self) -> Tables:
@@ -70,13 +62,6 @@ class Counts:
             name: {columns: unweighted(table) for columns, table in each.items()} for name, each in self.tables.items()
         }
         return replace(self, tables=tables)
-
-
-def similar_to(listed: Sequence[str | None], values: pl.Series) -> list[str]:
-    """The values that are not listed, and differ from one that is only in letter case."""
-    known, distinct = pl.Series(listed, dtype=pl.String), values.drop_nulls().unique().sort()
-    alike = distinct.str.to_lowercase().is_in(known.str.to_lowercase().implode())
-    return distinct.filter(alike & ~distinct.is_in(known.implode())).to_list()
 
 
 def unweighted(table: pl.DataFrame) -> pl.DataFrame:
@@ -115,7 +100,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
         score_types=frozenset().union(*(part.score_types for part in parts)),
         negated=any(part.negated for part in parts),
         of_ids={kind: sum(part.of_ids.get(kind, 0) for part in parts) for kind in kinds},
-        written_out=sum((Counter(part.written_out) for part in parts), Counter()),
+        expanded_rows=sum((Counter(part.expanded_rows) for part in parts), Counter()),
     )
 
 
@@ -133,14 +118,6 @@ def refuse_past_limits(cells: Tables) -> None:
         )
 
 
-def refuse_many_rows(rows: float, column: str) -> None:
-    if rows > MAX_ROWS:
-        raise InputError(
-            f"the counts in column {quoted([column])} add up to more than {MAX_ROWS:,} rows, the limit. "
-            "Check that `columns.count` names a column of counts, and not ids or times."
-        )
-
-
 def refuse_many_buckets(by_bucket: Iterable[Tables]) -> None:
     if sum(table.height for tables in by_bucket for table in tables.values()) > MAX_BUCKET_CELLS:
         raise InputError(
@@ -154,12 +131,3 @@ def too_many_segments(segmentation: Segmentation) -> InputError:
         f"segmenting by {quoted([segmentation_name(segmentation)])} takes the run past {MAX_SEGMENTS:,} segments, "
         "the limit. If it is an id or a measurement, remove it from `segments`, or bin it with `derive`."
     )
-
-
-def refuse_many_classes(values: pl.Series, column: str) -> None:
-    distinct = values.drop_nulls().unique()
-    if len(distinct) > MAX_CLASSES and pl.select(class_key(pl.lit(distinct)).n_unique()).item() > MAX_CLASSES:
-        raise InputError(
-            f"column {quoted([column])} holds more than {MAX_CLASSES:,} classes, the limit, such as "
-            f"{quoted(distinct.sort().head(3))}. {SCORES_ADVICE}"
-        )

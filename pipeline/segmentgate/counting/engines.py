@@ -9,15 +9,15 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.counting.binning.passes import count_with_scores
 from segmentgate.counting.class_scores.classes import with_classes
 from segmentgate.counting.class_scores.passes import count_with_class_scores
-from segmentgate.counting.conventions import settled
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.feeds import RowSource
-from segmentgate.counting.joins.joined import joined
-from segmentgate.counting.joins.sides import PREDICTIONS
-from segmentgate.counting.passes import ChunkCounter, count_chunks
-from segmentgate.counting.patterns import with_columns_by_class
 from segmentgate.counting.spec import CountSpec
+from segmentgate.rows.conventions import settled
+from segmentgate.rows.joins.joined import joined
+from segmentgate.rows.joins.sides import PREDICTIONS
+from segmentgate.rows.passes import ChunkCounter, count_chunks
+from segmentgate.rows.patterns import with_columns_by_class
+from segmentgate.rows.row_sources import RowSource
 from segmentgate.sources.table import Chunk, InputFile, Table
 
 # Called with the rows counted so far and, where it is known, the number in all.

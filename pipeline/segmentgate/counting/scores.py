@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from segmentgate.counting.columns import SUMS, key
+from segmentgate.plan.columns import SUMS, key
 
 # So few scores are each counted by themselves, in a table and in a segment's class.
 EXACT_ROWS = 250_000

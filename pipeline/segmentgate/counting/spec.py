@@ -13,14 +13,15 @@ from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.config.tables import Lookup
 from segmentgate.counting import statistics
-from segmentgate.counting.class_scores import ranking
-from segmentgate.counting.class_scores.layout import ClassScores, Named
 from segmentgate.counting.clusters import by_bucket
-from segmentgate.counting.columns import ABSENT, BY_BUCKET, CLASS_SCORES, LOSSES, PRESENT, SCORE_OF, SCORES
-from segmentgate.counting.recoding import Recoding
+from segmentgate.counting.ranks import statistics_of
 from segmentgate.counting.statistics import Statistic
-from segmentgate.counting.values import Positive
 from segmentgate.metrics.registry import METRICS
+from segmentgate.plan.classes import Positive
+from segmentgate.plan.columns import ABSENT, BY_BUCKET, CLASS_SCORES, LOSSES, PRESENT, SCORE_OF, SCORES
+from segmentgate.plan.recoding import Recoding
+from segmentgate.rows.class_scores import ranking
+from segmentgate.rows.class_scores.layout import ClassScores, Named
 
 _ROWS_OF_SETS = 500_000
 
@@ -203,7 +204,7 @@ class CountSpec:
 def _of_scores(config: Config) -> list[Statistic]:
     if config.class_scores and config.labelled:
         every = tuple(config.segmentations)
-        counted = ranking.statistics_of([*config.roles, *config.class_scores], every)
+        counted = statistics_of([*config.roles, *config.class_scores], every)
         return [replace(each, optional=frozenset(every) - {(), *config.needing(each.name)}) for each in counted]
     if "score" not in config.roles:
         return []

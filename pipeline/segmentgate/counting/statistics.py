@@ -7,8 +7,9 @@ from functools import partial
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.binning.lookup import bin_number
-from segmentgate.counting.columns import (
+from segmentgate.counting.scores import EXACT_ROWS
+from segmentgate.plan.classes import Positive
+from segmentgate.plan.columns import (
     CLASS_COLUMNS,
     CONFUSION,
     LOSSES,
@@ -18,11 +19,12 @@ from segmentgate.counting.columns import (
     QUANTITIES,
     ROLE_BITS,
     SCORES,
+    cooccurrence,
+    kinds_of,
     probability,
     weighing_one,
 )
-from segmentgate.counting.scores import EXACT_ROWS
-from segmentgate.counting.values import Positive
+from segmentgate.rows.bins import bin_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,15 +132,6 @@ def _with_losses(cells: pl.DataFrame, positive: Positive, weighted: bool, by_row
         labelled = weighing_one(labelled).with_columns(pl.col(plain).name.suffix("_by_squared"))
     sums = sorted(name for name in labelled.columns if name.startswith("sum_"))
     return labelled.select(pl.selectors.all() - pl.selectors.by_name(sums), pl.col(sums).cast(pl.Float64))
-
-
-def kinds_of(paired: bool) -> range:
-    """The ways in which a class can be among a row's label, its prediction and any baseline."""
-    return range(1, 8) if paired else range(2, 8, 2)
-
-
-def cooccurrence(kind: int) -> str:
-    return f"sum_beside_{kind}"
 
 
 def members(weighted: bool, paired: bool, segmentations: tuple[Segmentation, ...]) -> Statistic:

@@ -8,15 +8,15 @@ from datetime import date
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
-from segmentgate.counting.class_scores.layout import resolve
-from segmentgate.counting.columns import key
-from segmentgate.counting.patterns import with_columns_by_class
-from segmentgate.counting.profile import ONE_VALUE, derivation, unsuitable
-from segmentgate.counting.sample import Column, sample
 from segmentgate.counting.spec import CountSpec
 from segmentgate.discover.tallies import count_by
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, suggestion
+from segmentgate.plan.columns import key
+from segmentgate.rows.class_scores.layout import resolve
+from segmentgate.rows.patterns import with_columns_by_class
+from segmentgate.rows.profile import ONE_VALUE, derivation, unsuitable
+from segmentgate.rows.sample import Column, sample
 from segmentgate.sources.inputs import column_names
 
 _MOST_VALUES = 250

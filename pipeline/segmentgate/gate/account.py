@@ -6,9 +6,10 @@ from datetime import date
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.counts import Counts, refuse_many_rows
+from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted, quoted_values
+from segmentgate.rows.limits import refuse_many_rows
 from segmentgate.sources.table import NO_ROWS
 
 _UNUSABLE = {"weight": "null, negative or not finite", "count": "not a whole number from 0 up"}

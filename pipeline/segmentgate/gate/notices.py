@@ -9,16 +9,16 @@ import polars as pl
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import key
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS
 from segmentgate.counting.engines import Counted
-from segmentgate.counting.values import as_stored
 from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.measured_checks import MeasuredCheck, expired
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.sets import EMPTY
 from segmentgate.phrases import decimal, plural, quoted, segment_name, segmentation_name
+from segmentgate.plan.classes import as_stored
+from segmentgate.plan.columns import key
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ class Origin:
             first, last = config.window.span(run.as_of)
             window = (config.window.column, str(first), str(last))
         kept = {column: list(values) for column, values in config.filter.items()}
-        inputs, by_file = _folded(counted.inputs), counted.counts.written_out
+        inputs, by_file = _folded(counted.inputs), counted.counts.expanded_rows
         written_out = [by_file.get(file.path, 0) for file in inputs] if config.columns.count else None
         return cls(run.id, run.started_at, inputs, kept, window, counted.second_inputs, written_out)
 

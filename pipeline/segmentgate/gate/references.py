@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from segmentgate.config.checks import Check
-from segmentgate.counting.columns import key
 from segmentgate.errors import InputError
 from segmentgate.gate.columns import DECIMALS
 from segmentgate.metrics.classes import NO_CLASS
@@ -16,6 +15,7 @@ from segmentgate.metrics.measurements import Measurements, defined, targets_of, 
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import Values, having, stored
 from segmentgate.phrases import printable, segment_name, suggestion
+from segmentgate.plan.columns import key
 
 # The segments among which one is the highest or lowest.
 _GROUP = ["whole", "segmentation", "class"]

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from segmentgate.counting.binning.coarse import coarsened, rounded_losses
-from segmentgate.counting.columns import AREAS, BY_BUCKET, CLASS_SCORES, LOSSES, OPERATING, SCORE_OF, SCORES, SUMS, keys
 from segmentgate.counting.counts import Counts, Tables
 from segmentgate.gate.views import AtThreshold, views
 from segmentgate.metrics.areas import FIGURES, HAS_LEEWAY
@@ -16,6 +15,7 @@ from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.operating import as_counted
 from segmentgate.metrics.registry import METRICS
+from segmentgate.plan.columns import AREAS, BY_BUCKET, CLASS_SCORES, LOSSES, OPERATING, SCORE_OF, SCORES, SUMS, keys
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")

@@ -10,7 +10,6 @@ import polars as pl
 
 from segmentgate.config.checks import Check, OperatingPoint
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import BY_BUCKET, OPERATING, RANK_OF, RANKS, SCORE_OF, SCORES
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
@@ -23,6 +22,7 @@ from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.metrics.segments import valid_cells, with_ids
 from segmentgate.metrics.thresholds import WATCHED, Scored, placed
 from segmentgate.phrases import quoted, segmentation_name
+from segmentgate.plan.columns import BY_BUCKET, OPERATING, RANK_OF, RANKS, SCORE_OF, SCORES
 
 
 class Thresholds(NamedTuple):

@@ -9,12 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CONFUSION
 from segmentgate.gate.nights.feed import day_of, failed_in, volumes_in
 from segmentgate.gate.nights.past import Night, Nights, RecentRun
 from segmentgate.gate.nights.volumes import NIGHTS
 from segmentgate.history.streaks import finished_run
 from segmentgate.history.trends import Entry, in_order
+from segmentgate.plan.columns import CONFUSION
 from segmentgate.runs import Run
 from segmentgate.store.count_key import CountKey, count_key
 from segmentgate.store.history import History

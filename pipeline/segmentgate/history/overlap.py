@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from segmentgate.config.doubts import Doubt
-from segmentgate.counting.values import as_stored
 from segmentgate.errors import InputError
 from segmentgate.gate.origin import TELLING_ROWS, Origin
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import as_stored
 from segmentgate.sources.table import InputFile
 
 # Two files of this size do not have the same bytes by chance.

@@ -8,16 +8,16 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import BY_BUCKET, CLASS_SCORES
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.counting.scores import POOLABLE_CLASSES, has_coarse_ranges
-from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.history.overlap import distinct_rows, refuse_same_rows
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_keys
+from segmentgate.plan.columns import BY_BUCKET, CLASS_SCORES
 from segmentgate.store.count_key import (
     COUNTING_KEYS,
     NAMED_ROLES,

@@ -17,7 +17,17 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.monitor import Monitor
 from segmentgate.config.tables import Baseline
-from segmentgate.counting.columns import (
+from segmentgate.counting.counts import Counts, merged
+from segmentgate.errors import InputError
+from segmentgate.gate.nights.past import Past, Pool
+from segmentgate.gate.notices import Notice
+from segmentgate.gate.origin import Origin
+from segmentgate.history.overlap import Seen
+from segmentgate.history.streaks import last_run
+from segmentgate.history.trends import Entry, in_order
+from segmentgate.metrics.registry import METRICS
+from segmentgate.phrases import plural, quoted
+from segmentgate.plan.columns import (
     AREAS,
     BY_BUCKET,
     CLASS_COLUMNS,
@@ -29,16 +39,6 @@ from segmentgate.counting.columns import (
     SCORES,
     keys,
 )
-from segmentgate.counting.counts import Counts, merged
-from segmentgate.errors import InputError
-from segmentgate.gate.nights.past import Past, Pool
-from segmentgate.gate.notices import Notice
-from segmentgate.gate.origin import Origin
-from segmentgate.history.overlap import Seen
-from segmentgate.history.streaks import last_run
-from segmentgate.history.trends import Entry, in_order
-from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import plural, quoted
 from segmentgate.runs import Run
 from segmentgate.store.count_key import first_difference, key_of_class
 from segmentgate.store.files import Files

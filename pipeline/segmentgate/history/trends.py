@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from segmentgate.counting.values import class_key
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import printable, quoted, segment_name, suggestion
+from segmentgate.plan.classes import class_key
 from segmentgate.runs import Run
 from segmentgate.store.count_key import key_of_class, spelled
 from segmentgate.store.files import Files

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.sample import Column
+from segmentgate.rows.sample import Column
 
 # Standard errors. Chance alone gets this far about once in 700 times.
 _BEYOND_CHANCE = 3.0

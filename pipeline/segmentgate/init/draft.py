@@ -11,10 +11,10 @@ from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.config.writing import as_yaml
-from segmentgate.counting.sample import Column
-from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_key, class_keys
+from segmentgate.rows.sample import Column
 
 # What may be so, and the flags that say it.
 Reading = tuple[str, Sequence[str]]

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.profile import as_written
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows
 from segmentgate.init.chance import Skill, skill_of
@@ -17,6 +16,7 @@ from segmentgate.metrics.intervals import Level, binomial
 from segmentgate.metrics.measurements import Measurements, defined, targets_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import WHOLE_TABLE, decimal, printable, spaced
+from segmentgate.rows.profile import as_written
 
 _METRICS = {
     "binary": ("recall", "precision", "f1", "balanced_accuracy"),

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from segmentgate.counting.profile import words
-from segmentgate.counting.sample import Column
+from segmentgate.rows.profile import words
+from segmentgate.rows.sample import Column
 
 USUAL = {
     "label": "label y_true target actual truth ground_truth true_label labels y obs observed outcome gold class "

@@ -4,10 +4,6 @@ import re
 
 import polars as pl
 
-from segmentgate.counting.counts import MAX_CLASSES
-from segmentgate.counting.profile import is_output
-from segmentgate.counting.sample import Column
-from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.init.agreement import agree, are_copies, crossed, ranking
 from segmentgate.init.draft import ConfigDraft, QuestionError, named, which_column
@@ -15,6 +11,10 @@ from segmentgate.init.names import TOOLS, bare, hinted, last_words, most_usual, 
 from segmentgate.init.scores import could_be_confidence, score_columns
 from segmentgate.init.spellings import MISSING
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_key, class_keys
+from segmentgate.rows.limits import MAX_CLASSES
+from segmentgate.rows.profile import is_output
+from segmentgate.rows.sample import Column
 
 # Classes that any feature may have, so that sharing them says little.
 _COMMON = {"0", "1", "-1", "yes", "no", "y", "n", "t", "f"}

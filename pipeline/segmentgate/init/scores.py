@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from segmentgate.counting.profile import words
-from segmentgate.counting.sample import Column
 from segmentgate.errors import InputError
 from segmentgate.init.agreement import ranking
 from segmentgate.init.draft import ConfigDraft, QuestionError, Reading, named, which_column
 from segmentgate.init.names import WRITE_CONFIDENCE, bare, hinted, most_usual, usual_positive
 from segmentgate.phrases import quoted
+from segmentgate.rows.profile import words
+from segmentgate.rows.sample import Column
 
 # Thresholds that differ between segments turn fewer pairs of predictions round than this.
 MOST_REVERSED = 0.1

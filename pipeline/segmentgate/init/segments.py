@@ -1,12 +1,12 @@
 """The columns that describe a row: its segments, its id, and those that are only pointed out."""
 
 from segmentgate.config.fields import loose
-from segmentgate.counting.profile import as_written, derivation, is_code, unsuitable, words
-from segmentgate.counting.sample import Column
 from segmentgate.init.agreement import are_copies, explained
 from segmentgate.init.draft import ConfigDraft, named
 from segmentgate.init.names import SCORE_WORD, hinted, is_id, is_protected, last_words, usual_names
 from segmentgate.phrases import quoted
+from segmentgate.rows.profile import as_written, derivation, is_code, unsuitable, words
+from segmentgate.rows.sample import Column
 
 _MOST_VALUES = 50
 _MOST_SEGMENTATIONS = 6

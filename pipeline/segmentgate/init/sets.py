@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 
-from segmentgate.counting.sample import Column
-from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.init.draft import ConfigDraft, QuestionError, named
 from segmentgate.init.scores import assume_threshold, no_answer
 from segmentgate.init.vectors import find_vectors, matching, use_vectors
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_keys
+from segmentgate.rows.sample import Column
 
 _PREFIXES = {
     "label": re.compile(r"(y_true|true|label|target|actual|y)_", re.I),

@@ -8,7 +8,6 @@ import polars as pl
 
 from segmentgate.config.load import Settings
 from segmentgate.config.writing import as_yaml
-from segmentgate.counting.counts import refuse_many_classes
 from segmentgate.counting.engines import count
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
@@ -16,6 +15,7 @@ from segmentgate.init.agreement import agree, are_whole, best_match, in_order
 from segmentgate.init.draft import ConfigDraft, QuestionError, recode_flag
 from segmentgate.init.names import bare, usual_positive
 from segmentgate.phrases import quoted
+from segmentgate.rows.limits import refuse_many_classes
 
 MISSING = re.compile(r"n/?a|#n/a|<na>|nan|nat|null|none|nil|\\n|\?|-|missing|-100|-99+")
 _ROLES = ("label", "prediction")

@@ -7,7 +7,6 @@ import numpy as np
 
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
-from segmentgate.counting.sample import Column, sample
 from segmentgate.gate.assessment import Assessment
 from segmentgate.init.draft import ConfigDraft
 from segmentgate.init.floors import set_floors, set_tolerances
@@ -19,6 +18,7 @@ from segmentgate.init.spellings import settle_classes
 from segmentgate.init.tasks import guess_task
 from segmentgate.init.trial import count_with_id, first_run, measure
 from segmentgate.phrases import quoted
+from segmentgate.rows.sample import Column, sample
 from segmentgate.sources.inputs import column_names
 
 _ROLES = ("label", "prediction", "score", "scores", "weight", "id")

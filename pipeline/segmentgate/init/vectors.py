@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.writing import as_yaml
-from segmentgate.counting.profile import words
-from segmentgate.counting.sample import Column
 from segmentgate.errors import InputError
 from segmentgate.init.agreement import agree, are_whole, best_match, crossed, ranking
 from segmentgate.init.draft import ConfigDraft, QuestionError
 from segmentgate.init.names import SCORE_WORD, bare
 from segmentgate.init.scores import MOST_REVERSED, assume_threshold
 from segmentgate.phrases import quoted
+from segmentgate.rows.profile import words
+from segmentgate.rows.sample import Column
 
 # The share of predictions that must be the class of the highest score, for that alone to give the order.
 _EXACT = 0.99

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.columns import BUCKETS
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.confusion import Confusion, Floats, Integers, Targets
 from segmentgate.metrics.methods import Matrix
 from segmentgate.metrics.operating import cells_at
+from segmentgate.plan.columns import BUCKETS
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.values import class_keys
 from segmentgate.metrics.areas import Ranking, area_spread
 from segmentgate.metrics.classes import Classes
 from segmentgate.metrics.clusters import Clustering, Influence
 from segmentgate.metrics.confusion import Confusion, Floats, Integers, Targets, positions
 from segmentgate.metrics.intervals import Spread
+from segmentgate.plan.classes import class_keys
 
 # A row that ranks low for its own class tends to rank high for another. With two classes that doubles the variance.
 _SHARED_ROWS = 2

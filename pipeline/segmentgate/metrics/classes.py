@@ -9,11 +9,12 @@ from itertools import accumulate
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE, SCORE_OF
-from segmentgate.counting.counts import SCORES_ADVICE, Counts, refuse_many_classes
-from segmentgate.counting.values import class_key, class_keys
+from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, suggestion
+from segmentgate.plan.classes import class_key, class_keys
+from segmentgate.plan.columns import CLASS_COLUMNS, NOT_POSITIVE, SCORE_OF
+from segmentgate.rows.limits import SCORES_ADVICE, refuse_many_classes
 
 # The class of a metric that takes all classes together, and the label of an unlabeled row.
 NO_CLASS = -1

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segmentgate.counting.columns import BUCKETS
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale
 from segmentgate.metrics.intervals import EVERY, Level
+from segmentgate.plan.columns import BUCKETS
 
 _BLOCK = 256
 # Past about so many clusters that hold the rarer outcome, what they show soon counts for all. Set by simulation.

@@ -9,7 +9,6 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import LOSSES
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
@@ -22,6 +21,7 @@ from segmentgate.metrics.pairing import against_paired
 from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.metrics.segments import list_segments
 from segmentgate.phrases import plural, quoted
+from segmentgate.plan.columns import LOSSES
 
 MAX_PAIRS = 3_000_000
 

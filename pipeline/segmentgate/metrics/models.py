@@ -8,7 +8,17 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import (
+from segmentgate.counting.counts import Counts, Tables
+from segmentgate.metrics.areas import Ranking
+from segmentgate.metrics.buckets import ByBucket
+from segmentgate.metrics.class_areas import ClassAreas
+from segmentgate.metrics.classes import Classes
+from segmentgate.metrics.estimator import Estimator
+from segmentgate.metrics.losses import Losses, surest
+from segmentgate.metrics.methods import Cost
+from segmentgate.metrics.segments import valid_cells, with_ids
+from segmentgate.metrics.sets import MARKS, SetEstimator
+from segmentgate.plan.columns import (
     AREAS,
     BY_BUCKET,
     CLASS_SCORES,
@@ -20,16 +30,6 @@ from segmentgate.counting.columns import (
     SCORES,
     SUM_TYPES,
 )
-from segmentgate.counting.counts import Counts, Tables
-from segmentgate.metrics.areas import Ranking
-from segmentgate.metrics.buckets import ByBucket
-from segmentgate.metrics.class_areas import ClassAreas
-from segmentgate.metrics.classes import Classes
-from segmentgate.metrics.estimator import Estimator
-from segmentgate.metrics.losses import Losses, surest
-from segmentgate.metrics.methods import Cost
-from segmentgate.metrics.segments import valid_cells, with_ids
-from segmentgate.metrics.sets import MARKS, SetEstimator
 
 _NUMBERS = {"id": pl.Int64(), "bucket": pl.UInt8()}
 _NO_SCORES = pl.DataFrame(schema=_NUMBERS | SCORE_KEYS | SUM_TYPES)

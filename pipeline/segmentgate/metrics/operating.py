@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.checks import OperatingPoint
-from segmentgate.counting.columns import SUMS
 from segmentgate.counting.scores import TOLERANCE, has_coarse_ranges
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.confusion import Floats
+from segmentgate.plan.columns import SUMS
 
 DECIMALS = 12
 

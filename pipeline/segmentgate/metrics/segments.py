@@ -6,11 +6,11 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, is_sum, key, keys
 from segmentgate.counting.counts import Counts, Tables
-from segmentgate.counting.values import as_stored
 from segmentgate.metrics.classes import NO_CLASS, Classes
 from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, segmentation_name
+from segmentgate.plan.classes import as_stored
+from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION_KEYS, is_sum, key, keys
 
 Values = Mapping[str, str | None]
 

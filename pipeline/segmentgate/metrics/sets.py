@@ -6,8 +6,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SET_MARKS
-from segmentgate.counting.statistics import cooccurrence
 from segmentgate.metrics.averages import Averaged, averaged
 from segmentgate.metrics.buckets import BucketMatrices, remainder
 from segmentgate.metrics.classes import NO_CLASS, Classes
@@ -18,6 +16,7 @@ from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.methods import Average, Matrix
 from segmentgate.metrics.registry import Metric
 from segmentgate.metrics.weights import Weights
+from segmentgate.plan.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SET_MARKS, cooccurrence
 
 # What the cells of whole rows hold in place of classes.
 MARKS = Classes(list(SET_MARKS), list(SET_MARKS), frozenset(SET_MARKS), binary=False)

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.checks import OperatingPoint
-from segmentgate.counting.columns import SUMS
 from segmentgate.counting.scores import has_coarse_ranges
 from segmentgate.metrics.buckets import ByBucket
 from segmentgate.metrics.clusters import Clustering
@@ -24,6 +23,7 @@ from segmentgate.metrics.operating import (
     watched_by,
 )
 from segmentgate.metrics.variants import Variants
+from segmentgate.plan.columns import SUMS
 
 # The share that each condition sets.
 WATCHED = {"fpr": "fpr", "recall": "recall", "top": "selection_rate"}

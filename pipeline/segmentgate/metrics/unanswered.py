@@ -6,12 +6,12 @@ from functools import partial
 import polars as pl
 
 from segmentgate.config.checks import Check
-from segmentgate.counting.columns import CONFUSION, MEMBERS
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import valid_cells
 from segmentgate.metrics.sets import MARKS, SetEstimator
+from segmentgate.plan.columns import CONFUSION, MEMBERS
 
 _UNANSWERED, _LABEL = pl.col("prediction") == NO_CLASS, pl.col("label")
 # Among thresholds, a rank that meets them all.

@@ -6,12 +6,12 @@ from typing import Any, BinaryIO
 
 import polars as pl
 
-from segmentgate.counting.columns import CLASS_COLUMNS, NOT_POSITIVE, SUMS
 from segmentgate.counting.counts import Tables
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.measurements import finite
 from segmentgate.metrics.segments import with_ids
 from segmentgate.phrases import printable
+from segmentgate.plan.columns import CLASS_COLUMNS, NOT_POSITIVE, SUMS
 from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
 
 # The tables of statistics are sorted by those of these columns that they have.

@@ -12,10 +12,10 @@ from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.shaping import Derived
-from segmentgate.counting.columns import CLASS_COLUMNS
-from segmentgate.counting.recoding import Recoding
-from segmentgate.counting.values import as_stored, class_keys
 from segmentgate.errors import InputError
+from segmentgate.plan.classes import as_stored, class_keys
+from segmentgate.plan.columns import CLASS_COLUMNS
+from segmentgate.plan.recoding import Recoding
 
 CountKey = Mapping[str, Any]
 

@@ -13,14 +13,14 @@ from pydantic import ValidationError
 from segmentgate.config.doubts import DOUBTS, Doubt
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import CLUSTERS, CONFUSION, NOT_POSITIVE, RANK_OF, SCORE_OF, is_sum, keys
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.files import STORED
-from segmentgate.counting.values import Positive
 from segmentgate.errors import InputError
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted, segmentation_name
+from segmentgate.plan.classes import Positive
+from segmentgate.plan.columns import CLUSTERS, CONFUSION, NOT_POSITIVE, RANK_OF, SCORE_OF, is_sum, keys
 from segmentgate.store import version_1
 from segmentgate.store.count_key import CountKey, counting_config
 from segmentgate.store.files import Files

@@ -10,10 +10,10 @@ import polars as pl
 from pydantic import BaseModel, TypeAdapter
 
 from segmentgate.config.doubts import DOUBTS, Doubt
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION, SCORE_OF, SCORES
 from segmentgate.counting.files import STORED
-from segmentgate.counting.values import each_distinct
 from segmentgate.gate.origin import Origin
+from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION, SCORE_OF, SCORES
+from segmentgate.rows.values import each_distinct
 from segmentgate.store.count_key import count_key, counting_config, input_key, spelled
 from segmentgate.store.files import Files
 from segmentgate.store.footers import Footer, parsing, read_footer

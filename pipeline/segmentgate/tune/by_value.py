@@ -7,11 +7,11 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.outputs import SegmentThresholds
-from segmentgate.counting.columns import key
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.errors import InputError
 from segmentgate.metrics.confusion import Floats
 from segmentgate.phrases import quoted
+from segmentgate.plan.columns import key
 from segmentgate.tune.candidates import thinned
 from segmentgate.tune.choice import NEARLY_ALL, best
 from segmentgate.tune.scored_table import ScoredTable

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.model import Config
-from segmentgate.counting.binning.lookup import bin_number
-from segmentgate.counting.columns import CLUSTERS, NOT_POSITIVE, SUMS
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.statistics import Statistic
 from segmentgate.metrics.confusion import Floats
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
+from segmentgate.plan.columns import CLUSTERS, NOT_POSITIVE, SUMS
+from segmentgate.rows.bins import bin_number
 
 
 def turns_on_intervals(config: Config) -> bool:

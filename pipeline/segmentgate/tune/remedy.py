@@ -10,11 +10,11 @@ import polars as pl
 from segmentgate.config.checks import Check, Evidence, Override
 from segmentgate.config.model import Config
 from segmentgate.config.writing import as_section, as_yaml
-from segmentgate.counting.profile import as_written
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.columns import BLOCKS, DECIMALS
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import number_text, quoted, segment_name, shortened
+from segmentgate.rows.profile import as_written
 from segmentgate.tune.choice import FURTHER, MOST_OVERRIDES
 from segmentgate.tune.sweep import JUDGED
 

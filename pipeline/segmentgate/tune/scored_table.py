@@ -10,7 +10,6 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.outputs import SegmentThresholds
-from segmentgate.counting.columns import LOSSES, SCORES, keys
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted, Progress, count
 from segmentgate.counting.spec import CountSpec
@@ -27,6 +26,7 @@ from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.confusion import Floats
 from segmentgate.metrics.measurements import Measurements
+from segmentgate.plan.columns import LOSSES, SCORES, keys
 from segmentgate.runs import Run
 from segmentgate.tune.ranked import by_rank, counts_at, turns_on_clusters
 from segmentgate.tune.remedy import Remedy

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from segmentgate.counting.columns import BUCKETS
 from segmentgate.gate.columns import BLOCKS
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.doubts.acceptance import open_doubts
@@ -21,6 +20,7 @@ from segmentgate.metrics.classes import POSITIVE
 from segmentgate.metrics.confusion import Floats, Targets
 from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.metrics.registry import METRICS
+from segmentgate.plan.columns import BUCKETS
 from segmentgate.tune.ranked import cells_in_trials, in_trials, turns_on_clusters
 
 # So many findings are judged at once, which bounds the memory.

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from segmentgate.counting.columns import QUANTITIES, SUMS
 from segmentgate.counting.counts import Tables
+from segmentgate.plan.columns import QUANTITIES, SUMS
 
 Floats = NDArray[np.float64]
 # The fewest rows of a true class in a bin of the whole table, unless they are all that it has.

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from segmentgate.counting.columns import MODEL_OF
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts, unweighted
 from segmentgate.counting.scores import EXACT_ROWS, EXACT_SCORES, curves
 from segmentgate.counting.spec import CountSpec
+from segmentgate.plan.columns import MODEL_OF
 from segmentgate.sources.table import Chunk, raw
 
 Floats = NDArray[np.float64]
@@ -34,7 +34,7 @@ class Sampler:
 
     @property
     def done(self) -> bool:
-        sampled = self.counter.written_out or self.counter.rows_by_file
+        sampled = self.counter.expanded_rows or self.counter.rows_by_file
         return self.seen > EXACT_ROWS and sampled.total() - self.counter.filtered >= _ENOUGH_KEPT
 
     def add(self, chunk: Chunk) -> None:

@@ -17,12 +17,12 @@ from segmentgate.counting.binning.edges import (
 )
 from segmentgate.counting.binning.recount import Edges, Recount, Wanted
 from segmentgate.counting.clusters import coarse_edges, for_many_rows
-from segmentgate.counting.columns import MODEL_OF, SCORES, keys
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts, Tables
-from segmentgate.counting.passes import Pass, changed_between_passes
 from segmentgate.counting.scores import EXACT_ROWS, TOLERANCE
 from segmentgate.counting.spec import CountSpec
+from segmentgate.plan.columns import MODEL_OF, SCORES, keys
+from segmentgate.rows.passes import Pass, changed_between_passes
 
 
 def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Counts:

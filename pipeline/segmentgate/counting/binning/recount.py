@@ -7,14 +7,14 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting import statistics
-from segmentgate.counting.binning.lookup import bin_number
-from segmentgate.counting.columns import MODEL_OF, SCORES, key, keys
 from segmentgate.counting.counter import empty_table
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.grouping.scan import GroupBy, grouped
-from segmentgate.counting.rows import OUTCOME, RowExpressions
 from segmentgate.counting.scores import EXACT_SCORES
 from segmentgate.counting.spec import CountSpec
+from segmentgate.plan.columns import MODEL_OF, SCORES, key, keys
+from segmentgate.rows.bins import bin_number
+from segmentgate.rows.preparing import OUTCOME, RowExpressions
 from segmentgate.sources.table import Chunk
 
 _BATCH_ROWS = 1_500_000

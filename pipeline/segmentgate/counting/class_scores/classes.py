@@ -5,15 +5,15 @@ from functools import partial
 
 import polars as pl
 
-from segmentgate.counting.class_scores.arrays import list_length
-from segmentgate.counting.class_scores.layout import ClassScores
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.passes import Pass
-from segmentgate.counting.selection import Selection
 from segmentgate.counting.spec import CountSpec
-from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_keys
+from segmentgate.rows.class_scores.arrays import list_length
+from segmentgate.rows.class_scores.layout import ClassScores
+from segmentgate.rows.passes import Pass
+from segmentgate.rows.selection import Selection
 from segmentgate.sources.table import Chunk
 
 _LENGTHS = "lengths"

@@ -9,12 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.binning.lookup import bin_numbers
-from segmentgate.counting.class_scores.ranking import ARRAY, PLACE
-from segmentgate.counting.columns import BUCKETS, CLASS_SCORES, SUM_TYPES, key, keys
 from segmentgate.counting.counts import Counts, summed
-from segmentgate.counting.rows import OUTCOME, RowExpressions
 from segmentgate.counting.spec import CountSpec
+from segmentgate.plan.columns import BUCKETS, CLASS_SCORES, SUM_TYPES, key, keys
+from segmentgate.rows.bins import bin_numbers
+from segmentgate.rows.class_scores.ranking import ARRAY, PLACE
+from segmentgate.rows.preparing import OUTCOME, RowExpressions
 from segmentgate.sources.table import Chunk
 
 Array = NDArray[Any]

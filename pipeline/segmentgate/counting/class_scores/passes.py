@@ -10,15 +10,15 @@ import polars as pl
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.binning.edges import error_bounds, ranges
 from segmentgate.counting.class_scores.counter import Array, Batch, ListCounter, Scope
-from segmentgate.counting.class_scores.ranking import BATCH_SCORES, places
-from segmentgate.counting.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, MODEL_OF, SUMS, keys
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS, RowCounter
 from segmentgate.counting.counts import MAX_CELLS, Counts, Tables
-from segmentgate.counting.passes import Pass, changed_between_passes
 from segmentgate.counting.scores import EXACT_ROWS, POOLABLE_CLASSES, TOLERANCE
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, segmentation_name
+from segmentgate.plan.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, MODEL_OF, SUMS, keys
+from segmentgate.rows.class_scores.ranking import BATCH_SCORES, places
+from segmentgate.rows.passes import Pass, changed_between_passes
 
 EXACT_PAIRS = 2 * EXACT_ROWS
 # Bins for each class. Precision changes fastest among the top scores, so the first k hold (k / _BINS) ** _NARROWING.
@@ -68,8 +68,8 @@ def _of_model(spec: CountSpec, role: str, counts: Counts, one_pass: Pass) -> dic
         }
 
     labelled = counts.cells[()].filter(pl.col("fault").is_null()).drop_nulls("label")
-    written_out = int(labelled["rows"].sum())
-    rows = min(written_out, sum(counts.rows_by_file.values()))
+    expanded_rows = int(labelled["rows"].sum())
+    rows = min(expanded_rows, sum(counts.rows_by_file.values()))
     edges = coarse = None
     if rows * len(classes) > EXACT_PAIRS:
         strides = _strides(spec, role, labelled, rows)
@@ -81,7 +81,7 @@ def _of_model(spec: CountSpec, role: str, counts: Counts, one_pass: Pass) -> dic
         for columns, lists in unsettled.items():
             others = tables[columns].join(lists, lists.columns, "anti", nulls_equal=True)
             tables = {**tables, columns: pl.concat([others, closer[columns]])}
-    if any(table["rows"].sum() != written_out * len(classes) for table in tables.values()):
+    if any(table["rows"].sum() != expanded_rows * len(classes) for table in tables.values()):
         raise changed_between_passes()
     if "cluster" not in spec.roles:
         return {CLASS_SCORES: tables}

@@ -11,8 +11,8 @@ from math import prod
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.columns import keys
 from segmentgate.counting.grouping.dense import MAX_CELLS
+from segmentgate.plan.columns import keys
 
 _SHARED_CELLS = 50_000
 _LARGE_CELLS = 1_000_000

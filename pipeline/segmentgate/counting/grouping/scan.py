@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from segmentgate.counting.columns import SUMS, weighing_one
 from segmentgate.counting.grouping.dense import grouped_densely
+from segmentgate.plan.columns import SUMS, weighing_one
 
 
 class GroupBy(NamedTuple):

@@ -12,14 +12,14 @@ import polars as pl
 
 from segmentgate.config.data_checks import COLUMN_KEYS, DataCheck
 from segmentgate.config.model import Config
-from segmentgate.counting.kept import Kept, header, kept, needs_join
-from segmentgate.counting.kept_columns import UnreadableError
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError, RowError
 from segmentgate.gate.data.gx_builtins import Answer, Question, answers, refuse_mistakes
 from segmentgate.gate.data.results import DataChecked, DataResult
 from segmentgate.gate.data.values import matching, readings
 from segmentgate.phrases import plural, printable, quoted
+from segmentgate.rows.selected_columns import UnreadableError
+from segmentgate.rows.selected_rows import SelectedRows, header, needs_join, selected_rows
 
 # By parts of their names: the expectations on the columns' names, the rows' order, a number, and outlying values.
 _OF_HEADER = "table_column|to_exist"
@@ -59,7 +59,7 @@ def check_data(config: Config, as_of: date, data: Any = None) -> DataChecked:
         by_condition[json.dumps(checks[number].condition)].append(number)
         for name in (*checks[number].columns, *checks[number].condition_columns):
             wanted.setdefault(name, f"`data_checks`, {config.place('data_checks', number)}")
-    rows = kept(spec, data, wanted)
+    rows = selected_rows(spec, data, wanted)
     if not rows.rows:  # The account of the rows says why.
         return DataChecked(rows=0)
     results: dict[int, DataResult] = {}
@@ -87,7 +87,7 @@ class _NoValueError(Exception):
     """Great Expectations would pass a check that has nothing to judge."""
 
 
-def _judged(config: Config, numbers: Sequence[int], rows: Kept) -> dict[int, DataResult]:
+def _judged(config: Config, numbers: Sequence[int], rows: SelectedRows) -> dict[int, DataResult]:
     """Checks that share a row condition are one batch."""
     checks = {number: config.data_checks[number] for number in numbers}
     condition = checks[numbers[0]].condition
@@ -111,7 +111,7 @@ def _judged(config: Config, numbers: Sequence[int], rows: Kept) -> dict[int, Dat
     return results | _asked(config, pl.DataFrame(batch), height, questions)
 
 
-def _question(check: DataCheck, rows: Kept, chosen: pl.Series | None) -> tuple[dict[str, pl.Series], Question]:
+def _question(check: DataCheck, rows: SelectedRows, chosen: pl.Series | None) -> tuple[dict[str, pl.Series], Question]:
     """The chosen rows of the check's columns, under names of ours, one for each reading, and what to ask of them."""
     columns = [rows.columns[name] for name in check.columns]
     ways, arguments = readings(check, columns)

@@ -12,9 +12,9 @@ import polars as pl
 
 from segmentgate.config.data_checks import DataCheck, scalar
 from segmentgate.config.row_conditions import Condition
-from segmentgate.counting.kept_columns import KeptColumn, Reading
 from segmentgate.errors import InputError
 from segmentgate.phrases import number_text, quoted
+from segmentgate.rows.selected_columns import Reading, SelectedColumn
 
 # By a part of the expectation's name. The others compare values, with each other or with their arguments.
 _READINGS: dict[str, Reading] = {
@@ -39,7 +39,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 Fit = Callable[[Any], Any]
 
 
-def readings(check: DataCheck, columns: Sequence[KeptColumn]) -> tuple[list[Reading], dict[str, Any]]:
+def readings(check: DataCheck, columns: Sequence[SelectedColumn]) -> tuple[list[Reading], dict[str, Any]]:
     """How to read each of its columns, and the arguments that go with that."""
     arguments = check.arguments
     for part, how in _READINGS.items():
@@ -65,7 +65,7 @@ def readings(check: DataCheck, columns: Sequence[KeptColumn]) -> tuple[list[Read
 
 
 def _compared(
-    columns: Sequence[KeptColumn], given: Sequence[Any], *, ordered: bool = False, banned: bool = False
+    columns: Sequence[SelectedColumn], given: Sequence[Any], *, ordered: bool = False, banned: bool = False
 ) -> tuple[Reading, Fit]:
     """A typed column decides how values are compared. For text, the values that it is compared with decide."""
     values = [value for value in given if value is not None]
@@ -94,7 +94,7 @@ def _compared(
     return how, fit
 
 
-def _reading(columns: Sequence[KeptColumn], values: Sequence[Any], ordered: bool) -> Reading:
+def _reading(columns: Sequence[SelectedColumn], values: Sequence[Any], ordered: bool) -> Reading:
     types = [dtype for column in columns for dtype in column.types]
     untyped = any(column.untyped for column in columns)
     if any(dtype in (pl.Date, pl.Datetime) for dtype in types):
@@ -108,7 +108,7 @@ def _reading(columns: Sequence[KeptColumn], values: Sequence[Any], ordered: bool
     return _sameness_in_csv(columns, values) if untyped else "text"
 
 
-def _order_of_text(columns: Sequence[KeptColumn], bounds: Sequence[Any]) -> Reading:
+def _order_of_text(columns: Sequence[SelectedColumn], bounds: Sequence[Any]) -> Reading:
     """As text, 9 is above 10. So neither a stray word nor a miswritten bound may have numbers compared as text."""
     if bounds and all(_number(bound) is not None for bound in bounds):
         return "numbers"
@@ -120,7 +120,7 @@ def _order_of_text(columns: Sequence[KeptColumn], bounds: Sequence[Any]) -> Read
     return "moments" if any(column.can_read("moments") for column in filled) else "text"
 
 
-def _sameness_in_csv(columns: Sequence[KeptColumn], values: Sequence[Any]) -> Reading:
+def _sameness_in_csv(columns: Sequence[SelectedColumn], values: Sequence[Any]) -> Reading:
     """A CSV may spell one number, or one date, in several ways."""
     if all(map(_is_number, values)):
         if all(column.can_read("numbers") for column in columns):
@@ -135,12 +135,12 @@ def _loose_numbers(texts: pl.Series) -> pl.Series:
     return texts.str.strip_chars().str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
-def _mostly_numbers(column: KeptColumn) -> bool:
+def _mostly_numbers(column: SelectedColumn) -> bool:
     texts = column.read("text")
     return 2 * _loose_numbers(texts).count() > texts.count()
 
 
-def _spellings(column: KeptColumn, how: Reading, members: Sequence[Any]) -> list[str]:
+def _spellings(column: SelectedColumn, how: Reading, members: Sequence[Any]) -> list[str]:
     """How a CSV's column that is read as text spells the numbers among these members."""
     numbers = [float(_number(member) or 0) for member in members if _is_number(member)]
     if not (numbers and column.untyped and how in ("text", "spelled")):
@@ -179,7 +179,7 @@ def _text(value: Any) -> str:
     return number_text(value) if isinstance(value, float) else str(value)
 
 
-def matching(condition: Condition, columns: Mapping[str, KeptColumn]) -> pl.Series:
+def matching(condition: Condition, columns: Mapping[str, SelectedColumn]) -> pl.Series:
     """Which rows meet it. As in pandas, a null differs from every value, and from no other column."""
     if parts := condition.get("conditions"):
         combine = operator.and_ if condition["type"] == "and" else operator.or_

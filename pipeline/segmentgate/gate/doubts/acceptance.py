@@ -11,10 +11,10 @@ import polars as pl
 from segmentgate.config.doubts import Acceptance, Doubt
 from segmentgate.config.fields import loose
 from segmentgate.config.writing import as_yaml
-from segmentgate.counting.values import as_stored, class_keys
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.segments import having, stored
 from segmentgate.phrases import WHOLE_TABLE, printable
+from segmentgate.plan.classes import as_stored, class_keys
 
 _FACTS_WIDTH = 1_000
 # So many doubts of one kind are shown each by itself.

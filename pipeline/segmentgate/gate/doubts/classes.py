@@ -7,13 +7,13 @@ import polars as pl
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
-from segmentgate.counting.values import class_key
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.sets import SetEstimator
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_key
 
 _MISSING = re.compile(r"n/?a|#n/a|<na>|nan|nat|null|none|nil|\\n|\?|-|missing|-100|-99+")
 _LISTED = re.compile(r".+\|.+|\[.*\]|\{.*\}|\(['\"].*\)")

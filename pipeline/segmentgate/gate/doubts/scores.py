@@ -7,12 +7,12 @@ import polars as pl
 from segmentgate.config.doubts import Doubt
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import ORDERING
 from segmentgate.gate.doubts.chance import beyond_chance
 from segmentgate.metrics.classes import POSITIVE
 from segmentgate.metrics.measurements import Measurements, targets_of
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import decimal, quoted
+from segmentgate.plan.columns import ORDERING
 
 # Shares of pairs. Thresholds that differ between segments, or rules beside the model, turn fewer round than the first.
 # The second is enough where hardly any row has a low score, as with a confidence in the predicted class.

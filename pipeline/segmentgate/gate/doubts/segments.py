@@ -8,7 +8,6 @@ from typing import Any
 import polars as pl
 
 from segmentgate.config.doubts import Doubt
-from segmentgate.counting.columns import CLASS_COLUMNS, key
 from segmentgate.gate.doubts.acceptance import LISTED, accepted_in
 from segmentgate.gate.doubts.chance import beyond_chance
 from segmentgate.metrics.influence import of_unlabeled
@@ -16,6 +15,7 @@ from segmentgate.metrics.intervals import EVERY, binomial
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.segments import having
 from segmentgate.phrases import NULL_SEGMENT, plural, printable, quoted, quoted_values
+from segmentgate.plan.columns import CLASS_COLUMNS, key
 
 _WORDS_FOR_TOTAL = "totals?|all|overall|sum|any|gesamt|summe|totale|totaal|tous|todos|итого|合計|合计|总计"
 _TOTAL = re.compile(rf"(?i)[\W_]*((grand|sub)[ _-]?)?({_WORDS_FOR_TOTAL})[\W_]*|(total|all) .+|.+ total|\*")

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 
 from segmentgate.config.doubts import Doubt
-from segmentgate.counting.columns import key
-from segmentgate.counting.counts import SIMILAR, similar_to
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.segments import stored
 from segmentgate.phrases import NULL_SEGMENT, quoted, quoted_values
+from segmentgate.plan.columns import key
+from segmentgate.plan.seen import SIMILAR, similar_to
 
 _SATURDAY = 5
 

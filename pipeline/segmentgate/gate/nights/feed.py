@@ -13,8 +13,6 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.counting.columns import NOT_POSITIVE, keys
-from segmentgate.counting.values import class_key, class_keys
 from segmentgate.gate.doubts.acceptance import accepted_in
 from segmentgate.gate.nights.past import Night, Nights
 from segmentgate.gate.nights.volumes import NIGHTS, Volumes
@@ -23,6 +21,8 @@ from segmentgate.metrics.confusion import Floats
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.segments import having, with_ids
 from segmentgate.phrases import segmentation_name
+from segmentgate.plan.classes import class_key, class_keys
+from segmentgate.plan.columns import NOT_POSITIVE, keys
 
 WHOLE = "{}"
 MEASURES = ["rows", "positives"]

@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from segmentgate.counting.columns import key
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import worst_standings
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import NULL_SEGMENT
+from segmentgate.plan.columns import key
 from segmentgate.reports.figures import of_segments
 from segmentgate.reports.page.scales import Scale
 

@@ -7,15 +7,17 @@ from functools import cached_property, partial
 import polars as pl
 
 from segmentgate.config.shaping import Derived, in_two_groups
-from segmentgate.counting.binning.lookup import bin_number
-from segmentgate.counting.columns import key
-from segmentgate.counting.counts import SIMILAR, Seen, refuse_many_rows, similar_to
-from segmentgate.counting.parsing import parse_counts
-from segmentgate.counting.reader import ChunkReader
 from segmentgate.counting.spec import CountSpec
-from segmentgate.counting.values import as_stored, as_text, day_as_text, is_text, period_start, texts_of
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural
+from segmentgate.plan.classes import as_stored
+from segmentgate.plan.columns import key
+from segmentgate.plan.seen import SIMILAR, Seen, similar_to
+from segmentgate.rows.bins import bin_number
+from segmentgate.rows.limits import refuse_many_rows
+from segmentgate.rows.parsing import parse_counts
+from segmentgate.rows.reader import ChunkReader
+from segmentgate.rows.values import as_text, day_as_text, is_text, period_start, texts_of
 from segmentgate.sources.table import Chunk, raw
 
 _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
@@ -146,7 +148,7 @@ class Selection(ChunkReader):
         """A row without a usable count is one invalid row."""
         return self.count.fill_null(1.0)
 
-    def written_out(self) -> tuple[int, dict[str | None, int]]:
+    def expanded_rows(self) -> tuple[int, dict[str | None, int]]:
         """How many rows the chunk holds, and how many each file's stand for."""
         files, sizes = list(self.chunk.rows_by_file), pl.Series(self.chunk.rows_by_file.values())
         number = pl.lit(sizes.cum_sum().head(-1)).search_sorted(pl.col("position").cast(pl.Int64), "right")

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from segmentgate.counting.class_scores.layout import ClassScores
-from segmentgate.counting.reader import ChunkReader
-from segmentgate.counting.values import is_text
 from segmentgate.errors import InputError
+from segmentgate.rows.class_scores.layout import ClassScores
+from segmentgate.rows.reader import ChunkReader
+from segmentgate.rows.values import is_text
 
 # How Spark ML stores a vector. `type` is 0 for a sparse one, whose other entries are 0.
 _VECTOR_FIELDS = {"type", "size", "indices", "values"}

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from segmentgate.counting.parsing import parse_days, parse_moments, parse_numbers
 from segmentgate.counting.spec import CountSpec
-from segmentgate.counting.values import day_in, is_text
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.rows.parsing import parse_days, parse_moments, parse_numbers
+from segmentgate.rows.values import day_in, is_text
 from segmentgate.sources.paths import offer
 from segmentgate.sources.table import Chunk, raw
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from segmentgate.counting.counts import Seen
-from segmentgate.counting.values import class_key, class_keys
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_key, class_keys
+from segmentgate.plan.seen import Seen
 
 
 @dataclass(frozen=True)

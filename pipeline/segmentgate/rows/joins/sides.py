@@ -9,15 +9,15 @@ import polars as pl
 
 from segmentgate.config.fields import loose
 from segmentgate.config.tables import Lookup
-from segmentgate.counting.columns import CLASS_COLUMNS
-from segmentgate.counting.joins.ids import as_key, example, inexact, key_names, part_of
-from segmentgate.counting.joins.shares import Share, Tally
-from segmentgate.counting.passes import naming_damage, refuse_other_rows
-from segmentgate.counting.reader import ChunkReader
-from segmentgate.counting.selection import Selection
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.columns import CLASS_COLUMNS
+from segmentgate.rows.joins.ids import as_key, example, inexact, key_names, part_of
+from segmentgate.rows.joins.shares import Share, Tally
+from segmentgate.rows.passes import naming_damage, refuse_other_rows
+from segmentgate.rows.reader import ChunkReader
+from segmentgate.rows.selection import Selection
 from segmentgate.sources.table import Chunk, raw
 
 # The kept predictions, and the ids of all of them.

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from segmentgate.config.outputs import SegmentThresholds
-from segmentgate.counting.class_scores import ranking
-from segmentgate.counting.class_scores.arrays import score_array
-from segmentgate.counting.clusters import bucket
-from segmentgate.counting.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, key, probability
-from segmentgate.counting.counts import Seen
-from segmentgate.counting.reader import ChunkReader
-from segmentgate.counting.recoding import as_class
-from segmentgate.counting.selection import Selection, similar
-from segmentgate.counting.sets import SetReader
-from segmentgate.counting.values import as_text, each_distinct
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, quoted_values
+from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, key, probability
+from segmentgate.plan.recoding import as_class
+from segmentgate.plan.seen import Seen
+from segmentgate.rows.class_scores import ranking
+from segmentgate.rows.class_scores.arrays import score_array
+from segmentgate.rows.clusters import bucket
+from segmentgate.rows.reader import ChunkReader
+from segmentgate.rows.selection import Selection, similar
+from segmentgate.rows.sets import SetReader
+from segmentgate.rows.values import as_text, each_distinct
 
 # Every statistic is grouped by those of these that the rows have, since they tell whether a row is valid.
 OUTCOME = (*CLASS_COLUMNS, "scored", "baseline_scored", "weighed", "countable", "clustered")

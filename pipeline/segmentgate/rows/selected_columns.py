@@ -8,10 +8,11 @@ from typing import Literal
 import polars as pl
 
 from segmentgate.config.shaping import Csv
-from segmentgate.counting.parsing import AmbiguousError, parse_moments, parse_numbers
-from segmentgate.counting.values import each_distinct, is_text, texts_of, whole_as_digits
 from segmentgate.errors import InputError, RowError
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import whole_as_digits
+from segmentgate.rows.parsing import AmbiguousError, parse_moments, parse_numbers
+from segmentgate.rows.values import each_distinct, is_text, texts_of
 
 Reading = Literal["presence", "numbers", "moments", "text", "spelled", "plain", "stored"]
 
@@ -21,7 +22,7 @@ class UnreadableError(Exception):
 
 
 @dataclass
-class KeptColumn:
+class SelectedColumn:
     name: str
     csv: Csv
     # Runs of rows that share a type and a separator.

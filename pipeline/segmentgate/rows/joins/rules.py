@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.config.shaping import Window
-from segmentgate.counting.joins.shares import Tally
-from segmentgate.counting.joins.sides import PREDICTIONS, Side
 from segmentgate.errors import InputError, RowError
 from segmentgate.phrases import plural, quoted
+from segmentgate.rows.joins.shares import Tally
+from segmentgate.rows.joins.sides import PREDICTIONS, Side
 
 _NAMES = {PREDICTIONS: "the predictions", "labels": "the labels' table", "baseline": "the baseline's table"}
 

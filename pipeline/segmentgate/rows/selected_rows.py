@@ -8,27 +8,27 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.conventions import settled
-from segmentgate.counting.feeds import RowSource, columns_of
-from segmentgate.counting.joins.joined import joined
-from segmentgate.counting.kept_columns import KeptColumn
-from segmentgate.counting.passes import naming_damage, refuse_other_rows
-from segmentgate.counting.patterns import with_columns_by_class
-from segmentgate.counting.selection import Selection
-from segmentgate.counting.spark import is_spark_frame
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
+from segmentgate.rows.conventions import settled
+from segmentgate.rows.joins.joined import joined
+from segmentgate.rows.passes import naming_damage, refuse_other_rows
+from segmentgate.rows.patterns import with_columns_by_class
+from segmentgate.rows.row_sources import RowSource, columns_of
+from segmentgate.rows.selected_columns import SelectedColumn
+from segmentgate.rows.selection import Selection
+from segmentgate.rows.spark import is_spark_frame
 from segmentgate.sources.table import Table, Wanted, raw
 
 MAX_ROWS = 30_000_000
 
 
 @dataclass(frozen=True)
-class Kept:
+class SelectedRows:
     """The rows that the filter and the window keep, each id once, and each row as often as its count says."""
 
     rows: int
-    columns: Mapping[str, KeptColumn]
+    columns: Mapping[str, SelectedColumn]
 
 
 def needs_join(spec: CountSpec) -> bool:
@@ -49,7 +49,7 @@ def header(spec: CountSpec, data: Any) -> list[str]:
     return [name for name in names if not name.startswith(paths)]
 
 
-def kept(spec: CountSpec, data: Any, wanted: Wanted) -> Kept:
+def selected_rows(spec: CountSpec, data: Any, wanted: Wanted) -> SelectedRows:
     if any(map(is_spark_frame, (data, *spec.frames.values()))):
         raise InputError("`data_checks` cannot judge a Spark DataFrame. Remove them, or pass the table's path.")
     with _opened(replace(spec, ruled_out={}), data, wanted) as (reading, table):
@@ -90,13 +90,13 @@ def _refuse_many(rows: int) -> None:
         )
 
 
-def _collected(spec: CountSpec, table: Table, wanted: Wanted) -> Kept:
-    columns, rows = {name: KeptColumn(name, spec.source.csv) for name in wanted}, 0
+def _collected(spec: CountSpec, table: Table, wanted: Wanted) -> SelectedRows:
+    columns, rows = {name: SelectedColumn(name, spec.source.csv) for name in wanted}, 0
     counted = "count" in spec.roles
     for chunk in table.chunks():
         with naming_damage(chunk):
             selection = Selection(spec, chunk)
-            held, by_file = selection.written_out() if counted else (chunk.rows, chunk.rows_by_file)
+            held, by_file = selection.expanded_rows() if counted else (chunk.rows, chunk.rows_by_file)
             filtered, _ = selection.account()
             own = sum(by_file.values()) - filtered
             rows += own
@@ -111,7 +111,7 @@ def _collected(spec: CountSpec, table: Table, wanted: Wanted) -> Kept:
         refuse_other_rows(chunk, held - own + frame.height)
         for name, column in columns.items():
             column.add(frame[raw(name)], chunk.provenance(name).separator)
-    return Kept(rows, columns)
+    return SelectedRows(rows, columns)
 
 
 def _values(selection: Selection, name: str) -> pl.Expr:

@@ -10,11 +10,11 @@ from itertools import islice
 import polars as pl
 
 from segmentgate.config.shaping import Source
-from segmentgate.counting.counts import MAX_CLASSES
-from segmentgate.counting.parsing import parse_days, parse_numbers
-from segmentgate.counting.passes import naming_damage
-from segmentgate.counting.values import as_text, is_text, texts_of
 from segmentgate.errors import InputError
+from segmentgate.rows.limits import MAX_CLASSES
+from segmentgate.rows.parsing import parse_days, parse_numbers
+from segmentgate.rows.passes import naming_damage
+from segmentgate.rows.values import as_text, is_text, texts_of
 from segmentgate.sources.inputs import open_table
 from segmentgate.sources.paths import Path, is_vector
 from segmentgate.sources.table import NO_ROWS, Chunk, raw

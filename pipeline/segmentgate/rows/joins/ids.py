@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.values import texts_of
 from segmentgate.phrases import quoted
+from segmentgate.rows.values import texts_of
 
 _EXACT_UP_TO: dict[object, int] = {pl.Float16: 2**11, pl.Float32: 2**24, pl.Float64: 2**53}
 

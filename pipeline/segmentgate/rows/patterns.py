@@ -5,12 +5,12 @@ from functools import partial
 from typing import Any
 
 from segmentgate.config.fields import loose
-from segmentgate.counting.class_scores.layout import ClassScores, Named, is_pattern, resolve
-from segmentgate.counting.columns import CLASS_COLUMNS
-from segmentgate.counting.feeds import columns_of
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.columns import CLASS_COLUMNS
+from segmentgate.rows.class_scores.layout import ClassScores, Named, is_pattern, resolve
+from segmentgate.rows.row_sources import columns_of
 
 # The second table that may supply a role.
 _TABLE_OF = {"label": "labels", "baseline": "baseline", "baseline_score": "baseline"}

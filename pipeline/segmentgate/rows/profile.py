@@ -5,8 +5,8 @@ import re
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.sample import Column
 from segmentgate.phrases import WHOLE_TABLE
+from segmentgate.rows.sample import Column
 
 _CODE = re.compile(r"(^|_)(zip|zipcode|postcode|postal|code|phone)(_|$)")
 _ID = re.compile(r"(^|_)(id|uuid|guid|key|index|idx|email|unnamed)(_|$)|^row(_|$)")

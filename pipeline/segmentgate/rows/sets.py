@@ -9,16 +9,17 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from segmentgate.counting.class_scores.arrays import score_array
-from segmentgate.counting.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SCORE_OF, SET_MARKS
-from segmentgate.counting.counts import Seen, refuse_many_classes
-from segmentgate.counting.reader import ChunkReader
-from segmentgate.counting.recoding import as_class
 from segmentgate.counting.spec import CountSpec, Sets
-from segmentgate.counting.statistics import cooccurrence, kinds_of
-from segmentgate.counting.values import as_text, class_key, class_keys, is_text, texts_of
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_key, class_keys
+from segmentgate.plan.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SCORE_OF, SET_MARKS, cooccurrence, kinds_of
+from segmentgate.plan.recoding import as_class
+from segmentgate.plan.seen import Seen
+from segmentgate.rows.class_scores.arrays import score_array
+from segmentgate.rows.limits import refuse_many_classes
+from segmentgate.rows.reader import ChunkReader
+from segmentgate.rows.values import as_text, is_text, texts_of
 
 _THRESHOLD = "threshold of the {}"
 # From so many lists it shows whether they are sets or vectors, and more than the second number tell no more.

@@ -1,20 +1,13 @@
 """What a score for each class says of one row: the best class, and the rank and score of the true one."""
 
-from collections.abc import Collection
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 import polars as pl
 
-from segmentgate.config.fields import Segmentation
-from segmentgate.counting import statistics
-from segmentgate.counting.class_scores.layout import ClassScores
-from segmentgate.counting.columns import RANK_OF, RANKS, SCORE_OF, probability
-from segmentgate.counting.statistics import Statistic
-from segmentgate.counting.values import Positive, class_keys
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_keys
+from segmentgate.plan.columns import RANK_OF, probability
+from segmentgate.rows.class_scores.layout import ClassScores
 
 # Among the rows in roles: the place of the label among a model's classes, and that model's scores.
 PLACE, ARRAY = "{} place of the label", "{} of each class"
@@ -82,24 +75,3 @@ def in_roles(role: str) -> dict[str, pl.Expr]:
         f"{role} total": total,
         "positive": pl.lit(True),
     }
-
-
-def statistics_of(roles: Collection[str], segmentations: tuple[Segmentation, ...]) -> list[Statistic]:
-    """The ranks of the true classes, and the losses."""
-    scored = [role for role in SCORE_OF.values() if role in roles]
-    keys = {RANK_OF[role]: pl.col(RANK_OF[role]) for role in scored}
-    ranks = Statistic(RANKS, segmentations, keys, finish=_without_answers, sizes=dict.fromkeys(keys, 10))
-    totals = {f"sum_{role.removesuffix('score')}total": pl.col(f"{role} total") for role in scored}
-    losses = statistics.losses(roles, Positive("", False), segmentations)
-    return [ranks, *map(partial(_with_sums, totals), losses)]
-
-
-def _with_sums(more: dict[str, pl.Expr], losses: Statistic) -> Statistic:
-    own = {name: value for name, value in losses.sums.items() if "log_loss" in name or name.endswith("outside")}
-    return replace(losses, sums=own | more)
-
-
-def _without_answers(cells: pl.DataFrame) -> pl.DataFrame:
-    nothing = pl.lit(None, pl.String)
-    ranks = pl.selectors.by_name(*RANK_OF.values(), require_all=False).cast(pl.Int16)
-    return cells.filter(pl.col("fault").is_null()).with_columns(ranks, prediction=nothing, baseline=nothing)

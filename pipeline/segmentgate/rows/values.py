@@ -1,9 +1,6 @@
-"""What a value means: its text as a segment, and its identity as a class."""
+"""A value's one spelling as text, whatever its type."""
 
-import re
-import unicodedata
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable
 from uuid import UUID
 
 import numpy as np
@@ -11,11 +8,8 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-# How programs write a float that may be whole. They give an exponent a sign, as C does, or put a point before it, as
-# Java does. `1E5` and `12e3` have neither, and are as likely codes or hexadecimal ids.
-_AS_A_FLOAT = r"^(-0|-?(0|[1-9][0-9]*)(\.0+|\.[0-9]+[eE]\+?[0-9]{1,3}|[eE]\+[0-9]{1,3}))$"
-# From here on, a float may be a neighbouring integer that was rounded.
-_FLOAT_REACH = 2**53
+from segmentgate.plan.classes import AS_A_FLOAT, FLOAT_REACH, whole_as_digits
+
 _PROBE_ROWS = 1_000
 _TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
 # About the year 248,000. Polars' calendar ends soon after, and databases store `infinity` beyond it.
@@ -27,7 +21,7 @@ def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """The one spelling of a value in every output. Null, NaN and blank are null."""
     if dtype.is_float():
         column = column.cast(pl.Float32) if dtype == pl.Float16 else column  # Polars cannot round a Float16.
-        whole = (column == column.floor()) & (column.abs().cast(pl.Float64) < _FLOAT_REACH)
+        whole = (column == column.floor()) & (column.abs().cast(pl.Float64) < FLOAT_REACH)
         exact = pl.when(whole).then(column.cast(pl.Int64, strict=False).cast(pl.String))
         return exact.otherwise(column.fill_nan(None).cast(pl.String))
     if dtype.is_decimal():
@@ -45,16 +39,6 @@ def as_text(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype == pl.Binary:
         column = column.map_elements(_bytes_as_text, pl.String)
     return column.cast(pl.String).map_batches(tidied, pl.String, is_elementwise=True)
-
-
-def whole_as_digits(text: pl.Expr) -> pl.Expr:
-    """`1.0` and `1e+00` become `1`. Any other text stays as written, such as `007`, `1.10` and `1E5`."""
-    number = text.cast(pl.Float64, strict=False)
-    # Told from the digits: as a float, 1.0000000000000000001e+00 would be whole too.
-    decimals = text.str.extract(r"\.([0-9]*[1-9])").str.len_bytes().fill_null(0)
-    exponent = text.str.extract(r"[eE]\+?([0-9]+)$").cast(pl.Int64, strict=False).fill_null(0)
-    is_whole = text.str.contains(_AS_A_FLOAT) & (decimals <= exponent) & (number.abs() < _FLOAT_REACH)
-    return pl.when(is_whole).then(number.cast(pl.Int64, strict=False).cast(pl.String)).otherwise(text)
 
 
 def tidied(texts: pl.Series) -> pl.Series:
@@ -76,7 +60,7 @@ def tidied(texts: pl.Series) -> pl.Series:
 
 def _may_hold_floats(texts: pl.Series, data: NDArray[np.uint8]) -> bool:
     has_marks = (data == ord(".")).any() or (data == ord("+")).any()
-    return (texts.str.contains(_AS_A_FLOAT) if has_marks else texts == "-0").any()
+    return (texts.str.contains(AS_A_FLOAT) if has_marks else texts == "-0").any()
 
 
 def _with_wholes_as_digits(texts: pl.Series) -> pl.Series:
@@ -144,43 +128,6 @@ def _or_infinity(day: pl.Expr, text: pl.Expr) -> pl.Expr:
 
 def is_text(dtype: pl.DataType) -> bool:
     return dtype.base_type() in (pl.String, pl.Categorical, pl.Enum)
-
-
-def class_key(text: pl.Expr, case_sensitive: bool = False) -> pl.Expr:
-    """Equal for `1`, `1.0` and `TRUE`, and for text in any Unicode form or, by default, letter case. No more."""
-    plain = text.str.strip_chars()
-    lowered = plain.str.to_lowercase()
-    spelled = whole_as_digits((plain if case_sensitive else lowered).str.normalize("NFC"))
-    return lowered.replace_strict({"true": "1", "false": "0"}, default=spelled)
-
-
-def class_keys(texts: Iterable[str], case_sensitive: bool = False) -> list[str]:
-    listed = pl.DataFrame({"text": list(texts)}, {"text": pl.String})
-    return listed.select(class_key(pl.col("text"), case_sensitive)).to_series().to_list()
-
-
-class Positive(NamedTuple):
-    """The class to find."""
-
-    name: str
-    case_sensitive: bool
-
-    @property
-    def key(self) -> str:
-        return class_keys([self.name], self.case_sensitive)[0]
-
-    def matches(self, text: pl.Expr) -> pl.Expr:
-        return class_key(text, self.case_sensitive) == self.key
-
-
-def as_stored(typed: str | None, text_column: bool) -> str | None:
-    """A value from the config, as its column spells it: `3.0` is 3 in any, and `True` is true in one of Booleans."""
-    if typed is None:
-        return None
-    typed = unicodedata.normalize("NFC", typed)
-    if re.match(_AS_A_FLOAT, typed):
-        return str(pl.select(whole_as_digits(pl.lit(typed))).item())
-    return typed.lower() if not text_column and typed.lower() in ("true", "false") else typed
 
 
 def each_distinct(values: pl.Series, function: Callable[[pl.Expr], pl.Expr]) -> pl.Series:

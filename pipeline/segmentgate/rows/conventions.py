@@ -4,10 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from segmentgate.counting.parsing import AmbiguousError
-from segmentgate.counting.passes import naming_damage
-from segmentgate.counting.rows import RowExpressions
 from segmentgate.counting.spec import CountSpec
+from segmentgate.rows.parsing import AmbiguousError
+from segmentgate.rows.passes import naming_damage
+from segmentgate.rows.preparing import RowExpressions
 from segmentgate.sources.table import Table
 
 Result = TypeVar("Result")

@@ -22,8 +22,8 @@ import pyarrow as pa
 
 from segmentgate.config.shaping import Source
 from segmentgate.counting.counts import Counts, merged
-from segmentgate.counting.passes import ChunkCounter, count_chunks
 from segmentgate.errors import InputError
+from segmentgate.rows.passes import ChunkCounter, count_chunks
 from segmentgate.sources.delta import DeltaPiece, not_on_spark
 from segmentgate.sources.files import Entry, needs_connector
 from segmentgate.sources.hadoop import Connectors

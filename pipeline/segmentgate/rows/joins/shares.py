@@ -11,8 +11,8 @@ from typing import IO
 import polars as pl
 import pyarrow as pa
 
-from segmentgate.counting.counts import Seen
 from segmentgate.errors import InputError
+from segmentgate.plan.seen import Seen
 from segmentgate.sources.table import Chunk, Provenance
 
 # Past this many bytes, a store writes its shares to disk.

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from segmentgate.counting.selection import prune
-from segmentgate.counting.spark import (
+from segmentgate.counting.spec import CountSpec
+from segmentgate.errors import InputError
+from segmentgate.rows.selection import prune
+from segmentgate.rows.spark import (
     OnSpark,
     connectors_for,
     is_spark_frame,
@@ -15,8 +17,6 @@ from segmentgate.counting.spark import (
     spark_columns,
     through_connectors,
 )
-from segmentgate.counting.spec import CountSpec
-from segmentgate.errors import InputError
 from segmentgate.sources.files import entry_at
 from segmentgate.sources.inputs import column_names, open_table
 from segmentgate.sources.memory import memory_columns, memory_table

@@ -7,15 +7,15 @@ from functools import partial
 from typing import Any
 
 from segmentgate.config.doubts import Doubt
-from segmentgate.counting.conventions import settled
-from segmentgate.counting.feeds import RowSource, columns_of
-from segmentgate.counting.joins import rules
-from segmentgate.counting.joins.matching import Matcher
-from segmentgate.counting.joins.shares import Share, Store, Tally, packed, unpacked
-from segmentgate.counting.joins.sides import PREDICTIONS, Side, every_id, sides_of
-from segmentgate.counting.spark import OnSpark, shuffled
 from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
+from segmentgate.rows.conventions import settled
+from segmentgate.rows.joins import rules
+from segmentgate.rows.joins.matching import Matcher
+from segmentgate.rows.joins.shares import Share, Store, Tally, packed, unpacked
+from segmentgate.rows.joins.sides import PREDICTIONS, Side, every_id, sides_of
+from segmentgate.rows.row_sources import RowSource, columns_of
+from segmentgate.rows.spark import OnSpark, shuffled
 from segmentgate.sources.memory import rereadable
 from segmentgate.sources.table import Chunk, InputFile, Table
 

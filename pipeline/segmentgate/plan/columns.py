@@ -90,3 +90,12 @@ def weighing_one(table: pl.DataFrame) -> pl.DataFrame:
 def is_sum(name: str) -> bool:
     """A statistic's own sums are told from its keys by their names, so merging needs no more than the tables."""
     return name in SUMS or name.startswith("sum_")
+
+
+def kinds_of(paired: bool) -> range:
+    """The ways in which a class can be among a row's label, its prediction and any baseline."""
+    return range(1, 8) if paired else range(2, 8, 2)
+
+
+def cooccurrence(kind: int) -> str:
+    return f"sum_beside_{kind}"

@@ -7,14 +7,15 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.columns import ABSENT, PRESENT
-from segmentgate.counting.joins.ids import example, key_names, shared, span
-from segmentgate.counting.joins.shares import Share, Tally, stacked
-from segmentgate.counting.joins.sides import EVERY_ID, IN_SCOPE, KEPT, PREDICTIONS, REPORTED, Side
 from segmentgate.counting.spec import CountSpec
-from segmentgate.counting.values import as_text, class_key, each_distinct
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_key
+from segmentgate.plan.columns import ABSENT, PRESENT
+from segmentgate.rows.joins.ids import example, key_names, shared, span
+from segmentgate.rows.joins.shares import Share, Tally, stacked
+from segmentgate.rows.joins.sides import EVERY_ID, IN_SCOPE, KEPT, PREDICTIONS, REPORTED, Side
+from segmentgate.rows.values import as_text, each_distinct
 from segmentgate.sources.table import Provenance, raw
 
 # Marks the ids whose rows in a second table break the rule for repeats.

@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from segmentgate.config.fields import loose
-from segmentgate.counting.counts import MAX_CLASSES
-from segmentgate.counting.values import class_keys
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.classes import class_keys
+from segmentgate.rows.limits import MAX_CLASSES
 
 # As the config names them: a pattern, a column of lists, or each class's column.
 Named = str | Mapping[str, str]

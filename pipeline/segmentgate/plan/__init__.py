@@ -1,0 +1,1 @@
+"""The config, compiled once into plain data."""

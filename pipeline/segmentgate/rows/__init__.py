@@ -1,0 +1,1 @@
+"""Rows on their way to a sink: selected, joined and put in roles. The only readers of rows."""
