@@ -14,10 +14,13 @@ from segmentgate.counting.counts import Counts
 from segmentgate.counting.spec import CountSpec
 from segmentgate.rows.conventions import settled
 from segmentgate.rows.joins.joined import joined
+from segmentgate.rows.joins.shares import Tally
 from segmentgate.rows.joins.sides import PREDICTIONS
+from segmentgate.rows.joins.unique import proven_unique
 from segmentgate.rows.passes import ChunkCounter, count_chunks
 from segmentgate.rows.patterns import with_columns_by_class
 from segmentgate.rows.row_sources import RowSource
+from segmentgate.sources.memory import rereadable
 from segmentgate.sources.table import Chunk, InputFile, Table
 
 # Called with the rows counted so far and, where it is known, the number in all.
@@ -38,11 +41,15 @@ def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -
     """Count `data`, a table in memory or in Spark, or else the spec's source."""
     progress = progress or (lambda done, total: None)
     spec = with_columns_by_class(replace(spec, ruled_out={}), data)
-    if spec.id:
+    if spec.lookups:
         return _count_joined(spec, data, progress)
+    data = rereadable(data)
     feed = RowSource.open(spec, data)
+    if spec.id and not proven_unique(spec, feed):
+        return _count_joined(spec, data, progress)
     counts = _statistics(spec, feed, progress)
     counts = replace(counts, filtered=counts.filtered + feed.table.pruned_rows)
+    counts = replace(counts, of_ids=_of_ids(Tally())) if spec.id else counts
     return Counted(counts, feed.inputs(dict(counts.rows_by_file)), feed.table.skipped_files, feed.table.unread)
 
 
@@ -50,11 +57,7 @@ def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
     with joined(spec, data, progress) as join:
         counts = _statistics(spec.after_joins(), join.rows, progress)
     tally, own = join.tally, join.tables[PREDICTIONS]
-    of_ids = {
-        "repeated": tally.counts[PREDICTIONS, "repeated"],
-        "unmatched_labels": tally.counts["labels", "unmatched"],
-        "unmatched_baseline": tally.counts["baseline", "unmatched"],
-    }
+    of_ids = _of_ids(tally)
     filtered = tally.counts[PREDICTIONS, "filtered"] + of_ids["repeated"]
     read = sum(tally.files_of(PREDICTIONS).values())
     if counts.rows + filtered != read:
@@ -69,6 +72,11 @@ def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
     skipped = [name for table in join.tables.values() for name in table.skipped_files]
     doubts = [doubt for table in join.tables.values() for doubt in table.unread] + join.doubts
     return Counted(counts, join.inputs.pop(PREDICTIONS), skipped, doubts, join.inputs)
+
+
+def _of_ids(tally: Tally) -> dict[str, int]:
+    unmatched = {f"unmatched_{name}": tally.counts[name, "unmatched"] for name in ("labels", "baseline")}
+    return {"repeated": tally.counts[PREDICTIONS, "repeated"], **unmatched}
 
 
 def _statistics(spec: CountSpec, feed: RowSource, progress: Progress) -> Counts:

@@ -36,14 +36,14 @@ def inexact(ids: pl.Series) -> pl.Series:
     return ids.filter(ids.fill_nan(None).cast(pl.Float64).abs() >= _EXACT_UP_TO[ids.dtype.base_type()])
 
 
-def part_of(keys: pl.DataFrame, parts: int) -> pl.Series:
+def hashed(keys: pl.DataFrame) -> pl.Series:
     """The same for an id whether it is held as a number or as text."""
     hashes = []
     for seed, (name, dtype) in enumerate(keys.schema.items()):
         number = pl.col(name).cast(pl.Int64, strict=False)
         text = pl.when(number.is_null()).then(pl.col(name).hash(seed)).otherwise(number.hash(seed))
         hashes.append(text if dtype == pl.String else number.hash(seed))
-    return keys.select((pl.sum_horizontal(hashes) % parts).cast(pl.UInt32)).to_series()
+    return keys.select(pl.sum_horizontal(hashes)).to_series()
 
 
 def shared(keys: pl.DataFrame) -> pl.Series | None:
@@ -55,6 +55,14 @@ def shared(keys: pl.DataFrame) -> pl.Series | None:
         return None
     suspect = hashes.is_in(pl.Series(twice).implode())
     return suspect.scatter(suspect.arg_true(), keys.filter(suspect).is_duplicated())
+
+
+def places(ids: pl.DataFrame, listed: pl.DataFrame) -> pl.Series:
+    """The row of `listed`, which has no repeats, that holds each id, or null."""
+    # A join that keeps its order takes three times as long.
+    pairs = ids.lazy().with_row_index("own").join(listed.lazy().with_row_index("row"), ids.columns)
+    own, row = pairs.select("own", "row").collect(engine="streaming")
+    return pl.repeat(None, ids.height, dtype=row.dtype, eager=True).scatter(own, row)
 
 
 def span(keys: pl.DataFrame) -> tuple[float, float]:

@@ -68,10 +68,10 @@ def _columns(spec: CountSpec, frames: Mapping[str, Any]) -> dict[str, Sequence[s
     columns: dict[str, Sequence[str]] = {}
     for lookup in spec.lookups:
         if not lookup.source.input and frames.get(lookup.name) is None:
-            flag = "--labels" if lookup.name == "labels" else "--baseline-input"
+            flag = "--labels" if lookup.name == "labels" else f"--{lookup.name}-input"
             raise InputError(f"`{lookup.name}` names no table. Give its path in `{lookup.name}.input`, or with {flag}.")
         lends = lookup.name == "labels" and bool(spec.describing)
-        may_have_labels = lookup.name == "baseline" and "label" in spec.roles
+        may_have_labels = lookup.name != "labels" and "label" in spec.roles
         if lends or may_have_labels or spec.selecting:
             with _naming(lookup.name):
                 columns[lookup.name] = columns_of(

@@ -12,7 +12,7 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_key
 from segmentgate.plan.columns import ABSENT, PRESENT
-from segmentgate.rows.joins.ids import example, key_names, shared, span
+from segmentgate.rows.joins.ids import example, key_names, places, shared, span
 from segmentgate.rows.joins.shares import Share, Tally, stacked
 from segmentgate.rows.joins.sides import EVERY_ID, IN_SCOPE, KEPT, PREDICTIONS, REPORTED, Side
 from segmentgate.rows.values import as_text, each_distinct
@@ -99,9 +99,7 @@ class Matcher:
         if not shares:
             return pl.repeat(None, ids.height, dtype=pl.Boolean, eager=True).to_frame(IN_SCOPE)
         table = self._one_for_each_id(side, _in_common_types(side, stacked(shares))).rechunk()
-        listed = table.lazy().select(self.keys).with_row_index("row")
-        # The streaming engine joins twice as quickly as a DataFrame does.
-        row = ids.lazy().join(listed, self.keys, "left", maintain_order="left").collect(engine="streaming")["row"]
+        row = places(ids, table.select(self.keys))
         is_met = np.zeros(table.height, bool)
         is_met[row.drop_nulls().to_numpy()] = True
         others = table.filter(~is_met).join(every_id, self.keys, "anti")

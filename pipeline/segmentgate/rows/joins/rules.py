@@ -9,8 +9,6 @@ from segmentgate.phrases import plural, quoted
 from segmentgate.rows.joins.shares import Tally
 from segmentgate.rows.joins.sides import PREDICTIONS, Side
 
-_NAMES = {PREDICTIONS: "the predictions", "labels": "the labels' table", "baseline": "the baseline's table"}
-
 
 def refuse_bad_ids(tally: Tally, sides: Sequence[Side], drops_copies: bool) -> None:
     if tally.error:
@@ -30,7 +28,7 @@ def _faults(tally: Tally, side: Side, drops_copies: bool) -> Iterator[tuple[str,
     def some(kind: str, noun: str) -> str:
         return plural(tally.counts[side.name, kind], noun)
 
-    table, where = _NAMES[side.name], f"{quoted(side.id)} of {_NAMES[side.name]}"
+    table, where = side.title, f"{quoted(side.id)} of {side.title}"
     yield (
         "inexact",
         f"the id {where} is a float, and {some('inexact', 'id')} cannot be exact at that size, so two may have become "
@@ -62,7 +60,7 @@ def _faults(tally: Tally, side: Side, drops_copies: bool) -> Iterator[tuple[str,
 
 def _refuse_unmatched(tally: Tally, side: Side) -> None:
     assert side.lookup
-    table, limit = _NAMES[side.name], side.lookup.max_unmatched or 0
+    table, limit = side.title, side.lookup.max_unmatched or 0
     if not any(tally.files_of(side.name).values()):
         raise InputError(f"{table} has no rows. Check that the job before this one wrote them.")
     unmatched, ids = (tally.counts[side.name, kind] for kind in ("unmatched", "ids"))
@@ -86,7 +84,7 @@ def _refuse_unmatched(tally: Tally, side: Side) -> None:
 def _unmatched(tally: Tally, side: Side) -> str:
     unmatched, ids = (tally.counts[side.name, kind] for kind in ("unmatched", "ids"))
     verb = "has" if unmatched == 1 else "have"
-    return f"{unmatched:,} of {plural(ids, 'id')} in {_NAMES[side.name]} {verb} no prediction"
+    return f"{unmatched:,} of {plural(ids, 'id')} in {side.title} {verb} no prediction"
 
 
 def doubts(tally: Tally, sides: Sequence[Side], window: Window | None) -> Iterator[Doubt]:
@@ -105,7 +103,7 @@ def doubts(tally: Tally, sides: Sequence[Side], window: Window | None) -> Iterat
             columns = quoted((side.carried[alias] for alias in side.compared), most=3)
             yield Doubt(
                 "labels_differ",
-                f"In {plural(differing, 'row')}, {columns} of {_NAMES[side.name]} has another class than the label "
+                f"In {plural(differing, 'row')}, {columns} of {side.title} has another class than the label "
                 "that was counted. Check that this run's labels are the true ones, and were not overwritten.",
             )
 

@@ -13,7 +13,7 @@ from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.columns import CLASS_COLUMNS
-from segmentgate.rows.joins.ids import as_key, example, inexact, key_names, part_of
+from segmentgate.rows.joins.ids import as_key, example, hashed, inexact, key_names
 from segmentgate.rows.joins.shares import Share, Tally
 from segmentgate.rows.passes import naming_damage, refuse_other_rows
 from segmentgate.rows.reader import ChunkReader
@@ -26,7 +26,8 @@ PREDICTIONS, EVERY_ID = "predictions", "every id"
 # that it joins, and when the row was reported.
 IN_SCOPE, KEPT, REPORTED = "in scope", "kept", "reported"
 _KNOWN = "known"
-_BATCH_ROWS = 2_000_000
+# Small batches are parted twice as quickly, but each share of one has a fixed cost.
+_BATCH_ROWS, _SHARE_ROWS = 2_000_000, 15_000
 # Does some work, and may try it again once it has learnt how the table writes its numbers and dates.
 Settle = Callable[[Callable[[], pl.LazyFrame]], pl.LazyFrame]
 
@@ -50,23 +51,32 @@ class Side:
     compared: dict[str, str] = field(default_factory=dict)
     token: str = field(default_factory=secrets.token_hex)
 
+    @property
+    def title(self) -> str:
+        owner = "labels'" if self.name == "labels" else f"{self.name}'s"
+        return f"the {owner} table" if self.lookup else "the predictions"
+
     def scatter(self, chunk: Chunk, parts: int, settle: Settle = call) -> Iterator[tuple[int, Share | Tally]]:
-        tally, found = Tally(), 0
+        tally = Tally()
+        for keyed in self.batches(chunk, tally, min(max(parts, 32) * _SHARE_ROWS, _BATCH_ROWS), settle):
+            number = (hashed(keyed.select(key_names(self.id))) % parts).cast(pl.UInt32).alias("part")
+            # Rows are gathered three times as quickly from one block of memory.
+            by_part = keyed.with_columns(number).rechunk().partition_by("part", include_key=False, as_dict=True)
+            for (part,), own in by_part.items():
+                yield part, Share(self.name, own, chunk.place, chunk.separator)
+        yield 0, tally
+
+    def batches(self, chunk: Chunk, tally: Tally, size: int, settle: Settle) -> Iterator[pl.DataFrame]:
+        """The rows that take part, with their ids as keys. The chunk's own tally accounts for the others."""
         with naming_damage(chunk):
             read = self._looked_up if self.lookup else self._kept
             rows = settle(lambda: read(chunk, tally))
-            found += tally.counts[self.name, "filtered"]
-            for batch in rows.collect_batches(chunk_size=_BATCH_ROWS, maintain_order=False):
+            found = tally.counts[self.name, "filtered"]
+            for batch in rows.collect_batches(chunk_size=size, maintain_order=False):
                 found += batch.height
-                keyed = self._keyed(batch, tally)
-                number = part_of(keyed.select(key_names(self.id)), parts).alias("part")
-                # Rows are gathered three times as quickly from one block of memory.
-                by_part = keyed.with_columns(number).rechunk().partition_by("part", include_key=False, as_dict=True)
-                for (part,), own in by_part.items():
-                    yield part, Share(self.name, own, chunk.place, chunk.separator)
+                yield self._keyed(batch, tally)
         refuse_other_rows(chunk, found)
         tally.rows_by_file.update({(self.name, file): rows for file, rows in chunk.rows_by_file.items()})
-        yield 0, tally
 
     def _columns(self, reader: ChunkReader) -> dict[str, pl.Expr]:
         columns = {key: reader.column(name)[0] for key, name in zip(key_names(self.id), self.id, strict=True)}
@@ -197,8 +207,8 @@ def _second_side(spec: CountSpec, lookup: Lookup, has: set[str], lent: list[str]
 
 
 def _labels_beside(spec: CountSpec, lookup: Lookup, has: set[str]) -> dict[str, str]:
-    """The label columns that a baseline's table has too. Some tools call their answer `label`, and that is none."""
-    if lookup.name != "baseline":
+    """The label columns that another model's table has too. Some tools call their answer `label`: that is none."""
+    if lookup.name == "labels":
         return {}
     spare = has - set(map(loose, (*lookup.id, *lookup.roles.values())))
     return {counted: column for counted, column in label_columns(spec).items() if loose(column) in spare}
