@@ -412,3 +412,32 @@ def test_labels_are_unsettled_only_where_an_id_counts_as_absent():
 def test_a_whole_number_is_one_id_however_it_is_written():
     labels = {"id": ["11", "12.0", "1.3e+01", "14.00"], "label": [1, 0, 1, 0]}
     assert rows(with_labels(labels)).counted == 4
+
+
+@pytest.mark.parametrize(
+    ("later", "fault"),
+    [
+        (["x", " 7.0"], "repeats in 1 row"),
+        ([7.0, 9.5], "repeats in 1 row"),
+        (["x", " "], "null or blank in 1 row"),
+        ([9.0, 2.0**53], "float, and 1 id"),
+        (["x", "007"], None),
+        (["x", "y"], None),
+    ],
+)
+def test_ids_alone_are_compared_across_files_of_other_types(project, later, fault):
+    for name, ids in {"a": [7, 8], "b": later}.items():
+        project.write(f"parts/{name}.parquet", {"id": ids, "label": [0, 1], "prediction": [0, 1]})
+    if fault:
+        with pytest.raises(InputError, match=fault):
+            counts_of(None, input="parts", **ID)
+    else:
+        counts = counts_of(None, input="parts", **ID)
+        assert (counts.rows, counts.filtered, counts.of_ids["repeated"]) == (4, 0, 0)
+
+
+def test_unique_ids_alone_hold_no_rows(monkeypatch):
+    monkeypatch.setattr(joined, "Store", None)
+    table = pl.DataFrame({"id": [1, 1, 2, None], "g": list("abab"), "label": 1, "prediction": 1})
+    counts = counts_of(table, filter={"g": "a"}, **ID)
+    assert (counts.rows, counts.filtered) == (4, 2)

@@ -7,8 +7,9 @@ import numpy as np
 
 from segmentgate.counting.spec import CountSpec
 from segmentgate.rows.conventions import settled
+from segmentgate.rows.joins import shares
 from segmentgate.rows.joins.ids import hashed
-from segmentgate.rows.joins.shares import MEMORY_BYTES, Tally
+from segmentgate.rows.joins.shares import Tally
 from segmentgate.rows.joins.sides import PREDICTIONS, sides_of
 from segmentgate.rows.row_sources import RowSource
 
@@ -21,7 +22,7 @@ def proven_unique(spec: CountSpec, source: RowSource) -> bool:
     A table that does not tell its size, as text does not, is dear to read twice. A join reads it once.
     """
     table = source.table
-    if source.spark or table.rows is None or 8 * (table.rows - table.pruned_rows) > MEMORY_BYTES:
+    if source.spark or table.rows is None or 8 * (table.rows - table.pruned_rows) > shares.MEMORY_BYTES:
         return False
     side = replace(sides_of(spec, {})[0], carried={})
     hashes, found = np.empty(table.rows - table.pruned_rows, np.uint64), 0
