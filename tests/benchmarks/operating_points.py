@@ -11,16 +11,17 @@ import polars as pl
 from scipy.stats import norm
 
 from segmentgate.config.checks import OperatingPoint
-from segmentgate.metrics.buckets import ByBucket
 from segmentgate.metrics.classes import POSITIVE, Classes
 from segmentgate.metrics.comparisons import against_whole, independent
 from segmentgate.metrics.confusion import Targets
-from segmentgate.metrics.estimator import Estimator
+from segmentgate.metrics.designs.buckets import ByBucket
+from segmentgate.metrics.designs.clustered import Clustered
+from segmentgate.metrics.estimator import INDEPENDENT, Estimator
 from segmentgate.metrics.extremes import Candidates, against_extreme
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.registry import METRICS
-from segmentgate.metrics.thresholds import WATCHED, Cells, Scored, placed
 from segmentgate.metrics.variants import Variants
+from segmentgate.metrics.views.thresholds import WATCHED, Cells, Scored, placed
 from segmentgate.plan.columns import BUCKETS
 
 LEVEL = Level.of(0.95)
@@ -112,7 +113,9 @@ def model_of(case, runs, seed):
     for _ in range(runs):
         found, clustering = placed(point, sample(rng, chances, case)), None
         if by_bucket := found.scored.by_bucket:
-            own = Estimator(found.cells, "prediction", CLASSES, np.zeros(3, int), by_bucket=by_bucket.at(found.least))
+            own = Estimator(
+                found.cells, "prediction", CLASSES, np.zeros(3, int), design=Clustered(by_bucket.at(found.least))
+            )
             clustering = own.estimate(METRICS[WATCHED[point.condition[0]]], targets(np.zeros(1, int))).clustering
         if variants := found.variants(clustering):
             by_run.append(variants)
@@ -129,7 +132,9 @@ def model_of(case, runs, seed):
         "prediction",
         CLASSES,
         np.arange(chosen.segments) // 3 * 3,
-        by_bucket=by_bucket and replace(by_bucket, cells=chosen.by_bucket, segments=chosen.segments),
+        design=Clustered(replace(by_bucket, cells=chosen.by_bucket, segments=chosen.segments))
+        if by_bucket
+        else INDEPENDENT,
         other_cells=Variants(steps, chosen=True, coarse=False),
     )
 

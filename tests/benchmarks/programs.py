@@ -100,7 +100,7 @@ def our_evaluate(path, segmentations):
 def our_intervals(path, segmentations):
     """The seconds that a run spends on intervals."""
     from segmentgate import evaluate
-    from segmentgate.metrics.estimator import Estimate
+    from segmentgate.metrics.estimate import Estimate
 
     spent, interval = [], Estimate.interval
 

@@ -14,8 +14,8 @@ from segmentgate.counting.counts import merged
 from segmentgate.gate.decision import decide, polars_judge
 from segmentgate.gate.measured_checks import measure_check
 from segmentgate.gate.stored_scores import counts_to_store
-from segmentgate.gate.views import views
 from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.views.of_checks import views
 from tests.metrics.tables import measurements
 
 pytestmark = pytest.mark.usefixtures("quick_judge")

@@ -21,7 +21,7 @@ from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows
 from segmentgate.gate.data.checks import check_data
 from segmentgate.gate.data.results import DataChecked
-from segmentgate.metrics.estimator import share_estimate
+from segmentgate.metrics.estimate import share_estimate
 from segmentgate.metrics.intervals import EVERY, Level
 from segmentgate.metrics.methods import Share
 from segmentgate.metrics.registry import METRICS, Metric

@@ -174,11 +174,11 @@ def _batch(measured: Measurements, metric: Metric, share: Share, classes: Intege
 
 def _worth(measured: Measurements, metric: Metric, share: Share, subjects: Targets, tests: int) -> Worth:
     model, level = measured.model, Level.of(measured.config.evidence.confidence)
-    if not model.by_bucket:
+    if not model.design.tables:
         whole_row = np.ones(len(subjects.ids))
         return Worth(whole_row, whole_row, whole_row)
     inside = model.estimate(metric, subjects).clustering
-    rest = model.of_rest(metric, share, subjects, subjects._replace(ids=0 * subjects.ids)).clustering
+    rest = model.design.of_rest(model, metric, share, subjects, subjects._replace(ids=0 * subjects.ids)).clustering
     assert inside
     assert rest
     shared, opposed = Level(level.tail / tests), 1 - np.minimum(inside.correlation(rest), 0)

@@ -13,16 +13,16 @@ from segmentgate.gate.columns import FINDING_DOUBTS, LACKS_ROWS, LEAST_SUPPORT, 
 from segmentgate.gate.coverage import covered
 from segmentgate.gate.doubts.acceptance import accepted_in
 from segmentgate.gate.references import SmallReferences, small_references, with_extreme, with_named_reference
-from segmentgate.gate.views import AtThreshold, Thresholds
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Comparison, against_whole, independent
 from segmentgate.metrics.confusion import Targets
-from segmentgate.metrics.estimator import Estimate
+from segmentgate.metrics.estimate import Estimate
 from segmentgate.metrics.extremes import Candidates, against_extreme
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import having
+from segmentgate.metrics.views.of_checks import AtThreshold, Thresholds
 
 
 @dataclass(frozen=True)

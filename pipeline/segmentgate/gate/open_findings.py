@@ -10,7 +10,7 @@ from segmentgate.gate.measured_checks import MeasuredCheck
 from segmentgate.gate.proofs import FamilySize
 from segmentgate.metrics.comparisons import Comparison
 from segmentgate.metrics.confusion import Floats
-from segmentgate.metrics.estimator import Estimate
+from segmentgate.metrics.estimate import Estimate
 from segmentgate.metrics.intervals import Interval, Level
 
 _Measure = Estimate | Comparison

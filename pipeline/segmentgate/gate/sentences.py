@@ -9,10 +9,10 @@ from segmentgate.config.checks import EXTREMES, Check
 from segmentgate.config.model import Config
 from segmentgate.gate.columns import COARSE_SCORES, DECIMALS, rounded
 from segmentgate.gate.sample_size import on_a_bound
-from segmentgate.gate.views import Thresholds
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.methods import WEIGHTLESS
 from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.views.of_checks import Thresholds
 from segmentgate.phrases import threshold_text
 
 

@@ -8,13 +8,13 @@ import polars as pl
 
 from segmentgate.counting.binning.coarse import coarsened, rounded_losses
 from segmentgate.counting.counts import Counts, Tables
-from segmentgate.gate.views import AtThreshold, views
 from segmentgate.metrics.areas import FIGURES, HAS_LEEWAY
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.operating import as_counted
 from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.views.of_checks import AtThreshold, views
 from segmentgate.plan.columns import AREAS, BY_BUCKET, CLASS_SCORES, LOSSES, OPERATING, SCORE_OF, SCORES, SUMS, keys
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from segmentgate.metrics.combining import Side, combined
 from segmentgate.metrics.confusion import Chosen, Floats, SampleScale, Tally, Targets, slopes_of
-from segmentgate.metrics.estimator import Estimate, Estimator
+from segmentgate.metrics.estimate import Estimate
+from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import EVERY, Ends, Interval, IntervalFn, Level, around
 from segmentgate.metrics.methods import Method, OfCells
 from segmentgate.metrics.registry import Metric
@@ -123,7 +124,7 @@ def _against_whole(
     segment, whole = model.estimate(metric, targets), others.estimate(metric, overall_ids)
     if (share := metric.share(model.task)) is None:
         return _through_overlap(kind, model.method(metric), segment, whole)
-    rest = others.of_rest(metric, share, targets, overall_ids)
+    rest = others.design.of_rest(others, metric, share, targets, overall_ids)
     apart = independent(kind, segment, rest)
     inside, outside = (share.denominator(side.tally.weight) for side in (segment, rest))
     owns = inside / (inside + outside)

@@ -9,7 +9,8 @@ import numpy as np
 from segmentgate.metrics.combining import Side, combined
 from segmentgate.metrics.comparisons import Comparison, correlation_of, over_variants, side_of
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale, Targets
-from segmentgate.metrics.estimator import Estimate, Estimator
+from segmentgate.metrics.estimate import Estimate
+from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Interval, IntervalFn, Level
 from segmentgate.metrics.registry import Metric
 

@@ -1,8 +1,7 @@
 """From one run's counted tables to an estimator for each model that they hold."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -10,10 +9,11 @@ import polars as pl
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts, Tables
 from segmentgate.metrics.areas import Ranking
-from segmentgate.metrics.buckets import ByBucket
 from segmentgate.metrics.class_areas import ClassAreas
 from segmentgate.metrics.classes import Classes
-from segmentgate.metrics.estimator import Estimator
+from segmentgate.metrics.designs.buckets import ByBucket
+from segmentgate.metrics.designs.clustered import Clustered, ClusteredSets
+from segmentgate.metrics.estimator import INDEPENDENT, Estimator
 from segmentgate.metrics.losses import Losses, surest
 from segmentgate.metrics.methods import Cost
 from segmentgate.metrics.segments import valid_cells, with_ids
@@ -58,7 +58,8 @@ class Models:
             chances = self._stacked(CLASS_SCORES, _NO_CLASS_SCORES, model=model)
             by_bucket = self._stacked(BY_BUCKET[CLASS_SCORES], _NO_CLASS_SCORES, model=model)
             class_areas = ClassAreas.of(chances, by_bucket, self.classes, areas)
-        return (SetEstimator if config.multilabel else Estimator)(
+        kind = partial(SetEstimator, members=self._members) if config.multilabel else Estimator
+        return kind(
             cells=self._cells,
             answer=answer,
             classes=self.classes,
@@ -66,10 +67,9 @@ class Models:
             ranking=ranking,
             losses=Losses(self._losses, size, bool(model), surest(chances)),
             costs=Cost(config.costs.fn, config.costs.fp) if config.costs else None,
-            by_bucket=self._by_bucket(model) if config.columns.cluster else None,
+            design=self._clustered(model) if config.columns.cluster else INDEPENDENT,
             class_areas=class_areas,
             weighs_unlabeled=not (config.columns.weight and config.labelled),
-            **(self._members if config.multilabel else {}),
         )
 
     def _stacked(self, name: str, empty: pl.DataFrame, **only: int) -> pl.DataFrame:
@@ -91,17 +91,20 @@ class Models:
     def _losses(self) -> pl.DataFrame:
         return self._stacked(LOSSES, _NO_LOSSES, weighted=True)
 
-    @cached_property
-    def _members(self) -> dict[str, Any]:
+    def _of_classes(self, name: str) -> pl.DataFrame:
         """The classes of a multilabel task's rows."""
+        return valid_cells(self.counts.tables[name], self.segments, self.classes, self.config)
 
-        def cells(name: str) -> pl.DataFrame:
-            return valid_cells(self.counts.tables[name], self.segments, self.classes, self.config)
+    @cached_property
+    def _members(self) -> pl.DataFrame:
+        return self._of_classes(MEMBERS).filter("weighted")
 
-        by_bucket = cells(CLUSTER_MEMBERS) if CLUSTER_MEMBERS in self.counts.tables else None
-        return {"members": cells(MEMBERS).filter("weighted"), "bucket_members": by_bucket}
-
-    def _by_bucket(self, model: int) -> ByBucket:
+    def _clustered(self, model: int) -> Clustered:
         scores = self._stacked(BY_BUCKET[SCORES], _NO_SCORES, model=model)
         losses = self._stacked(BY_BUCKET[LOSSES], _NO_LOSSES, weighted=True)
-        return ByBucket(self._bucket_cells, scores, losses, self.segments.height)
+        tables = ByBucket(self._bucket_cells, scores, losses, self.segments.height)
+        return (
+            ClusteredSets(tables, members=self._of_classes(CLUSTER_MEMBERS))
+            if self.config.multilabel
+            else Clustered(tables)
+        )

@@ -7,14 +7,12 @@ import numpy as np
 import polars as pl
 
 from segmentgate.metrics.averages import Averaged, averaged
-from segmentgate.metrics.buckets import BucketMatrices, remainder
 from segmentgate.metrics.classes import NO_CLASS, Classes
-from segmentgate.metrics.clusters import Clustering, Influence
 from segmentgate.metrics.confusion import Confusion, Floats, Integers, Sums, Tally, Targets
 from segmentgate.metrics.covariance import KINDS, ClassCovariance
+from segmentgate.metrics.designs.buckets import remainder
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.methods import Average, Matrix
-from segmentgate.metrics.registry import Metric
 from segmentgate.metrics.weights import Weights
 from segmentgate.plan.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SET_MARKS, cooccurrence
 
@@ -56,63 +54,36 @@ class SetConfusion(Confusion):
         return self.rows.tally(targets) if (targets.classes == NO_CLASS).all() else super().tally(targets)
 
 
-class _SetBuckets(BucketMatrices):
-    def __init__(
-        self, confusion: Confusion, cells: pl.DataFrame, answer: str, spare: int, rows: BucketMatrices
-    ) -> None:
-        super().__init__(confusion, cells, answer, spare)
-        self._right, self._wrong = rows._right, rows._wrong
-
-
 @dataclass(frozen=True)
 class SetEstimator(Estimator):
-    """`cells` compares whole sets, by their marks. `members` has the rows' classes, and `bucket_members` by bucket."""
+    """`cells` compares whole sets, by their marks. `members` has the rows' classes."""
 
     members: pl.DataFrame = field(kw_only=True)
-    bucket_members: pl.DataFrame | None = field(kw_only=True)
 
     @property
     def task(self) -> str:
         return "multilabel"
 
     @property
-    def _spare(self) -> int:
+    def spare(self) -> int:
         """Never 1, which would be a binary task's."""
         return max(len(self.classes.names), 2)
 
     @cached_property
-    def _rows(self) -> Estimator:
-        return Estimator(
-            self.cells,
-            self.answer,
-            MARKS,
-            self.overall_ids,
-            by_bucket=self.by_bucket,
-            weighs_unlabeled=self.weighs_unlabeled,
-        )
+    def rows(self) -> Estimator:
+        return Estimator(self.cells, self.answer, MARKS, self.overall_ids, weighs_unlabeled=self.weighs_unlabeled)
 
     @cached_property
     def labelled(self) -> Confusion:
         return SetConfusion(
-            self.members.filter("labelled"), self.answer, self._spare, self._rows.labelled, self.overall_ids
+            self.members.filter("labelled"), self.answer, self.spare, self.rows.labelled, self.overall_ids
         )
 
     @cached_property
     def with_unlabeled(self) -> Confusion:
-        if self._rows.with_unlabeled is self._rows.labelled:
+        if self.rows.with_unlabeled is self.rows.labelled:
             return self.labelled
-        return SetConfusion(self.members, self.answer, self._spare, self._rows.with_unlabeled, self.overall_ids)
-
-    @cached_property
-    def _labelled_buckets(self) -> BucketMatrices:
-        assert self.bucket_members is not None
-        cells = self.bucket_members.filter("labelled")
-        return _SetBuckets(self.labelled, cells, self.answer, self._spare, self._rows._labelled_buckets)
-
-    @cached_property
-    def _all_buckets(self) -> BucketMatrices:
-        assert self.bucket_members is not None
-        return _SetBuckets(self.with_unlabeled, self.bucket_members, self.answer, self._spare, self._rows._all_buckets)
+        return SetConfusion(self.members, self.answer, self.spare, self.rows.with_unlabeled, self.overall_ids)
 
     def agreeing_with(self, other: Estimator) -> Estimator:
         agreed = pl.when(pl.col(self.answer) == pl.col(other.answer)).then(self.answer).otherwise(NO_CLASS)
@@ -133,30 +104,28 @@ class SetEstimator(Estimator):
         return ClassCovariance(self.labelled, kinds.to_series().to_numpy(), sums, self.overall_ids)
 
     @cached_property
-    def _size(self) -> Floats:
+    def size(self) -> Floats:
         """By segment: how many classes a row that turns wrong may take with it."""
         cells = self.labelled
         bits = ROLE_BITS["label"] | ROLE_BITS[self.answer]
         return self.covariance.size(bits, ~cells.right)
 
-    def average(self, metric: Metric, method: Average) -> Averaged:
+    def _averaged(self, method: Average) -> Averaged:
         """Worked out as if each class of a row were a row, and then widened by what the rows show."""
-        if metric.name not in self._averages:
-            alone, size = averaged(method, self.labelled), self._size
-            spread = alone.spread
-            if method.pooled:
-                size = np.maximum(size, np.minimum(size + _UNSEEN_GROWTH * (size - 1), len(self.classes.names)))
-            # Where the classes' cells are added up, one of a few rows does not understate its own variance.
-            of_small_classes = 0.0 if method.pooled else alone.of_small_classes
-            widened = spread._replace(
-                variance=self.covariance.variance(alone.slopes),
-                step=spread.step * size,
-                squared_step=(spread.squared_step - alone.of_small_classes) * size**2 + of_small_classes * size,
-                heavy_loss=spread.heavy_loss * size,
-                heavy_gain=spread.heavy_gain * size,
-            )
-            self._averages[metric.name] = replace(alone, spread=widened, largest_step=alone.largest_step * size)
-        return self._averages[metric.name]
+        alone, size = averaged(method, self.labelled), self.size
+        spread = alone.spread
+        if method.pooled:
+            size = np.maximum(size, np.minimum(size + _UNSEEN_GROWTH * (size - 1), len(self.classes.names)))
+        # Where the classes' cells are added up, one of a few rows does not understate its own variance.
+        of_small_classes = 0.0 if method.pooled else alone.of_small_classes
+        widened = spread._replace(
+            variance=self.covariance.variance(alone.slopes),
+            step=spread.step * size,
+            squared_step=(spread.squared_step - alone.of_small_classes) * size**2 + of_small_classes * size,
+            heavy_loss=spread.heavy_loss * size,
+            heavy_gain=spread.heavy_gain * size,
+        )
+        return replace(alone, spread=widened, largest_step=alone.largest_step * size)
 
     def design_effect(self, slopes: Floats) -> Floats:
         cells = self.labelled
@@ -168,19 +137,3 @@ class SetEstimator(Estimator):
         sides = ("label" if side == "label" else self.answer for side in average.rests_on)
         rows = self.cells.filter(pl.col("label") != NO_CLASS, pl.any_horizontal(pl.col(*sides) != EMPTY))
         return self.labelled.by_segment(rows["id"].to_numpy(), rows["support"].to_numpy())[ids]
-
-    def _clustering(self, metric: Metric, targets: Targets) -> Clustering:
-        clustering = super()._clustering(metric, targets)
-        if not isinstance(method := self.method(metric), Average):
-            return clustering
-        buckets, (_, alarm, miss) = self._labelled_buckets, self.average(metric, method).by_pair
-        # A false alarm has no labelled class whose stake would stand for it.
-        harms = buckets.by_segment(abs(miss[buckets.label_pair] + alarm[buckets.prediction_pair]) * ~buckets.right)
-
-        def influence(chosen: Integers) -> Influence:
-            found, ids = clustering.influence(chosen), targets.ids[chosen]
-            # A row's stake is that of all its classes, but a cluster is never worth more than one row at its worst.
-            squared_stake = np.minimum(found.squared_stake * self._size[ids], np.square(found.stake).sum(1))
-            return found._replace(outcomes=[found.outcomes[0], harms[ids]], squared_stake=squared_stake)
-
-        return replace(clustering, influence=influence)

@@ -12,7 +12,8 @@ import numpy as np
 
 from segmentgate.metrics.combining import contrast, contrast_slopes
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale, Tally, slopes_of
-from segmentgate.metrics.estimator import Estimate, Estimator
+from segmentgate.metrics.estimate import Estimate
+from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import RARE_CORRECTION, Interval, Level
 from segmentgate.metrics.methods import Average, Matrix, OfCells
 from segmentgate.metrics.registry import Metric

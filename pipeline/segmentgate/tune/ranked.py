@@ -12,7 +12,7 @@ from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.statistics import Statistic
 from segmentgate.metrics.confusion import Floats
-from segmentgate.metrics.estimator import Estimator
+from segmentgate.metrics.estimator import INDEPENDENT, Estimator
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.plan.columns import CLUSTERS, NOT_POSITIVE, SUMS
 from segmentgate.rows.bins import bin_number
@@ -72,16 +72,14 @@ def _view_in_trials(measured: Measurements, trials: range) -> Measurements:
     cells = partial(cells_in_trials, trials=trials, segments=segments.height, config=measured.config)
 
     def copied(model: Estimator, sharing: Estimator | None = None) -> Estimator:
-        by_bucket = model.by_bucket if turns_on_clusters(measured.config) else None
-        if by_bucket:
-            shared = sharing and sharing.by_bucket
-            by_bucket = replace(by_bucket, cells=shared.cells if shared else cells(by_bucket.cells))
+        design = model.design if turns_on_clusters(measured.config) else INDEPENDENT
+        shared = sharing and sharing.design.tables
         return replace(
             model,
             cells=sharing.cells if sharing else cells(model.cells),
             overall_ids=overall_ids,
             ranking=model.ranking and model.ranking.repeated(len(trials)),
-            by_bucket=by_bucket,
+            design=design.mapped(lambda own: replace(own, cells=shared.cells if shared else cells(own.cells))),
         )
 
     model, baseline = copied(measured.model), measured.baseline

@@ -18,6 +18,7 @@ from segmentgate.gate.doubts.passes import Questions
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.classes import POSITIVE
 from segmentgate.metrics.confusion import Floats, Targets
+from segmentgate.metrics.estimator import INDEPENDENT
 from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.metrics.registry import METRICS
 from segmentgate.plan.columns import BUCKETS
@@ -127,7 +128,7 @@ def _of_whole_table(measured: Measurements, trials: range) -> list[pl.Series]:
     """By trial. Without `costs` the cost is null."""
     overall_ids = Targets(np.array(trials), np.full(len(trials), POSITIVE))
     cells = cells_in_trials(measured.model.cells.filter(id=0), trials, 1, measured.config)
-    model = replace(measured.model, cells=cells, overall_ids=overall_ids.ids, by_bucket=None)
+    model = replace(measured.model, cells=cells, overall_ids=overall_ids.ids, design=INDEPENDENT)
     selected = model.estimate(METRICS["selection_rate"], overall_ids).value
     costs = model.estimate(METRICS["cost"], overall_ids).value if model.costs else np.full(len(trials), np.nan)
     return [defined(costs).alias("cost"), defined(selected).alias("selected")]

@@ -13,12 +13,12 @@ from segmentgate.gate.columns import FINDING_DOUBTS, LEAST_SUPPORT, room
 from segmentgate.gate.doubts.chance import beyond_chance
 from segmentgate.gate.measured_checks import MeasuredCheck, measure_check
 from segmentgate.gate.proofs import EXPECTED_SUPPORT, adjusted, beyond_bounds
-from segmentgate.gate.views import views
 from segmentgate.metrics.measurements import Measurements, defined, targets_of
 from segmentgate.metrics.methods import Mean
 from segmentgate.metrics.registry import METRICS
-from segmentgate.metrics.strata import Strata, needs_every_stratum, needs_labels
-from segmentgate.metrics.unanswered import with_invalid_rows
+from segmentgate.metrics.views.of_checks import views
+from segmentgate.metrics.views.strata import Strata, needs_every_stratum, needs_labels
+from segmentgate.metrics.views.unanswered import with_invalid_rows
 
 THIN_SUPPORT = 10
 _FINDING = ["id", "class_number"]

@@ -10,8 +10,7 @@ import polars as pl
 from segmentgate.config.doubts import Doubt
 from segmentgate.gate.doubts.acceptance import LISTED, accepted_in
 from segmentgate.gate.doubts.chance import beyond_chance
-from segmentgate.metrics.influence import of_unlabeled
-from segmentgate.metrics.intervals import EVERY, binomial
+from segmentgate.metrics.intervals import binomial
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.segments import having
 from segmentgate.phrases import NULL_SEGMENT, plural, printable, quoted, quoted_values
@@ -115,8 +114,7 @@ def _unlabeled_segments(measured: Measurements) -> Iterator[Doubt]:
     unlabeled, total = (past[name].to_numpy().astype(float) for name in ("unlabeled", "total"))
     level = beyond_chance(config).shared(sized.height)
     # Clusters that come with the labels say nothing of the rows that have none.
-    by_bucket = None if config.labels_table else measured.model.by_bucket
-    worth = of_unlabeled(by_bucket, past["id"].to_numpy()).sample_scale(level, EVERY, 1.0) if by_bucket else 1.0
+    worth = 1.0 if config.labels_table else measured.model.design.worth_of_rows(past["id"].to_numpy(), level)
     low, _ = binomial(unlabeled * worth, (total - unlabeled) * worth, level)
     yield from in_segments(
         "unlabeled_segment",

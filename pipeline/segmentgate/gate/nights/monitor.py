@@ -11,8 +11,8 @@ from segmentgate.errors import InputError
 from segmentgate.gate.measured_checks import MeasuredCheck, PooledCheck, measure_check
 from segmentgate.gate.nights.past import Pool
 from segmentgate.gate.notices import Notice
-from segmentgate.gate.views import views
 from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.views.of_checks import views
 
 
 def with_pools(

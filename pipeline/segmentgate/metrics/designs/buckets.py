@@ -55,9 +55,11 @@ def remainder(whole: Floats, part: Floats) -> Floats:
 
 
 class BucketMatrices:
-    """The weights of a `Confusion`, by bucket."""
+    """The weights of a `Confusion`, by bucket. Where a row has many cells, `rows` says which rows are right."""
 
-    def __init__(self, confusion: Confusion, cells: pl.DataFrame, answer: str, spare: int) -> None:
+    def __init__(
+        self, confusion: Confusion, cells: pl.DataFrame, answer: str, spare: int, rows: "BucketMatrices | None" = None
+    ) -> None:
         self.confusion = confusion
         self.ids, self.buckets, self.weights = (cells[name].to_numpy() for name in ("id", "bucket", "weight"))
         labels, answers = (cells[name].replace(NO_CLASS, spare).to_numpy() for name in ("label", answer))
@@ -68,7 +70,8 @@ class BucketMatrices:
             BucketSums(pairs[own], self.buckets[own], self.weights[own], len(confusion.pairs))
             for pairs, own in of_cells
         ]
-        self._right, self._wrong = self.by_segment(self.right), self.by_segment(~self.right)
+        self._right: BucketSums = rows._right if rows else self.by_segment(self.right)
+        self._wrong: BucketSums = rows._wrong if rows else self.by_segment(~self.right)
 
     def by_segment(self, factors: np.ndarray) -> BucketSums:
         """Each cell's weight times its factor."""

@@ -9,8 +9,8 @@ import polars as pl
 
 from segmentgate.config.checks import OperatingPoint
 from segmentgate.counting.scores import has_coarse_ranges
-from segmentgate.metrics.buckets import ByBucket
-from segmentgate.metrics.clusters import Clustering
+from segmentgate.metrics.designs.buckets import ByBucket
+from segmentgate.metrics.designs.jackknife import Clustering
 from segmentgate.metrics.intervals import EVERY, Level
 from segmentgate.metrics.operating import (
     DECIMALS,

@@ -20,7 +20,7 @@ from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.operating import InexactError
 from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.metrics.segments import valid_cells, with_ids
-from segmentgate.metrics.thresholds import WATCHED, Scored, placed
+from segmentgate.metrics.views.thresholds import WATCHED, Scored, placed
 from segmentgate.phrases import quoted, segmentation_name
 from segmentgate.plan.columns import BY_BUCKET, OPERATING, RANK_OF, RANKS, SCORE_OF, SCORES
 
@@ -101,7 +101,7 @@ def _at(point: OperatingPoint, checks: Sequence[Check], measured: Measurements, 
 def _in_top(k: int, side: _Side, measured: Measurements) -> Estimator:
     """The model that is right wherever a row's class is among its k highest scores."""
     config, model, counts = measured.config, side.model, side.counts
-    names = [RANKS, BY_BUCKET[RANKS]] if model.by_bucket else [RANKS]
+    names = [RANKS, BY_BUCKET[RANKS]] if model.design.tables else [RANKS]
     for check in side.checks:
         for columns in config.covered_by(check):
             if columns in counts.cells and any(columns not in counts.tables.get(name, {}) for name in names):
@@ -119,8 +119,8 @@ def _in_top(k: int, side: _Side, measured: Measurements) -> Estimator:
             if RANK_OF[role] in table
         )
 
-    by_bucket = model.by_bucket and replace(model.by_bucket, cells=cells(BY_BUCKET[RANKS]))
-    return replace(model, cells=cells(RANKS), by_bucket=by_bucket)
+    design = model.design.mapped(lambda tables: replace(tables, cells=cells(BY_BUCKET[RANKS])))
+    return replace(model, cells=cells(RANKS), design=design)
 
 
 def _cut(point: OperatingPoint, side: _Side, measured: Measurements) -> tuple[Estimator, float | None]:
@@ -128,15 +128,15 @@ def _cut(point: OperatingPoint, side: _Side, measured: Measurements) -> tuple[Es
     model = side.model
     types = {dtype for role, dtype in side.counts.score_types if role == SCORE_OF[model.answer]}
     negated = bool(model.ranking and model.ranking.negated)
-    scored = Scored(_scores(side, measured), types, negated, model.segments, model.by_bucket)
+    scored = Scored(_scores(side, measured), types, negated, model.segments, model.design.tables)
     try:
         found = placed(point, scored, _stored_cells(point, side, measured))
     except InexactError as error:
         raise _refusal(side, measured.config, str(error)) from None
-    by_bucket = model.by_bucket and model.by_bucket.at(found.least)
-    model = replace(model, cells=found.cells, answer="prediction", by_bucket=by_bucket)
+    design = model.design.mapped(lambda tables: tables.at(found.least))
+    model = replace(model, cells=found.cells, answer="prediction", design=design)
     clustering = None
-    if by_bucket and point.threshold is None:
+    if design.tables and point.threshold is None:
         whole = Targets(np.zeros(1, int), np.full(1, POSITIVE))
         clustering = model.estimate(METRICS[WATCHED[point.condition[0]]], whole).clustering
     return replace(model, other_cells=found.variants(clustering)), found.threshold
@@ -165,7 +165,8 @@ def _scores(side: _Side, measured: Measurements) -> pl.DataFrame:
     if not (model.weighs_unlabeled and any(wanted)):
         scores, cells = scores.drop_nulls("positive"), cells.filter(pl.col("label") != NO_CLASS)
     scored, counted = (table.group_by("id").agg(pl.sum("support")).sort("id") for table in (scores, cells))
-    in_buckets = not model.by_bucket or scored["id"].is_in(model.by_bucket.scores["id"].unique().implode()).all()
+    by_bucket = model.design.tables
+    in_buckets = not by_bucket or scored["id"].is_in(by_bucket.scores["id"].unique().implode()).all()
     if not (scored.equals(counted) and in_buckets):
         raise _refusal(side, measured.config, "lack the scores of some rows that it needs")
     return scores
