@@ -179,5 +179,5 @@ def test_intervals_are_the_same_a_block_at_a_time(monkeypatch, name, columns):
     estimate = measured_of(table, **columns).model.estimate(METRICS[name], everyone)
     level = Level.of(0.95).shared(np.arange(1, 8))
     at_once = np.array(estimate.interval(level))
-    monkeypatch.setattr("segmentgate.metrics.estimator._BLOCK", 3)
+    monkeypatch.setattr("segmentgate.metrics.estimate._BLOCK", 3)
     assert np.array(estimate.interval(level)) == pytest.approx(at_once)
