@@ -25,7 +25,6 @@ from segmentgate.reports.digest import obstacles
 from segmentgate.reports.page.notebook import display
 from segmentgate.reports.tables import findings_table, metrics_table
 from segmentgate.runs import Run, parse_day
-from segmentgate.sources.memory import rereadable
 from segmentgate.stages import assess_rows
 from segmentgate.store.folder import OutputFolder
 
@@ -120,7 +119,7 @@ def evaluate(
     Raises `InputError` for a bad config or bad data, and for a config with no check of severity `error`
     unless `report_only` is set.
     """
-    config = _validated(config)
+    config, second = _validated(config)
     if config.gx:
         raise InputError("`gx` writes to a project, and evaluate writes nothing. Remove it, or use `segmentgate run`.")
     if not report_only:
@@ -139,25 +138,22 @@ def evaluate(
     if not isinstance(run_id, str | None):
         raise InputError(f"`run_id` is a {type(run_id).__name__}. Pass text, such as 'nightly-7'.")
     run = Run.start(run_id, _day(as_of, config.timezone), _tags({} if tags is None else tags))
-    return Result(assess_rows(config, run.in_zone(config.timezone), data))
+    return Result(assess_rows(config, run.in_zone(config.timezone), data, second=second))
 
 
-def _validated(config: object) -> Config:
+def _validated(config: object) -> tuple[Config, dict[str, Any]]:
+    """With the second tables that a mapping holds, by name."""
     if isinstance(config, Config):
-        return config
+        return config, {}
     if isinstance(config, Mapping):
         sections, frames = dict(config), {}
         for name in ("labels", "baseline"):
             section = {"input": config[name]} if _is_table(config.get(name)) else config.get(name)
             if isinstance(section, Mapping) and _is_table(section.get("input")):
                 frames[name], sections[name] = section["input"], {**section, "input": []}
-        validated = Settings.from_mapping(sections).validated()
-        validated._frames = (
-            {name: rereadable(each) for name, each in frames.items()} if validated.data_checks else frames
-        )
-        return validated
+        return Settings.from_mapping(sections).validated(), frames
     if isinstance(config, str | os.PathLike):
-        return Settings.from_file(Path(config).expanduser()).validated()
+        return Settings.from_file(Path(config).expanduser()).validated(), {}
     raise InputError(f"a {type(config).__name__} is no config. Pass a path, a mapping or a Config.")
 
 

@@ -8,7 +8,6 @@ from typing import Any
 from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.counting.engines import Progress, count
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.data.checks import check_data
@@ -24,16 +23,20 @@ from segmentgate.history.pooling import baseline_counts, pooled
 from segmentgate.history.select import recall
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.phrases import quoted
+from segmentgate.plan.counting import count_spec
+from segmentgate.rows.row_sources import Frames
 from segmentgate.runs import Run
 from segmentgate.sources.memory import rereadable
 from segmentgate.store.saved import SavedRun
 
 
-def assess_rows(config: Config, run: Run, data: Any = None, progress: Progress | None = None) -> Assessment:
+def assess_rows(
+    config: Config, run: Run, data: Any = None, progress: Progress | None = None, second: Frames | None = None
+) -> Assessment:
     earlier = baseline_counts(config)
-    data = rereadable(data) if config.data_checks else data
-    checked = check_data(config, run.as_of, data)
-    counted = count(CountSpec.of(config, run.as_of), data, progress)
+    data, second = rereadable(data), {name: rereadable(table) for name, table in (second or {}).items()}
+    checked = check_data(config, run.as_of, data, second)
+    counted = count(count_spec(config, run.as_of), data, progress, second)
     origins = [Origin.of(run, config, counted)]
     past, earlier, left_out = recall(config, run, counted.counts, origins, earlier)
     past = replace(past, nights=earlier_nights(config, run), origins=origins)

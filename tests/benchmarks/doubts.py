@@ -9,7 +9,6 @@ import polars as pl
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.engines import count
-from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.decision import decide, polars_judge
 from segmentgate.gate.doubts.copies import copied_answers
 from segmentgate.gate.doubts.findings import finding_doubts
@@ -17,6 +16,7 @@ from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
 from segmentgate.gate.doubts.passes import Questions
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.plan.columns import CONFUSION, key
+from segmentgate.plan.counting import count_spec
 from tests.support import ROOT
 
 RUNS = 300
@@ -102,7 +102,7 @@ def census(rows, gaps, runs):
             for name, share in (("label", unlabeled), ("prediction", unanswered))
         }
         sample = table[rng.choice(table.height, rows, replace=False)].with_columns(**kept)
-        found.append(doubts_of(count(CountSpec.of(config, _TODAY), sample).counts, config))
+        found.append(doubts_of(count(count_spec(config, _TODAY), sample).counts, config))
     return found
 
 

@@ -16,7 +16,6 @@ from scipy.stats import binom
 
 from segmentgate.config.load import Settings
 from segmentgate.counting.engines import count
-from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.decision import decide, polars_judge
 from segmentgate.gate.measured_checks import measure_check
 from segmentgate.gate.nights.monitor import aligned
@@ -27,6 +26,7 @@ from segmentgate.gate.origin import TELLING_ROWS
 from segmentgate.gate.proofs import EXPECTED_SUPPORT
 from segmentgate.metrics.intervals import Level, binomial
 from segmentgate.metrics.measurements import Measurements
+from segmentgate.plan.counting import count_spec
 from tests.benchmarks.coverage import cells_of
 
 SEGMENTS, POSITIVES, FLOOR, YEAR = 200, 20, 0.8, 365
@@ -74,7 +74,7 @@ def failed(hits, positives, case):
     evidence = {"decide_by": "interval", "allow": ["uncertain"]}
     config = Settings.from_mapping({"history": "h", "monitor": {}, "evidence": evidence, "checks": [check]}).validated()
     rows = pl.DataFrame({"g": range(size), "label": 1, "prediction": 1})
-    one = Measurements.of(count(CountSpec.of(config, date.today()), rows).counts, config)
+    one = Measurements.of(count(count_spec(config, date.today()), rows).counts, config)
     ids = np.arange(hits.shape[1] * (1 + size))
     overall_ids = ids - ids % (1 + size)
     segments = one.segments[ids % (1 + size)].with_columns(id=ids, whole=overall_ids)

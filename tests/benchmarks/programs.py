@@ -74,11 +74,11 @@ def our_count(path, segmentations):
 
     from segmentgate.config.load import Settings
     from segmentgate.counting.engines import count
-    from segmentgate.counting.spec import CountSpec
     from segmentgate.plan.columns import keys
+    from segmentgate.plan.counting import count_spec
 
     config = Settings.from_mapping({"input": path, "segments": segmentations}).validated()
-    seconds, counted = timed(lambda: count(CountSpec.of(config, date.today())))
+    seconds, counted = timed(lambda: count(count_spec(config, date.today())))
     cells = pl.concat(counted.counts.cells.values(), how="diagonal")
     return seconds, cells.select(
         *keys(columns_of(segmentations)), pl.col("label", "prediction").cast(int), "rows"
@@ -122,12 +122,12 @@ def our_reports(path, segmentations):
 
     from segmentgate.config.load import Settings
     from segmentgate.counting.engines import count
-    from segmentgate.counting.spec import CountSpec
     from segmentgate.gate.assessment import assess
+    from segmentgate.plan.counting import count_spec
     from segmentgate.runs import Run
 
     config, run = Settings.from_file(Path(path)).validated(), Run.start()
-    result = assess(count(CountSpec.of(config, run.as_of)).counts, config, run, [])
+    result = assess(count(count_spec(config, run.as_of)).counts, config, run, [])
 
     def write():
         from segmentgate.api import Result

@@ -12,9 +12,9 @@ from segmentgate.config.load import Settings
 from segmentgate.counting.counts import merged
 from segmentgate.counting.engines import count
 from segmentgate.counting.grouping.plan import choose_plan
-from segmentgate.counting.spec import CountSpec
 from segmentgate.gate.assessment import assess
 from segmentgate.plan.columns import key
+from segmentgate.plan.counting import count_spec
 from segmentgate.runs import Run
 from segmentgate.sources import parquet
 from segmentgate.tune.ranked import by_rank
@@ -27,7 +27,7 @@ def config_of(**settings):
 
 
 def counts_of(table, **settings):
-    return count(CountSpec.of(config_of(**settings), date.today()), table).counts
+    return count(count_spec(config_of(**settings), date.today()), table).counts
 
 
 @given(tables([0, 1]), st.integers(0, 40))
@@ -111,6 +111,6 @@ def test_too_many_classes_are_refused():
 
 def test_a_rank_counts_the_thresholds_that_a_score_meets_in_its_own_precision():
     table = pl.DataFrame({"label": 1, "score": pl.Series([0.1, 0.7, 0.9, None], dtype=pl.Float32)})
-    spec = CountSpec.of(config_of(columns={"score": "score"}, score_threshold=0), date.today())
-    cells = count(by_rank(spec, [0.2, 0.7, 0.8]), table).counts.cells[()]
+    spec = count_spec(config_of(columns={"score": "score"}, score_threshold=0), date.today())
+    cells = count(spec, table, statistics=by_rank(spec, [0.2, 0.7, 0.8])).counts.cells[()]
     assert cells.sort("rank").select("rank", "fault").rows() == [(None, "score"), (0, None), (2, None), (3, None)]

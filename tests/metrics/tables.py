@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from segmentgate.config.load import Settings
 from segmentgate.counting.engines import count
-from segmentgate.counting.spec import CountSpec
 from segmentgate.metrics.measurements import Measurements
+from segmentgate.plan.counting import count_spec
 
 
 @st.composite
@@ -33,7 +33,7 @@ def as_chances(table):
 
 def measurements(table, **settings):
     config = Settings.from_mapping(settings).validated()
-    return Measurements.of(count(CountSpec.of(config, date.today()), table).counts, config)
+    return Measurements.of(count(count_spec(config, date.today()), table).counts, config)
 
 
 @np.errstate(all="ignore")

@@ -7,10 +7,10 @@ import pytest
 
 from segmentgate.config.load import Settings
 from segmentgate.counting.engines import count
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.plan.classes import class_key
 from segmentgate.plan.columns import key
+from segmentgate.plan.counting import count_spec
 
 AS_OF = date(2026, 3, 10)
 
@@ -22,7 +22,7 @@ class Tally:
         if isinstance(data, str | list):
             config, data = config | {"input": data}, None
         data = pl.DataFrame(data, strict=False) if isinstance(data, dict) else data
-        self.counted = count(CountSpec.of(Settings.from_mapping(config).validated(), AS_OF), data)
+        self.counted = count(count_spec(Settings.from_mapping(config).validated(), AS_OF), data)
         self.counts = self.counted.counts
         self.filtered = self.counts.filtered
         self.kept = self.counts.rows - self.filtered

@@ -135,12 +135,6 @@ class Config(Section):
     """Expectations on the rows that are kept. Each item is one, or a suite that Great Expectations saved."""
 
     _places: Places = PrivateAttr(default_factory=dict)
-    _frames: dict[str, Any] = PrivateAttr(default_factory=dict)
-
-    @property
-    def frames(self) -> Mapping[str, Any]:
-        """The second tables that `evaluate` was handed, by name."""
-        return self._frames
 
     def place(self, *keys: str | int) -> str:
         """Where a setting was written, such as `config.yaml, line 4`."""

@@ -1,7 +1,7 @@
 """Chunks of rows in, statistics out. Spark runs this same code on its executors."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import polars as pl
 
@@ -9,13 +9,13 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.counting.counts import Counts, refuse_many_buckets, refuse_past_limits, summed
 from segmentgate.counting.grouping.plan import Grouping, Plan, choose_plan
 from segmentgate.counting.grouping.scan import GroupBy, grouped
-from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.statistics import Statistic
-from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION_KEYS, RANK_OF, SUM_TYPES, key, keys
+from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION_KEYS, RANK_OF, SCORE_OF, SUM_TYPES, key, keys
 from segmentgate.plan.seen import Seen
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.limits import refuse_many_classes, refuse_many_rows
 from segmentgate.rows.passes import changed_between_passes, refuse_other_rows
-from segmentgate.rows.preparing import OUTCOME, RowExpressions
+from segmentgate.rows.preparing import OUTCOME, RowExpressions, batch_rows
 from segmentgate.sources.table import Chunk
 
 # Past this, a segmentation gets a statistic that is optional only where a check asks.
@@ -27,7 +27,7 @@ _OTHER_KEYS = {"bucket": pl.UInt8(), "class": pl.String(), "kind": pl.UInt8()}
 
 def empty_table(statistic: Statistic) -> pl.DataFrame:
     """The statistic's own columns, without those of any segment."""
-    numbers = pl.LazyFrame(schema=dict.fromkeys(("score", "baseline_score"), pl.Float64()) | _OTHER_KEYS)
+    numbers = pl.LazyFrame(schema=dict.fromkeys(SCORE_OF.values(), pl.Float64()) | _OTHER_KEYS)
     numbers = numbers.with_columns(pl.lit(0, pl.Int16).alias(name) for name in RANK_OF.values())
     own_keys = numbers.select(**statistic.keys).collect_schema()
     own_sums = dict.fromkeys(statistic.sums, pl.Float64())
@@ -75,13 +75,13 @@ class Totals:
 
 
 class RowCounter:
-    """Counts every statistic of a spec in one pass, and accounts for every row. The first is the confusion."""
+    """Counts these statistics in one pass, and accounts for every row. The first is the confusion."""
 
     done = False
 
-    def __init__(self, spec: CountSpec) -> None:
+    def __init__(self, spec: CountSpec, statistics: Sequence[Statistic]) -> None:
         self.spec = spec
-        self.totals = [Totals(statistic, number) for number, statistic in enumerate(spec.statistics)]
+        self.totals = [Totals(statistic, number) for number, statistic in enumerate(statistics)]
         self.distinct: dict[str, int] = {}
         self.filtered = 0
         self.rows_by_file = Counter[str | None]()
@@ -108,7 +108,7 @@ class RowCounter:
         self._roll_up()
         tables: dict[str, dict[Segmentation, pl.DataFrame]] = {}
         for totals in self.totals:
-            # A model and its baseline fill one table.
+            # The models fill one table.
             earlier = tables.get(totals.statistic.name, {})
             tables[totals.statistic.name] = {
                 columns: pl.concat([earlier[columns], table]) if earlier else table
@@ -144,7 +144,7 @@ class RowCounter:
         if not self.distinct:
             self._probe(chunk, in_roles)
         slices = [plan.slice_rows for plan in self._plans(outcome).values() if plan.slice_rows]
-        for part in expressions.slices(min([*slices, self.spec.batch_rows or chunk.rows])):
+        for part in expressions.slices(min([*slices, batch_rows(self.spec) or chunk.rows])):
             rows = in_roles(part)
             try:
                 found += self._count(rows, outcome, expressions)
@@ -155,7 +155,7 @@ class RowCounter:
 
     def _probe(self, chunk: Chunk, in_roles: Callable[[pl.LazyFrame], pl.LazyFrame]) -> None:
         for probe in _PROBE_ROWS:
-            self._measure(in_roles(chunk.spread(2, min(probe, self.spec.batch_rows or probe) // 2).lazy()))
+            self._measure(in_roles(chunk.spread(2, min(probe, batch_rows(self.spec) or probe) // 2).lazy()))
             # A column that fills much of a probe may be an id, or may only need a longer look.
             if max(self.distinct.values()) < probe / 5:
                 break

@@ -1,25 +1,26 @@
 """Count a table with the engine that the config names, and reconcile the rows with what the files promise."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.counting.binning.passes import count_with_scores
+from segmentgate.counting.choice import statistics_of
 from segmentgate.counting.class_scores.classes import with_classes
 from segmentgate.counting.class_scores.passes import count_with_class_scores
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.spec import CountSpec
+from segmentgate.counting.statistics import Statistic
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.conventions import settled
 from segmentgate.rows.joins.joined import joined
 from segmentgate.rows.joins.shares import Tally
-from segmentgate.rows.joins.sides import PREDICTIONS
 from segmentgate.rows.joins.unique import proven_unique
 from segmentgate.rows.passes import ChunkCounter, count_chunks
 from segmentgate.rows.patterns import with_columns_by_class
-from segmentgate.rows.row_sources import RowSource
+from segmentgate.rows.row_sources import PREDICTIONS, Frames, RowSource
 from segmentgate.sources.memory import rereadable
 from segmentgate.sources.table import Chunk, InputFile, Table
 
@@ -37,25 +38,35 @@ class Counted:
     second_inputs: dict[str, list[InputFile]] = field(default_factory=dict)
 
 
-def count(spec: CountSpec, data: Any = None, progress: Progress | None = None) -> Counted:
-    """Count `data`, a table in memory or in Spark, or else the spec's source."""
+def count(
+    spec: CountSpec,
+    data: Any = None,
+    progress: Progress | None = None,
+    second: Frames | None = None,
+    statistics: Sequence[Statistic] = (),
+) -> Counted:
+    """Count `data`, a table in memory or in Spark, or else the spec's source. `second` has such tables to join.
+
+    Any `statistics` are counted in place of the spec's own.
+    """
+    frames = {PREDICTIONS: data, **(second or {})}
     progress = progress or (lambda done, total: None)
-    spec = with_columns_by_class(replace(spec, ruled_out={}), data)
-    if spec.lookups:
-        return _count_joined(spec, data, progress)
+    spec = with_columns_by_class(spec, frames)
+    if spec.ids.lookups:
+        return _count_joined(spec, frames, progress, statistics)
     data = rereadable(data)
     feed = RowSource.open(spec, data)
-    if spec.id and not proven_unique(spec, feed):
-        return _count_joined(spec, data, progress)
-    counts = _statistics(spec, feed, progress)
+    if spec.ids.columns and not proven_unique(spec, feed):
+        return _count_joined(spec, frames, progress, statistics)
+    counts = _statistics(spec, feed, progress, statistics)
     counts = replace(counts, filtered=counts.filtered + feed.table.pruned_rows)
-    counts = replace(counts, of_ids=_of_ids(Tally())) if spec.id else counts
+    counts = replace(counts, of_ids=_of_ids(Tally())) if spec.ids.columns else counts
     return Counted(counts, feed.inputs(dict(counts.rows_by_file)), feed.table.skipped_files, feed.table.unread)
 
 
-def _count_joined(spec: CountSpec, data: Any, progress: Progress) -> Counted:
-    with joined(spec, data, progress) as join:
-        counts = _statistics(spec.after_joins(), join.rows, progress)
+def _count_joined(spec: CountSpec, frames: Frames, progress: Progress, statistics: Sequence[Statistic]) -> Counted:
+    with joined(spec, frames, progress) as join:
+        counts = _statistics(spec.after_joins(), join.rows, progress, statistics)
     tally, own = join.tally, join.tables[PREDICTIONS]
     of_ids = _of_ids(tally)
     filtered = tally.counts[PREDICTIONS, "filtered"] + of_ids["repeated"]
@@ -79,18 +90,20 @@ def _of_ids(tally: Tally) -> dict[str, int]:
     return {"repeated": tally.counts[PREDICTIONS, "repeated"], **unmatched}
 
 
-def _statistics(spec: CountSpec, feed: RowSource, progress: Progress) -> Counts:
+def _statistics(spec: CountSpec, feed: RowSource, progress: Progress, statistics: Sequence[Statistic]) -> Counts:
     table = feed.table
     one_pass = feed.spark.count if feed.spark else partial(_pass_here, table, progress)
     progress(table.pruned_rows, table.rows)
 
     def every_pass() -> Counts:
         known = with_classes(spec, one_pass)
+        if statistics:
+            return one_pass(partial(RowCounter, known, statistics))
         if known.class_scores:
             return count_with_class_scores(known, one_pass)
         if known.score_roles:
             return count_with_scores(known, one_pass, table.rows if table.files else None)
-        return one_pass(partial(RowCounter, known))
+        return one_pass(partial(RowCounter, known, statistics_of(known)))
 
     return settled(every_pass, table, spec)
 

@@ -1,6 +1,6 @@
 """The statistics of a score for each class that need no histogram: the ranks of the true classes, and the losses."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,15 +11,17 @@ from segmentgate.counting import statistics
 from segmentgate.counting.statistics import Statistic
 from segmentgate.plan.classes import Positive
 from segmentgate.plan.columns import RANK_OF, RANKS, SCORE_OF
+from segmentgate.plan.models import Model
 
 
-def statistics_of(roles: Collection[str], segmentations: tuple[Segmentation, ...]) -> list[Statistic]:
+def of_class_scores(
+    models: Sequence[Model], weighted: bool, segmentations: tuple[Segmentation, ...]
+) -> list[Statistic]:
     """The ranks of the true classes, and the losses."""
-    scored = [role for role in SCORE_OF.values() if role in roles]
-    keys = {RANK_OF[role]: pl.col(RANK_OF[role]) for role in scored}
-    ranks = Statistic(RANKS, segmentations, keys, finish=_without_answers, sizes=dict.fromkeys(keys, 10))
-    totals = {f"sum_{role.removesuffix('score')}total": pl.col(f"{role} total") for role in scored}
-    losses = statistics.losses(roles, Positive("", False), segmentations)
+    keys = {model.rank: pl.col(model.rank) for model in models}
+    ranks = Statistic(RANKS, segmentations, keys, finish=_without_predictions, sizes=dict.fromkeys(keys, 10))
+    totals = {f"sum_{model.named('total')}": pl.col(f"{model.score} total") for model in models}
+    losses = statistics.losses(models, weighted, Positive("", False), segmentations)
     return [ranks, *map(partial(_with_sums, totals), losses)]
 
 
@@ -28,7 +30,7 @@ def _with_sums(more: dict[str, pl.Expr], losses: Statistic) -> Statistic:
     return replace(losses, sums=own | more)
 
 
-def _without_answers(cells: pl.DataFrame) -> pl.DataFrame:
-    nothing = pl.lit(None, pl.String)
+def _without_predictions(cells: pl.DataFrame) -> pl.DataFrame:
+    nothing = dict.fromkeys(SCORE_OF, pl.lit(None, pl.String))
     ranks = pl.selectors.by_name(*RANK_OF.values(), require_all=False).cast(pl.Int16)
-    return cells.filter(pl.col("fault").is_null()).with_columns(ranks, prediction=nothing, baseline=nothing)
+    return cells.filter(pl.col("fault").is_null()).with_columns(ranks, **nothing)

@@ -1,6 +1,6 @@
 """What can be counted. A statistic is counted by grouping rows and summing, and merged by stacking and summing."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -24,6 +24,7 @@ from segmentgate.plan.columns import (
     probability,
     weighing_one,
 )
+from segmentgate.plan.models import Model
 from segmentgate.rows.bins import bin_number
 
 
@@ -53,7 +54,7 @@ def confusion(segmentations: tuple[Segmentation, ...]) -> Statistic:
 
 
 def scores(role: str, positive: Positive, segmentations: tuple[Segmentation, ...]) -> Statistic:
-    """Each distinct score of the model (`score`) or of its baseline (`baseline_score`), by true class."""
+    """Each distinct score of one model, by true class."""
     own_key = {"score": pl.col(role).cast(pl.Float64)}
     finish = partial(_by_score, positive=positive, model=MODEL_OF[role])
     return Statistic(SCORES, segmentations, own_key, finish=finish, sizes={"score": EXACT_ROWS})
@@ -86,13 +87,15 @@ def _by_class(cells: pl.DataFrame, role: str, positive: Positive) -> pl.DataFram
     return valid.drop(*CLASS_COLUMNS, "fault").with_columns(positive=is_positive)
 
 
-def losses(roles: Collection[str], positive: Positive, segmentations: tuple[Segmentation, ...]) -> list[Statistic]:
+def losses(
+    models: Sequence[Model], weighted: bool, positive: Positive, segmentations: tuple[Segmentation, ...]
+) -> list[Statistic]:
     """The sums that `columns.py` declares: by weight and, where the rows have weights, also as if each weighed 1."""
-    by_rows = partial(_with_losses, positive=positive, weighted="weight" not in roles, by_rows=True)
-    statistics = [Statistic(LOSSES, segmentations, sums=_loss_sums(roles, None), finish=by_rows)]
-    if "weight" in roles:
+    by_rows = partial(_with_losses, positive=positive, weighted=not weighted, by_rows=True)
+    statistics = [Statistic(LOSSES, segmentations, sums=_loss_sums(models, None), finish=by_rows)]
+    if weighted:
         by_weight = partial(_with_losses, positive=positive, weighted=True, by_rows=False)
-        statistics.append(Statistic(LOSSES, segmentations, sums=_loss_sums(roles, pl.col("weight")), finish=by_weight))
+        statistics.append(Statistic(LOSSES, segmentations, sums=_loss_sums(models, pl.col("weight")), finish=by_weight))
     return statistics
 
 
@@ -106,21 +109,20 @@ def _quantities(role: str) -> dict[str, pl.Expr]:
     return dict(zip(QUANTITIES, values, strict=True))
 
 
-def _loss_sums(roles: Collection[str], weight: pl.Expr | None) -> dict[str, pl.Expr]:
+def _loss_sums(models: Sequence[Model], weight: pl.Expr | None) -> dict[str, pl.Expr]:
     def times(value: pl.Expr, power: int) -> pl.Expr:
         return value if weight is None else value * weight**power
 
     sums = {}
-    for role, prefix in (("score", "sum"), ("baseline_score", "sum_baseline")):
-        if role not in roles:
-            continue
-        outside = ~pl.col(probability(role)).is_between(0, 1)
-        sums[f"{prefix}_outside"] = outside if weight is None else outside & (weight > 0)
-        for name, value in _quantities(role).items():
-            sums |= {f"{prefix}_{name}": times(value, 1), f"{prefix}_{name}_squared": times(value * value, 2)}
+    for model in models:
+        outside = ~pl.col(probability(model.score)).is_between(0, 1)
+        sums[f"sum_{model.named('outside')}"] = outside if weight is None else outside & (weight > 0)
+        for name, value in _quantities(model.score).items():
+            own = f"sum_{model.named(name)}"
+            sums |= {own: times(value, 1), f"{own}_squared": times(value * value, 2)}
             if weight is not None:
-                sums[f"{prefix}_{name}_by_squared"] = times(value, 2)
-            if role != "score":
+                sums[f"{own}_by_squared"] = times(value, 2)
+            if model.number:
                 sums[f"sum_{name}_paired"] = times(value * _quantities("score")[name], 2)
     return sums
 

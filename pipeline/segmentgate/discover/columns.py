@@ -8,11 +8,11 @@ from datetime import date
 from segmentgate.config.fields import loose
 from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
-from segmentgate.counting.spec import CountSpec
 from segmentgate.discover.tallies import count_by
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, suggestion
 from segmentgate.plan.columns import key
+from segmentgate.plan.counting import count_spec
 from segmentgate.rows.class_scores.layout import resolve
 from segmentgate.rows.patterns import with_columns_by_class
 from segmentgate.rows.profile import ONE_VALUE, derivation, unsuitable
@@ -94,10 +94,10 @@ def _unused(config: Config, names: list[str], as_of: date) -> list[str]:
     """The columns that play no role. One that `derive` bins gives way to its bins, unless it is a segmentation too."""
     taken = [*config.roles.values(), *config.derive, *(config.columns.id or ())]
     if config.multilabel:
-        spec = CountSpec.of(config, as_of)
-        by_class = with_columns_by_class(spec, None)
+        spec = count_spec(config, as_of)
+        by_class = with_columns_by_class(spec, {})
         taken += by_class.wanted.keys() - spec.wanted.keys()
-        taken += (name for lookup in by_class.lookups for name in lookup.roles.values())
+        taken += (name for lookup in by_class.ids.lookups for name in lookup.roles.values())
     for scores in config.class_scores.values():
         taken += resolve(scores, None, lambda: names, "`columns.scores`", case_sensitive=True).columns
     segmented = {loose(name) for columns in config.segmentations for name in columns}

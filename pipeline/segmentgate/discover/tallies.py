@@ -17,7 +17,6 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Progress, count
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
@@ -27,6 +26,7 @@ from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.methods import Matrix, Share
 from segmentgate.metrics.registry import Metric
 from segmentgate.phrases import quoted
+from segmentgate.plan.counting import count_spec
 
 MAX_PAIRS = 5_000_000
 MAX_CELLS = 5_000_000
@@ -90,7 +90,7 @@ def count_by(
 ) -> tuple[Config, Counts]:
     """The config with these segmentations alone, and its counts."""
     config = config.model_copy(update={"segments": tuple(segmentations), "require": {}, "checks": (), "baseline": None})
-    return config, count(CountSpec.of(config, as_of, scores=False), progress=progress).counts
+    return config, count(count_spec(config, as_of, scores=False), progress=progress).counts
 
 
 def tally_segments(

@@ -9,12 +9,12 @@ import polars as pl
 from segmentgate.config.load import Settings
 from segmentgate.config.writing import as_yaml
 from segmentgate.counting.engines import count
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.init.agreement import agree, are_whole, best_match, in_order
 from segmentgate.init.draft import ConfigDraft, QuestionError, recode_flag
 from segmentgate.init.names import bare, usual_positive
 from segmentgate.phrases import quoted
+from segmentgate.plan.counting import count_spec
 from segmentgate.rows.limits import refuse_many_classes
 
 MISSING = re.compile(r"n/?a|#n/a|<na>|nan|nat|null|none|nil|\\n|\?|-|missing|-100|-99+")
@@ -70,7 +70,7 @@ def _count(draft: ConfigDraft) -> pl.DataFrame:
     config, label = bare_config.validated(), draft.roles["label"]
     # Copied, not validated: where there is no prediction, the label stands in for it.
     columns = config.columns.model_copy(update={"label": label, "prediction": draft.roles.get("prediction", label)})
-    spec = CountSpec.of(config.model_copy(update={"columns": columns}), date.today(), scores=False)
+    spec = count_spec(config.model_copy(update={"columns": columns}), date.today(), scores=False)
     cells = count(spec).counts.cells[()].select(*_ROLES, "rows")
     refuse_many_classes(cells["label"], label)
     return cells if "prediction" in draft.roles else cells.with_columns(prediction=pl.lit(None, pl.String))

@@ -3,7 +3,6 @@
 from datetime import date
 
 from segmentgate.counting.engines import Counted, count
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import RowError
 from segmentgate.gate.account import Rows, account
 from segmentgate.gate.assessment import Assessment, assess
@@ -13,6 +12,7 @@ from segmentgate.gate.origin import Origin
 from segmentgate.init.draft import ConfigDraft
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.phrases import printable, quoted
+from segmentgate.plan.counting import count_spec
 from segmentgate.runs import Run
 
 _TOLERANT = {"max_invalid": 1, "max_unlabeled": 1}
@@ -23,13 +23,13 @@ def count_with_id(draft: ConfigDraft, candidates: list[str]) -> Counted:
     for name in candidates:
         config = draft.config(columns=draft.roles | {"id": name}, **_TOLERANT)
         try:
-            counted = count(CountSpec.of(config, date.today()))
+            counted = count(count_spec(config, date.today()))
         except RowError:
             draft.guesses.append(f"Column {quoted([name])} repeats or is blank in some rows, so it is not the id.")
             continue
         draft.roles["id"] = name
         return counted
-    return count(CountSpec.of(draft.config(**_TOLERANT), date.today()))
+    return count(count_spec(draft.config(**_TOLERANT), date.today()))
 
 
 def measure(draft: ConfigDraft, counted: Counted) -> tuple[Measurements, Rows]:

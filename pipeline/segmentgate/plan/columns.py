@@ -4,15 +4,17 @@ from collections.abc import Iterable
 
 import polars as pl
 
+from segmentgate.plan.models import MODELS
+
 # What a threshold predicts below it. No class is blank, so this collides with none.
 NOT_POSITIVE = ""
 # What a join writes for the classes `labels.present` and `labels.absent`, so that `recode` does not change them.
 PRESENT, ABSENT = "\0present", "\0absent"
-CLASS_COLUMNS = ("label", "prediction", "baseline")
-# The score from which each model's answer may be made.
-SCORE_OF = {"prediction": "score", "baseline": "baseline_score"}
+CLASS_COLUMNS = ("label", *(model.prediction for model in MODELS))
+# The score from which each model's prediction may be made.
+SCORE_OF = {model.prediction: model.score for model in MODELS}
 # Models that are counted together are numbered, from the one that is judged.
-MODEL_OF = {role: number for number, role in enumerate(SCORE_OF.values())}
+MODEL_OF = {model.score: model.number for model in MODELS}
 
 # Every statistic has these sums. `support` leaves out rows of weight 0, and `squared` sums squared weights.
 SUM_TYPES = {"rows": pl.Int64(), "support": pl.Int64(), "weight": pl.Float64(), "squared": pl.Float64()}
@@ -44,7 +46,7 @@ QUANTITIES = ("score", "squared_error", "log_loss")
 # has the confusion's columns without the answers, and the rank that each model gives the label, 0 being the best.
 # `LOSSES` then has only the log loss, and `sum_total` adds up all the scores.
 CLASS_SCORES, RANKS = "class_scores", "ranks"
-RANK_OF = {"score": "rank", "baseline_score": "baseline_rank"}
+RANK_OF = {model.score: model.rank for model in MODELS}
 
 # What coarse bins do not give is stored beside them. `sum_runs` tells whether a segment's rows are still of one run.
 # The first has a row for each model and `class`, with its areas as keys. The second has the cells (`positive`,
@@ -57,7 +59,7 @@ SET_MARKS = EMPTY_SET, LABELLED_SET, OTHER_SET = ("no class", "the labels", "oth
 # A class's kind is the sum of their `ROLE_BITS`. `sum_beside_k` adds up w² times the row's number of classes of kind k.
 # Where rows have weights, each comes once more, not `weighted`. The table by bucket has no such sums.
 MEMBERS = "members"
-ROLE_BITS = {"label": 4, "prediction": 2, "baseline": 1}
+ROLE_BITS = dict(zip(CLASS_COLUMNS, (4, 2, 1), strict=True))
 
 # With `columns.cluster`, these statistics are counted once more, under these names, with the further key `bucket`.
 BY_BUCKET = {CONFUSION: "clusters"} | {
@@ -68,8 +70,8 @@ BUCKETS = 256
 
 
 def probability(role: str) -> str:
-    """Among the rows in roles: a score as the chance of `positive`, if it is a probability."""
-    return f"{role} as a chance"
+    """Among the rows in roles: a score as the probability of `positive`, if it is one."""
+    return f"{role} as a probability"
 
 
 def key(column: str) -> str:

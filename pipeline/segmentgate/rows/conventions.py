@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from segmentgate.counting.spec import CountSpec
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.parsing import AmbiguousError
 from segmentgate.rows.passes import naming_damage
 from segmentgate.rows.preparing import RowExpressions
@@ -24,14 +24,14 @@ def settled(work: Callable[[], Result], table: Table, spec: CountSpec) -> Result
 
 
 def _rule_out_more(table: Table, spec: CountSpec) -> bool:
-    before = _ruled_out(spec)
+    before = _ruled_out(table)
     for chunk in table.chunks():
         with naming_damage(chunk), suppress(AmbiguousError):
             RowExpressions(spec, chunk).columns()
-        if _ruled_out(spec) > before:
+        if _ruled_out(table) > before:
             return True
     return False
 
 
-def _ruled_out(spec: CountSpec) -> int:
-    return sum(map(len, spec.ruled_out.values()))
+def _ruled_out(table: Table) -> int:
+    return sum(map(len, table.ruled_out.values()))

@@ -8,9 +8,11 @@ import polars as pl
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, quoted_values
-from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION_KEYS, LOSSES, NOT_POSITIVE, SCORE_OF, key, probability
+from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION_KEYS, NOT_POSITIVE, key, probability
+from segmentgate.plan.models import MODELS, Model
 from segmentgate.plan.recoding import as_class
 from segmentgate.plan.seen import Seen
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.class_scores import ranking
 from segmentgate.rows.class_scores.arrays import score_array
 from segmentgate.rows.clusters import bucket
@@ -20,7 +22,16 @@ from segmentgate.rows.sets import SetReader
 from segmentgate.rows.values import as_text, each_distinct
 
 # Every statistic is grouped by those of these that the rows have, since they tell whether a row is valid.
-OUTCOME = (*CLASS_COLUMNS, "scored", "baseline_scored", "weighed", "countable", "clustered")
+OUTCOME = (*CLASS_COLUMNS, *(model.scored for model in MODELS), "weighed", "countable", "clustered")
+_ROWS_OF_SETS = 500_000
+
+
+def batch_rows(spec: CountSpec) -> int | None:
+    """Where rows are so wide that only so many should be in memory."""
+    width = sum(len(each.classes) for each in spec.by_class.values())
+    if spec.sets:
+        return min(_ROWS_OF_SETS, 2 * ranking.BATCH_SCORES // max(width, 1))
+    return ranking.BATCH_SCORES // width if width else None
 
 
 @dataclass
@@ -51,12 +62,12 @@ class RowExpressions(Selection):
             self.formatters |= dict.fromkeys(self.sets.roles, lambda mark: mark.cast(pl.String))
         else:
             columns |= {role: self._classes(role) for role in CLASS_COLUMNS if role in roles}
-        for answer, role in SCORE_OF.items():
-            if role in roles:
-                columns |= self._scores(role, answer, columns.get(answer))
-            if self.spec.has_classes(role):
-                columns |= self._class_scores(role, answer, columns)
-        if "score" in roles and any(statistic.name == LOSSES for statistic in self.spec.statistics):
+        for model in self.spec.models:
+            if model.score_column:
+                columns |= self._scores(model, columns.get(model.prediction))
+            if (scores := self.spec.class_scores.get(model.score)) and scores.classes:
+                columns |= self._class_scores(model, columns)
+        if self.spec.score_roles and "label" in roles:
             columns["positive"] = self._is_positive("label", columns["label"])
         if "weight" in roles:
             weight = self.numbers(roles["weight"])[0].cast(pl.Float64)
@@ -69,26 +80,27 @@ class RowExpressions(Selection):
             columns |= {"bucket": pl.col("bucket"), "clustered": pl.col("bucket").is_not_null()}
         return columns
 
-    def _scores(self, role: str, answer: str, predicted: pl.Expr | None) -> dict[str, pl.Expr]:
-        """The score, turned so that higher means `positive`, and the answer that its threshold gives."""
+    def _scores(self, model: Model, predicted: pl.Expr | None) -> dict[str, pl.Expr]:
+        """The score, such that higher means `positive`, and the prediction that its threshold gives."""
+        role, meaning, columns = model.score, model.score_means, {}
         score, precision = self.numbers(self.spec.roles[role])
-        meaning, columns = self.spec.score_meanings[role], {}
         if predicted is None:
-            met = score >= self._threshold(role).cast(precision)
-            columns[answer] = ~met if meaning == "negative" else met
+            met = score >= self._threshold(model).cast(precision)
+            columns[model.prediction] = ~met if meaning == "negative" else met
             names = {True: self.spec.positive.name, False: NOT_POSITIVE}
-            self.formatters[answer] = lambda selected: selected.replace_strict(names)
+            self.formatters[model.prediction] = lambda selected: selected.replace_strict(names)
         else:
-            columns[f"{role}d"] = score.is_not_null()
+            columns[model.scored] = score.is_not_null()
             if meaning == "predicted":
-                score = pl.when(self._is_positive(answer, predicted)).then(score).otherwise(1 - score)
+                score = pl.when(self._is_positive(model.prediction, predicted)).then(score).otherwise(1 - score)
         wide = score.cast(pl.Float64)
         # 1 - score would round tiny scores to one value, and lose their order.
-        turned = {role: 0 - score, probability(role): 1 - wide}
-        return columns | (turned if meaning == "negative" else {role: score, probability(role): wide})
+        negated = {role: 0 - score, probability(role): 1 - wide}
+        return columns | (negated if meaning == "negative" else {role: score, probability(role): wide})
 
-    def _class_scores(self, role: str, answer: str, columns: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
-        """What a score for each class says of a row and, unless a column holds that, the answer."""
+    def _class_scores(self, model: Model, columns: Mapping[str, pl.Expr]) -> dict[str, pl.Expr]:
+        """What a score for each class says of a row and, unless a column holds that, the prediction."""
+        role = model.score
         scores, place = self.spec.class_scores[role], pl.lit(None, pl.Int16)
         if "label" in columns:
             labels = self.distinct(columns["label"])
@@ -97,13 +109,13 @@ class RowExpressions(Selection):
             place = columns["label"].replace_strict(labels, places, default=None, return_dtype=pl.Int16)
         array = score_array(scores, self)
         self.stages += ranking.stages(role, array, place, precision=self.type_of(array.arr.first()))
-        if answer in columns:
+        if model.prediction in columns:
             return ranking.in_roles(role)
-        self.formatters[answer] = lambda best: pl.lit(pl.Series(scores.classes)).gather(best)
-        return ranking.in_roles(role) | {answer: ranking.best_class(role)}
+        self.formatters[model.prediction] = lambda best: pl.lit(pl.Series(scores.classes)).gather(best)
+        return ranking.in_roles(role) | {model.prediction: ranking.best_class(role)}
 
-    def _threshold(self, role: str) -> pl.Expr:
-        rule = self.spec.thresholds[role]
+    def _threshold(self, model: Model) -> pl.Expr:
+        rule = model.threshold
         if not isinstance(rule, SegmentThresholds):
             return pl.lit(rule, pl.Float64)
         segment = self.segment(rule.by)
@@ -116,7 +128,7 @@ class RowExpressions(Selection):
                     f"`score_threshold` gives {quoted([first, value])}, one value, two thresholds. Keep one."
                 )
         self.used |= similar(rule.by, list(listed), pl.Series(texts, dtype=pl.String))
-        self.used |= {(f"threshold:{role}", listed.get(text)) for text in (None, *texts)}
+        self.used |= {(f"threshold:{model.score}", listed.get(text)) for text in (None, *texts)}
         thresholds = [rule.values[listed[text]] if text in listed else rule.default for text in texts]
         if None in thresholds:
             others = [text for text, threshold in zip(texts, thresholds, strict=True) if threshold is None]
@@ -141,22 +153,18 @@ class RowExpressions(Selection):
 
     def cells(self, grouped: pl.DataFrame) -> pl.DataFrame:
         """Grouped rows with their values as text, and the `fault` that makes them invalid. No other rule says that."""
-        for role in self.spec.recodings.keys() & grouped.columns:
+        for role in () if self.sets else self.spec.recodings.keys() & grouped.columns:
             written = grouped.select(self._written(role)(pl.col(role).unique())).to_series()
             self.used |= self.spec.recodings[role].used(written)
         texts = [each_distinct(grouped[name], write) for name, write in self.formatters.items() if name in grouped]
         absent = [pl.lit(None, pl.String).alias(name) for name in CLASS_COLUMNS if name not in grouped]
-        answering = "prediction" if "prediction" in self.spec.roles else "score"
         # By the column that it reads: the role at fault, and the test. The first to hold is reported.
-        tests = {
-            "countable": ("count", ~pl.col("countable")),
-            "prediction": (answering, pl.col("prediction").is_null()),
-            "scored": ("score", ~pl.col("scored")),
-            "baseline": ("baseline", pl.col("baseline").is_null()),
-            "baseline_scored": ("baseline", ~pl.col("baseline_scored")),
-            "weighed": ("weight", ~pl.col("weighed")),
-            "clustered": ("cluster", ~pl.col("clustered")),
-        }
+        tests = {"countable": ("count", ~pl.col("countable"))}
+        for model in self.spec.models:
+            predicting = model.prediction if model.prediction_column else model.score
+            tests[model.prediction] = model.name or predicting, pl.col(model.prediction).is_null()
+            tests[model.scored] = model.name or model.score, ~pl.col(model.scored)
+        tests |= {"weighed": ("weight", ~pl.col("weighed")), "clustered": ("cluster", ~pl.col("clustered"))}
         fault = pl.coalesce(pl.when(test).then(pl.lit(role)) for name, (role, test) in tests.items() if name in grouped)
         cells = grouped.with_columns(*texts, *absent).with_columns(fault=fault)
         return cells.select(*CONFUSION_KEYS, pl.exclude(*CONFUSION_KEYS, *OUTCOME))
@@ -177,5 +185,5 @@ class RowExpressions(Selection):
         return lambda value: as_text(value, dtype)
 
     def score_types(self) -> set[tuple[str, str]]:
-        roles = self.spec.roles
-        return {(role, str(self.numbers(roles[role])[1])) for role in SCORE_OF.values() if role in roles}
+        models = self.spec.models
+        return {(model.score, str(self.numbers(model.score_column)[1])) for model in models if model.score_column}

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.parsing import parse_days, parse_moments, parse_numbers
 from segmentgate.rows.values import day_in, is_text
 from segmentgate.sources.paths import offer
@@ -100,12 +100,12 @@ class ChunkReader:
     def days(self, name: str) -> pl.Expr:
         column, dtype = self.written(name)
         if isinstance(dtype, pl.Datetime):
-            return day_in(self.spec.timezone, column, dtype)
+            return day_in(self.spec.scope.timezone, column, dtype)
         if dtype == pl.Date:
             return column
         self._refuse_unless_written(name, dtype)
         context = self.spec.source.csv, self.where(name), self._ruled_out(name)
-        return self._parsed(column, lambda texts: parse_days(texts, *context, self.spec.timezone))
+        return self._parsed(column, lambda texts: parse_days(texts, *context, self.spec.scope.timezone))
 
     def moments(self, name: str) -> pl.Expr:
         """In microseconds since 1970, as UTC has them."""
@@ -128,7 +128,7 @@ class ChunkReader:
 
     def _ruled_out(self, name: str) -> set[str]:
         """Files with another separator come from another writer, which may have other conventions."""
-        return self.spec.ruled_out.setdefault((name, self.chunk.provenance(name).separator), set())
+        return self.chunk.ruled_out.setdefault((name, self.chunk.provenance(name).separator), set())
 
     def _parsed(self, column: pl.Expr, parse: Callable[[pl.Series], pl.Series]) -> pl.Expr:
         """Parse each distinct text of the rows kept so far, so that junk in a filtered row does no harm."""

@@ -1,12 +1,12 @@
 """A table as the engines take it: in pieces that any machine can read, or as a Spark DataFrame."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.selection import prune
 from segmentgate.rows.spark import (
     OnSpark,
@@ -20,31 +20,39 @@ from segmentgate.rows.spark import (
 from segmentgate.sources.files import entry_at
 from segmentgate.sources.inputs import column_names, open_table
 from segmentgate.sources.memory import memory_columns, memory_table
-from segmentgate.sources.table import InputFile, Table
+from segmentgate.sources.table import InputFile, RuledOut, Table
+
+# The tables that a caller handed over, by name. Those that it lacks are read from their files.
+Frames = Mapping[str, Any]
+PREDICTIONS = "predictions"
 
 
-@dataclass(frozen=True)
+@dataclass
 class RowSource:
     table: Table
     # Set where Spark does the reading.
     spark: OnSpark | None = None
+
+    def __post_init__(self) -> None:
+        self.spark = self.spark and self.spark.knowing(self.table.ruled_out)
 
     @classmethod
     def open(cls, spec: CountSpec, data: Any, *, second: bool = False) -> "RowSource":
         """`data` is a table in memory or in Spark, or None for the spec's source. A `second` table is read whole."""
         if is_spark_frame(data):
             return cls(Table(files=[InputFile(None)]), on_spark(data, spec.wanted))
-        if data is None:
-            pruner = partial(prune, replace(spec, filter={}, window=None) if second else spec)
-            if spec.on_spark and (connectors := connectors_for(spec.source)):
-                table = open_table(spec.source, spec.wanted, pruner, locate=connectors.entry_at)
-                return cls(table, through_connectors(table.pieces, connectors, spec.source.verify_checksums))
-            table = open_table(spec.source, spec.wanted, pruner)
-        else:
+        if data is not None:
             table = memory_table(data, spec.wanted)
-        # A second table in memory is read here, and handed to Spark afterwards.
-        stays_here = second and data is not None
-        return cls(table, pieces_on_spark(table.pieces) if spec.on_spark and not stays_here else None)
+            # A second table in memory is read here, and handed to Spark afterwards.
+            return cls(table, pieces_on_spark(table.pieces) if spec.on_spark and not second else None)
+        ruled_out: RuledOut = {}  # The names of partitions tell too.
+        pruner = partial(prune, spec.selecting_by() if second else spec, ruled_out)
+        connectors = connectors_for(spec.source) if spec.on_spark else None
+        table = open_table(spec.source, spec.wanted, pruner, locate=connectors.entry_at if connectors else entry_at)
+        table.ruled_out = ruled_out
+        if connectors:
+            return cls(table, through_connectors(table.pieces, connectors, spec.source.verify_checksums))
+        return cls(table, pieces_on_spark(table.pieces) if spec.on_spark else None)
 
     def inputs(self, rows_by_file: dict[str | None, int]) -> list[InputFile]:
         """The files with their rows, which must be those that they promised."""

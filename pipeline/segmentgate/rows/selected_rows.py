@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.conventions import settled
 from segmentgate.rows.joins.joined import joined
 from segmentgate.rows.passes import naming_damage, refuse_other_rows
 from segmentgate.rows.patterns import with_columns_by_class
-from segmentgate.rows.row_sources import RowSource, columns_of
+from segmentgate.rows.row_sources import PREDICTIONS, Frames, RowSource, columns_of
 from segmentgate.rows.selected_columns import SelectedColumn
 from segmentgate.rows.selection import Selection
 from segmentgate.rows.spark import is_spark_frame
@@ -33,7 +33,7 @@ class SelectedRows:
 
 def needs_join(spec: CountSpec) -> bool:
     """Ids alone change no row: a repeat ends the run."""
-    return bool(spec.lookups or spec.drops_copies)
+    return bool(spec.ids.lookups or spec.ids.drops_copies)
 
 
 def header(spec: CountSpec, data: Any) -> list[str]:
@@ -49,27 +49,27 @@ def header(spec: CountSpec, data: Any) -> list[str]:
     return [name for name in names if not name.startswith(paths)]
 
 
-def selected_rows(spec: CountSpec, data: Any, wanted: Wanted) -> SelectedRows:
-    if any(map(is_spark_frame, (data, *spec.frames.values()))):
+def selected_rows(spec: CountSpec, frames: Frames, wanted: Wanted) -> SelectedRows:
+    if any(map(is_spark_frame, frames.values())):
         raise InputError("`data_checks` cannot judge a Spark DataFrame. Remove them, or pass the table's path.")
-    with _opened(replace(spec, ruled_out={}), data, wanted) as (reading, table):
+    with _opened(spec, frames, wanted) as (reading, table):
         return settled(lambda: _collected(reading, table, wanted), table, reading)
 
 
 @contextmanager
-def _opened(spec: CountSpec, data: Any, wanted: Wanted) -> Iterator[tuple[CountSpec, Table]]:
+def _opened(spec: CountSpec, frames: Frames, wanted: Wanted) -> Iterator[tuple[CountSpec, Table]]:
     def refuse_early(done: int, total: int | None) -> None:
-        if not (spec.selecting or spec.drops_copies or "count" in spec.roles):
+        if not (spec.selecting or spec.ids.drops_copies or "count" in spec.roles):
             _refuse_many(total or 0)
 
     if needs_join(spec):
-        spec = with_columns_by_class(spec, data)
-        spec = replace(spec, wanted={**wanted, **spec.wanted}, checked=tuple(wanted))
-        with joined(spec, data, refuse_early) as join:
+        spec = with_columns_by_class(spec, frames)
+        spec = replace(spec, wanted={**wanted, **spec.wanted}, ids=replace(spec.ids, carried=tuple(wanted)))
+        with joined(spec, frames, refuse_early) as join:
             yield _only_selecting(spec.after_joins(), wanted), join.rows.table
     else:
         reading = _only_selecting(spec, wanted)
-        table = RowSource.open(reading, data).table
+        table = RowSource.open(reading, frames.get(PREDICTIONS)).table
         refuse_early(0, table.rows)
         yield reading, table
 

@@ -7,27 +7,27 @@ from functools import cached_property, partial
 import polars as pl
 
 from segmentgate.config.shaping import Derived, in_two_groups
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural
 from segmentgate.plan.classes import as_stored
 from segmentgate.plan.columns import key
 from segmentgate.plan.seen import SIMILAR, Seen, similar_to
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.bins import bin_number
 from segmentgate.rows.limits import refuse_many_rows
 from segmentgate.rows.parsing import parse_counts
 from segmentgate.rows.reader import ChunkReader
 from segmentgate.rows.values import as_text, day_as_text, is_text, period_start, texts_of
-from segmentgate.sources.table import Chunk, raw
+from segmentgate.sources.table import Chunk, RuledOut, raw
 
 _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
 
 
-def prune(spec: CountSpec, partitions: pl.DataFrame) -> pl.Series:
+def prune(spec: CountSpec, ruled_out: RuledOut, partitions: pl.DataFrame) -> pl.Series:
     """Which of these partitions can hold kept rows, going by the columns given, or rows that raise a doubt."""
     if "count" in spec.roles:  # A footer does not tell how many rows its own stand for.
         return pl.repeat(True, partitions.height, eager=True)
-    chunk = Chunk(partitions.lazy(), {"a partition folder": partitions.height})
+    chunk = Chunk(partitions.lazy(), {"a partition folder": partitions.height}, ruled_out=ruled_out)
     return partitions.with_columns(kept=Selection(spec, chunk, incomplete=True).nearly_kept)["kept"]
 
 
@@ -50,7 +50,7 @@ class Selection(ChunkReader):
             self.kept &= self.stands_for != 0
         # The rows that would be kept if the filter ignored letter case.
         self.nearly_kept = self.kept
-        for name, allowed in self.spec.filter.items():
+        for name, allowed in self.spec.scope.filter.items():
             if raw(self.spec.read_from(name)) in self.schema:
                 column = self.segment(name)
                 self.values[name] = self.formatters[key(name)](column)
@@ -61,11 +61,11 @@ class Selection(ChunkReader):
                     nearly = lowered.is_in(texts.str.to_lowercase().implode(), nulls_equal=True)
                 self.kept &= listed
                 self.nearly_kept &= nearly
-        if (window := self.spec.window) and raw(window.column) in self.schema:
+        if (window := self.spec.scope.window) and raw(window.column) in self.schema:
             self.values[None] = day = self.days(window.column)
             if not (window.skip_undated or self.incomplete):
                 self._refuse_undated(window.column, day)
-            inside = day.is_between(*window.span(self.spec.as_of)).fill_null(
+            inside = day.is_between(*window.span(self.spec.scope.as_of)).fill_null(
                 self.incomplete and not window.skip_undated
             )
             self.kept &= inside
@@ -81,7 +81,7 @@ class Selection(ChunkReader):
 
     def segment(self, name: str) -> pl.Expr:
         """What to group by. Its formatter gives the segment's name."""
-        derived = self.spec.derive.get(name)
+        derived = self.spec.scope.derive.get(name)
         if derived is None:
             column, dtype = self.column(name)
             if not is_text(dtype):
@@ -121,7 +121,7 @@ class Selection(ChunkReader):
         for index, name in enumerate(self.values):
             seen |= {(name, text) for text in groups.filter("kept")[str(index)].cast(pl.String).unique()}
             if name is not None:
-                listed = [self.as_in(name, text) for text in self.spec.filter[name]]
+                listed = [self.as_in(name, text) for text in self.spec.scope.filter[name]]
                 seen |= similar(name, listed, groups[str(index)])
         return int(groups.filter(~pl.col("kept"))["rows"].sum()), seen
 

@@ -9,13 +9,14 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from segmentgate.counting.spec import CountSpec, Sets
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_key, class_keys
-from segmentgate.plan.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SCORE_OF, SET_MARKS, cooccurrence, kinds_of
+from segmentgate.plan.columns import CLASS_COLUMNS, EMPTY_SET, ROLE_BITS, SET_MARKS, cooccurrence, kinds_of
+from segmentgate.plan.models import Model
 from segmentgate.plan.recoding import as_class
 from segmentgate.plan.seen import Seen
+from segmentgate.plan.spec import CountSpec, Sets
 from segmentgate.rows.class_scores.arrays import score_array
 from segmentgate.rows.limits import refuse_many_classes
 from segmentgate.rows.reader import ChunkReader
@@ -53,9 +54,11 @@ class SetReader:
     def roles(self) -> list[str]:
         return [role for role in CLASS_COLUMNS if role in self.spec.roles or role in self.spec.by_class]
 
-    def columns(self, threshold: Callable[[str], pl.Expr]) -> dict[str, pl.Expr]:
-        """What `read` takes. `threshold` gives that of a score's role."""
-        thresholds = {_THRESHOLD.format(role): threshold(SCORE_OF[role]) for role in self.spec.named_scores}
+    def columns(self, threshold: Callable[[Model], pl.Expr]) -> dict[str, pl.Expr]:
+        """What `read` takes."""
+        thresholds = {
+            _THRESHOLD.format(model.prediction): threshold(model) for model in self.spec.models if model.named_scores
+        }
         return {role: self._column(role) for role in self.roles} | thresholds
 
     def _column(self, role: str) -> pl.Expr:
@@ -82,7 +85,7 @@ class SetReader:
         members = {role: self._members(role, rows) for role in self.roles}
         self._refuse_unshared(members)
         row, spelling, kind, texts = _merged(members, self.spec.positive.case_sensitive)
-        kinds = kinds_of("baseline" in members)
+        kinds = kinds_of(len(self.spec.models) > 1)
         by_kind = np.bincount(row * 8 + kind, minlength=8 * rows.height).reshape(-1, 8)
         marks = {role: _marks(role, by_kind, own.missing) for role, own in members.items()}
         ends = np.concatenate([[0], np.cumsum(np.bincount(row, minlength=rows.height))])
@@ -107,7 +110,7 @@ class SetReader:
 
     def _spelled(self, role: str, name: str, values: pl.Series) -> pl.DataFrame:
         """Each value as it is `written`, and the `text` of its class, which is null for a missing value."""
-        written, recoding = texts_of(values), self.sets.recodings.get(role)
+        written, recoding = texts_of(values), self.spec.recodings.get(role)
         if recoding:
             self.used.update(recoding.used(written))
         in_csv = bool(self.reader.chunk.provenance(name).separator)
@@ -173,8 +176,8 @@ class SetReader:
     def _refuse_unshared(self, members: dict[str, _Members]) -> None:
         """Where each class has a column, a class without one could never be predicted, or never be verified."""
         by_class, case_sensitive = self.spec.by_class, self.spec.positive.case_sensitive
-        for answer in (role for role in members if role != "label" and "label" in members):
-            for role, other in ((answer, "label"), ("label", answer)):
+        for predicted in (role for role in members if role != "label" and "label" in members):
+            for role, other in ((predicted, "label"), ("label", predicted)):
                 if role not in by_class:
                     continue
                 known, texts = set(class_keys(by_class[role].classes, case_sensitive)), members[other].texts

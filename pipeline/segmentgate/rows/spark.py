@@ -30,7 +30,18 @@ from segmentgate.sources.hadoop import Connectors
 from segmentgate.sources.memory import BATCH_ROWS, LazyPiece, from_arrow, gathered
 from segmentgate.sources.parquet import ParquetPiece
 from segmentgate.sources.paths import Path, with_leaves
-from segmentgate.sources.table import Chunk, Located, Piece, Wanted, chunked, followed, locate_paths, raw, selected
+from segmentgate.sources.table import (
+    Chunk,
+    Located,
+    Piece,
+    RuledOut,
+    Wanted,
+    chunked,
+    followed,
+    locate_paths,
+    raw,
+    selected,
+)
 
 _RESULT = "counts binary"
 _ITEM = "part int, item binary"
@@ -84,6 +95,11 @@ class OnSpark:
 
     frame: Any
     chunks: Callable[[Batches], Iterator[Chunk]]
+
+    def knowing(self, ruled_out: RuledOut) -> "OnSpark":
+        """Each task starts from what has been ruled out here by the time that it is sent."""
+        chunks = self.chunks
+        return OnSpark(self.frame, lambda batches: (replace(chunk, ruled_out=ruled_out) for chunk in chunks(batches)))
 
     def count(self, new_counter: Callable[[], ChunkCounter]) -> Counts:
         chunks = self.chunks  # The tasks must not hold the DataFrame, which cannot be sent to them.

@@ -27,6 +27,8 @@ Wanted = Mapping[str, str]
 Located = dict[str, int | str]
 # Given some columns' values for each partition, says which partitions can hold kept rows.
 Pruner = Callable[[pl.DataFrame], pl.Series]
+# For each column of text and each separator, the decimal marks and date orders that its values have excluded.
+RuledOut = dict[tuple[str, str | None], set[str]]
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
 
 
@@ -63,6 +65,8 @@ class Chunk:
     raise_for_damage: Callable[[], None] = lambda: None
     # The columns that came from another table.
     borrowed: Mapping[str, Provenance] = field(default_factory=dict)
+    # The chunks of one table share it.
+    ruled_out: RuledOut = field(default_factory=dict)
 
     def provenance(self, name: str) -> Provenance:
         return self.borrowed.get(name) or Provenance(name, self.place, self.separator)
@@ -130,6 +134,7 @@ class Table:
     skipped_files: list[str] = field(default_factory=list)
     # For each place that may hold rows, or decide which files count, and was not read.
     unread: list[Doubt] = field(default_factory=list)
+    ruled_out: RuledOut = field(default_factory=dict)
 
     @property
     def rows(self) -> int | None:
@@ -138,7 +143,7 @@ class Table:
         return None if None in counts else sum(filter(None, counts))
 
     def chunks(self) -> Iterator[Chunk]:
-        return (chunk for piece in self.pieces for chunk in piece.chunks())
+        return (replace(chunk, ruled_out=self.ruled_out) for piece in self.pieces for chunk in piece.chunks())
 
     def mark_skipped(self, paths: set[str]) -> None:
         self.files = [replace(file, fingerprint=SKIPPED) if file.path in paths else file for file in self.files]

@@ -8,13 +8,14 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.model import Config
+from segmentgate.counting.choice import statistics_of
 from segmentgate.counting.counts import Counts, summed
-from segmentgate.counting.spec import CountSpec
 from segmentgate.counting.statistics import Statistic
 from segmentgate.metrics.confusion import Floats
 from segmentgate.metrics.estimator import INDEPENDENT, Estimator
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.plan.columns import CLUSTERS, NOT_POSITIVE, SUMS
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.bins import bin_number
 
 
@@ -29,19 +30,20 @@ def turns_on_clusters(config: Config) -> bool:
     return bool(config.columns.cluster) and turns_on_intervals(config)
 
 
-def by_rank(spec: CountSpec, thresholds: Floats, *, clusters: bool = False) -> CountSpec:
+def by_rank(spec: CountSpec, thresholds: Floats, *, clusters: bool = False) -> list[Statistic]:
     """The confusion cells with one more key: how many of the thresholds a row's score meets.
 
     Those by bucket are many, so they get it only with `clusters`.
     """
 
     def ranked(each: Statistic) -> Statistic:
-        score = -pl.col("score") if spec.score_meanings["score"] == "negative" else pl.col("score")
+        score = -pl.col("score") if spec.models[0].score_means == "negative" else pl.col("score")
         met = bin_number(score, pl.Series(thresholds))
         return replace(each, keys={**each.keys, "rank": met}, sizes={**each.sizes, "rank": len(thresholds) + 1})
 
-    by_bucket = (ranked(each) if clusters else each for each in spec.statistics if each.name == CLUSTERS)
-    return replace(spec, statistics=(ranked(spec.statistics[0]), *by_bucket))
+    confusion, *others = statistics_of(spec)
+    by_bucket = (ranked(each) if clusters else each for each in others if each.name == CLUSTERS)
+    return [ranked(confusion), *by_bucket]
 
 
 def counts_at(ranked: Counts, trial: int, config: Config) -> Counts:

@@ -1,6 +1,6 @@
 """A table of scores, counted and judged at whichever thresholds `tune` asks about."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from segmentgate.config.model import Config
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted, Progress, count
-from segmentgate.counting.spec import CountSpec
+from segmentgate.counting.statistics import Statistic, confusion
 from segmentgate.errors import InputError
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
@@ -27,6 +27,8 @@ from segmentgate.gate.origin import Origin
 from segmentgate.metrics.confusion import Floats
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.plan.columns import LOSSES, SCORES, keys
+from segmentgate.plan.counting import count_spec
+from segmentgate.plan.spec import CountSpec
 from segmentgate.runs import Run
 from segmentgate.tune.ranked import by_rank, counts_at, turns_on_clusters
 from segmentgate.tune.remedy import Remedy
@@ -59,9 +61,7 @@ class ScoredTable:
         # Once, so that no threshold's own counts can raise other doubts than the sweep allowed for.
         self._nights, self._of_feed = nights, list[Doubt]()
         if nights:
-            whole = (
-                self._count(CountSpec.of(self.config, run.as_of, scores=False)) if config.columns.cluster else counted
-            )
+            whole = self._count(count_spec(self.config, run.as_of, scores=False)) if config.columns.cluster else counted
             self._of_feed = night_doubts(nights, Measurements.of(whole.counts, self.config), self._origins)
         self._doubts = 0
 
@@ -71,15 +71,15 @@ class ScoredTable:
     def _plain(self, segmentations: Collection[Segmentation]) -> Counted:
         """The confusion cells alone."""
         config = self.config.model_copy(update={"segments": tuple(segmentations)})
-        spec = CountSpec.of(config, self._run.as_of, scores=False)
-        confusion = replace(spec.statistics[0], segmentations=tuple(dict.fromkeys([(), *segmentations])))
-        return self._count(replace(spec, statistics=(confusion,)))
+        spec = count_spec(config, self._run.as_of, scores=False)
+        spec = replace(spec, segmentations=tuple(dict.fromkeys([(), *segmentations])))
+        return self._count(spec, [confusion(spec.segmentations)])
 
     def ranked(self, thresholds: Floats, more: Collection[Segmentation] = ()) -> Counted:
         """By rank among the thresholds, and by `more` segmentations too."""
         config = self.config.model_copy(update={"segments": (*self.config.segments, *more)})
-        spec = by_rank(CountSpec.of(config, self._run.as_of), thresholds, clusters=turns_on_clusters(config))
-        counted = self._count(spec)
+        spec = count_spec(config, self._run.as_of, scores=False)
+        counted = self._count(spec, by_rank(spec, thresholds, clusters=turns_on_clusters(config)))
         return _with_tables(counted, self.surveyed, counted.counts)
 
     def sweep(self, thresholds: Floats) -> Sweep:
@@ -108,7 +108,7 @@ class ScoredTable:
 
     def result_with(self, thresholds: SegmentThresholds) -> Assessment:
         config = _with_threshold(self.config, thresholds)
-        return self._assessed(self._count(CountSpec.of(config, self._run.as_of)), config)
+        return self._assessed(self._count(count_spec(config, self._run.as_of)), config)
 
     def passes_with(self, remedy: Remedy) -> bool:
         counted, config = self._counted_at(remedy.threshold)
@@ -131,24 +131,21 @@ class ScoredTable:
     @cached_property
     def surveyed(self) -> Counts:
         """Where the scores lie, and the score metrics that checks ask about."""
-        spec = CountSpec.of(self.config, self._run.as_of)
+        spec = count_spec(self.config, self._run.as_of)
         asked = {(), *self.config.needing(SCORES), *self.config.needing(LOSSES)}
-        statistics = tuple(
-            replace(each, segmentations=tuple(columns for columns in each.segmentations if columns in asked))
-            for each in spec.statistics
-        )
-        return self._count(replace(spec, statistics=statistics)).counts
+        segmentations = tuple(columns for columns in spec.segmentations if columns in asked)
+        return self._count(replace(spec, segmentations=segmentations)).counts
 
     def _counted_at(self, threshold: float) -> tuple[Counted, Config]:
         config = _with_threshold(self.config, threshold)
         thresholds, ranked = next(each for each in self._swept if threshold in each[0])
         parts = [counts_at(ranked.counts, int(thresholds.searchsorted(threshold)), config)]
         if config.columns.cluster and not turns_on_clusters(config):  # The sweep did without; the result shows them.
-            parts.append(self._count(CountSpec.of(config, self._run.as_of, scores=False)).counts)
+            parts.append(self._count(count_spec(config, self._run.as_of, scores=False)).counts)
         return _with_tables(ranked, *parts), config
 
-    def _count(self, spec: CountSpec) -> Counted:
-        return count(spec, progress=self._progress)
+    def _count(self, spec: CountSpec, statistics: Sequence[Statistic] = ()) -> Counted:
+        return count(spec, progress=self._progress, statistics=statistics)
 
     def _assessed(self, counted: Counted, config: Config) -> Assessment:
         origins, notices = [Origin.of(self._run, config, counted)], [*reading_notices(counted), *self._of_feed]

@@ -6,11 +6,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from segmentgate.counting import statistics
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts, unweighted
 from segmentgate.counting.scores import EXACT_ROWS, EXACT_SCORES, curves
-from segmentgate.counting.spec import CountSpec
 from segmentgate.plan.columns import MODEL_OF
+from segmentgate.plan.spec import CountSpec, ScoreNeeds
 from segmentgate.sources.table import Chunk, raw
 
 Floats = NDArray[np.float64]
@@ -28,7 +29,9 @@ class Sampler:
     """The whole table's scores in a sample of its first chunks. `rows_by_file` tells how many it saw."""
 
     def __init__(self, spec: CountSpec) -> None:
-        self.counter = RowCounter(spec.of_whole_table())
+        scores = (statistics.scores(role, spec.positive, ((),)) for role in spec.score_roles)
+        whole = replace(spec, segmentations=((),), needs=ScoreNeeds())
+        self.counter = RowCounter(whole, (statistics.confusion(((),)), *scores))
         self.columns = list(dict.fromkeys(map(raw, (*spec.roles.values(), *spec.selecting, *spec.choosing))))
         self.seen = 0
 

@@ -16,12 +16,13 @@ from segmentgate.counting.binning.edges import (
     with_ranges,
 )
 from segmentgate.counting.binning.recount import Edges, Recount, Wanted
+from segmentgate.counting.choice import statistics_of
 from segmentgate.counting.clusters import coarse_edges, for_many_rows
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts, Tables
 from segmentgate.counting.scores import EXACT_ROWS, TOLERANCE
-from segmentgate.counting.spec import CountSpec
 from segmentgate.plan.columns import MODEL_OF, SCORES, keys
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.passes import Pass, changed_between_passes
 
 
@@ -29,7 +30,7 @@ def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Coun
     """A small table has each score counted by itself. `rows` is its size, where that is known."""
     sample = None if rows is not None and rows <= EXACT_ROWS else one_pass(partial(Sampler, spec))
     if sample is None or sum(sample.rows_by_file.values()) <= EXACT_ROWS:
-        counts = one_pass(partial(RowCounter, spec))
+        counts = one_pass(partial(RowCounter, spec, statistics_of(spec)))
         # Few rows that stand for very many get pooled. Only bins bound what that costs, and keep the cuts.
         if not any((table["lowest"] < table["highest"]).any() for table in counts.scores.values()):
             return counts
@@ -42,7 +43,7 @@ def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Coun
         counts = _binned(spec, edges, one_pass)
     small = counts.cells[()]["rows"].sum() <= EXACT_ROWS
     unsettled = {
-        columns: _unsettled(table, columns, small, spec.areas_by_rows) for columns, table in counts.scores.items()
+        columns: _unsettled(table, columns, small, spec.needs.areas_by_rows) for columns, table in counts.scores.items()
     }
     if not (wanted := {columns: segments for columns, segments in unsettled.items() if segments.height}):
         return counts
@@ -54,14 +55,16 @@ def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Coun
 
 
 def _edges(scores: pl.DataFrame, spec: CountSpec) -> Edges:
-    quantiles = FINE_QUANTILES if spec.places_thresholds else QUANTILES
-    return {role: choose_edges(scores.filter(model=MODEL_OF[role]), quantiles, spec.cuts) for role in spec.score_roles}
+    quantiles = FINE_QUANTILES if spec.needs.places_thresholds else QUANTILES
+    return {
+        role: choose_edges(scores.filter(model=MODEL_OF[role]), quantiles, spec.needs.cuts) for role in spec.score_roles
+    }
 
 
 def _binned(spec: CountSpec, edges: Edges, one_pass: Pass) -> Counts:
-    coarse = coarse_edges(edges, spec.cuts)
-    in_bins = tuple(statistics.in_bins(for_many_rows(statistic, coarse), edges) for statistic in spec.statistics)
-    counts = one_pass(partial(RowCounter, replace(spec, statistics=in_bins)))
+    coarse = coarse_edges(edges, spec.needs.cuts)
+    in_bins = tuple(statistics.in_bins(for_many_rows(statistic, coarse), edges) for statistic in statistics_of(spec))
+    counts = one_pass(partial(RowCounter, spec, in_bins))
     tables: dict[str, Tables] = {
         name: {
             columns: with_ranges(table, coarse if "bucket" in table else edges) if "bin" in table else table
@@ -79,7 +82,7 @@ def _too_coarse(whole: pl.DataFrame, spec: CountSpec) -> bool:
     # A bin that holds one row cannot be split.
     divisible = (pl.col("lowest") < pl.col("highest")) & (pl.col("rows") > 1)
     crowded = divisible & (pl.max_horizontal(share).fill_nan(0) > TOLERANCE)
-    return spec.places_thresholds and bool(whole.select(crowded.any()).item())
+    return spec.needs.places_thresholds and bool(whole.select(crowded.any()).item())
 
 
 def _unsettled(scores: pl.DataFrame, columns: Segmentation, small: bool, by_rows: bool) -> pl.DataFrame:

@@ -11,8 +11,8 @@ from segmentgate.counting.counter import empty_table
 from segmentgate.counting.counts import Counts, summed
 from segmentgate.counting.grouping.scan import GroupBy, grouped
 from segmentgate.counting.scores import EXACT_SCORES
-from segmentgate.counting.spec import CountSpec
 from segmentgate.plan.columns import MODEL_OF, SCORES, key, keys
+from segmentgate.plan.spec import CountSpec, ScoreNeeds
 from segmentgate.rows.bins import bin_number
 from segmentgate.rows.preparing import OUTCOME, RowExpressions
 from segmentgate.sources.table import Chunk
@@ -107,7 +107,7 @@ class Recount:
     """
 
     def __init__(self, spec: CountSpec, edges: Edges, wanted: Wanted) -> None:
-        self.spec = replace(spec, statistics=tuple(each for each in spec.statistics if each.name == SCORES))
+        self.spec = replace(spec, segmentations=tuple(wanted), needs=ScoreNeeds())
         self.listings = []
         listed = pl.col("positive").is_not_null() | ("label" not in spec.roles)
         for columns, segments in wanted.items():

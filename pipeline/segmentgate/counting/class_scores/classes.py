@@ -6,12 +6,13 @@ from functools import partial
 import polars as pl
 
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_keys
+from segmentgate.plan.models import ClassScores
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.class_scores.arrays import list_length
-from segmentgate.rows.class_scores.layout import ClassScores
+from segmentgate.rows.class_scores.layout import numbered
 from segmentgate.rows.passes import Pass
 from segmentgate.rows.selection import Selection
 from segmentgate.sources.table import Chunk
@@ -31,8 +32,8 @@ def with_classes(spec: CountSpec, one_pass: Pass) -> CountSpec:
 
 def _refuse_unscored(spec: CountSpec) -> None:
     classes, case_sensitive = spec.by_class["score"].classes, spec.positive.case_sensitive
-    scored, checked = class_keys(classes, case_sensitive), class_keys(spec.checked_classes, case_sensitive)
-    for (name, place), key in zip(spec.checked_classes.items(), checked, strict=True):
+    scored, checked = class_keys(classes, case_sensitive), class_keys(spec.needs.checked_classes, case_sensitive)
+    for (name, place), key in zip(spec.needs.checked_classes.items(), checked, strict=True):
         if key not in scored:
             raise InputError(
                 f"{place}: the class {quoted([name])} has no score. Those that have are {quoted(classes)}."
@@ -47,7 +48,7 @@ def _numbered(role: str, spec: CountSpec, one_pass: Pass) -> ClassScores:
             f"column {quoted(scores.columns)} ({place}) holds no list of numbers in any row that is kept. "
             'For a column of each class, give a pattern such as "p_*".'
         )
-    return scores.numbered(lengths.group_by("length").sum().sort("rows", "length")["length"][-1])
+    return numbered(scores, lengths.group_by("length").sum().sort("rows", "length")["length"][-1])
 
 
 class _Lengths:

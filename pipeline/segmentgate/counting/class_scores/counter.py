@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.counts import Counts, summed
-from segmentgate.counting.spec import CountSpec
 from segmentgate.plan.columns import BUCKETS, CLASS_SCORES, SUM_TYPES, key, keys
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.bins import bin_numbers
 from segmentgate.rows.class_scores.ranking import ARRAY, PLACE
-from segmentgate.rows.preparing import OUTCOME, RowExpressions
+from segmentgate.rows.preparing import OUTCOME, RowExpressions, batch_rows
 from segmentgate.sources.table import Chunk
 
 Array = NDArray[Any]
@@ -93,7 +93,7 @@ class ListCounter:
         outcome = [name for name in OUTCOME if name in columns]
         names = [*outcome, *keys(self.spec.segment_columns), *({"weight", "count", "bucket"} & columns.keys())]
         needed = {name: columns[name] for name in names}
-        for part in expressions.slices(self.spec.batch_rows or chunk.rows):
+        for part in expressions.slices(batch_rows(self.spec) or chunk.rows):
             rows = expressions.staged(part).select(**needed, scores=ARRAY.format(role), place=PLACE.format(role))
             batch = _valid_and_labelled(rows.collect(), outcome, expressions)
             if batch.height:

@@ -9,14 +9,15 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.binning.edges import error_bounds, ranges
+from segmentgate.counting.choice import statistics_of
 from segmentgate.counting.class_scores.counter import Array, Batch, ListCounter, Scope
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS, RowCounter
 from segmentgate.counting.counts import MAX_CELLS, Counts, Tables
 from segmentgate.counting.scores import EXACT_ROWS, POOLABLE_CLASSES, TOLERANCE
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, segmentation_name
 from segmentgate.plan.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, MODEL_OF, SUMS, keys
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.class_scores.ranking import BATCH_SCORES, places
 from segmentgate.rows.passes import Pass, changed_between_passes
 
@@ -30,8 +31,8 @@ _ORDER = ("class", "model", "positive", "score", "lowest", "highest", *SUMS)
 
 
 def count_with_class_scores(spec: CountSpec, one_pass: Pass) -> Counts:
-    counts = one_pass(partial(RowCounter, spec))
-    if spec.area_segmentations is None:
+    counts = one_pass(partial(RowCounter, spec, statistics_of(spec)))
+    if not spec.counts_ranks:
         return counts
     models = [_of_model(spec, role, counts, one_pass) for role in spec.class_scores]
     tables = {
@@ -76,7 +77,7 @@ def _of_model(spec: CountSpec, role: str, counts: Counts, one_pass: Pass) -> dic
         edges = _edges(counted(Scope(role, ((),), strides=strides))[()], classes)
         coarse = [each[:: max(len(each) // _COARSE_BINS, 1)] for each in edges]
     tables = counted(Scope(role, _affordable(spec, counts, rows * len(classes), edges, 1), edges))
-    if edges and (unsettled := _unsettled(tables, spec.areas_by_rows)):
+    if edges and (unsettled := _unsettled(tables, spec.needs.areas_by_rows)):
         closer = counted(Scope(role, tuple(unsettled), only=unsettled))
         for columns, lists in unsettled.items():
             others = tables[columns].join(lists, lists.columns, "anti", nulls_equal=True)
@@ -104,7 +105,7 @@ def _affordable(
     spec: CountSpec, counts: Counts, scores: int, edges: list[Array] | None, buckets: int
 ) -> tuple[Segmentation, ...]:
     """The segmentations that a check asks for, and the smallest of the others."""
-    asked = spec.area_segmentations or frozenset()
+    asked = spec.needs.asked[CLASS_SCORES]
     segments = {columns: cells.n_unique(keys(columns)) if columns else 1 for columns, cells in counts.cells.items()}
     bins = 2 * sum(map(len, edges)) * buckets if edges else scores
     # Where each positive has a bin of its own, a segment's negatives fill only those between them.

@@ -12,12 +12,13 @@ import polars as pl
 
 from segmentgate.config.data_checks import COLUMN_KEYS, DataCheck
 from segmentgate.config.model import Config
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError, RowError
 from segmentgate.gate.data.gx_builtins import Answer, Question, answers, refuse_mistakes
 from segmentgate.gate.data.results import DataChecked, DataResult
 from segmentgate.gate.data.values import matching, readings
 from segmentgate.phrases import plural, printable, quoted
+from segmentgate.plan.counting import count_spec
+from segmentgate.rows.row_sources import PREDICTIONS, Frames
 from segmentgate.rows.selected_columns import UnreadableError
 from segmentgate.rows.selected_rows import SelectedRows, header, needs_join, selected_rows
 
@@ -39,19 +40,19 @@ def refuse_bad_data_checks(config: Config) -> None:
     for number, check in enumerate(config.data_checks):
         with _naming(config, number):
             refuse_mistakes(check.type, check.arguments, conditional=bool(check.condition))
-            if re.search(_OF_ORDER, check.type) and needs_join(CountSpec.of(config, date.min)):
+            if re.search(_OF_ORDER, check.type) and needs_join(count_spec(config, date.min)):
                 raise InputError(
                     f"{check.type} goes by the order of the rows, which a second table or `repeats: drop` does not "
                     "keep. Remove one of them."
                 )
 
 
-def check_data(config: Config, as_of: date, data: Any = None) -> DataChecked:
+def check_data(config: Config, as_of: date, data: Any = None, second: Frames | None = None) -> DataChecked:
     checks = dict(enumerate(config.data_checks))
     if not checks:
         return DataChecked()
     refuse_bad_data_checks(config)
-    spec = CountSpec.of(config, as_of)
+    spec = count_spec(config, as_of)
     of_header = {number: check for number, check in checks.items() if re.search(_OF_HEADER, check.type)}
     wanted: dict[str, str] = {}
     by_condition = defaultdict(list)
@@ -59,7 +60,7 @@ def check_data(config: Config, as_of: date, data: Any = None) -> DataChecked:
         by_condition[json.dumps(checks[number].condition)].append(number)
         for name in (*checks[number].columns, *checks[number].condition_columns):
             wanted.setdefault(name, f"`data_checks`, {config.place('data_checks', number)}")
-    rows = selected_rows(spec, data, wanted)
+    rows = selected_rows(spec, {PREDICTIONS: data, **(second or {})}, wanted)
     if not rows.rows:  # The account of the rows says why.
         return DataChecked(rows=0)
     results: dict[int, DataResult] = {}

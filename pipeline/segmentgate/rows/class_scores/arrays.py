@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from segmentgate.errors import InputError
-from segmentgate.rows.class_scores.layout import ClassScores
+from segmentgate.plan.models import ClassScores
 from segmentgate.rows.reader import ChunkReader
 from segmentgate.rows.values import is_text
 

@@ -1,32 +1,19 @@
 """`columns.scores`: which classes have a score, and where each lies."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 from segmentgate.config.fields import loose
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_keys
+from segmentgate.plan.models import ClassScores, Named
 from segmentgate.rows.limits import MAX_CLASSES
 
-# As the config names them: a pattern, a column of lists, or each class's column.
-Named = str | Mapping[str, str]
 
-
-@dataclass(frozen=True)
-class ClassScores:
-    """`columns` has one for each class or, if `listed`, the one that holds them all.
-
-    Lists without `class_order` have no classes until their length is known, and `numbered` gives them.
-    """
-
-    classes: tuple[str, ...]
-    columns: tuple[str, ...]
-    listed: bool = False
-
-    def numbered(self, length: int) -> "ClassScores":
-        _refuse_too_many(length, self.columns[0])
-        return replace(self, classes=tuple(map(str, range(length))))
+def numbered(lists: ClassScores, length: int) -> ClassScores:
+    _refuse_too_many(length, lists.columns[0])
+    return replace(lists, classes=tuple(map(str, range(length))))
 
 
 def is_pattern(name: object) -> bool:

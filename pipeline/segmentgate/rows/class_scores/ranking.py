@@ -7,7 +7,7 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_keys
 from segmentgate.plan.columns import RANK_OF, probability
-from segmentgate.rows.class_scores.layout import ClassScores
+from segmentgate.plan.models import ClassScores
 
 # Among the rows in roles: the place of the label among a model's classes, and that model's scores.
 PLACE, ARRAY = "{} place of the label", "{} of each class"

@@ -1,22 +1,21 @@
 """A whole join: open the tables, part them, match each part, and keep the joined rows for the passes that count."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from segmentgate.config.doubts import Doubt
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.conventions import settled
 from segmentgate.rows.joins import rules
 from segmentgate.rows.joins.matching import Matcher
 from segmentgate.rows.joins.shares import Share, Store, Tally, packed, unpacked
-from segmentgate.rows.joins.sides import PREDICTIONS, Side, every_id, sides_of
-from segmentgate.rows.row_sources import RowSource, columns_of
+from segmentgate.rows.joins.sides import Side, every_id, sides_of
+from segmentgate.rows.row_sources import PREDICTIONS, Frames, RowSource, columns_of
 from segmentgate.rows.spark import OnSpark, shuffled
-from segmentgate.sources.memory import rereadable
 from segmentgate.sources.table import Chunk, InputFile, Table
 
 # A part's hash table should fit the processor's cache.
@@ -39,34 +38,33 @@ class Joined:
 
 
 @contextmanager
-def joined(spec: CountSpec, data: Any, progress: Callable[[int, int | None], None]) -> Iterator[Joined]:
-    frames = {name: rereadable(table) for name, table in {PREDICTIONS: data, **spec.frames}.items()}
+def joined(spec: CountSpec, frames: Frames, progress: Callable[[int, int | None], None]) -> Iterator[Joined]:
     sides = sides_of(spec, _columns(spec, frames))
     feeds = [(side, _opened(side, frames.get(side.name))) for side in sides]
     progress(0, feeds[0][1].table.rows)
     engine = _on_spark if any(feed.spark for _, feed in feeds) else _here
-    matcher = Matcher(sides, spec.drops_copies, spec.roles.get("cluster"))
+    matcher = Matcher(sides, spec.ids.drops_copies, spec.roles.get("cluster"))
     # An id whose prediction is filtered is not unmatched. Those predictions are read only where that can matter.
     attempts = (True,) if any(side.lacks for side in sides) else (False, True)
     unfiltered = every_id(sides[0])
     for reads_every_id in attempts:
         with ExitStack() as stack:
-            more = [(unfiltered, RowSource.open(unfiltered.spec, frames[PREDICTIONS]))] if reads_every_id else []
+            more = [(unfiltered, RowSource.open(unfiltered.spec, frames.get(PREDICTIONS)))] if reads_every_id else []
             rows, tally = engine([*feeds, *more], matcher, stack)
             has_unmatched = any(tally.counts[side.name, "unmatched"] for side in sides)
             if has_unmatched and spec.selecting and not reads_every_id:
                 continue
-            rules.refuse_bad_ids(tally, sides, spec.drops_copies)
+            rules.refuse_bad_ids(tally, sides, spec.ids.drops_copies)
             tables = {side.name: feed.table for side, feed in feeds}
             inputs = {side.name: feed.inputs(tally.files_of(side.name)) for side, feed in feeds}
-            doubts = rules.doubts(tally, sides, spec.window)
+            doubts = rules.doubts(tally, sides, spec.scope.window)
             yield Joined(rows, tally, tables, inputs, list(doubts))
             return
 
 
-def _columns(spec: CountSpec, frames: Mapping[str, Any]) -> dict[str, Sequence[str]]:
+def _columns(spec: CountSpec, frames: Frames) -> dict[str, Sequence[str]]:
     columns: dict[str, Sequence[str]] = {}
-    for lookup in spec.lookups:
+    for lookup in spec.ids.lookups:
         if not lookup.source.input and frames.get(lookup.name) is None:
             flag = "--labels" if lookup.name == "labels" else f"--{lookup.name}-input"
             raise InputError(f"`{lookup.name}` names no table. Give its path in `{lookup.name}.input`, or with {flag}.")
@@ -78,7 +76,7 @@ def _columns(spec: CountSpec, frames: Mapping[str, Any]) -> dict[str, Sequence[s
                     replace(spec, source=lookup.source), frames.get(lookup.name), lookup.id
                 )
         if lends:
-            columns[PREDICTIONS] = columns_of(spec, frames[PREDICTIONS], spec.id)
+            columns[PREDICTIONS] = columns_of(spec, frames.get(PREDICTIONS), spec.ids.columns)
     return columns
 
 

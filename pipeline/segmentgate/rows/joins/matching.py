@@ -7,14 +7,15 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_key
 from segmentgate.plan.columns import ABSENT, PRESENT
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.joins.ids import example, key_names, places, shared, span
 from segmentgate.rows.joins.shares import Share, Tally, stacked
-from segmentgate.rows.joins.sides import EVERY_ID, IN_SCOPE, KEPT, PREDICTIONS, REPORTED, Side
+from segmentgate.rows.joins.sides import EVERY_ID, IN_SCOPE, KEPT, REPORTED, Side
+from segmentgate.rows.row_sources import PREDICTIONS
 from segmentgate.rows.values import as_text, each_distinct
 from segmentgate.sources.table import Provenance, raw
 
@@ -200,8 +201,7 @@ def _agreeing(column: pl.Series, alias: str, side: Side) -> pl.Series:
 
 
 def _as_counted(text: pl.Expr, spec: CountSpec, role: str | None) -> pl.Expr:
-    recodings = spec.sets.recodings if spec.sets else spec.recodings
-    recoding = recodings.get(role) if role else None
+    recoding = spec.recodings.get(role) if role else None
     return class_key(recoding.apply(text, text) if recoding else text, spec.positive.case_sensitive)
 
 

@@ -7,7 +7,8 @@ from segmentgate.config.shaping import Window
 from segmentgate.errors import InputError, RowError
 from segmentgate.phrases import plural, quoted
 from segmentgate.rows.joins.shares import Tally
-from segmentgate.rows.joins.sides import PREDICTIONS, Side
+from segmentgate.rows.joins.sides import Side
+from segmentgate.rows.row_sources import PREDICTIONS
 
 
 def refuse_bad_ids(tally: Tally, sides: Sequence[Side], drops_copies: bool) -> None:

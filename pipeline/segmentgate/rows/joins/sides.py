@@ -9,19 +9,20 @@ import polars as pl
 
 from segmentgate.config.fields import loose
 from segmentgate.config.tables import Lookup
-from segmentgate.counting.spec import CountSpec
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.columns import CLASS_COLUMNS
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.joins.ids import as_key, example, hashed, inexact, key_names
 from segmentgate.rows.joins.shares import Share, Tally
 from segmentgate.rows.passes import naming_damage, refuse_other_rows
 from segmentgate.rows.reader import ChunkReader
+from segmentgate.rows.row_sources import PREDICTIONS
 from segmentgate.rows.selection import Selection
 from segmentgate.sources.table import Chunk, raw
 
-# The kept predictions, and the ids of all of them.
-PREDICTIONS, EVERY_ID = "predictions", "every id"
+# The side that has the ids of all the predictions, kept or not.
+EVERY_ID = "every id"
 # A second table's own columns: whether the selection holds an id to a prediction, whether the filter keeps the row
 # that it joins, and when the row was reported.
 IN_SCOPE, KEPT, REPORTED = "in scope", "kept", "reported"
@@ -105,13 +106,13 @@ class Side:
         columns = self._columns(reader)
         columns[IN_SCOPE] = Selection(self.spec, chunk, incomplete=True).kept
         if self.filters:
-            own = replace(self.spec, filter={name: self.spec.filter[name] for name in self.filters}, window=None)
+            own = self.spec.selecting_by({name: self.spec.scope.filter[name] for name in self.filters})
             filtering = Selection(own, chunk)
             columns[KEPT] = filtering.kept
             tally.kept_values, tally.typed_columns = filtering.account()[1], filtering.typed_columns
         if self.lookup and self.lookup.latest_by:
             columns[REPORTED] = reader.moments(self.lookup.latest_by)
-            columns[_KNOWN] = reader.days(self.lookup.latest_by) <= self.spec.as_of
+            columns[_KNOWN] = reader.days(self.lookup.latest_by) <= self.spec.scope.as_of
         return chunk.frame.select(**columns)
 
     def _keyed(self, batch: pl.DataFrame, tally: Tally) -> pl.DataFrame:
@@ -142,7 +143,7 @@ def _may_hold_classes(dtype: pl.DataType, lists: bool) -> bool:
 
 def label_columns(spec: CountSpec) -> dict[str, str]:
     """The name under which each column of labels is counted, and its name in the table that it comes from."""
-    for lookup in spec.lookups:
+    for lookup in spec.ids.lookups:
         if lookup.name == "labels":
             return {lookup.alias(role): column for role, column in lookup.roles.items()}
     if "label" in spec.by_class:
@@ -160,11 +161,11 @@ def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
     ]
     own = {name: place for name, place in spec.wanted.items() if name not in borrowed}
     used = {*spec.roles.values(), *spec.columns_by_class, *spec.choosing, *map(spec.read_from, spec.segment_columns)}
-    used |= set(spec.checked)
-    coded = tuple(name for name in spec.segment_columns if name not in spec.derive)
+    used |= set(spec.ids.carried)
+    coded = tuple(name for name in spec.segment_columns if name not in spec.scope.derive)
     carried = {name: name for name in own if name in used}
-    sides = [Side(PREDICTIONS, _reading(spec, own), spec.id, carried, coded, _classes(spec))]
-    for lookup in spec.lookups:
+    sides = [Side(PREDICTIONS, _reading(spec, own), spec.ids.columns, carried, coded, _classes(spec))]
+    for lookup in spec.ids.lookups:
         lent = borrowed if lookup.name == "labels" else []
         sides.append(_second_side(spec, lookup, has.get(lookup.name, set()), lent, coded))
     return sides
@@ -172,7 +173,7 @@ def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
 
 def every_id(predictions: Side) -> Side:
     wanted = {name: predictions.spec.wanted[name] for name in predictions.id}
-    return Side(EVERY_ID, replace(predictions.spec, wanted=wanted, filter={}, window=None), predictions.id)
+    return Side(EVERY_ID, replace(predictions.spec.selecting_by(), wanted=wanted), predictions.id)
 
 
 def _second_side(spec: CountSpec, lookup: Lookup, has: set[str], lent: list[str], coded: tuple[str, ...]) -> Side:
@@ -194,7 +195,7 @@ def _second_side(spec: CountSpec, lookup: Lookup, has: set[str], lent: list[str]
     wanted |= {name: spec.wanted[name] for name in (*lent, *spec.selecting) if loose(name) in has}
     wanted |= {lookup.latest_by: "`labels.latest_by` names it"} if lookup.latest_by else {}
     reading = replace(_reading(spec, wanted), source=lookup.source)
-    filters = tuple(name for name in spec.filter if spec.read_from(name) in lent)
+    filters = tuple(name for name in spec.scope.filter if spec.read_from(name) in lent)
     lacks = tuple(name for name in spec.selecting if loose(name) not in has)
     if lacks and lookup.max_unmatched is not None:
         raise InputError(
@@ -221,8 +222,11 @@ def _classes(spec: CountSpec) -> dict[str, str | None]:
 
 def _reading(spec: CountSpec, wanted: dict[str, str]) -> CountSpec:
     """A spec that counts nothing, and selects by those of its columns that it reads."""
-    return replace(
-        spec.after_joins().only_reading(wanted, roles={}),
-        filter={name: values for name, values in spec.filter.items() if spec.read_from(name) in wanted},
-        window=spec.window if spec.window and spec.window.column in wanted else None,
+    return (
+        spec.after_joins()
+        .only_reading(wanted, roles={})
+        .selecting_by(
+            filter={name: values for name, values in spec.scope.filter.items() if spec.read_from(name) in wanted},
+            window=spec.scope.window if spec.scope.window and spec.scope.window.column in wanted else None,
+        )
     )

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from segmentgate.counting.spec import CountSpec
+from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.conventions import settled
 from segmentgate.rows.joins import shares
 from segmentgate.rows.joins.ids import hashed
 from segmentgate.rows.joins.shares import Tally
-from segmentgate.rows.joins.sides import PREDICTIONS, sides_of
-from segmentgate.rows.row_sources import RowSource
+from segmentgate.rows.joins.sides import sides_of
+from segmentgate.rows.row_sources import PREDICTIONS, RowSource
 
 _BATCH_ROWS = 250_000
 
