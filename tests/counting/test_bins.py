@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from segmentgate.counting.binning.edges import error_bounds
+from segmentgate.counting.histogram.bounds import error_bounds
 from segmentgate.metrics.areas import Ranking
 from segmentgate.plan.columns import key
 from segmentgate.sources import parquet
@@ -67,3 +67,15 @@ def test_the_rows_that_a_filter_leaves_are_exact_when_they_are_few():
     table = usual()
     scores = counts_of(table, filter={"g": ["b"]}, **SCORED).scores["g",]
     assert areas_off(table.filter(g="b"), scores)["b"] < 1e-12
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_a_large_table_has_areas_for_hundreds_of_segments_only_where_a_check_asks(project, in_a_file):
+    table = pl.concat([usual()] * 3).with_columns(pl.col("score").round(2), many=pl.int_range(3 * ROWS) % 251)
+    table.write_parquet("scores.parquet")
+    data, source = (None, {"input": "scores.parquet"}) if in_a_file else (table, {})
+    settings = SCORED | {"segments": ["g", "many"]}
+    counts = counts_of(data, **source, **settings)
+    assert set(counts.scores) == {(), ("g",)} == set(counts.tables["losses"]) - {("many",)}
+    assert ("many",) in counts_of(data, checks=[{"metric": "roc_auc", "min": 0.5}], **source, **settings).scores
+    assert ("many",) in counts_of(table.head(1_000_000), **settings).scores

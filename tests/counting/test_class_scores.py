@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from sklearn import metrics
 
-from segmentgate.counting.class_scores import passes
+from segmentgate.counting.histogram import by_class
 from segmentgate.errors import InputError
 from segmentgate.rows.class_scores import ranking
 from tests.counting.test_engines import session
@@ -84,7 +84,7 @@ def test_small_tables_equal_scikit_learn(seed, ties, weighted):
     ("rows", "ties", "weighted"), [(900, False, False), (20_000, False, True), (20_000, True, False)]
 )
 def test_bins_keep_the_areas_close(monkeypatch, rows, ties, weighted):
-    monkeypatch.setattr(passes, "EXACT_PAIRS", 100)
+    monkeypatch.setattr(by_class, "EXACT_PAIRS", 100)
     monkeypatch.setattr(ranking, "BATCH_SCORES", rows)
     # One shop's scores lie close together, where the whole table's bins cannot order them.
     squeezed = (pl.when(shop="c").then(0.25 + (pl.col(n) - 0.25) / 1e4).otherwise(n).alias(n) for n in COLUMNS)
@@ -134,7 +134,7 @@ def test_counts_and_recoded_labels_equal_the_rows_written_out():
 
 @pytest.mark.parametrize("binned", [False, True])
 def test_clusters_of_copies_widen_every_interval(monkeypatch, binned):
-    monkeypatch.setattr(passes, "EXACT_PAIRS", 100 if binned else 10**6)
+    monkeypatch.setattr(by_class, "EXACT_PAIRS", 100 if binned else 10**6)
     table = pl.concat([animals(400)] * 8)
     results = run(table), run(table, {"cluster": "id"}), run(table.head(400))
     apart, clustered, once = (each.findings.filter(segment="{}") for each in results)
@@ -221,5 +221,5 @@ def test_spark_reads_vectors_and_bins_on_its_executors(monkeypatch):
         makers = Vectors.dense, lambda scores: Vectors.sparse(4, list(enumerate(scores)))
         rows = [(makers[row[4] % 2](row[:4]), *row[5:7]) for row in table.rows()]
         frame = spark.createDataFrame(spark.sparkContext.parallelize(rows, 2), ["probs", "label", "shop"])
-        monkeypatch.setattr(passes, "EXACT_PAIRS", 100)
+        monkeypatch.setattr(by_class, "EXACT_PAIRS", 100)
         hold_to_scikit_learn(run(frame, {"scores": "probs"}, **config), table)

@@ -145,7 +145,7 @@ def test_too_many_cells_by_cluster_are_refused(monkeypatch):
 def test_scores_in_coarse_bins_give_about_the_same_intervals(monkeypatch):
     table = patients(2000).with_columns(pl.col("score") + np.random.default_rng(0).random(20_000) / 20)
     exact = clustered(table, **EVERYTHING)
-    monkeypatch.setattr("segmentgate.counting.binning.passes.EXACT_ROWS", 1000)
+    monkeypatch.setattr("segmentgate.counting.histogram.binary.EXACT_ROWS", 1000)
     assert (width(clustered(table, **EVERYTHING).findings) / width(exact.findings)).is_between(0.9, 1.1).all()
     # Where no check asks, a segment's clusters are taken at their worst.
     unasked = clustered(table, **SCORED | {"columns": EVERYTHING["columns"]})

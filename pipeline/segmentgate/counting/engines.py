@@ -6,12 +6,11 @@ from functools import partial
 from typing import Any
 
 from segmentgate.config.doubts import Doubt
-from segmentgate.counting.binning.passes import count_with_scores
 from segmentgate.counting.choice import statistics_of
-from segmentgate.counting.class_scores.classes import with_classes
-from segmentgate.counting.class_scores.passes import count_with_class_scores
 from segmentgate.counting.counter import RowCounter
 from segmentgate.counting.counts import Counts
+from segmentgate.counting.histogram.passes import count_with_scores
+from segmentgate.counting.listed_classes import with_classes
 from segmentgate.counting.statistics import Statistic
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.conventions import settled
@@ -99,9 +98,7 @@ def _statistics(spec: CountSpec, feed: RowSource, progress: Progress, statistics
         known = with_classes(spec, one_pass)
         if statistics:
             return one_pass(partial(RowCounter, known, statistics))
-        if known.class_scores:
-            return count_with_class_scores(known, one_pass)
-        if known.score_roles:
+        if known.score_roles or known.counts_ranks:
             return count_with_scores(known, one_pass, table.rows if table.files else None)
         return one_pass(partial(RowCounter, known, statistics_of(known)))
 

@@ -7,6 +7,10 @@ from segmentgate.plan.columns import SUMS, key
 # So few scores are each counted by themselves, in a table and in a segment's class.
 EXACT_ROWS = 250_000
 EXACT_SCORES = 4_096
+# The same for all the scores of a model that has one for each class.
+EXACT_PAIRS = 2 * EXACT_ROWS
+# In a table of more rows than this, only so many segments of a segmentation get areas that no check asks for.
+LARGE_TABLE, MAX_UNASKED_AREAS = 1_000_000, 250
 # The most by which an area may be off, and the most of a class that a bin may hold where a threshold is to be placed.
 TOLERANCE = 0.001
 # With a score for each of more classes than this, bins are too few to place the positives of another run.
@@ -51,7 +55,9 @@ def pooled(table: pl.DataFrame) -> pl.DataFrame:
 
     A further key, such as a bin, keeps rows apart.
     """
-    if "lowest" not in table or table.height <= _LONG_LIST or table["rows"].sum() <= 2 * EXACT_ROWS:
+    if "lowest" not in table or table.height <= _LONG_LIST:
+        return table
+    if table["rows"].sum() <= EXACT_PAIRS * table["model"].n_unique():
         return table
     owners = [name for name in table.columns if name.startswith(key("")) or name in _OWNERS]
     is_long = table.select(pl.len().over(owners) > _LONG_LIST).to_series()

@@ -11,6 +11,7 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS
 from segmentgate.counting.engines import Counted
+from segmentgate.counting.scores import LARGE_TABLE, MAX_UNASKED_AREAS
 from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.measured_checks import MeasuredCheck, expired
 from segmentgate.metrics.classes import NO_CLASS
@@ -154,6 +155,7 @@ def _scores_left_out(measured: Measurements) -> Iterator[Notice]:
     if measured.counts.scores and left_out and config.labelled:
         yield Notice(
             "scores_left_out",
-            f"The metrics of scores are left out for {quoted(left_out)}. Past {MAX_UNASKED_SEGMENTS:,} "
-            "segments, they are computed only where a check asks for them.",
+            f"The areas under the curves are left out for {quoted(left_out)}. Unless a check asks for them, they stop "
+            f"at {MAX_UNASKED_AREAS} segments in a table of over {LARGE_TABLE:,} rows, and all metrics of scores stop "
+            f"at {MAX_UNASKED_SEGMENTS:,} segments.",
         )

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.binning.coarse import coarsened, rounded_losses
 from segmentgate.counting.counts import Counts, Tables
+from segmentgate.counting.histogram.coarse import coarsened, rounded_losses
 from segmentgate.metrics.areas import FIGURES, HAS_LEEWAY
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.estimator import Estimator

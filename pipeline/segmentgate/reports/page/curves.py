@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.binning.coarse import LEAST_ROWS, opening
+from segmentgate.counting.histogram.coarse import LEAST_ROWS, opening
 from segmentgate.counting.scores import spread_out
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.areas import Ranking
