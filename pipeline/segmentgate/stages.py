@@ -9,9 +9,9 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.counting.engines import Progress, count
 from segmentgate.errors import InputError
+from segmentgate.gate.acceptance import open_doubts
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.data.checks import check_data
-from segmentgate.gate.doubts.acceptance import open_doubts
 from segmentgate.gate.doubts.feed import KINDS, night_doubts
 from segmentgate.gate.nights.feed import Watch
 from segmentgate.gate.nights.past import Past
@@ -24,6 +24,7 @@ from segmentgate.history.select import recall
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.phrases import quoted
 from segmentgate.plan.counting import count_spec
+from segmentgate.plan.plan import Plan
 from segmentgate.rows.row_sources import Frames
 from segmentgate.runs import Run
 from segmentgate.sources.memory import rereadable
@@ -77,7 +78,7 @@ def _feed_doubts(saved: SavedRun, config: Config, *, alone: bool) -> list[Doubt]
     run = Run(about.id, about.started_at, date.fromisoformat(about.as_of))
     if config.history and (alone or not saved.holds(FEED)):
         as_run = config.model_copy(update={"filter": saved.config.filter, "window": saved.config.window})
-        measured = Measurements.of(saved.counts(config.segmentations, paired=config.paired), as_run)
+        measured = Measurements.of(saved.counts(config.segmentations, paired=config.paired), Plan.of(as_run))
         known = [(doubt.kind, doubt.subject) for doubt in stored]
         anew = night_doubts(earlier_nights(as_run, run), measured, saved.origins)
         found += [doubt for doubt in anew if (doubt.kind, doubt.subject) not in known]

@@ -17,6 +17,7 @@ from segmentgate.gate.doubts.passes import Questions
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.plan.columns import CONFUSION, key
 from segmentgate.plan.counting import count_spec
+from segmentgate.plan.plan import Plan
 from tests.support import ROOT
 
 RUNS = 300
@@ -41,7 +42,7 @@ def config_for(gaps, **keys):
 
 @np.errstate(all="ignore")
 def doubts_of(counts, config):
-    measured = Measurements.of(counts, config)
+    measured = Measurements.of(counts, Plan.of(config))
     questions = Questions.of(measured, None)
     measured_checks = [questions.measure_check(number, _TODAY) for number in range(len(config.checks))]
     found = [*table_doubts(measured, [], _TODAY), *(doubt for _, doubt in copied_answers(measured, []))]

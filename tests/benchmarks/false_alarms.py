@@ -12,6 +12,7 @@ from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.measured_checks import measure_check
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.plan.counting import count_spec
+from segmentgate.plan.plan import Plan
 from tests.benchmarks.coverage import cells_of
 
 SEGMENTS = 200
@@ -53,7 +54,7 @@ def findings(case, runs, drop=0.0):
     settings = {"baseline": {"column": "label"}, "evidence": {"decide_by": "interval"}, "checks": [check]}
     config = Settings.from_mapping(settings).validated()
     rows = pl.DataFrame({"g": range(SEGMENTS), "label": 1, "prediction": 1})
-    measured = Measurements.of(count(count_spec(config, date.today()), rows).counts, config)
+    measured = Measurements.of(count(count_spec(config, date.today()), rows).counts, Plan.of(config))
     cells, size = cells_of(_tables(np.random.default_rng(0), case, runs, drop)), runs * (1 + SEGMENTS)
     ids = np.arange(size)
     overall_ids = ids - ids % (1 + SEGMENTS)

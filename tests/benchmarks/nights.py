@@ -27,6 +27,7 @@ from segmentgate.gate.proofs import EXPECTED_SUPPORT
 from segmentgate.metrics.intervals import Level, binomial
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.plan.counting import count_spec
+from segmentgate.plan.plan import Plan
 from tests.benchmarks.coverage import cells_of
 
 SEGMENTS, POSITIVES, FLOOR, YEAR = 200, 20, 0.8, 365
@@ -74,7 +75,7 @@ def failed(hits, positives, case):
     evidence = {"decide_by": "interval", "allow": ["uncertain"]}
     config = Settings.from_mapping({"history": "h", "monitor": {}, "evidence": evidence, "checks": [check]}).validated()
     rows = pl.DataFrame({"g": range(size), "label": 1, "prediction": 1})
-    one = Measurements.of(count(count_spec(config, date.today()), rows).counts, config)
+    one = Measurements.of(count(count_spec(config, date.today()), rows).counts, Plan.of(config))
     ids = np.arange(hits.shape[1] * (1 + size))
     overall_ids = ids - ids % (1 + size)
     segments = one.segments[ids % (1 + size)].with_columns(id=ids, whole=overall_ids)

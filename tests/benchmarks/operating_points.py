@@ -12,16 +12,17 @@ from scipy.stats import norm
 
 from segmentgate.config.checks import OperatingPoint
 from segmentgate.metrics.classes import POSITIVE, Classes
+from segmentgate.metrics.clusters.buckets import ByBucket
 from segmentgate.metrics.comparisons import against_whole, independent
 from segmentgate.metrics.confusion import Targets
-from segmentgate.metrics.designs.buckets import ByBucket
 from segmentgate.metrics.designs.clustered import Clustered
 from segmentgate.metrics.estimator import INDEPENDENT, Estimator
 from segmentgate.metrics.extremes import Candidates, against_extreme
 from segmentgate.metrics.intervals import Level
+from segmentgate.metrics.operating import Cells
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.variants import Variants
-from segmentgate.metrics.views.thresholds import WATCHED, Cells, Scored, placed
+from segmentgate.metrics.views.thresholds import WATCHED, Scored, placed
 from segmentgate.plan.columns import BUCKETS
 
 LEVEL = Level.of(0.95)

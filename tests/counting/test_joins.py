@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from segmentgate import InputError
-from segmentgate.gate.doubts.acceptance import worded
+from segmentgate.gate.acceptance import worded
 from segmentgate.rows.joins import joined, shares
 from tests.counting.test_counter import counts_of
 from tests.support import ROOT, gate, outcomes, value

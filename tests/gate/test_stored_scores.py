@@ -16,6 +16,7 @@ from segmentgate.gate.measured_checks import measure_check
 from segmentgate.gate.stored_scores import counts_to_store
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.views.of_checks import views
+from segmentgate.plan.plan import Plan
 from tests.metrics.tables import measurements
 
 pytestmark = pytest.mark.usefixtures("quick_judge")
@@ -50,7 +51,7 @@ def stored(table, **config):
 def judged(counts, earlier=None, **config):
     """The findings, each with the limits of its value."""
     config = Settings.from_mapping(SCORED | config).validated()
-    by_check = views(Measurements.of(counts, config, earlier), earlier)
+    by_check = views(Measurements.of(counts, Plan.of(config), earlier), earlier)
     measured_checks = [measure_check(number, view, date.today()) for number, view in enumerate(by_check)]
     least, most = np.hstack([each.measure.limits for each in measured_checks])
     return decide(measured_checks, polars_judge, strict=False).with_columns(least=least, most=most)

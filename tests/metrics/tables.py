@@ -11,6 +11,7 @@ from segmentgate.config.load import Settings
 from segmentgate.counting.engines import count
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.plan.counting import count_spec
+from segmentgate.plan.plan import Plan
 
 
 @st.composite
@@ -33,7 +34,7 @@ def as_chances(table):
 
 def measurements(table, **settings):
     config = Settings.from_mapping(settings).validated()
-    return Measurements.of(count(count_spec(config, date.today()), table).counts, config)
+    return Measurements.of(count(count_spec(config, date.today()), table).counts, Plan.of(config))
 
 
 @np.errstate(all="ignore")

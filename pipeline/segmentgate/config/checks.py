@@ -19,7 +19,6 @@ from segmentgate.config.fields import (
     Text,
     between,
     one_of,
-    optional,
     within,
 )
 from segmentgate.metrics.registry import METRICS
@@ -176,7 +175,7 @@ class Check(Bounds):
     """The metric to judge."""
     at: OperatingPoint | None = None
     """Judge at the threshold that this condition picks on the whole table."""
-    weighted: bool = optional(True)
+    weighted: bool = True
     """With `false`, each row counts once, whatever `columns.weight` says."""
     against: Reference | None = None
     """Compare with a named segment, `highest`, `lowest`, `overall` or `baseline`."""
@@ -205,6 +204,15 @@ class Check(Bounds):
     @property
     def has_threshold(self) -> bool:
         return self.at is not None and not self.top_k
+
+    def needs(self, task: str) -> set[str]:
+        """The statistics that it is worked out from. Nothing else decides this."""
+        at_a_point = {"ranks" if self.top_k else "scores"} if self.at else set()
+        return {"confusion", METRICS[self.metric].statistic(task), *at_a_point}
+
+    @property
+    def needs_scores(self) -> bool:
+        return self.at is not None or METRICS[self.metric].needs_scores
 
     @property
     def reference_name(self) -> str | None:

@@ -56,7 +56,7 @@ DOUBTS = {
 
 @dataclass(frozen=True)
 class Doubt:
-    """Something that puts a pass in question. Only `gate/doubts/acceptance.py` says that one is `accepted`."""
+    """Something that puts a pass in question. Only `gate/acceptance.py` says that one is `accepted`."""
 
     kind: str
     # What was seen, and what would mend it.

@@ -52,11 +52,6 @@ class Section(BaseModel):
         return suggestion(unknown, cls._keys())
 
 
-def optional(default: Any) -> Any:
-    """A key that the resolved config, and so its hash, leaves out until somebody sets it."""
-    return Field(default, exclude_if=lambda value: value == default)
-
-
 def loose(name: str) -> str:
     """Column names match whatever their letter case and outer spaces."""
     return name.strip().casefold()

@@ -29,7 +29,6 @@ from segmentgate.config.fields import (
     Text,
     between,
     one_of,
-    optional,
 )
 from segmentgate.config.gx import Gx
 from segmentgate.config.key_rules import key_mistakes
@@ -38,7 +37,6 @@ from segmentgate.config.outputs import Recode, ScoreMeans, SegmentThresholds, Th
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
 from segmentgate.config.tables import Baseline, Labels, Lookup, labels_or_none
 from segmentgate.errors import InputError
-from segmentgate.metrics.registry import METRICS
 
 Keys = tuple[str | int, ...]
 Places = dict[Keys, str]
@@ -83,15 +81,15 @@ class Config(Section):
     """The classes of `columns.scores`, in order. For lists, by default 0, 1, 2 and so on."""
     label_separator: Text | None = None
     """What stands between a row's classes, where a multilabel task has them as text."""
-    repeats: Annotated[Literal["error", "drop"], one_of("error", "drop")] = optional("error")
+    repeats: Annotated[Literal["error", "drop"], one_of("error", "drop")] = "error"
     """What a repeated id is: an `error`, or with `drop` a copy to leave out if it agrees in every column used."""
     labels: Annotated[Labels | Literal["none"] | None, BeforeValidator(labels_or_none)] = None
     """A table that holds the labels, by id; or `none`, for an audit of selections."""
     recode: Recode | None = None
     """Values that stand for other classes, or for none."""
-    case_sensitive: bool = optional(False)
+    case_sensitive: bool = False
     """Tell classes apart by letter case."""
-    score_means: ScoreMeans = optional("positive")
+    score_means: ScoreMeans = "positive"
     """Whose score it is: that of the class `positive`, of the `negative` one, or of whichever was `predicted`."""
     score_threshold: Threshold | None = None
     """In place of a prediction column: from this score up, predict the score's class. It may differ by segment."""
@@ -109,7 +107,7 @@ class Config(Section):
     """Keep only rows that have one of these values in each column."""
     window: Window | None = None
     """Keep only the rows of recent days."""
-    timezone: Zone = optional("UTC")
+    timezone: Zone = "UTC"
     """Where days begin and end, for `window`, periods and the default `--as-of`."""
     csv: Csv = Field(default_factory=Csv)
     """How to read text."""
@@ -125,13 +123,13 @@ class Config(Section):
     """What it takes to judge a finding."""
     strict: bool = True
     """A doubt that is not accepted turns `passed` into `inconclusive`. With `false` it is only shown."""
-    accept: Many[Acceptance] = optional(())
+    accept: Many[Acceptance] = ()
     """Doubts that are known. They are still shown, and do not block."""
     gx: Gx | None = None
     """A Great Expectations project that is to get each result of `run` and `judge`."""
     checks: tuple[Check, ...] = ()
     """Each item is a check, or a YAML file that holds a list of checks."""
-    data_checks: tuple[DataCheck, ...] = optional(())
+    data_checks: tuple[DataCheck, ...] = ()
     """Expectations on the rows that are kept. Each item is one, or a suite that Great Expectations saved."""
 
     _places: Places = PrivateAttr(default_factory=dict)
@@ -276,35 +274,10 @@ class Config(Section):
     def segmentations(self) -> list[Segmentation]:
         return list(self.segmentation_keys())
 
-    def covered_by(self, check: Check) -> list[Segmentation]:
-        covered = self.scope(check)
-        return [columns for columns in self.segmentations if frozenset(columns) in covered]
-
     def scope(self, check: Check) -> set[frozenset[str]]:
         """The segmentations that a check covers, without regard to the order of their columns."""
         covered = {frozenset(columns) for columns in self._named_by(check) or [(), *self.segments]}
         return covered - {frozenset()} if check.against in ("overall", *EXTREMES) else covered
-
-    def needing(self, statistic: str) -> set[Segmentation]:
-        """The segmentations of which a check needs this statistic."""
-        checks = [check for check in self.checks if METRICS[check.metric].statistic(self.task) == statistic]
-        checks += [check for check in self.checks if check.at and statistic == ("ranks" if check.top_k else "scores")]
-        return {columns for check in checks for columns in self.covered_by(check)}
-
-    @property
-    def cuts(self) -> tuple[float, ...]:
-        """The fixed thresholds at which checks judge."""
-        thresholds = {check.at.threshold for check in self.checks if check.at}
-        return tuple(sorted(threshold for threshold in thresholds if threshold is not None))
-
-    @property
-    def places_thresholds(self) -> bool:
-        """Whether a check has its threshold chosen from the scores."""
-        return any(check.at and check.at.threshold is None and not check.top_k for check in self.checks)
-
-    def covers(self, check: Check, column: str) -> bool:
-        """Whether the check speaks for every value of the column."""
-        return not check.only and any(column in columns for columns in self.scope(check))
 
     @staticmethod
     def _named_by(check: Check) -> list[Segmentation]:
@@ -326,6 +299,8 @@ class Config(Section):
             del document["columns"]["label"], document["max_unlabeled"]
         document["evidence"] = self.evidence.resolved()
         for check, written in zip(self.checks, document["checks"], strict=True):
+            if not self.columns.weight and check.weighted:
+                del written["weighted"]
             if check.evidence:
                 written["evidence"] = self.evidence_for(check).resolved()
         return document
@@ -340,7 +315,7 @@ class Config(Section):
             answer = {"column": self.prediction_column, "score_threshold": self.score_threshold}
             baseline = baseline.model_copy(update=answer)
         compared = (check for check in self.checks if check.against == "baseline")
-        if baseline.column is None or any(check.at or METRICS[check.metric].needs_scores for check in compared):
+        if baseline.column is None or any(check.needs_scores for check in compared):
             own = {"score": baseline.score or self.columns.score, "scores": baseline.scores or self.columns.scores}
             baseline = baseline.model_copy(update=own)
         if not (baseline.column or baseline.score or baseline.scores):

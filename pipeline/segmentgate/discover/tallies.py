@@ -27,6 +27,7 @@ from segmentgate.metrics.methods import Matrix, Share
 from segmentgate.metrics.registry import Metric
 from segmentgate.phrases import quoted
 from segmentgate.plan.counting import count_spec
+from segmentgate.plan.plan import Plan
 
 MAX_PAIRS = 5_000_000
 MAX_CELLS = 5_000_000
@@ -105,7 +106,7 @@ def tally_segments(
     batches, to_come, counted = [], sum(sizes.values()), 0
     for segmentations in _in_batches(sizes, metric, config, as_of):
         narrowed, counts = count_by(segmentations, config, as_of, progress)
-        rows, measured = account(counts, narrowed, as_of), Measurements.of(counts, narrowed)
+        rows, measured = account(counts, narrowed, as_of), Measurements.of(counts, Plan.of(narrowed))
         classes = _classes(measured.classes, metric)
         counted += measured.segments.height - 1
         to_come -= sum(sizes[columns] for columns in segmentations)
@@ -144,7 +145,7 @@ def _most_cells(
     """A cell of the whole table parts into at most one for each segment, and one for each of its rows."""
     config, whole = count_by([], config, as_of)
     account(whole, config, as_of)
-    classes = len(_classes(find_classes(whole, config), metric))
+    classes = len(_classes(find_classes(whole, Plan.of(config)), metric))
     _refuse_many_pairs(sum(sizes.values()) * classes)
     rows = pl.concat(tables[()]["rows"] for tables in whole.tables.values())
     cells = {columns: max(int(rows.clip(upper_bound=size).sum()), size * classes) for columns, size in sizes.items()}
@@ -173,7 +174,7 @@ def _batch(measured: Measurements, metric: Metric, share: Share, classes: Intege
 
 
 def _worth(measured: Measurements, metric: Metric, share: Share, subjects: Targets, tests: int) -> Worth:
-    model, level = measured.model, Level.of(measured.config.evidence.confidence)
+    model, level = measured.model, Level.of(measured.plan.evidence.confidence)
     if not model.design.tables:
         whole_row = np.ones(len(subjects.ids))
         return Worth(whole_row, whole_row, whole_row)

@@ -13,12 +13,12 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
+from segmentgate.gate.acceptance import open_doubts
 from segmentgate.gate.account import Rows, account
 from segmentgate.gate.assertions import NOTHING_BLOCKS
 from segmentgate.gate.columns import BLOCKS, FINDINGS, LACKS_ROWS, PUBLIC_COLUMNS
 from segmentgate.gate.data.results import DataChecked
 from segmentgate.gate.decision import decide, verdict
-from segmentgate.gate.doubts.acceptance import open_doubts
 from segmentgate.gate.doubts.copies import copied_answers
 from segmentgate.gate.doubts.feed import feed_doubts, usual_prevalence
 from segmentgate.gate.doubts.findings import finding_doubts
@@ -37,6 +37,7 @@ from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.shifts import Shift, shifts
 from segmentgate.phrases import plural, quoted
+from segmentgate.plan.plan import Plan
 from segmentgate.runs import Run
 
 MAX_FINDINGS = 10_000_000
@@ -73,7 +74,7 @@ class Assessment:
 
     @property
     def config(self) -> Config:
-        return self.measured.config
+        return self.measured.plan.config
 
     @property
     def segments(self) -> pl.DataFrame:
@@ -178,7 +179,7 @@ def assess(
     past, data = past or Past(), data or DataChecked()
     rows = account(counts, config, run.as_of)
     data.refuse_other_rows(rows.read - rows.filtered)
-    measured = Measurements.of(counts, config, earlier)
+    measured = Measurements.of(counts, Plan.of(config), earlier)
     questions = Questions.of(measured, earlier, usual_prevalence(past.nights or nights, measured))
     measured_checks, of_pools = with_pools(_measured_checks(questions, run.as_of), measured, past.pools, run.as_of)
     _refuse_only_warnings(measured_checks, config)

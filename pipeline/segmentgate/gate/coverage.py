@@ -3,41 +3,41 @@
 import polars as pl
 
 from segmentgate.config.checks import Check
-from segmentgate.config.model import Config
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements, defined, targets_of, with_classes
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import having
+from segmentgate.plan.plan import Plan
 
 
 def covered(check: Check, measured: Measurements) -> pl.DataFrame:
     """A row for each finding to come: the segment's columns and a class. Absent segments have `present` false."""
-    config = measured.config
+    plan = measured.plan
     if check.only:
-        chosen = having(check.only, config, measured.counts, exactly=True)
+        chosen = having(check.only, plan, measured.counts, exactly=True)
     else:
         in_a_run = pl.col("present")
-        if check.against == "baseline" and config.stored_baseline:
+        if check.against == "baseline" and plan.stored_baseline:
             in_a_run |= pl.col("baseline_present")
-        chosen = measured.among(config.covered_by(check)) & in_a_run
-    required = measured.among([(column,) for column in _required_columns(check, config)]) & pl.col("required")
+        chosen = measured.among(plan.covered_by(check)) & in_a_run
+    required = measured.among([(column,) for column in _required_columns(check, plan)]) & pl.col("required")
     segments = measured.segments.filter(chosen | (required & ~pl.col("present")))
-    if config.binary or not METRICS[check.metric].per_class:
+    if plan.binary or not METRICS[check.metric].per_class:
         return segments.with_columns(measured.whole_class())
     # A segment with no class to speak of still gets a finding.
     by_class = segments.join(_classes(check, measured, segments), "id", "left")
     return by_class.with_columns(pl.col("class").fill_null(NO_CLASS)).sort("id", "class")
 
 
-def _required_columns(check: Check, config: Config) -> list[str]:
+def _required_columns(check: Check, plan: Plan) -> list[str]:
     """Those of `require` that the check covers. One blocking check also takes those that no blocking check does."""
-    own = [column for column in config.require if config.covers(check, column)]
-    blocking = [other for other in config.checks if other.severity == "error"] or config.checks
+    own = [column for column in plan.require if plan.covers(check, column)]
+    blocking = plan.blocking_checks or plan.checks
     # A check that allows `missing` for its own segments must not excuse segments that are not its own.
-    unforgiving = (other for other in blocking if "missing" not in config.evidence_for(other).allow)
+    unforgiving = (other for other in blocking if "missing" not in plan.config.evidence_for(other).allow)
     if check is not next(unforgiving, blocking[0]):
         return own
-    return own + [column for column in config.require if not any(config.covers(other, column) for other in blocking)]
+    return own + [column for column in plan.require if not any(plan.covers(other, column) for other in blocking)]
 
 
 def _classes(check: Check, measured: Measurements, segments: pl.DataFrame) -> pl.DataFrame:

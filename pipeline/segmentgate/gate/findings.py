@@ -41,7 +41,7 @@ def described(decided: pl.DataFrame, measured: Measurements, measured_checks: Se
     for measured_check in measured_checks:
         own = named.slice(start, measured_check.findings.height)
         start += own.height
-        own = own.with_columns(message=_messages(own, measured_check, measured.config))
+        own = own.with_columns(message=_messages(own, measured_check, measured.plan.config))
         parts.append(_public(_with_pools_messages(own, measured_check), measured_check))
     return pl.concat(parts)
 
@@ -73,7 +73,7 @@ def _with_pools_messages(findings: pl.DataFrame, measured_check: MeasuredCheck) 
     for number in findings["pool"].drop_nulls().unique():
         pool, rows = measured_check.pools[number], (findings["pool"] == number).arg_true()
         theirs = _named(pool.measured_check.findings[pool.rows.gather(rows)], pool.measured)
-        sentence = message(pool.measured_check.check, pool.measured.config, None, pool.measured_check.thresholds)
+        sentence = message(pool.measured_check.check, pool.measured.plan.config, None, pool.measured_check.thresholds)
         sentence += f" That is the last {pool.runs:,} runs together, from {pool.first_day}."
         messages.scatter(rows, theirs.with_columns(status=pl.lit("failed")).select(sentence).to_series())
         runs.scatter(rows, pool.runs)

@@ -9,9 +9,9 @@ from functools import partial
 import polars as pl
 
 from segmentgate.config.checks import EXTREMES, Check, Evidence, Override
+from segmentgate.gate.acceptance import accepted_in
 from segmentgate.gate.columns import FINDING_DOUBTS, LACKS_ROWS, LEAST_SUPPORT, MEASURED, REASON, accepts, declared
 from segmentgate.gate.coverage import covered
-from segmentgate.gate.doubts.acceptance import accepted_in
 from segmentgate.gate.references import SmallReferences, small_references, with_extreme, with_named_reference
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Comparison, against_whole, independent
@@ -53,7 +53,7 @@ class PooledCheck:
 
 def measure_check(number: int, measured: Measurements, as_of: date) -> MeasuredCheck:
     """`measured` is the check's own view of the counts."""
-    config = measured.config
+    config = measured.plan.config
     check = config.checks[number]
     bounds = _bounds(check, measured, as_of)
     candidates = covered(check, measured).with_columns(**bounds)
@@ -125,7 +125,7 @@ def _with_figures(
     targets: pl.DataFrame, measure: Estimate | Comparison, check: Check, measured: Measurements
 ) -> pl.DataFrame:
     """The value and its interval, and the counts behind them."""
-    config = measured.config
+    config = measured.plan.config
     own, other = (measure.segment, measure.reference) if isinstance(measure, Comparison) else (measure, None)
     low, high = measure.interval(Level.of(config.evidence_for(check).confidence))
     values = {"value": measure.value, "low": low, "high": high, "own_value": own.value}
@@ -149,7 +149,7 @@ def _with_reasons(findings: pl.DataFrame, check: Check, measured: Measurements) 
         "missing": missing,
         "invalid_rows": _too_many_invalid(check, measured),
         "undefined": pl.col("value").is_null(),
-        "low_support": measured.config.evidence_for(check).min_support > LEAST_SUPPORT,
+        "low_support": measured.plan.config.evidence_for(check).min_support > LEAST_SUPPORT,
     }
     return findings.with_columns(
         pl.when(~missing).then(pl.col("value", "low", "high", "reference_value")),
@@ -161,7 +161,7 @@ def _missing(check: Check, measured: Measurements) -> pl.Expr:
     missing = ~pl.col("present")
     if check.classes:
         missing |= pl.col("class").is_in(measured.classes.found_numbers).not_() & (pl.col("class") != NO_CLASS)
-    if check.against == "baseline" and measured.config.stored_baseline:
+    if check.against == "baseline" and measured.plan.stored_baseline:
         missing |= ~pl.col("baseline_present")
     elif check.against not in (None, "baseline"):
         missing |= pl.col("reference").is_null() & _has_class(check)
@@ -169,7 +169,7 @@ def _missing(check: Check, measured: Measurements) -> pl.Expr:
 
 
 def _too_many_invalid(check: Check, measured: Measurements) -> pl.Expr:
-    if check.against == "baseline" and measured.config.stored_baseline:
+    if check.against == "baseline" and measured.plan.stored_baseline:
         return pl.col("too_many_invalid") | pl.col("baseline_too_many_invalid")
     unsound = measured.segments["id"].filter(measured.segments["too_many_invalid"]).implode()
     return pl.col("too_many_invalid") | pl.col("reference").is_in(unsound).fill_null(False)
@@ -177,7 +177,7 @@ def _too_many_invalid(check: Check, measured: Measurements) -> pl.Expr:
 
 def _expected_support(targets: pl.DataFrame, check: Check, measured: Measurements) -> pl.Expr:
     """The support that each segment would have at the whole table's rate."""
-    if "undefined" not in measured.config.evidence_for(check).allow:
+    if "undefined" not in measured.plan.config.evidence_for(check).allow:
         return pl.lit(None, pl.Float64)
     rows = pl.sum_horizontal("rows", "unlabeled")
     whole_rows = measured.segments.select(rows).to_series().gather(targets["whole"]).to_numpy()
@@ -192,7 +192,7 @@ def _strictness(findings: pl.DataFrame, of_monitor: int) -> int:
 
 
 def _matches(override: Override, measured: Measurements) -> pl.Expr:
-    return having(override.where, measured.config, measured.counts, exactly=False)
+    return having(override.where, measured.plan, measured.counts, exactly=False)
 
 
 def expired(override: Override, as_of: date) -> bool:

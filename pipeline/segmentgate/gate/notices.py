@@ -32,11 +32,11 @@ def notices(measured: Measurements, measured_checks: Sequence[MeasuredCheck], as
     return [
         *_accuracy_paradox(measured),
         *_overrides(measured_checks, as_of),
-        *_unchecked_segments(measured.config),
-        *_unchecked_requirements(measured.config),
+        *_unchecked_segments(measured.plan.config),
+        *_unchecked_requirements(measured.plan.config),
         *_similar_segments(measured),
-        *_unused_members(measured.config, measured.counts.kept_values),
-        *_unused_entries(measured.config, measured.counts.kept_values),
+        *_unused_members(measured.plan.config, measured.counts.kept_values),
+        *_unused_entries(measured.plan.config, measured.counts.kept_values),
         *_scores_left_out(measured),
     ]
 
@@ -57,7 +57,7 @@ def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
     total = float(cells["weight"].sum())
     label, weight = cells.group_by("label").agg(pl.col("weight").sum()).sort("weight", "label").row(-1)
     answer = "with no class"
-    if measured.config.multilabel:  # Only of the empty set is it known how many rows have it.
+    if measured.plan.multilabel:  # Only of the empty set is it known how many rows have it.
         weight = float(cells.filter(label=EMPTY)["weight"].sum())
     else:
         answer = quoted([measured.classes.names[label]])
@@ -104,7 +104,7 @@ def _overrides(measured_checks: Sequence[MeasuredCheck], as_of: date) -> Iterato
 
 def _similar_segments(measured: Measurements) -> Iterator[Notice]:
     segments = measured.segments
-    for column in dict.fromkeys(column for columns in measured.config.segmentations for column in columns):
+    for column in dict.fromkeys(column for columns in measured.plan.segmentations for column in columns):
         values = segments[key(column)].filter(segments["present"]).drop_nulls().unique()
         similar = values.filter(values.str.to_lowercase().is_duplicated()).to_frame("value")
         if similar.height:
@@ -150,7 +150,7 @@ def _unused_members(config: Config, seen: Collection[tuple[str | None, str | Non
 
 
 def _scores_left_out(measured: Measurements) -> Iterator[Notice]:
-    config = measured.config
+    config = measured.plan.config
     left_out = [segmentation_name(columns) for columns in config.segmentations if columns not in measured.counts.scores]
     if measured.counts.scores and left_out and config.labelled:
         yield Notice(

@@ -31,8 +31,8 @@ class SmallReferences:
 
 def with_named_reference(targets: pl.DataFrame, check: Check, measured: Measurements) -> pl.DataFrame:
     assert isinstance(check.against, dict)
-    config, present = measured.config, measured.segments.filter("present")
-    named = present.filter(having(check.against, config, measured.counts, exactly=True))
+    config, present = measured.plan.config, measured.segments.filter("present")
+    named = present.filter(having(check.against, measured.plan, measured.counts, exactly=True))
     if not named.height:
         place = config.place("checks", config.checks.index(check), "against")
         advice = _advice(stored(check.against, measured.counts), present)
@@ -85,11 +85,11 @@ def _sign(check: Check) -> int:
 
 def _candidates(check: Check, measured: Measurements, targets: pl.DataFrame) -> pl.DataFrame:
     """Each covered segment, for the targets' classes. Its `merit` is the higher, the more extreme its value is."""
-    config, metric = measured.config, METRICS[check.metric]
+    config, metric = measured.plan.config, METRICS[check.metric]
     classes = targets["class"].unique().to_list()
     if metric.per_class:
         classes = [number for number in classes if number != NO_CLASS]
-    segments = measured.segments.filter("present", measured.among(config.covered_by(check)))
+    segments = measured.segments.filter("present", measured.among(measured.plan.covered_by(check)))
     pairs = with_classes(segments.select("id", "whole", "segmentation", "has_null", "too_many_invalid"), classes)
     estimate = measured.model.estimate(metric, targets_of(pairs))
     pairs = pairs.with_columns(merit=defined(estimate.value).round(DECIMALS) * _sign(check), support=estimate.support)
@@ -105,7 +105,7 @@ def small_references(
 
     `targets` have their bounds. `accepted` selects the segments whose doubt is known, which must hide no other.
     """
-    if measured.config.evidence_for(check).min_support <= 1:
+    if measured.plan.config.evidence_for(check).min_support <= 1:
         return None
     metric = METRICS[check.metric]
     targets = targets.filter("present", ~pl.col("too_many_invalid"))
@@ -127,7 +127,7 @@ def small_references(
 
 def _surest(small: pl.DataFrame, check: Check, measured: Measurements, accepted: pl.Expr) -> pl.DataFrame:
     """In each group, the one whose interval's near end is most extreme: of the accepted ones, and of the others."""
-    level = Level.of(measured.config.evidence_for(check).confidence).shared(small["small"].to_numpy())
+    level = Level.of(measured.plan.config.evidence_for(check).confidence).shared(small["small"].to_numpy())
     low, high = measured.model.estimate(METRICS[check.metric], targets_of(small)).interval(level)
     is_accepted = measured.segments.with_columns(accepted=accepted)["accepted"].gather(small["id"])
     near_end = defined(low if check.against == "highest" else -high)

@@ -20,7 +20,7 @@ from segmentgate.plan.columns import AREAS, BY_BUCKET, CLASS_SCORES, LOSSES, OPE
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def counts_to_store(measured: Measurements) -> Counts:
-    config, counts = measured.config, measured.counts
+    config, counts = measured.plan.config, measured.counts
     tables = {name: each for name, each in counts.tables.items() if each and name not in (AREAS, OPERATING)}
     if not tables.keys() & {SCORES, CLASS_SCORES, LOSSES}:
         return replace(counts, tables=tables)
@@ -51,7 +51,7 @@ def _operating_points(by_check: list[Measurements]) -> Iterator[pl.DataFrame]:
     distinct = {
         (check.at, check.weighted): view
         for number, view in enumerate(by_check)
-        if (check := view.config.checks[number]).at
+        if (check := view.plan.checks[number]).at
     }
     for (point, weighted), view in distinct.items():
         if not (point and isinstance(view, AtThreshold)):
@@ -76,7 +76,7 @@ def _operating_points(by_check: list[Measurements]) -> Iterator[pl.DataFrame]:
 
 def _thresholds(measured: Measurements, points: list[pl.DataFrame]) -> Iterator[float]:
     """Those at which some stored table has counts, as the scores were counted."""
-    config = measured.config
+    config = measured.plan.config
     for number, role in enumerate(SCORE_OF.values()):
         own = {each for cells in points for each in cells.filter(model=number)["threshold"].unique()}
         if isinstance(threshold := config.thresholds.get(role), float | int):
@@ -89,7 +89,7 @@ def _thresholds(measured: Measurements, points: list[pl.DataFrame]) -> Iterator[
 
 def _areas(measured: Measurements, by_check: list[Measurements]) -> Iterator[pl.DataFrame]:
     """The areas that are known exactly: by weight and, if a check asks, by rows."""
-    config = measured.config
+    config = measured.plan.config
     weighings = {True: measured}
     for check, view in zip(config.checks, by_check, strict=True):
         if not check.weighted and METRICS[check.metric].statistic(config.task) in (SCORES, CLASS_SCORES):
@@ -113,7 +113,7 @@ def _by_segmentation(frames: list[pl.DataFrame], measured: Measurements) -> Tabl
     if not frames:
         return {}
     stacked, tables = pl.concat(frames), {}
-    for number, columns in enumerate(measured.config.segmentations):
+    for number, columns in enumerate(measured.plan.segmentations):
         segments = measured.segments.filter(segmentation=number).select("id", *keys(columns))
         if (table := segments.join(stacked, "id").drop("id")).height:
             tables[columns] = table

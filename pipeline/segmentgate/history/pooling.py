@@ -18,6 +18,7 @@ from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_keys
 from segmentgate.plan.columns import BY_BUCKET, CLASS_SCORES
+from segmentgate.plan.plan import Plan
 from segmentgate.store.count_key import (
     COUNTING_KEYS,
     NAMED_ROLES,
@@ -42,13 +43,14 @@ def baseline_counts(config: Config) -> Counts | None:
     for key in meanings(paired=True):
         if key not in (*OF_THE_MODEL, "derive"):
             refuse_difference(key, ("this run", counted[key]), (where, saved.key.get(key)), remedy)
+    plan = Plan.of(config)
     shared = {column for columns in config.segmentations for column in columns if saved.source_of((column,))}
     for column in sorted(shared):
         mine, theirs = (each["derive"].get(column) for each in (counted, saved.key))
         refuse_difference(f"derive.{column}", ("this run", mine), (where, theirs), remedy)
     for check in config.checks:
         if check.against == "baseline":
-            for columns in config.covered_by(check):
+            for columns in plan.covered_by(check):
                 saved.require(columns, check.metric)
     return saved.counts(config.segmentations)
 
@@ -169,8 +171,9 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
         # Each run chose its own days: that is what lets the daily config pool a week.
         if config.window:
             refuse("window.column", config.window.column, origin.window and origin.window[0])
-    for columns in config.segmentations:
+    plan = Plan.of(config)
+    for columns in plan.segmentations:
         run.require(columns)
     for check in config.checks:
-        for columns in config.covered_by(check):
+        for columns in plan.covered_by(check):
             run.require(columns, check.metric)

@@ -25,7 +25,6 @@ from segmentgate.gate.origin import Origin
 from segmentgate.history.overlap import Seen
 from segmentgate.history.streaks import last_run
 from segmentgate.history.trends import Entry, in_order
-from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import plural, quoted
 from segmentgate.plan.columns import (
     AREAS,
@@ -39,11 +38,13 @@ from segmentgate.plan.columns import (
     SCORES,
     keys,
 )
+from segmentgate.plan.plan import Plan
 from segmentgate.runs import Run
 from segmentgate.store.count_key import first_difference, key_of_class
 from segmentgate.store.files import Files
 from segmentgate.store.history import History
-from segmentgate.store.manifest import EARLIER, DamagedError, check_files, open_manifest
+from segmentgate.store.manifest import EARLIER, DamagedError
+from segmentgate.store.opening import check_files, open_manifest
 from segmentgate.store.saved import SavedRun
 
 # Pools look at so many entries for each run that they may hold: older rows say little of today's model.
@@ -109,13 +110,17 @@ class RunSelector:
     # By entry, since the baseline and the pools may both meet one.
     doubts: dict[str, Doubt] = field(default_factory=dict)
 
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.of(self.config)
+
     def __post_init__(self) -> None:
         self.opened = cache(self._opened)
 
     @cached_property
     def unneeded(self) -> tuple[str, ...]:
         """The statistics that no check uses, which are not read."""
-        if any(check.at or METRICS[check.metric].needs_scores for check in self.config.checks):
+        if any(check.needs_scores for check in self.config.checks):
             return ()
         return (AREAS, OPERATING, *_OF_SCORES, *(BY_BUCKET[name] for name in _OF_SCORES))
 
@@ -194,7 +199,7 @@ class RunSelector:
         if any(check.against == "baseline" for check in checks) and _runs_in(saved) & self.in_baseline_run:
             return "is in the baseline, and would be compared with itself"
         for check in checks:
-            if any(saved.source_of(columns, name) is None for name, columns in _needs(check, self.config)):
+            if any(saved.source_of(columns, name) is None for name, columns in self.plan.needs(check)):
                 return f"lacks counts that {quoted([check.title])} needs"
         if is_baseline and _regressed(saved):
             return "failed against its own baseline"
@@ -232,7 +237,7 @@ class RunSelector:
         ]
         total = parts[0] if len(parts) == 1 else merged(parts or [_emptied(self.counts)])
         # A warning may need what some run lacks, and then finds no rows.
-        return self._filled(total, (need for check in config.checks for need in _needs(check, config)))
+        return self._filled(total, (need for check in config.checks for need in self.plan.needs(check)))
 
     def _filled(self, counts: Counts, wanted: Iterable[tuple[str, Segmentation]]) -> Counts:
         """With an empty table for each wanted statistic and segmentation that tonight has and some run lacks."""
@@ -280,16 +285,6 @@ def _emptied(counts: Counts) -> Counts:
 
 def _runs_in(saved: SavedRun) -> set[tuple[str, str]]:
     return {(origin.run_id, origin.started_at) for origin in saved.origins}
-
-
-def _needs(check: Check, config: Config) -> list[tuple[str, Segmentation]]:
-    """Each statistic that it rests on, by each segmentation that it covers."""
-    names = {CONFUSION, METRICS[check.metric].statistic(config.task)}
-    if check.top_k or (check.at and config.binary):
-        names.add(RANKS if check.top_k else SCORES)
-    if config.columns.cluster:
-        names |= {BY_BUCKET[name] for name in names}
-    return [(name, columns) for name in names for columns in config.covered_by(check)]
 
 
 def _regressed(saved: SavedRun) -> bool:

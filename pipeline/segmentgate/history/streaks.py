@@ -9,7 +9,8 @@ import polars as pl
 from segmentgate.gate.nights.past import FINDING, LAST_NEW, STATE, LastRun, identified
 from segmentgate.history.trends import Entry
 from segmentgate.store.files import Files
-from segmentgate.store.manifest import DamagedError, open_manifest
+from segmentgate.store.manifest import DamagedError
+from segmentgate.store.opening import open_manifest
 from segmentgate.store.saved import SavedRun
 
 _STANDING = dict.fromkeys([*FINDING, *STATE, "since"], pl.String()) | {"twin": pl.Int64()} | LAST_NEW

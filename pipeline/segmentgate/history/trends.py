@@ -16,7 +16,8 @@ from segmentgate.runs import Run
 from segmentgate.store.count_key import key_of_class, spelled
 from segmentgate.store.files import Files
 from segmentgate.store.history import History, run_id_of
-from segmentgate.store.manifest import DamagedError, Manifest, StoredRun, check_files, open_manifest, when
+from segmentgate.store.manifest import DamagedError, Manifest, StoredRun
+from segmentgate.store.opening import check_files, open_manifest, when
 from segmentgate.store.saved import SavedRun
 
 _SUBJECT = ("segment", "class", "metric")

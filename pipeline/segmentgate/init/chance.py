@@ -28,12 +28,12 @@ class Skill:
 
 def skill_of(measured: Measurements, metrics: pl.DataFrame) -> Skill:
     """`metrics` holds those of the whole table."""
-    level = Level.of(measured.config.evidence.confidence)
+    level = Level.of(measured.plan.evidence.confidence)
     labelled = metrics.filter(pl.col("support") > 0, metric="recall")
-    if measured.config.multilabel:
+    if measured.plan.multilabel:
         return _of_sets(measured, metrics, labelled, level)
     cases = labelled["support"].to_numpy()
-    if measured.config.binary:
+    if measured.plan.binary:
         cases = metrics.filter(pl.col("metric").is_in(["recall", "specificity"]))["support"].to_numpy()
     value, low = metrics.filter(metric="balanced_accuracy").select("value", "low").row(0)
     # Whatever the classes' sizes, answers that ignore the label have recalls that add up to 1.

@@ -51,7 +51,7 @@ def _invalid_share(draft: ConfigDraft, measured: Measurements, of_whole: float) 
     segments = measured.segments.filter("present").select(
         "name", "invalid", valid=total - pl.col("invalid"), value=pl.col("invalid") / total
     )
-    level = Level.of(measured.config.evidence.confidence).shared(segments.height)
+    level = Level.of(measured.plan.evidence.confidence).shared(segments.height)
     invalid, valid = (segments[name].cast(pl.Float64).to_numpy() for name in ("invalid", "valid"))
     low, _ = binomial(invalid, valid, level)
     is_failed = pl.Series(low > of_whole + _GAP)
@@ -67,7 +67,7 @@ def _invalid_share(draft: ConfigDraft, measured: Measurements, of_whole: float) 
 
 
 def set_floors(draft: ConfigDraft, measured: Measurements) -> None:
-    table, names = measured.table(), _METRICS[measured.config.task]
+    table, names = measured.table(), _METRICS[measured.plan.task]
     metrics = table.filter(pl.col("metric").is_in(names)).drop_nulls("value")
     if not metrics.height:
         raise InputError("no metric is defined on these rows. Check the label column, and --positive.")
@@ -96,7 +96,7 @@ def _compared(measured: Measurements, name: str, metrics: pl.DataFrame, support:
     is_judged = (values["support"] >= support).to_numpy()
     # `run` fails a smaller segment only on a proof that allows for every finding.
     sharing = np.where(is_judged, is_judged.sum(), metrics.height)
-    level = Level.of(measured.config.evidence.confidence).shared(sharing)
+    level = Level.of(measured.plan.evidence.confidence).shared(sharing)
     own, wholes = targets_of(values), targets_of(values.with_columns(id=0))
     _, high = against_whole("difference", METRICS[name], measured.model, own, wholes).interval(level)
     named = values.hstack(measured.segments.select("name", "segment", "segmentation")[values["id"]])
@@ -112,7 +112,7 @@ def _add_floor(draft: ConfigDraft, measured: Measurements, name: str, metrics: p
     floor = max(_under(min([whole, *others["value"]])), math.ceil(round((whole - _GAP) * 100, 9)) / 100, _LOWEST_FLOOR)
     check: dict[str, Any] = {"metric": name, "min": floor}
     if too_fine:
-        numbered = enumerate(measured.config.segmentations)
+        numbered = enumerate(measured.plan.segmentations)
         check["segments"] = [as_written(columns) for number, columns in numbered if number not in too_fine]
     if overrides := _overrides(others.filter(pl.col("value") < floor, pl.col("id") > 0), failed, floor):
         check["overrides"] = overrides

@@ -4,15 +4,16 @@ from datetime import date
 
 from segmentgate.counting.engines import Counted, count
 from segmentgate.errors import RowError
+from segmentgate.gate.acceptance import open_doubts, worded
 from segmentgate.gate.account import Rows, account
 from segmentgate.gate.assessment import Assessment, assess
-from segmentgate.gate.doubts.acceptance import open_doubts, worded
 from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.init.draft import ConfigDraft
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.phrases import printable, quoted
 from segmentgate.plan.counting import count_spec
+from segmentgate.plan.plan import Plan
 from segmentgate.runs import Run
 
 _TOLERANT = {"max_invalid": 1, "max_unlabeled": 1}
@@ -35,7 +36,7 @@ def count_with_id(draft: ConfigDraft, candidates: list[str]) -> Counted:
 def measure(draft: ConfigDraft, counted: Counted) -> tuple[Measurements, Rows]:
     config = draft.config(**_TOLERANT)
     rows = account(counted.counts, config, date.today())
-    return Measurements.of(counted.counts, config), rows
+    return Measurements.of(counted.counts, Plan.of(config)), rows
 
 
 def first_run(draft: ConfigDraft, counted: Counted) -> Assessment:

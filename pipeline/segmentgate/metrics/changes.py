@@ -30,17 +30,17 @@ class Changes:
 def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
     if measured.baseline is None:
         return None
-    config, segments = measured.config, measured.segments
+    plan, segments = measured.plan, measured.segments
     present = pl.col("present")
-    earlier = pl.col("baseline_present") if config.stored_baseline else present
+    earlier = pl.col("baseline_present") if plan.stored_baseline else present
     who = segments.filter(present, earlier).select("id", measured.whole_class())
     frames = []
     for name in metrics:
         metric = METRICS[name]
-        if metric.per_class and not config.binary:  # It has no one value for a segment.
+        if metric.per_class and not plan.binary:  # It has no one value for a segment.
             who = who.clear()
         compared = measured.against_baseline("difference", metric, targets_of(who))
-        low, high = compared.interval(Level.of(config.evidence.confidence))
+        low, high = compared.interval(Level.of(plan.evidence.confidence))
         direction = {True: -1.0, False: 1.0, None: 0.0}[metric.higher_is_better]
         frames.append(
             who.select(
@@ -60,7 +60,7 @@ def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
     appeared, vanished = (
         segments.filter(test)["id"].to_list() for test in (present & ~earlier & shared, earlier & ~present)
     )
-    rows = _gained_and_lost(measured.model.cells) if config.paired and config.labelled else None
+    rows = _gained_and_lost(measured.model.cells) if plan.paired and plan.labelled else None
     # A baseline without scores has no area: what was not measured must not read as "no worse".
     compared_at_all = pl.col("difference").is_not_null().any().over("metric")
     return Changes(pl.concat(frames).filter(compared_at_all).sort("id", maintain_order=True), rows, appeared, vanished)

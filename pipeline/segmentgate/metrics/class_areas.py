@@ -8,8 +8,8 @@ import polars as pl
 
 from segmentgate.metrics.areas import Ranking, area_spread
 from segmentgate.metrics.classes import Classes
+from segmentgate.metrics.clusters.jackknife import Clustering, Influence
 from segmentgate.metrics.confusion import Confusion, Floats, Integers, Targets, positions
-from segmentgate.metrics.designs.jackknife import Clustering, Influence
 from segmentgate.metrics.intervals import Spread
 from segmentgate.plan.classes import class_keys
 

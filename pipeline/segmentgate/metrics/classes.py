@@ -8,12 +8,12 @@ from itertools import accumulate
 
 import polars as pl
 
-from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, suggestion
 from segmentgate.plan.classes import class_key, class_keys
-from segmentgate.plan.columns import CLASS_COLUMNS, NOT_POSITIVE, SCORE_OF
+from segmentgate.plan.columns import CLASS_COLUMNS, NOT_POSITIVE
+from segmentgate.plan.plan import Plan
 from segmentgate.rows.limits import SCORES_ADVICE, refuse_many_classes
 
 # The class of a metric that takes all classes together, and the label of an unlabeled row.
@@ -51,29 +51,29 @@ class Classes:
         return number.replace_strict(names, default=None, return_dtype=pl.String)
 
 
-def find_classes(counts: Counts, config: Config, baseline: Counts | None = None) -> Classes:
-    columns = _columns(config)
+def find_classes(counts: Counts, plan: Plan, baseline: Counts | None = None) -> Classes:
+    columns = plan.class_sources
     # What a threshold predicts is spelled by the config, so it says nothing of the data's classes.
-    spellings = _spellings(counts, config).filter(pl.col("part").is_in(list(columns)) | config.multilabel)
-    _refuse_scores(spellings, config)
+    spellings = _spellings(counts, plan).filter(pl.col("part").is_in(list(columns)) | plan.multilabel)
+    _refuse_scores(spellings, plan)
     spelled = dict(spellings.unique("key", keep="first", maintain_order=True).select("key", "text").iter_rows())
     found = frozenset(spellings.filter(pl.col("part") != "baseline")["key"])
-    if config.binary:
-        return _binary(spelled, spellings, found, config)
+    if plan.binary:
+        return _binary(spelled, spellings, found, plan)
     for parts in accumulate([part] for part in columns):
         refuse_many_classes(spellings.filter(pl.col("part").is_in(parts))["text"], columns[parts[-1]])
-    earlier = dict(_spellings(baseline, config).select("key", "text").reverse().iter_rows()) if baseline else {}
-    named = [name for check in config.checks for name in check.classes or ()]
-    spelled = dict(zip(class_keys(named, config.case_sensitive), named, strict=True)) | earlier | spelled
+    earlier = dict(_spellings(baseline, plan).select("key", "text").reverse().iter_rows()) if baseline else {}
+    named = [name for check in plan.checks for name in check.classes or ()]
+    spelled = dict(zip(class_keys(named, plan.case_sensitive), named, strict=True)) | earlier | spelled
     keys = sorted(spelled, key=_natural_order)
-    return Classes([spelled[key] for key in keys], keys, found, False, config.case_sensitive)
+    return Classes([spelled[key] for key in keys], keys, found, False, plan.case_sensitive)
 
 
 def _natural_order(key: str) -> tuple[float, str]:
     return float(key) if re.fullmatch(r"-?\d+", key) else math.inf, key
 
 
-def _spellings(counts: Counts, config: Config) -> pl.DataFrame:
+def _spellings(counts: Counts, plan: Plan) -> pl.DataFrame:
     """Each spelling of each class, the labels' commonest first."""
     cells = counts.class_cells
     return pl.concat(
@@ -81,57 +81,48 @@ def _spellings(counts: Counts, config: Config) -> pl.DataFrame:
         .group_by(text=part)
         .agg(pl.col("rows").sum())
         .sort("rows", "text", descending=[True, False])
-        .with_columns(part=pl.lit(part), key=class_key(pl.col("text"), config.case_sensitive))
+        .with_columns(part=pl.lit(part), key=class_key(pl.col("text"), plan.case_sensitive))
         for part in CLASS_COLUMNS
     )
 
 
-def _columns(config: Config) -> dict[str, str]:
-    """The columns that hold classes, by the part that they play."""
-    scored = {
-        answer: str(config.class_scores[role]) for answer, role in SCORE_OF.items() if role in config.class_scores
-    }
-    named = scored | config.roles
-    return {role: named[role] for role in CLASS_COLUMNS if role in named}
-
-
-def _refuse_scores(spellings: pl.DataFrame, config: Config) -> None:
-    labels = spellings.filter(part="label")["key"].to_list() + class_keys([config.positive], config.case_sensitive)
+def _refuse_scores(spellings: pl.DataFrame, plan: Plan) -> None:
+    labels = spellings.filter(part="label")["key"].to_list() + class_keys([plan.positive], plan.case_sensitive)
     fractions = spellings.filter(pl.col("key").str.contains(r"^-?\d*[.,]\d+(e-\d+)?$|^\de-\d+$"))
     # Classes such as 1.1 and 1.10 are fine where the labels have them too.
     if not fractions.filter(part="label").height and (stray := fractions.filter(~pl.col("key").is_in(labels))).height:
         part = stray["part"][0]
         advice = SCORES_ADVICE
-        if not config.binary:
+        if not plan.binary:
             advice = "If these are probabilities, write the predicted class as a column of its own."
         elif part == "baseline":
             advice = "For scores, use `baseline.score` and its `score_threshold`."
         raise InputError(
-            f"column {quoted([_columns(config)[part]])} holds fractions that are not among the labels: "
+            f"column {quoted([plan.class_sources[part]])} holds fractions that are not among the labels: "
             f"{quoted(stray.filter(part=part)['text'], most=3)}. {advice}"
         )
 
 
-def _binary(spelled: dict[str, str], spellings: pl.DataFrame, found: frozenset[str], config: Config) -> Classes:
-    (positive,) = class_keys([config.positive], config.case_sensitive)
+def _binary(spelled: dict[str, str], spellings: pl.DataFrame, found: frozenset[str], plan: Plan) -> Classes:
+    (positive,) = class_keys([plan.positive], plan.case_sensitive)
     others = [key for key in spelled if key != positive]
     if len(others) > 1:
-        raise InputError(_too_many_classes(list(spelled.values()), spellings, config))
-    name = spelled.get(positive, config.positive.strip())
+        raise InputError(_too_many_classes(list(spelled.values()), spellings, plan))
+    name = spelled.get(positive, plan.positive.strip())
     opposite = {"1": "0", "0": "1", "true": "false", "false": "true"}.get(name.lower(), f"not {name}")
     negative = spelled[others[0]] if others else opposite
-    keys = [*class_keys([negative], config.case_sensitive), positive]
-    return Classes([negative, name], keys, found, True, config.case_sensitive)
+    keys = [*class_keys([negative], plan.case_sensitive), positive]
+    return Classes([negative, name], keys, found, True, plan.case_sensitive)
 
 
-def _too_many_classes(names: list[str], spellings: pl.DataFrame, config: Config) -> str:
+def _too_many_classes(names: list[str], spellings: pl.DataFrame, plan: Plan) -> str:
     held = "; ".join(
         f"column {quoted([column])} holds {quoted(texts)}"
-        for part, column in _columns(config).items()
+        for part, column in plan.class_sources.items()
         if (texts := sorted(spellings.filter(part=part).unique("key", keep="first")["text"]))
     )
     if len(names) == 2:
-        remedy = f"Set `positive` to the class to find. {suggestion(config.positive, sorted(names))}"
+        remedy = f"Set `positive` to the class to find. {suggestion(plan.positive, sorted(names))}"
     else:
         remedy = "Spell the classes alike or `recode` them, leave missing ones blank, or set `task: multiclass`."
-    return f"a binary task has one class besides `positive` ({quoted([config.positive])}), but {held}. {remedy}"
+    return f"a binary task has one class besides `positive` ({quoted([plan.positive])}), but {held}. {remedy}"

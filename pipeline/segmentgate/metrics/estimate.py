@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from segmentgate.metrics.clusters.jackknife import Clustering
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale, Tally
-from segmentgate.metrics.designs.jackknife import Clustering
 from segmentgate.metrics.intervals import (
     EVERY,
     Ends,

@@ -12,9 +12,9 @@ from segmentgate.metrics.areas import Ranking, area_spread
 from segmentgate.metrics.averages import Averaged, averaged
 from segmentgate.metrics.class_areas import ClassAreas
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
+from segmentgate.metrics.clusters.buckets import ByBucket
 from segmentgate.metrics.combining import cost_interval, ratio_interval
 from segmentgate.metrics.confusion import Chosen, Confusion, Floats, Integers, SampleScale, Sums, Tally, Targets
-from segmentgate.metrics.designs.buckets import ByBucket
 from segmentgate.metrics.estimate import Estimate, of_spread, of_tally, share_estimate
 from segmentgate.metrics.intervals import (
     Interval,
@@ -35,9 +35,9 @@ from segmentgate.metrics.methods import (
     Ratio,
     Share,
 )
+from segmentgate.metrics.operating import Cells
 from segmentgate.metrics.registry import Metric
 from segmentgate.metrics.variants import Variants
-from segmentgate.metrics.views.thresholds import Cells
 
 Made = TypeVar("Made")
 

@@ -50,8 +50,8 @@ def fairness(measured: Measurements) -> list[Fairness]:
     numbers = [POSITIVE] if classes.binary else classes.found_numbers
     present = measured.segments.select("id", "segmentation", "too_many_invalid", "present").filter("present")
     summaries = []
-    criteria = CRITERIA if measured.config.labelled else {"demographic_parity": CRITERIA["demographic_parity"]}
-    for number, columns in enumerate(measured.config.segmentations):
+    criteria = CRITERIA if measured.plan.labelled else {"demographic_parity": CRITERIA["demographic_parity"]}
+    for number, columns in enumerate(measured.plan.segmentations):
         segments = present.filter(segmentation=number)
         if columns and numbers and segments.height * len(numbers) <= _MAX_PAIRS:
             pairs = pl.DataFrame({"class": numbers}).join(segments, how="cross", maintain_order="left_right")
@@ -64,7 +64,7 @@ def fairness(measured: Measurements) -> list[Fairness]:
 
 def _gaps(measured: Measurements, metric: str, pairs: pl.DataFrame, classes: int) -> list[Gap]:
     estimate = measured.model.estimate(METRICS[metric], targets_of(pairs))
-    usable = (estimate.support >= max(measured.config.evidence.min_support, 1)) & ~pairs["too_many_invalid"].to_numpy()
+    usable = (estimate.support >= max(measured.plan.evidence.min_support, 1)) & ~pairs["too_many_invalid"].to_numpy()
     by_class = (
         np.split(array, classes) for array in (pairs["id"].to_numpy(), estimate.value, estimate.support, usable)
     )

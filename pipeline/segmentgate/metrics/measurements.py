@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
@@ -20,15 +19,16 @@ from segmentgate.metrics.models import Models
 from segmentgate.metrics.pairing import against_paired
 from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.metrics.segments import list_segments
-from segmentgate.phrases import plural, quoted
+from segmentgate.phrases import plural
 from segmentgate.plan.columns import LOSSES
+from segmentgate.plan.plan import Plan
 
 MAX_PAIRS = 3_000_000
 
 
 @dataclass(frozen=True)
 class Measurements:
-    config: Config
+    plan: Plan
     counts: Counts
     classes: Classes
     segments: pl.DataFrame
@@ -36,35 +36,32 @@ class Measurements:
     baseline: Estimator | None
 
     @classmethod
-    def of(cls, counts: Counts, config: Config, earlier: Counts | None = None) -> "Measurements":
+    def of(cls, counts: Counts, plan: Plan, earlier: Counts | None = None) -> "Measurements":
         """`earlier` holds the counts of a baseline run."""
-        classes = find_classes(counts, config, earlier)
-        segments = list_segments(config, counts, earlier)
-        own = Models(counts, config, segments, classes)
-        model, baseline = own.estimator("prediction", negated="score" in config.negated), None
+        classes = find_classes(counts, plan, earlier)
+        segments = list_segments(plan, counts, earlier)
+        own = Models(counts, plan, segments, classes)
+        model, baseline = own.estimator("prediction", negated="score" in plan.negated), None
         if earlier:
-            baseline = Models(earlier, config, segments, classes).estimator("prediction", negated=earlier.negated)
-        elif config.paired:
-            baseline = own.estimator("baseline", negated="baseline_score" in config.negated)
-        measured = cls(config, counts, classes, segments, model, baseline)
+            baseline = Models(earlier, plan, segments, classes).estimator("prediction", negated=earlier.negated)
+        elif plan.paired:
+            baseline = own.estimator("baseline", negated="baseline_score" in plan.negated)
+        measured = cls(plan, counts, classes, segments, model, baseline)
         measured._refuse_other_scores()
         return measured
 
     def _refuse_other_scores(self) -> None:
         """A check on a loss needs probabilities, and the baseline's too where it compares with them."""
-        config = self.config
-        own = "`columns.scores`" if config.columns.scores else f"column {quoted([config.columns.score or ''])}"
-        earlier = f"the baseline run {config.baseline_run}" if config.baseline_run else "the baseline"
-        if column := config.roles.get("baseline_score"):
-            earlier = f"the baseline's column {quoted([column])}"
-        for number, check in enumerate(config.checks):
-            if METRICS[check.metric].statistic(config.task) != LOSSES:
+        plan = self.plan
+        own, earlier = plan.score_sources
+        for number, check in enumerate(plan.checks):
+            if METRICS[check.metric].statistic(plan.task) != LOSSES:
                 continue
             problem = _no_probabilities(self.model, own)
             if self.baseline and check.against == "baseline":
                 problem = problem or _no_probabilities(self.baseline, earlier)
             if problem:
-                place = config.place("checks", number)
+                place = plan.place("checks", number)
                 raise InputError(f"{place}: {check.metric} needs {problem}. Give probabilities, or drop the check.")
 
     def with_cells(self, changed: Callable[[pl.DataFrame], pl.DataFrame], **others: Any) -> Self:
@@ -76,12 +73,12 @@ class Measurements:
 
     def among(self, segmentations: Collection[Segmentation]) -> pl.Expr:
         """Selects the segments of these segmentations."""
-        numbers = [number for number, columns in enumerate(self.config.segmentations) if columns in segmentations]
+        numbers = [number for number, columns in enumerate(self.plan.segmentations) if columns in segmentations]
         return pl.col("segmentation").is_in(numbers)
 
     def whole_class(self) -> pl.Expr:
         """The class under which a metric without per-class values is filed."""
-        return pl.lit(POSITIVE if self.config.binary else NO_CLASS, pl.Int32).alias("class")
+        return pl.lit(POSITIVE if self.plan.binary else NO_CLASS, pl.Int32).alias("class")
 
     def occurring(self, *, unlabeled: bool) -> pl.DataFrame:
         """Each segment's classes, and whether any of its rows has that label."""
@@ -95,23 +92,23 @@ class Measurements:
 
     def against_baseline(self, kind: str, metric: Metric, targets: Targets) -> Comparison:
         assert self.baseline
-        if self.config.paired:
+        if self.plan.paired:
             return against_paired(kind, metric, self.model, self.baseline, targets)
         return independent(kind, self.model.estimate(metric, targets), self.baseline.estimate(metric, targets))
 
     def table(self) -> pl.DataFrame:
         """Every metric of every segment that is present, by segment, class and the registry's order."""
-        config, present = self.config, self.segments.select("id", "segmentation", "present").filter("present")
+        plan, present = self.plan, self.segments.select("id", "segmentation", "present").filter("present")
         by_class = overall_ids = present.select("id", self.whole_class())
-        if not config.binary and config.labelled:
+        if not plan.binary and plan.labelled:
             by_class = self.occurring(unlabeled=True)
-        elif not config.binary:
+        elif not plan.binary:
             by_class = with_classes(present.select("id"), self.classes.found_numbers)
         frames = []
         for metric in filter(self._suits, METRICS.values()):
             who = by_class if metric.per_class else overall_ids
             if metric.needs_scores:
-                counted = present.filter(self.among(self.counts.tables[metric.statistic(config.task)]))
+                counted = present.filter(self.among(self.counts.tables[metric.statistic(plan.task)]))
                 who = who.join(counted, "id", "semi", maintain_order="left")
             if who.height:
                 frames.append(self._estimated(metric, who))
@@ -119,17 +116,17 @@ class Measurements:
         return pl.concat(frames).sort(place, maintain_order=True)
 
     def _suits(self, metric: Metric) -> bool:
-        statistic = metric.statistic(self.config.task)
+        statistic = metric.statistic(self.plan.task)
         if metric.needs_scores and statistic not in self.counts.tables:
             return False
         if statistic == LOSSES and _no_probabilities(self.model, ""):
             return False
-        return bool(self.model.method(metric)) and (self.config.labelled or metric.uses_unlabeled)
+        return bool(self.model.method(metric)) and (self.plan.labelled or metric.uses_unlabeled)
 
     def _estimated(self, metric: Metric, who: pl.DataFrame) -> pl.DataFrame:
         targets = targets_of(who)
         estimate = self.model.estimate(metric, targets)
-        low, high = estimate.interval(Level.of(self.config.evidence.confidence))
+        low, high = estimate.interval(Level.of(self.plan.evidence.confidence))
         earlier = defined(self.baseline.estimate(metric, targets).value) if self.baseline else pl.lit(None, pl.Float64)
         return who.select(
             "id",

@@ -6,12 +6,11 @@ from functools import cached_property, partial
 import numpy as np
 import polars as pl
 
-from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts, Tables
 from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.class_areas import ClassAreas
 from segmentgate.metrics.classes import Classes
-from segmentgate.metrics.designs.buckets import ByBucket
+from segmentgate.metrics.clusters.buckets import ByBucket
 from segmentgate.metrics.designs.clustered import Clustered, ClusteredSets
 from segmentgate.metrics.estimator import INDEPENDENT, Estimator
 from segmentgate.metrics.losses import Losses, surest
@@ -30,6 +29,7 @@ from segmentgate.plan.columns import (
     SCORES,
     SUM_TYPES,
 )
+from segmentgate.plan.plan import Plan
 
 _NUMBERS = {"id": pl.Int64(), "bucket": pl.UInt8()}
 _NO_SCORES = pl.DataFrame(schema=_NUMBERS | SCORE_KEYS | SUM_TYPES)
@@ -42,23 +42,23 @@ class Models:
     """A model and its paired baseline share their cells and their sums of losses."""
 
     counts: Counts
-    config: Config
+    plan: Plan
     segments: pl.DataFrame
     classes: Classes
 
     def estimator(self, answer: str, *, negated: bool) -> Estimator:
         """`answer` is `prediction` or `baseline`."""
-        config, size, model = self.config, self.segments.height, int(answer == "baseline")
+        plan, size, model = self.plan, self.segments.height, int(answer == "baseline")
         areas = None
         if self.counts.tables.get(AREAS):
             areas = self._stacked(AREAS, pl.DataFrame(), model=model, weighted=True)
         ranking = Ranking(self._stacked(SCORES, _NO_SCORES, model=model), size, negated, areas)
         chances, class_areas = ranking.chances, None
-        if config.task == "multiclass":
+        if plan.task == "multiclass":
             chances = self._stacked(CLASS_SCORES, _NO_CLASS_SCORES, model=model)
             by_bucket = self._stacked(BY_BUCKET[CLASS_SCORES], _NO_CLASS_SCORES, model=model)
             class_areas = ClassAreas.of(chances, by_bucket, self.classes, areas)
-        kind = partial(SetEstimator, members=self._members) if config.multilabel else Estimator
+        kind = partial(SetEstimator, members=self._members) if plan.multilabel else Estimator
         return kind(
             cells=self._cells,
             answer=answer,
@@ -66,18 +66,18 @@ class Models:
             overall_ids=np.zeros(size, np.int64),
             ranking=ranking,
             losses=Losses(self._losses, size, bool(model), surest(chances)),
-            costs=Cost(config.costs.fn, config.costs.fp) if config.costs else None,
-            design=self._clustered(model) if config.columns.cluster else INDEPENDENT,
+            costs=Cost(plan.costs.fn, plan.costs.fp) if plan.costs else None,
+            design=self._clustered(model) if plan.clustered else INDEPENDENT,
             class_areas=class_areas,
-            weighs_unlabeled=not (config.columns.weight and config.labelled),
+            weighs_unlabeled=not (plan.weighted and plan.labelled),
         )
 
     def _stacked(self, name: str, empty: pl.DataFrame, **only: int) -> pl.DataFrame:
         tables = self.counts.tables.get(name)
-        return with_ids(tables, self.segments, self.config).filter(**only).collect() if tables else empty
+        return with_ids(tables, self.segments, self.plan).filter(**only).collect() if tables else empty
 
     def _of_rows(self, tables: Tables) -> pl.DataFrame:
-        return valid_cells(tables, self.segments, MARKS if self.config.multilabel else self.classes, self.config)
+        return valid_cells(tables, self.segments, MARKS if self.plan.multilabel else self.classes, self.plan)
 
     @cached_property
     def _cells(self) -> pl.DataFrame:
@@ -93,7 +93,7 @@ class Models:
 
     def _of_classes(self, name: str) -> pl.DataFrame:
         """The classes of a multilabel task's rows."""
-        return valid_cells(self.counts.tables[name], self.segments, self.classes, self.config)
+        return valid_cells(self.counts.tables[name], self.segments, self.classes, self.plan)
 
     @cached_property
     def _members(self) -> pl.DataFrame:
@@ -105,6 +105,6 @@ class Models:
         tables = ByBucket(self._bucket_cells, scores, losses, self.segments.height)
         return (
             ClusteredSets(tables, members=self._of_classes(CLUSTER_MEMBERS))
-            if self.config.multilabel
+            if self.plan.multilabel
             else Clustered(tables)
         )

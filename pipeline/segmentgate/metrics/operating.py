@@ -1,5 +1,7 @@
 """Operating points: choosing a threshold from counts of scores, and the confusion cells there."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
@@ -10,6 +12,25 @@ from segmentgate.metrics.confusion import Floats
 from segmentgate.plan.columns import SUMS
 
 DECIMALS = 12
+
+
+class Cells(NamedTuple):
+    """At one threshold, for so many segments. Those by bucket are empty without clusters."""
+
+    of_segments: pl.DataFrame
+    by_bucket: pl.DataFrame
+    segments: int
+
+    def repeated(self, segments: int) -> "Cells":
+        """When thresholds are swept, the segments repeat for each."""
+        if segments == self.segments:
+            return self
+        starts = pl.select(start=pl.int_range(0, segments, self.segments, dtype=pl.Int64))
+        own, by_bucket = (
+            starts.join(cells, how="cross").with_columns(pl.col("id") + pl.col("start")).drop("start")
+            for cells in (self.of_segments, self.by_bucket)
+        )
+        return Cells(own, by_bucket, segments)
 
 
 class InexactError(Exception):

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from segmentgate.metrics import tango
+from segmentgate.metrics.clusters.influence import of_pair
 from segmentgate.metrics.combining import Side, combined, contrast, contrast_slopes, from_contrast, ratio_interval
 from segmentgate.metrics.comparisons import Comparison, independent, side_of
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale, Targets
-from segmentgate.metrics.designs.influence import of_pair
 from segmentgate.metrics.estimate import Estimate, of_tally
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.intervals import Ends, Interval, Level

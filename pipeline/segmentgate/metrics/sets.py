@@ -8,9 +8,9 @@ import polars as pl
 
 from segmentgate.metrics.averages import Averaged, averaged
 from segmentgate.metrics.classes import NO_CLASS, Classes
+from segmentgate.metrics.clusters.buckets import remainder
 from segmentgate.metrics.confusion import Confusion, Floats, Integers, Sums, Tally, Targets
 from segmentgate.metrics.covariance import KINDS, ClassCovariance
-from segmentgate.metrics.designs.buckets import remainder
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.methods import Average, Matrix
 from segmentgate.metrics.weights import Weights

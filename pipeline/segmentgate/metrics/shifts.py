@@ -31,18 +31,18 @@ def shifts(by_check: Sequence[Measurements]) -> list[Shift]:
     """For each checked metric that is a share of rows, as the first check on it sees the counts."""
     found: dict[str, list[Shift]] = {}
     for number, measured in enumerate(by_check):
-        check = measured.config.checks[number]
-        share = METRICS[check.metric].share(measured.config.task)
+        check = measured.plan.checks[number]
+        share = METRICS[check.metric].share(measured.plan.task)
         if share and not share.has_costs and measured.baseline and check.metric not in found:
             found[check.metric] = list(_of_metric(measured, METRICS[check.metric], share))
     return [shift for own in found.values() for shift in own]
 
 
 def _of_metric(measured: Measurements, metric: Metric, share: Share) -> Iterator[Shift]:
-    config, names = measured.config, measured.classes.names
-    classes: dict[int, str | None] = {POSITIVE if config.binary else NO_CLASS: None}
-    if metric.per_class and not config.binary:
-        named = [name for check in config.checks if check.metric == metric.name for name in check.classes or names]
+    plan, names = measured.plan, measured.classes.names
+    classes: dict[int, str | None] = {POSITIVE if plan.binary else NO_CLASS: None}
+    if metric.per_class and not plan.binary:
+        named = [name for check in plan.checks if check.metric == metric.name for name in check.classes or names]
         classes = {number: names[number] for number in measured.classes.numbers(named)[:_CLASSES]}
     for part in measured.segments.filter(pl.col("id") != 0).partition_by("segmentation"):
         for number, name in classes.items():

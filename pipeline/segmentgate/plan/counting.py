@@ -11,6 +11,7 @@ from segmentgate.metrics.registry import METRICS
 from segmentgate.plan.classes import Positive
 from segmentgate.plan.columns import ABSENT, CLASS_SCORES, LOSSES, PRESENT, RANKS, SCORES
 from segmentgate.plan.models import BASELINE, JUDGED, Model
+from segmentgate.plan.plan import Plan
 from segmentgate.plan.recoding import Recoding
 from segmentgate.plan.spec import CountSpec, Ids, Scope, ScoreNeeds, Sets
 
@@ -30,7 +31,7 @@ def count_spec(config: Config, as_of: date, *, scores: bool = True) -> CountSpec
         segmentations=tuple(config.segmentations),
         scope=Scope(config.derive, config.filter, config.window, as_of, config.timezone),
         ids=Ids(config.columns.id or (), config.repeats == "drop", tuple(config.lookups)),
-        needs=_score_needs(config) if scores else ScoreNeeds(),
+        needs=_score_needs(Plan.of(config)) if scores else ScoreNeeds(),
         positive=Positive(config.positive, config.case_sensitive),
         label_recoding=recodings.get("label"),
         sets=Sets(config.label_separator) if config.multilabel else None,
@@ -52,22 +53,24 @@ def _model(config: Config, model: Model, roles: Mapping[str, str], recodings: Ma
     )
 
 
-def _score_needs(config: Config) -> ScoreNeeds:
+def _score_needs(plan: Plan) -> ScoreNeeds:
+    points = [check.at for check in plan.checks if check.at]
+    cuts = sorted({point.threshold for point in points if point.threshold is not None})
     # A negated score selects the rows beyond a threshold, and not those on it.
-    negated = [end for cut in config.cuts for end in (-cut, math.nextafter(-cut, math.inf))] if config.negated else []
+    negated = [end for cut in cuts for end in (-cut, math.nextafter(-cut, math.inf))] if plan.negated else []
     return ScoreNeeds(
-        asked={name: frozenset(config.needing(name)) for name in (SCORES, LOSSES, CLASS_SCORES, RANKS)},
-        cuts=(*config.cuts, *negated),
-        places_thresholds=config.places_thresholds,
+        asked={name: frozenset(plan.needing(name)) for name in (SCORES, LOSSES, CLASS_SCORES, RANKS)},
+        cuts=(*cuts, *negated),
+        places_thresholds=any(point.threshold is None and not point.top_k for point in points),
         areas_by_rows=any(
-            not check.weighted and METRICS[check.metric].statistic(config.task) in (SCORES, CLASS_SCORES)
-            for check in config.checks
+            not check.weighted and METRICS[check.metric].statistic(plan.task) in (SCORES, CLASS_SCORES)
+            for check in plan.checks
         ),
         checked_classes={
-            name: config.place("checks", number, "classes")
-            for number, check in enumerate(config.checks)
+            name: plan.place("checks", number, "classes")
+            for number, check in enumerate(plan.checks)
             for name in check.classes or ()
-            if METRICS[check.metric].needs_scores or check.top_k or not config.columns.prediction
+            if METRICS[check.metric].needs_scores or check.top_k or not plan.config.columns.prediction
         },
     )
 

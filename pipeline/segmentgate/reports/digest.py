@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from segmentgate.gate.acceptance import folded, open_doubts, worded
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.doubts.acceptance import folded, open_doubts, worded
 from segmentgate.gate.findings import standing
 from segmentgate.phrases import plural, printable, quoted, segment_name, shortened
 from segmentgate.reports.baseline import baseline_sentences

@@ -6,9 +6,9 @@ import polars as pl
 from pydantic_core import from_json, to_json
 
 from segmentgate.config.model import sha256
+from segmentgate.gate.acceptance import folded, worded
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.data.results import DataChecked
-from segmentgate.gate.doubts.acceptance import folded, worded
 from segmentgate.gate.nights.past import News
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.fairness import Gap

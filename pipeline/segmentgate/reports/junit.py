@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 import polars as pl
 
+from segmentgate.gate.acceptance import folded, worded
 from segmentgate.gate.assessment import Assessment
-from segmentgate.gate.doubts.acceptance import folded, worded
 from segmentgate.gate.findings import standing
 from segmentgate.phrases import shortened, spaced
 from segmentgate.reports.digest import since_last_run

@@ -19,7 +19,8 @@ from segmentgate.config.fields import URL
 from segmentgate.counting.files import STORED
 from segmentgate.errors import InputError
 from segmentgate.store.files import Files, Writer, draft_of
-from segmentgate.store.manifest import EARLIER, MANIFEST, REPORT, Digest, holds_counts
+from segmentgate.store.manifest import EARLIER, MANIFEST, REPORT, Digest
+from segmentgate.store.opening import holds_counts
 from segmentgate.store.ownership import foreign_files
 from segmentgate.versions import error_document
 

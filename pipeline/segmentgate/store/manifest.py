@@ -1,16 +1,12 @@
-"""manifest.json: what a stored run is, and the digest of each of its files. This module writes, opens and checks it.
+"""manifest.json: what a stored run is, and the digest of each of its files.
 
 It imports no array library, so that a config error can clear the earlier verdict at once.
 """
 
 import hashlib
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from io import BytesIO
 from typing import Any, BinaryIO
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 from pydantic_core import to_json
 
 from segmentgate.config.doubts import Doubt
@@ -21,13 +17,8 @@ from segmentgate.versions import FORMAT_VERSION
 MANIFEST, REPORT, COUNTS = "manifest.json", "report.json", "counts.parquet"
 # Where a finished run's files go when an error or `judge` takes their place.
 EARLIER = ".earlier"
-# On opening, larger files are checked by their size. A file that is read is always checked by its digest.
-_CHEAP_BYTES = 1 << 19
-_HEAD_BYTES = 4096
 # The manifest's own digest is that of its bytes with this in the digest's place.
-_UNSEALED = "0" * 64
-_ERROR_REPORT = re.compile(rb'\{\s*"format_version": ?\d+,\s*"verdict": ?"error"')
-_WHEN = re.compile(rb'"started_at": ?"(?P<started_at>[\w:.+-]+)",\s*"as_of": ?"(?P<as_of>\d{4}-\d\d-\d\d)"')
+UNSEALED = "0" * 64
 
 
 class DamagedError(InputError):
@@ -55,15 +46,11 @@ class StoredRun(BaseModel):
     tags: dict[str, str] = {}
 
 
-class _Version(BaseModel):
-    format_version: int
-
-
 class Manifest(BaseModel):
     """The config and the input files, which may be long, are in the footer of counts.parquet."""
 
     format_version: int = FORMAT_VERSION
-    sha256: str = _UNSEALED
+    sha256: str = UNSEALED
     verdict: str
     run: StoredRun = StoredRun()
     # Whether `judge` wrote it. Its counts can then be added up again, where those of `run` may be the only copy.
@@ -84,112 +71,10 @@ class Manifest(BaseModel):
     files: dict[str, Digest] = {}
 
     def sealed(self) -> bytes:
-        blank = to_json(self.model_copy(update={"sha256": _UNSEALED}), indent=1) + b"\n"
-        return blank.replace(_UNSEALED.encode(), hashlib.sha256(blank).hexdigest().encode(), 1)
-
-
-def open_manifest(files: Files) -> Manifest:
-    """Of a run of any version, however it ended. Its other files are not checked yet."""
-    with _reading(files, MANIFEST):
-        if files.has(MANIFEST):
-            return _unsealed(files)
-    with _reading(files, REPORT):
-        if ended_in_error(files):
-            return _of_error(files)
-    if not files.has(COUNTS):
-        raise DamagedError(files, f"{COUNTS} is missing")
-    from segmentgate.store.version_1 import migrated_manifest
-
-    with _reading(files, COUNTS):
-        return migrated_manifest(files)
-
-
-def ended_in_error(files: Files) -> bool:
-    """Such a run leaves report.json alone. Only the start is read, since a finished one's may hold megabytes."""
-    return files.has(REPORT) and bool(_ERROR_REPORT.match(files.read(REPORT, _HEAD_BYTES)))
-
-
-def _of_error(files: Files) -> Manifest:
-    with suppress(ValidationError):
-        return Manifest.model_validate_json(files.read(REPORT))
-    return Manifest(verdict="error")
-
-
-def _unsealed(files: Files) -> Manifest:
-    stored = files.read(MANIFEST)
-    with suppress(ValidationError):
-        refuse_newer(files, _Version.model_validate_json(stored).format_version)
-        manifest = Manifest.model_validate_json(stored)
-        blank = stored.replace(manifest.sha256.encode(), _UNSEALED.encode(), 1)
-        if hashlib.sha256(blank).hexdigest() == manifest.sha256:
-            return manifest
-    raise DamagedError(files, f"{MANIFEST} is damaged")
+        blank = to_json(self.model_copy(update={"sha256": UNSEALED}), indent=1) + b"\n"
+        return blank.replace(UNSEALED.encode(), hashlib.sha256(blank).hexdigest().encode(), 1)
 
 
 def refuse_newer(files: Files, version: int) -> None:
     if version > FORMAT_VERSION:
         raise DamagedError(files, f"it has format version {version}, which is newer", "Upgrade segmentgate.")
-
-
-def check_files(files: Files, manifest: Manifest) -> None:
-    """What was set aside need only have the files that are read: its reports may have been emptied on the way."""
-    if files.folder.name == EARLIER:
-        return
-    if not manifest.files:
-        from segmentgate.store.version_1 import check_report
-
-        with _reading(files, REPORT):
-            check_report(files)
-    for name, digest in manifest.files.items():
-        with _reading(files, name):
-            size = files.size(name)
-        if size != digest.size:
-            raise DamagedError(files, f"{name} is {'missing' if size is None else 'damaged'}")
-        if size <= _CHEAP_BYTES:
-            checked_bytes(files, manifest, name)
-
-
-def checked_bytes(files: Files, manifest: Manifest, name: str) -> bytes:
-    with _reading(files, name):
-        stored = files.read(name)
-    if manifest.files and Digest.of(BytesIO(stored)) != manifest.files.get(name):
-        raise DamagedError(files, f"{name} is damaged")
-    return stored
-
-
-def holds_counts(files: Files) -> bool:
-    """Whether `run` left counts here, whole or not."""
-    if not (files.has(MANIFEST) or files.has(COUNTS)):
-        return False
-    try:
-        return not open_manifest(files).judged
-    except DamagedError:
-        return True
-
-
-def when(files: Files) -> tuple[str, str]:
-    """The day and the start, from whichever file still tells them, or blanks. There may be thousands of runs to ask."""
-    with suppress(OSError, DamagedError):
-        if files.has(MANIFEST):
-            run = _unsealed(files).run
-            return run.as_of, run.started_at
-    with suppress(OSError):
-        if found := _WHEN.search(files.read(REPORT, _HEAD_BYTES)):
-            return found["as_of"].decode(), found["started_at"].decode()
-    from segmentgate.store.footers import read_footer
-
-    for name in (COUNTS, "findings.parquet", "metrics.parquet"):
-        with suppress(OSError, DamagedError):
-            run = read_footer(files, name, files.read(name)).run
-            return run.as_of, run.started_at
-    return "", ""
-
-
-@contextmanager
-def _reading(files: Files, name: str) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise DamagedError(files, f"{name} is missing") from None
-    except OSError as error:
-        raise DamagedError(files, f"{name} cannot be read ({error.strerror})", "Check its permissions.") from None

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from segmentgate.store.files import Files
-from segmentgate.store.manifest import DamagedError, open_manifest
+from segmentgate.store.manifest import DamagedError
+from segmentgate.store.opening import open_manifest
 from segmentgate.versions import FORMAT_VERSION
 
 _HEAD_BYTES = 2048

@@ -26,19 +26,8 @@ from segmentgate.store.count_key import CountKey, counting_config
 from segmentgate.store.files import Files
 from segmentgate.store.folder import run_folder
 from segmentgate.store.footers import Footer, read_footer
-from segmentgate.store.manifest import (
-    COUNTS,
-    EARLIER,
-    MANIFEST,
-    REPORT,
-    DamagedError,
-    Manifest,
-    check_files,
-    checked_bytes,
-    ended_in_error,
-    holds_counts,
-    open_manifest,
-)
+from segmentgate.store.manifest import COUNTS, EARLIER, MANIFEST, REPORT, DamagedError, Manifest
+from segmentgate.store.opening import check_files, checked_bytes, ended_in_error, holds_counts, open_manifest
 
 
 def _refuse_unfinished(files: Files) -> None:

@@ -71,10 +71,10 @@ def in_trials(by_check: Sequence[Measurements], trials: range) -> list[Measureme
 def _view_in_trials(measured: Measurements, trials: range) -> Measurements:
     segments = measured.segments.select(pl.exclude("name", "segment", "segmentation_name"))
     overall_ids = np.repeat(np.arange(len(trials)) * segments.height, segments.height)
-    cells = partial(cells_in_trials, trials=trials, segments=segments.height, config=measured.config)
+    cells = partial(cells_in_trials, trials=trials, segments=segments.height, config=measured.plan.config)
 
     def copied(model: Estimator, sharing: Estimator | None = None) -> Estimator:
-        design = model.design if turns_on_clusters(measured.config) else INDEPENDENT
+        design = model.design if turns_on_clusters(measured.plan.config) else INDEPENDENT
         shared = sharing and sharing.design.tables
         return replace(
             model,

@@ -14,10 +14,10 @@ from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted, Progress, count
 from segmentgate.counting.statistics import Statistic, confusion
 from segmentgate.errors import InputError
+from segmentgate.gate.acceptance import open_doubts
 from segmentgate.gate.account import account
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.data.checks import check_data
-from segmentgate.gate.doubts.acceptance import open_doubts
 from segmentgate.gate.doubts.feed import night_doubts, usual_prevalence
 from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
 from segmentgate.gate.doubts.passes import Questions
@@ -28,6 +28,7 @@ from segmentgate.metrics.confusion import Floats
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.plan.columns import LOSSES, SCORES, keys
 from segmentgate.plan.counting import count_spec
+from segmentgate.plan.plan import Plan
 from segmentgate.plan.spec import CountSpec
 from segmentgate.runs import Run
 from segmentgate.tune.ranked import by_rank, counts_at, turns_on_clusters
@@ -46,12 +47,13 @@ class ScoredTable:
     ) -> None:
         """The cheapest pass comes first, so that a table past the limits is refused at once."""
         self.config, self._run, self._earlier, self._progress = _with_threshold(config, 0.0), run, earlier, progress
+        self.plan = Plan.of(self.config)
         counted = self._plain(self.config.segmentations)
         plain = counted.counts
         account(plain, self.config, run.as_of)
         sizes = {columns: cells.n_unique(keys(columns)) if columns else 1 for columns, cells in plain.cells.items()}
         self._refuse_many_segments(segments := sum(sizes.values()) - 1)
-        covered = sum(sizes[columns] for check in config.checks for columns in config.covered_by(check))
+        covered = sum(sizes[columns] for check in config.checks for columns in self.plan.covered_by(check))
         # At each threshold. A segment that no check covers is measured all the same.
         self.findings = max(covered, segments + 1) * (_CLUSTERED_COST if turns_on_clusters(config) else 1)
         self.data = check_data(self.config, run.as_of)
@@ -62,7 +64,7 @@ class ScoredTable:
         self._nights, self._of_feed = nights, list[Doubt]()
         if nights:
             whole = self._count(count_spec(self.config, run.as_of, scores=False)) if config.columns.cluster else counted
-            self._of_feed = night_doubts(nights, Measurements.of(whole.counts, self.config), self._origins)
+            self._of_feed = night_doubts(nights, Measurements.of(whole.counts, self.plan), self._origins)
         self._doubts = 0
 
     def plain_counts(self, segmentations: Collection[Segmentation]) -> Counts:
@@ -84,7 +86,7 @@ class ScoredTable:
 
     def sweep(self, thresholds: Floats) -> Sweep:
         counted = self.ranked(thresholds)
-        measured = Measurements.of(counted.counts, self.config, self._earlier)
+        measured = Measurements.of(counted.counts, self.plan, self._earlier)
         found = table_doubts(measured, self._origins, self._run.as_of)
         doubts, _ = sorted_out([*found, *self._of_feed, *reading_notices(counted)], measured)
         self._doubts = len(open_doubts(doubts))
@@ -93,7 +95,7 @@ class ScoredTable:
 
     def sweep_of(self, ranked: Counts, thresholds: Floats) -> Sweep:
         """Of other counts of the same rows, which have the doubts that `sweep` found."""
-        measured = Measurements.of(ranked, self.config, self._earlier)
+        measured = Measurements.of(ranked, self.plan, self._earlier)
         return self._swept_over(measured, thresholds)
 
     def _swept_over(self, measured: Measurements, thresholds: Floats) -> Sweep:
@@ -132,7 +134,7 @@ class ScoredTable:
     def surveyed(self) -> Counts:
         """Where the scores lie, and the score metrics that checks ask about."""
         spec = count_spec(self.config, self._run.as_of)
-        asked = {(), *self.config.needing(SCORES), *self.config.needing(LOSSES)}
+        asked = {(), *self.plan.needing(SCORES), *self.plan.needing(LOSSES)}
         segmentations = tuple(columns for columns in spec.segmentations if columns in asked)
         return self._count(replace(spec, segmentations=segmentations)).counts
 

@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from segmentgate.gate.acceptance import open_doubts
 from segmentgate.gate.columns import BLOCKS
 from segmentgate.gate.decision import decide, polars_judge, verdict
-from segmentgate.gate.doubts.acceptance import open_doubts
 from segmentgate.gate.doubts.copies import copied_answers
 from segmentgate.gate.doubts.gathering import sorted_out
 from segmentgate.gate.doubts.passes import Questions
@@ -56,7 +56,7 @@ class Sweep:
 def sweep(questions: Questions, thresholds: Floats, as_of: date, origins: Sequence[Origin], doubts: int) -> Sweep:
     """The questions hold cells by rank among the thresholds. `doubts` counts the open ones that no threshold mends."""
     measured = questions.measured
-    config, segments = measured.config, measured.segments.height
+    config, segments = measured.plan.config, measured.segments.height
     every = range(len(thresholds))
     at_stake = pl.lit(_at_stake(questions.by_check, every)).gather(pl.col("number") * segments + pl.col("segment"))
     threshold = pl.lit(pl.Series("threshold", thresholds)).gather("trial")
@@ -127,7 +127,7 @@ def _by_check(findings: pl.DataFrame) -> pl.DataFrame:
 def _of_whole_table(measured: Measurements, trials: range) -> list[pl.Series]:
     """By trial. Without `costs` the cost is null."""
     overall_ids = Targets(np.array(trials), np.full(len(trials), POSITIVE))
-    cells = cells_in_trials(measured.model.cells.filter(id=0), trials, 1, measured.config)
+    cells = cells_in_trials(measured.model.cells.filter(id=0), trials, 1, measured.plan.config)
     model = replace(measured.model, cells=cells, overall_ids=overall_ids.ids, design=INDEPENDENT)
     selected = model.estimate(METRICS["selection_rate"], overall_ids).value
     costs = model.estimate(METRICS["cost"], overall_ids).value if model.costs else np.full(len(trials), np.nan)
@@ -136,7 +136,7 @@ def _of_whole_table(measured: Measurements, trials: range) -> list[pl.Series]:
 
 def _at_stake(by_check: Sequence[Measurements], trials: range) -> pl.Series:
     """By check and then segment: whether the threshold moves a finding that some threshold gets judged."""
-    config, segments = by_check[0].config, by_check[0].segments
+    config, segments = by_check[0].plan.config, by_check[0].segments
     # Support only rises or only falls with the threshold, so it is greatest where every row meets it or none does.
     ends = [in_trials(by_check, range(trial, trial + 1)) for trial in (-1, trials.stop)]
     everyone = Targets(np.arange(segments.height), np.full(segments.height, POSITIVE))

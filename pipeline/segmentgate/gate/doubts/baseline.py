@@ -10,17 +10,14 @@ from segmentgate.gate.origin import Origin
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.sets import SetEstimator
 from segmentgate.phrases import plural, printable, quoted
 
 
 def baseline_doubts(measured: Measurements, origins: Sequence[Origin]) -> Iterator[Doubt]:
-    config = measured.config
+    config = measured.plan.config
     # At an operating point, and in an area, the two models' thresholds play no part.
-    of_scores = (
-        check.at or METRICS[check.metric].needs_scores for check in config.checks if check.against == "baseline"
-    )
+    of_scores = (check.needs_scores for check in config.checks if check.against == "baseline")
     if any(of_scores) and (place := shared_source(config, origins, by_score=True)):
         yield own_baseline(f"The model and its baseline are both {place}")
     yield from _baseline_rows(measured)
@@ -67,7 +64,7 @@ def _rows_by_label(model: Estimator) -> pl.DataFrame:
 
 def _rows_in_words(by_label: pl.DataFrame, measured: Measurements) -> str:
     """Such as `190 rows (90 "1", 100 "0")`."""
-    config, classes = measured.config, measured.classes
+    config, classes = measured.plan.config, measured.classes
     each_once = by_label.filter(pl.col("label") <= NO_CLASS) if config.multilabel else by_label
     total = plural(int(each_once["rows"].sum()), "row")
     if not config.labelled:
@@ -81,7 +78,7 @@ def _rows_in_words(by_label: pl.DataFrame, measured: Measurements) -> str:
 
 
 def _baseline_rows(measured: Measurements) -> Iterator[Doubt]:
-    config, baseline = measured.config, measured.baseline
+    config, baseline = measured.plan.config, measured.baseline
     if not (baseline and config.baseline_run and any(check.against == "baseline" for check in config.checks)):
         return
     now, then = map(_rows_by_label, (measured.model, baseline))

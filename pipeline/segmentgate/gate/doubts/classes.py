@@ -44,7 +44,7 @@ def labelled_cells(model: Estimator) -> pl.DataFrame:
 
 def _absent_positive(measured: Measurements) -> Iterator[Doubt]:
     classes = measured.classes
-    holders = " or ".join(role for role in ("label", "prediction") if role in measured.config.roles)
+    holders = " or ".join(role for role in ("label", "prediction") if role in measured.plan.config.roles)
     if not (holders and classes.binary) or (positive := classes.keys[POSITIVE]) in classes.found:
         return
     if {key.lower() for key in classes.found} != {_OPPOSITES.get(positive.lower())}:
@@ -54,7 +54,7 @@ def _absent_positive(measured: Measurements) -> Iterator[Doubt]:
 def _no_shared_class(measured: Measurements) -> Iterator[Doubt]:
     cells, names = labelled_cells(measured.model).filter(id=0), measured.classes.names
     labels, predictions = (set(cells[side].unique()) - {NO_CLASS} for side in ("label", "prediction"))
-    if not measured.config.binary and labels and predictions and not labels & predictions:
+    if not measured.plan.binary and labels and predictions and not labels & predictions:
         labelled, predicted = (quoted((names[n] for n in sorted(side)), most=3) for side in (labels, predictions))
         yield Doubt(
             "no_shared_class",
@@ -64,7 +64,7 @@ def _no_shared_class(measured: Measurements) -> Iterator[Doubt]:
 
 
 def _suspect_classes(measured: Measurements) -> Iterator[Doubt]:
-    classes, multilabel = measured.classes, measured.config.multilabel
+    classes, multilabel = measured.classes, measured.plan.multilabel
     names = {key: name for key, name in zip(classes.keys, classes.names, strict=True) if key in classes.found}
     lowered = {key.lower() for key in names}
     for key, name in names.items():
@@ -93,12 +93,12 @@ def _is_a_class(key: str, others: set[str], measured: Measurements) -> bool:
         return False
     number = measured.classes.keys.index(key)
     right = labelled_cells(measured.model).filter(id=0, label=number, prediction=number)
-    return not (measured.config.labelled and right.is_empty())
+    return not (measured.plan.labelled and right.is_empty())
 
 
 def _merged_classes(measured: Measurements) -> Iterator[Doubt]:
     """A binary task has two classes, so spellings that were merged there cannot be a third."""
-    if measured.config.binary or measured.config.case_sensitive:
+    if measured.plan.binary or measured.plan.case_sensitive:
         return
     label = pl.col("label")
     spellings = measured.counts.class_cells.select(label.drop_nulls().unique().sort())
@@ -114,10 +114,10 @@ def _merged_classes(measured: Measurements) -> Iterator[Doubt]:
 
 
 def _one_true_class(measured: Measurements) -> Iterator[Doubt]:
-    blocking = [check.metric for check in measured.config.blocking_checks]
+    blocking = [check.metric for check in measured.plan.blocking_checks]
     flattered = [name for name in dict.fromkeys(blocking) if METRICS[name].flattered_by_one_class]
     labels = labelled_cells(measured.model).filter(id=0)["label"].unique()
-    if flattered and len(labels) == 1 and not measured.config.multilabel:
+    if flattered and len(labels) == 1 and not measured.plan.multilabel:
         yield Doubt(
             "one_true_class",
             f"Every labelled row is {quoted([measured.classes.names[labels[0]]])}, which flatters "

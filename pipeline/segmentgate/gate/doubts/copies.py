@@ -13,7 +13,6 @@ from segmentgate.gate.doubts.classes import labelled_cells
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.measurements import Measurements
-from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import plural
 
 # Agreement is telling from so many rows, of which so many could easily have differed.
@@ -25,7 +24,7 @@ def copied_answers(measured: Measurements, origins: Sequence[Origin]) -> Iterato
     is_whole = pl.col("id").is_in(measured.segments["whole"].unique().implode())
     cells = measured.model.cells.filter(is_whole)
     yield from _of_labels(cells.filter(_LABEL != NO_CLASS), labelled_cells(measured.model).filter(is_whole))
-    if measured.config.paired:
+    if measured.plan.paired:
         yield from _of_baseline(cells, measured, origins)
 
 
@@ -44,9 +43,9 @@ def _of_labels(cells: pl.DataFrame, by_class: pl.DataFrame) -> Iterator[tuple[in
 
 
 def _of_baseline(cells: pl.DataFrame, measured: Measurements, origins: Sequence[Origin]) -> Iterator[tuple[int, Doubt]]:
-    config = measured.config
+    config = measured.plan.config
     compared = [check for check in config.checks if check.against == "baseline"]
-    if compared and all(check.at or METRICS[check.metric].needs_scores for check in compared):
+    if compared and all(check.needs_scores for check in compared):
         return
     agree = pl.col("baseline") == _PREDICTION
     errors = _SUPPORT.filter(_LABEL != NO_CLASS, _LABEL != _PREDICTION).sum()

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from segmentgate.config.doubts import Doubt
-from segmentgate.gate.doubts.acceptance import LISTED
+from segmentgate.gate.acceptance import LISTED
 from segmentgate.gate.nights.feed import MEASURES, Watch, is_accepted
 from segmentgate.gate.nights.past import Nights, Past
 from segmentgate.gate.nights.repeats import largest_segments, repeated

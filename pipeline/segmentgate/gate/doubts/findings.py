@@ -82,6 +82,6 @@ def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> Iterator[Do
 
         def seen(finding: Finding, wording: _Wording = wording) -> str:
             of_class = f" of class {quoted([finding['class_name']])}" if finding["class_name"] else ""
-            return f"{measured.config.checks[finding['number']].subject}{of_class} {wording.seen(finding)}"
+            return f"{measured.plan.checks[finding['number']].subject}{of_class} {wording.seen(finding)}"
 
         yield from in_segments(kind, found, measured, seen, wording.advice)

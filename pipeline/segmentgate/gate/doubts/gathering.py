@@ -5,7 +5,7 @@ from datetime import date
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
-from segmentgate.gate.doubts.acceptance import with_acceptance
+from segmentgate.gate.acceptance import with_acceptance
 from segmentgate.gate.doubts.baseline import baseline_doubts, compares_with_baseline
 from segmentgate.gate.doubts.classes import class_doubts, rests_on_labels
 from segmentgate.gate.doubts.scores import rests_on_score, score_doubts
@@ -44,7 +44,7 @@ def sorted_out(remarks: Iterable[Doubt | Notice], measured: Measurements) -> tup
     for remark in remarks:
         if isinstance(remark, Notice):
             notices.append(remark)
-        elif remark.kind in _MATTERS and not _MATTERS[remark.kind](remark, measured.config):
+        elif remark.kind in _MATTERS and not _MATTERS[remark.kind](remark, measured.plan.config):
             notices.append(Notice(remark.kind, remark.facts))
         else:
             doubts.setdefault((remark.kind, str(remark.subject or remark.facts)), remark)

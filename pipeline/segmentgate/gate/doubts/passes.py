@@ -38,7 +38,7 @@ class Questions:
     def of(
         cls, measured: Measurements, earlier: Counts | None, usual_prevalence: pl.Series | None = None
     ) -> "Questions":
-        by_check, checks = views(measured, earlier), measured.config.checks
+        by_check, checks = views(measured, earlier), measured.plan.checks
         return cls(measured, by_check, with_invalid_rows(by_check, checks), usual_prevalence)
 
     def copied(self, copy: Callable[[list[Measurements]], list[Measurements]]) -> "Questions":
@@ -47,7 +47,7 @@ class Questions:
 
     @cached_property
     def _strata(self) -> Strata | None:
-        return Strata.of(self.measured, beyond_chance(self.measured.config))
+        return Strata.of(self.measured, beyond_chance(self.measured.plan.config))
 
     def measure_check(self, number: int, as_of: date) -> MeasuredCheck:
         """A check's findings, with the passes that are in doubt marked."""
@@ -65,7 +65,7 @@ class Questions:
 
     def _expected(self, own: MeasuredCheck) -> pl.Expr:
         """A segment may have fewer positives than the table: as few as on its earlier nights, or as others have now."""
-        expected, share = pl.col("expected"), METRICS[own.check.metric].share(self.measured.config.task)
+        expected, share = pl.col("expected"), METRICS[own.check.metric].share(self.measured.plan.task)
         if not own.findings["expected"].count() or (share and "tn" in {*share.part, *share.rest}):
             return expected
         is_telling = (expected >= EXPECTED_SUPPORT) & (pl.col("support") > 0) & (pl.col("id") != pl.col("whole"))
@@ -87,7 +87,7 @@ class Questions:
 
     def _selective(self, own: MeasuredCheck, number: int, as_of: date) -> dict[str, pl.Expr]:
         view, check, margin = self.by_check[number], own.check, room(own.evidence.decide_by)
-        if not (check.severity == "error" and needs_labels(check, view.config) and (strata := self._strata)):
+        if not (check.severity == "error" and needs_labels(check, view.plan) and (strata := self._strata)):
             return {}
 
         def of_either_side(name: str) -> pl.Expr:
@@ -97,13 +97,13 @@ class Questions:
         def could_cross(shift: pl.Expr) -> pl.Expr:
             return (margin >= 0) & (shift > 0) & (room("interval") < shift)
 
-        if not needs_every_stratum(check, view.config):
+        if not needs_every_stratum(check, view.plan):
             drift = of_either_side("flagged_drift" if check.metric == "precision" else "drift")
             return {"selective_labels": could_cross(drift)}
         selective, shift, unseen, drift = map(of_either_side, ("selective", "shift", "unseen", "drift"))
         # The rows of a predicted class that has no label could all be errors.
         unknown = (margin >= 0) & (unseen > 0) & (selective | (unseen / (unseen + pl.col("support")) > margin))
-        if check.at or METRICS[check.metric].needs_scores or view.config.multilabel:
+        if check.needs_scores or view.plan.multilabel:
             return {"selective_labels": unknown | could_cross(shift * selective + drift)}
         if not strata.by_segment["selective"].any():
             return {"selective_labels": unknown | could_cross(drift)}
@@ -149,6 +149,6 @@ def _lost_share(own: MeasuredCheck, view: Measurements, fuller: Measurements) ->
     classes = pl.col("class_number").clip(0) if metric.per_class else pl.col("class_number")
     targets = targets_of(own.findings.select("id", classes.alias("class")))
     before, after = (each.model.labelled.tally(targets).weight for each in (view, fuller))
-    method = metric.method(view.config.task)
+    method = metric.method(view.plan.task)
     total = np.sum(after, 0) if isinstance(method, Mean) and not method.per_positive else after.tp + after.fn
     return defined((after.tp + after.fn - before.tp - before.fn) / total)

@@ -33,11 +33,11 @@ def rests_on_score(doubt: Doubt, config: Config) -> bool:
     is_own |= column is None and doubt.kind == "score_disagrees"
     checks = [check for check in config.blocking_checks if is_own or check.against == "baseline"]
     answers = ("score" if is_own else "baseline_score") in config.thresholds
-    return any(answers or check.at or METRICS[check.metric].needs_scores for check in checks)
+    return any(answers or check.needs_scores for check in checks)
 
 
 def _reversed_score(measured: Measurements) -> Iterator[Doubt]:
-    if not (measured.counts.scores and measured.config.labelled):
+    if not (measured.counts.scores and measured.plan.labelled):
         return
     whole = targets_of(measured.segments.head(1).select("id", measured.whole_class()))
     owners = {"score": ("The score", measured.model), "baseline_score": ("The baseline's score", measured.baseline)}
@@ -45,9 +45,9 @@ def _reversed_score(measured: Measurements) -> Iterator[Doubt]:
         if model is None:
             continue
         area = model.estimate(METRICS["roc_auc"], whole)
-        _, high = area.interval(beyond_chance(measured.config))
+        _, high = area.interval(beyond_chance(measured.plan.config))
         if area.support[0] and high[0] < 0.5:
-            column = measured.config.roles.get(role)
+            column = measured.plan.config.roles.get(role)
             yield Doubt(
                 "reversed_score",
                 f"{owner} ranks negatives above positives: its roc_auc is {decimal(area.value[0], 2)}. "
@@ -73,5 +73,5 @@ def _score_disagrees(measured: Measurements) -> Iterator[Doubt]:
             f"The score does not order the predictions: in {share:.0%} of pairs, a row predicted "
             f"{quoted([measured.classes.names[POSITIVE]])} scores lower than one that is not. "
             "If it is the confidence in whichever class was predicted, set `score_means: predicted`.",
-            {"column": measured.config.columns.score},
+            {"column": measured.plan.config.columns.score},
         )

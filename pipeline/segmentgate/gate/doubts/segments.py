@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from segmentgate.config.doubts import Doubt
-from segmentgate.gate.doubts.acceptance import LISTED, accepted_in
+from segmentgate.gate.acceptance import LISTED, accepted_in
 from segmentgate.gate.doubts.chance import beyond_chance
 from segmentgate.metrics.intervals import binomial
 from segmentgate.metrics.measurements import Measurements
@@ -34,7 +34,7 @@ def in_segments(
     """
     if not found.height:
         return
-    width = pl.col("segmentation").replace_strict(dict(enumerate(map(len, measured.config.segmentations))))
+    width = pl.col("segmentation").replace_strict(dict(enumerate(map(len, measured.plan.segmentations))))
     segments = measured.segments.with_columns(width=width, accepted=accepted_in(kind, measured))
     cases = found.unique("id", keep="first", maintain_order=True)
     cases = cases.hstack(segments.select(pl.exclude(cases.columns))[cases["id"]]).sort("width", maintain_order=True)
@@ -46,7 +46,7 @@ def in_segments(
             case, left = left.row(0, named=True), left.slice(1)
             where = json.loads(case["segment"])
             if where:
-                left = left.filter(~having(where, measured.config, measured.counts, exactly=False))
+                left = left.filter(~having(where, measured.plan, measured.counts, exactly=False))
             yield Doubt(kind, f"{printable(case['name'], 80)}: {seen(case)}. {advice}", {"where": where}, accepted)
         if left.height:
             names = quoted(left["name"].head(3))
@@ -54,8 +54,8 @@ def in_segments(
 
 
 def _checked_columns(measured: Measurements) -> list[str]:
-    config = measured.config
-    covered = (columns for check in config.blocking_checks for columns in config.covered_by(check))
+    plan = measured.plan
+    covered = (columns for check in plan.blocking_checks for columns in plan.covered_by(check))
     return list(dict.fromkeys(column for columns in covered for column in columns))
 
 
@@ -63,7 +63,7 @@ def _blank_columns(measured: Measurements) -> Iterator[Doubt]:
     """Its one segment is the whole table again, so no part of the table was checked."""
     segments = measured.segments
     for column in _checked_columns(measured):
-        if column not in measured.config.filter and not segments[key(column)].filter(segments["present"]).count():
+        if column not in measured.plan.config.filter and not segments[key(column)].filter(segments["present"]).count():
             yield Doubt(
                 "blank_column",
                 f"No row has a value in {quoted([column])}, so its segments could not be told apart. "
@@ -74,7 +74,7 @@ def _blank_columns(measured: Measurements) -> Iterator[Doubt]:
 
 def _totals_rows(measured: Measurements) -> Iterator[Doubt]:
     """A table of counts is often a pivot table, whose margins would count every row again."""
-    config, tables = measured.config, measured.counts.cells
+    config, tables = measured.plan.config, measured.counts.cells
     if not config.columns.count:
         return
     advice = "as the others together, so it may be their total. Remove its rows from the table."
@@ -102,10 +102,10 @@ def _totals(cells: pl.DataFrame, column: str, within: list[str]) -> Iterator[tup
 
 
 def _unlabeled_segments(measured: Measurements) -> Iterator[Doubt]:
-    config, rows = measured.config, pl.sum_horizontal("rows", "invalid", "unlabeled")
+    config, rows = measured.plan.config, pl.sum_horizontal("rows", "invalid", "unlabeled")
     if not measured.segments["unlabeled"][0]:
         return
-    checked = measured.among([columns for check in config.blocking_checks for columns in config.covered_by(check)])
+    checked = measured.among(measured.plan.covered_by(*config.blocking_checks))
     sized = measured.segments.filter("present", checked).select("id", "unlabeled", total=rows)
     shares = sized.with_columns(share=pl.col("unlabeled") / pl.col("total"))
     past = shares.filter(pl.col("share") > config.max_unlabeled)

@@ -35,7 +35,7 @@ def _similar_in_rows(measured: Measurements) -> list[tuple[str, str]]:
 
 def _similar_in_checks(measured: Measurements) -> Iterator[tuple[str, str]]:
     segments = measured.segments
-    for check in measured.config.blocking_checks:
+    for check in measured.plan.blocking_checks:
         named = [stored(where, measured.counts) for where in (check.only, *(o.where for o in check.overrides)) if where]
         for column in dict.fromkeys(column for where in named for column in where if key(column) in segments):
             values = segments[key(column)].filter(segments["present"])
@@ -43,7 +43,7 @@ def _similar_in_checks(measured: Measurements) -> Iterator[tuple[str, str]]:
 
 
 def _empty_days(measured: Measurements, as_of: date) -> Iterator[Doubt]:
-    if not (window := measured.config.window):
+    if not (window := measured.plan.config.window):
         return
     days = [window.span(as_of)[0] + timedelta(offset) for offset in range(window.days)]
     empty = {day for day in days if (None, str(day)) not in measured.counts.kept_values}
@@ -62,7 +62,7 @@ def _empty_days(measured: Measurements, as_of: date) -> Iterator[Doubt]:
 
 def _unused_filters(measured: Measurements) -> Iterator[Doubt]:
     counts = measured.counts
-    for column, values in measured.config.filter.items():
+    for column, values in measured.plan.config.filter.items():
         for value in values:
             if (column, stored({column: value}, counts)[column]) not in counts.kept_values:
                 yield Doubt(

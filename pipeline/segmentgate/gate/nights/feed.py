@@ -13,7 +13,7 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
-from segmentgate.gate.doubts.acceptance import accepted_in
+from segmentgate.gate.acceptance import accepted_in
 from segmentgate.gate.nights.past import Night, Nights
 from segmentgate.gate.nights.volumes import NIGHTS, Volumes
 from segmentgate.gate.proofs import EXPECTED_SUPPORT
@@ -89,7 +89,7 @@ class Watch:
     def cells(self) -> pl.DataFrame:
         """Tonight's counts, named as a stored run's are."""
         measured = self.measured
-        cells = with_ids(measured.counts.cells, measured.segments, measured.config).collect()
+        cells = with_ids(measured.counts.cells, measured.segments, measured.plan).collect()
         names = measured.segments.select(segmentation="segmentation_name", segment="segment")
         negative = next(iter(measured.classes.names), NOT_POSITIVE)
         answer = pl.col("prediction").replace(NOT_POSITIVE, negative)
@@ -101,7 +101,7 @@ class Watch:
         for night in self.nights.since_feed:
             compared = self._compared(feed, night)
             feed = compared.carried(compared.segments["segment"].is_in(night.accepted.implode()))
-        config, as_of = self.measured.config, self.nights.as_of
+        config, as_of = self.measured.plan.config, self.nights.as_of
         return self._compared(feed, Night(as_of, day_of(config, as_of), volumes_in(self.cells, config)))
 
     @cached_property
@@ -110,7 +110,7 @@ class Watch:
 
         Its `value` is the day on which it began. One is `settled` if another run of this day accepted it.
         """
-        config = self.measured.config
+        config = self.measured.plan.config
         lost = self.tonight.segments.with_row_index("row").filter(pl.col("shrunk") | pl.col("vanished"))
         lost = lost.drop("days", "counts", "short").with_columns(
             value=pl.col("lost_since").fill_null(str(self.nights.as_of))
@@ -132,17 +132,17 @@ class Watch:
 
     @cached_property
     def _is_watched(self) -> pl.Expr:
-        measured, config = self.measured, self.measured.config
-        blocking = [check for check in config.checks if check.severity == "error"]
-        wholly = [(), *(columns for check in blocking if not check.only for columns in config.covered_by(check))]
-        alone = (having(check.only, config, measured.counts, exactly=True) for check in blocking if check.only)
+        measured, config = self.measured, self.measured.plan.config
+        blocking = config.blocking_checks
+        wholly = [(), *measured.plan.covered_by(*(check for check in blocking if not check.only))]
+        alone = (having(check.only, measured.plan, measured.counts, exactly=True) for check in blocking if check.only)
         named = measured.segments.filter(pl.any_horizontal(False, *alone))["segment"]
         in_whole, counted = ([_scope(columns, config) for columns in each] for each in (wholly, config.segmentations))
         is_named = pl.col("scope").is_in(counted) & pl.col("segment").is_in(named.implode())
         return pl.col("scope").is_in(in_whole) | is_named
 
     def _compared(self, feed: pl.DataFrame, night: Night) -> Compared:
-        config = self.measured.config
+        config = self.measured.plan.config
         is_watched = self._is_watched & pl.col("scope").is_in(night.seen["scope"].unique().implode())
         feed, seen = feed.select(*_CARRIED), night.seen.select(*_SEEN).filter(is_watched)
         known = feed.filter(is_watched)

@@ -13,13 +13,14 @@ from segmentgate.gate.nights.past import Pool
 from segmentgate.gate.notices import Notice
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.views.of_checks import views
+from segmentgate.plan.plan import Plan
 
 
 def with_pools(
     measured_checks: Sequence[MeasuredCheck], measured: Measurements, pools: Sequence[Pool], as_of: date
 ) -> tuple[list[MeasuredCheck], list[Notice]]:
     """A pool that cannot be judged is named, and never stops the run."""
-    config = measured.config
+    config = measured.plan.config
     numbers = [number for number, each in enumerate(measured_checks) if each.evidence.decide_by == "interval"]
     if config.monitor and not numbers:
         message = "`monitor` pools only checks that decide by interval. Set `evidence: {decide_by: interval}`."
@@ -39,7 +40,9 @@ def _views(pool: Pool, config: Config, numbers: list[int], causes: list[str]) ->
     plain = tuple(check.model_copy(update={"at": None}) for check in config.checks)
     for checks in (config.checks, plain):
         try:
-            measured = Measurements.of(pool.counts, config.model_copy(update={"checks": checks}), pool.baseline)
+            measured = Measurements.of(
+                pool.counts, Plan.of(config.model_copy(update={"checks": checks})), pool.baseline
+            )
             by_check = views(measured, pool.baseline)
         except InputError as error:
             causes.append(str(error))

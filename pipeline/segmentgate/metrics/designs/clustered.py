@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.clusters import influence
+from segmentgate.metrics.clusters.buckets import BucketMatrices, ByBucket, remainder
+from segmentgate.metrics.clusters.jackknife import Clustering, Influence
 from segmentgate.metrics.confusion import Integers, SampleScale, Targets
-from segmentgate.metrics.designs import influence
-from segmentgate.metrics.designs.buckets import BucketMatrices, ByBucket, remainder
-from segmentgate.metrics.designs.jackknife import Clustering, Influence
 from segmentgate.metrics.estimate import Estimate
 from segmentgate.metrics.estimator import INDEPENDENT, Design, Estimator
 from segmentgate.metrics.intervals import EVERY, Level

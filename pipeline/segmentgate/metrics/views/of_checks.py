@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.checks import Check, OperatingPoint
-from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
@@ -23,6 +22,7 @@ from segmentgate.metrics.segments import valid_cells, with_ids
 from segmentgate.metrics.views.thresholds import WATCHED, Scored, placed
 from segmentgate.phrases import quoted, segmentation_name
 from segmentgate.plan.columns import BY_BUCKET, OPERATING, RANK_OF, RANKS, SCORE_OF, SCORES
+from segmentgate.plan.plan import Plan
 
 
 class Thresholds(NamedTuple):
@@ -53,36 +53,35 @@ class _Side(NamedTuple):
     checks: Sequence[Check]
     of_baseline: bool
 
-    def whose(self, config: Config) -> str:
-        return "the baseline run's counts" if self.of_baseline and config.stored_baseline else "the counts"
+    def whose(self, plan: Plan) -> str:
+        return "the baseline run's counts" if self.of_baseline and plan.stored_baseline else "the counts"
 
 
 def views(measured: Measurements, earlier: Counts | None = None) -> list[Measurements]:
     """One for each check, with the same segments and classes. `earlier` holds the counts of a baseline run."""
-    config = measured.config
+    plan = measured.plan
 
     @cache
     def weighed(weighted: bool) -> tuple[Measurements, Counts | None]:
-        if weighted or not config.columns.weight:
+        if weighted or not plan.weighted:
             return measured, earlier
-        unweighted = config.model_copy(update={"columns": config.columns.model_copy(update={"weight": None})})
         by_rows = earlier and earlier.by_rows()
-        return Measurements.of(measured.counts.by_rows(), unweighted, by_rows), by_rows
+        return Measurements.of(measured.counts.by_rows(), replace(plan, weighted=False), by_rows), by_rows
 
     @cache
     def view(point: OperatingPoint | None, weighted: bool) -> Measurements:
-        checks = [check for check in config.checks if (check.at, check.weighted) == (point, weighted)]
+        checks = [check for check in plan.checks if (check.at, check.weighted) == (point, weighted)]
         own, of_baseline = weighed(weighted)
         if point:
             return _at(point, checks, own, of_baseline or own.counts)
         for check in checks:
-            if not weighted and METRICS[check.metric].statistic(config.task) == SCORES:
+            if not weighted and SCORES in check.needs(plan.task):
                 _scores(_Side(own.model, own.counts, [check], of_baseline=False), own)  # For its refusal alone.
                 if own.baseline and check.against == "baseline":
                     _scores(_Side(own.baseline, own.counts, [check], of_baseline=True), own)
         return own
 
-    return [view(check.at, check.weighted) for check in config.checks]
+    return [view(check.at, check.weighted) for check in plan.checks]
 
 
 def _at(point: OperatingPoint, checks: Sequence[Check], measured: Measurements, of_baseline: Counts) -> Measurements:
@@ -100,19 +99,19 @@ def _at(point: OperatingPoint, checks: Sequence[Check], measured: Measurements, 
 
 def _in_top(k: int, side: _Side, measured: Measurements) -> Estimator:
     """The model that is right wherever a row's class is among its k highest scores."""
-    config, model, counts = measured.config, side.model, side.counts
+    plan, model, counts = measured.plan, side.model, side.counts
     names = [RANKS, BY_BUCKET[RANKS]] if model.design.tables else [RANKS]
     for check in side.checks:
-        for columns in config.covered_by(check):
+        for columns in plan.covered_by(check):
             if columns in counts.cells and any(columns not in counts.tables.get(name, {}) for name in names):
                 raise InputError(
-                    f"{config.place('checks', config.checks.index(check), 'at')}: {side.whose(config)} hold no ranks "
+                    f"{plan.place('checks', plan.checks.index(check), 'at')}: {side.whose(plan)} hold no ranks "
                     f"by {quoted([segmentation_name(columns)])}. "
                     "Count the rows again, with `columns.scores` and this check."
                 )
 
     def cells(name: str) -> pl.DataFrame:
-        table = valid_cells(counts.tables[name], measured.segments, measured.classes, config)
+        table = valid_cells(counts.tables[name], measured.segments, measured.classes, plan)
         return table.with_columns(
             pl.when(pl.col(RANK_OF[role]) < k).then("label").otherwise(NO_CLASS).alias(answer)
             for answer, role in SCORE_OF.items()
@@ -132,7 +131,7 @@ def _cut(point: OperatingPoint, side: _Side, measured: Measurements) -> tuple[Es
     try:
         found = placed(point, scored, _stored_cells(point, side, measured))
     except InexactError as error:
-        raise _refusal(side, measured.config, str(error)) from None
+        raise _refusal(side, measured.plan, str(error)) from None
     design = model.design.mapped(lambda tables: tables.at(found.least))
     model = replace(model, cells=found.cells, answer="prediction", design=design)
     clustering = None
@@ -147,7 +146,7 @@ def _stored_cells(point: OperatingPoint, side: _Side, measured: Measurements) ->
     if not (tables := side.counts.tables.get(OPERATING)):
         return None
     condition, level = point.condition
-    stored = with_ids(tables, measured.segments, measured.config)
+    stored = with_ids(tables, measured.segments, measured.plan)
     return stored.filter(
         "weighted", condition=condition, level=level, model=int(side.model.answer == "baseline")
     ).collect()
@@ -157,7 +156,7 @@ def _scores(side: _Side, measured: Measurements) -> pl.DataFrame:
     """The scores of the whole table and of the segments that the checks cover. They must account for every row."""
     model, checks = side.model, side.checks
     assert model.ranking
-    covered = [columns for check in checks for columns in measured.config.covered_by(check)]
+    covered = measured.plan.covered_by(*checks)
     ids = measured.segments.filter(measured.among([(), *covered]))["id"]
     chosen = pl.col("id").is_in(ids.implode()) & (pl.col("support") > 0)
     scores, cells = model.ranking.scores.filter(chosen), model.cells.filter(chosen)
@@ -168,14 +167,14 @@ def _scores(side: _Side, measured: Measurements) -> pl.DataFrame:
     by_bucket = model.design.tables
     in_buckets = not by_bucket or scored["id"].is_in(by_bucket.scores["id"].unique().implode()).all()
     if not (scored.equals(counted) and in_buckets):
-        raise _refusal(side, measured.config, "lack the scores of some rows that it needs")
+        raise _refusal(side, measured.plan, "lack the scores of some rows that it needs")
     return scores
 
 
-def _refusal(side: _Side, config: Config, cause: str) -> InputError:
+def _refusal(side: _Side, plan: Plan, cause: str) -> InputError:
     check = side.checks[0]
     key = "at" if check.at else "weighted"
     return InputError(
-        f"{config.place('checks', config.checks.index(check), key)}: `{key}` cannot be judged exactly in "
-        f"{quoted([check.title])}: {side.whose(config)} {cause}. Count the rows again, in one run that has this check."
+        f"{plan.place('checks', plan.checks.index(check), key)}: `{key}` cannot be judged exactly in "
+        f"{quoted([check.title])}: {side.whose(plan)} {cause}. Count the rows again, in one run that has this check."
     )

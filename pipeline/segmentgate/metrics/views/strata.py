@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.checks import Check
-from segmentgate.config.model import Config
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.sets import EMPTY
+from segmentgate.plan.plan import Plan
 
 _ROWS, _LABELLED = pl.col("rows"), pl.col("labelled")
 # The labelled rows' weights add up to about all the rows of their stratum, if they are weights of sampling.
@@ -22,14 +22,14 @@ _BANDS = np.array([[0, *(1 - _HALVES[::-1]), 1], [0, *_HALVES, 1]])
 _PREDICTED_CLASSES = ({"tp", "fp"}, {"fn", "tn"})
 
 
-def needs_labels(check: Check, config: Config) -> bool:
-    return not METRICS[check.metric].uses_unlabeled or bool(config.columns.weight)
+def needs_labels(check: Check, plan: Plan) -> bool:
+    return not METRICS[check.metric].uses_unlabeled or plan.weighted
 
 
-def needs_every_stratum(check: Check, config: Config) -> bool:
+def needs_every_stratum(check: Check, plan: Plan) -> bool:
     """Precision looks at one predicted class."""
-    share = None if check.at or config.multilabel else METRICS[check.metric].share(config.task)
-    strata = _PREDICTED_CLASSES if config.binary else _PREDICTED_CLASSES[:1]
+    share = None if check.at or plan.multilabel else METRICS[check.metric].share(plan.task)
+    strata = _PREDICTED_CLASSES if plan.binary else _PREDICTED_CLASSES[:1]
     return not (share and {*share.part, *share.rest} in strata)
 
 
@@ -45,10 +45,10 @@ class Strata:
     @classmethod
     def of(cls, measured: Measurements, level: Level) -> "Strata | None":
         """None where every row has a label. `level` is that at which labels count as selective."""
-        if not (measured.config.labelled and measured.segments["unlabeled"][0]):
+        if not (measured.plan.labelled and measured.segments["unlabeled"][0]):
             return None
-        segments, config = measured.segments, measured.config
-        checked = measured.among([(), *(each for check in config.blocking_checks for each in config.covered_by(check))])
+        segments, plan = measured.segments, measured.plan
+        checked = measured.among([(), *plan.covered_by(*plan.blocking_checks)])
         strata = _strata(measured).join(segments.filter(checked).select("id", "whole"), "id")
         # Chernoff's bound: a likelihood ratio exceeds x with a chance of at most 1 / x.
         is_telling = _log_likelihood_ratio("id") > (pl.len().over("whole") / level.tail).log()
@@ -74,10 +74,10 @@ class Strata:
         by_segment = by_segment.hstack(drifts.drop("whole")).with_columns(
             pl.col("selective") & has_unlabeled, pl.col("drift", "flagged_drift").fill_null(0) * has_unlabeled
         )
-        return cls(_factors(strata, weighted=bool(config.columns.weight)), by_segment)
+        return cls(_factors(strata, weighted=plan.weighted), by_segment)
 
     def scaled(self, view: Measurements) -> Measurements:
-        factor = pl.col("factor" if view.config.columns.weight else "by_rows").fill_null(1)
+        factor = pl.col("factor" if view.plan.weighted else "by_rows").fill_null(1)
 
         def scale(cells: pl.DataFrame) -> pl.DataFrame:
             labelled = cells.filter(pl.col("label") != NO_CLASS)
@@ -91,7 +91,7 @@ class Strata:
 def _strata(measured: Measurements) -> pl.DataFrame:
     """A row with several classes is told apart only by whether it was given any."""
     has_label, rows = pl.col("label") != NO_CLASS, pl.col("support").cast(pl.Float64)
-    stratum = (pl.col("prediction") != EMPTY).cast(pl.Int32) if measured.config.multilabel else pl.col("prediction")
+    stratum = (pl.col("prediction") != EMPTY).cast(pl.Int32) if measured.plan.multilabel else pl.col("prediction")
     sums = {"rows": rows.sum(), "labelled": (rows * has_label).sum(), "weight": (pl.col("weight") * has_label).sum()}
     return measured.model.cells.group_by("id", stratum).agg(**sums)
 
@@ -120,7 +120,7 @@ def _drifts(measured: Measurements, strata: pl.DataFrame, level: Level) -> pl.Da
     bands = pl.DataFrame(dict(zip(sums, in_bands, strict=True))).with_columns(
         stratum=pl.int_range(pl.len()) // (_BANDS.shape[1] - 1)
     )
-    is_sampling = measured.config.columns.weight and _ABOUT[0] <= running[2, -1] / running[0, -1] <= _ABOUT[1]
+    is_sampling = measured.plan.weighted and _ABOUT[0] <= running[2, -1] / running[0, -1] <= _ABOUT[1]
     mass = pl.col("weight") if is_sampling else _LABELLED
     is_telling = _log_likelihood_ratio("stratum") > np.log(_BANDS.size / level.tail)
     gap = (mass / mass.sum() - _ROWS / _ROWS.sum()).abs().fill_nan(0).sum() / 2

@@ -9,11 +9,12 @@ import polars as pl
 
 from segmentgate.config.checks import OperatingPoint
 from segmentgate.counting.scores import has_coarse_ranges
-from segmentgate.metrics.designs.buckets import ByBucket
-from segmentgate.metrics.designs.jackknife import Clustering
+from segmentgate.metrics.clusters.buckets import ByBucket
+from segmentgate.metrics.clusters.jackknife import Clustering
 from segmentgate.metrics.intervals import EVERY, Level
 from segmentgate.metrics.operating import (
     DECIMALS,
+    Cells,
     InRangeError,
     as_counted,
     cells_at,
@@ -32,25 +33,6 @@ WATCHED = {"fpr": "fpr", "recall": "recall", "top": "selection_rate"}
 _MOST_STEPS = 20
 _HALVINGS = 60
 _LOWEST, _HIGHEST = pl.col("lowest"), pl.col("highest")
-
-
-class Cells(NamedTuple):
-    """At one threshold, for so many segments. Those by bucket are empty without clusters."""
-
-    of_segments: pl.DataFrame
-    by_bucket: pl.DataFrame
-    segments: int
-
-    def repeated(self, segments: int) -> "Cells":
-        """When thresholds are swept, the segments repeat for each."""
-        if segments == self.segments:
-            return self
-        starts = pl.select(start=pl.int_range(0, segments, self.segments, dtype=pl.Int64))
-        own, by_bucket = (
-            starts.join(cells, how="cross").with_columns(pl.col("id") + pl.col("start")).drop("start")
-            for cells in (self.of_segments, self.by_bucket)
-        )
-        return Cells(own, by_bucket, segments)
 
 
 class Scored(NamedTuple):

@@ -27,7 +27,7 @@ def with_invalid_rows(by_check: Sequence[Measurements], checks: Sequence[Check])
         if check.severity != "error" or not metric.uses_prediction or not view.segments["invalid"][0]:
             fuller.append(view)
             continue
-        key = id(view), _others(check, view.config.task)
+        key = id(view), _others(check, view.plan.task)
         made[key] = made.get(key) or _with_invalid(view, key[1], own_answers=not check.at)
         fuller.append(made[key])
     return fuller
@@ -45,8 +45,8 @@ def _with_invalid(view: Measurements, others: str, *, own_answers: bool) -> Meas
     """At an operating point the answer in the table is not the one that is judged."""
     model = view.model
     added = _invalid_cells(view, CONFUSION, own_answers)
-    if view.config.binary:
-        added = _answered(added, others, negated="score" in view.config.negated)
+    if view.plan.binary:
+        added = _answered(added, others, negated="score" in view.plan.negated)
     tables = {}
     if isinstance(model, SetEstimator):
         tables["members"] = _stacked(model.members, _invalid_cells(view, MEMBERS, own_answers).filter("weighted"))
@@ -60,8 +60,8 @@ def _invalid_cells(view: Measurements, statistic: str, own_answers: bool) -> pl.
         columns: table.filter(chosen).with_columns(fault=none, prediction="prediction" if own_answers else none)
         for columns, table in view.counts.tables[statistic].items()
     }
-    classes = MARKS if view.config.multilabel and statistic == CONFUSION else view.classes
-    return valid_cells(tables, view.segments, classes, view.config)
+    classes = MARKS if view.plan.multilabel and statistic == CONFUSION else view.classes
+    return valid_cells(tables, view.segments, classes, view.plan)
 
 
 def _answered(cells: pl.DataFrame, others: str, *, negated: bool) -> pl.DataFrame:

@@ -22,7 +22,7 @@ LISTED = 4
 
 
 def with_acceptance(doubts: Iterable[Doubt], measured: Measurements) -> list[Doubt]:
-    items = measured.config.accept
+    items = measured.plan.config.accept
     return [replace(doubt, accepted=any(_accepts(item, doubt, measured) for item in items)) for doubt in doubts]
 
 
@@ -39,10 +39,10 @@ def accepted_in(kind: str, measured: Measurements) -> pl.Expr:
     def selected(item: Acceptance) -> pl.Expr:
         has_value = pl.col("value") == item.value if item.value else pl.lit(True)
         if isinstance(item.where, Mapping):
-            return has_value & having(item.where, measured.config, measured.counts, exactly=False)
+            return has_value & having(item.where, measured.plan, measured.counts, exactly=False)
         return has_value & (pl.col("segmentation") == 0) if item.where else has_value
 
-    return pl.any_horizontal(False, *(selected(item) for item in measured.config.accept if item.doubt == kind))
+    return pl.any_horizontal(False, *(selected(item) for item in measured.plan.config.accept if item.doubt == kind))
 
 
 def _accepts(item: Acceptance, doubt: Doubt, measured: Measurements) -> bool:
@@ -57,7 +57,7 @@ def _covers(key: str, given: Any, seen: Any, measured: Measurements) -> bool:
     if key == "column":
         return loose(given) == loose(seen)
     if key == "class":
-        return len(set(class_keys([given, seen], measured.config.case_sensitive))) == 1
+        return len(set(class_keys([given, seen], measured.plan.case_sensitive))) == 1
     if key == "path":
         return any(_ends_as(path, PurePath(given)) for path in (PurePath(seen), *PurePath(seen).parents))
     return as_stored(given, text_column=False) == as_stored(seen, text_column=False)

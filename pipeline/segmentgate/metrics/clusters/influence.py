@@ -10,9 +10,9 @@ import polars as pl
 from segmentgate.metrics.areas import score_slopes
 from segmentgate.metrics.averages import Averaged
 from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.clusters.buckets import BucketMatrices, BucketSums, ByBucket
+from segmentgate.metrics.clusters.jackknife import Clustering, Influence
 from segmentgate.metrics.confusion import Floats, Integers, Tally, slopes_of
-from segmentgate.metrics.designs.buckets import BucketMatrices, BucketSums, ByBucket
-from segmentgate.metrics.designs.jackknife import Clustering, Influence
 from segmentgate.metrics.losses import Moments
 from segmentgate.metrics.methods import ALL_ROWS, TRUE_CLASSES, Cells, Matrix, Mean, OfCells
 
