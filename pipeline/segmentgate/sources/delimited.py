@@ -11,8 +11,10 @@ from dataclasses import dataclass
 from itertools import groupby, islice
 from threading import Event
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from segmentgate.config.fields import loose
@@ -20,7 +22,6 @@ from segmentgate.config.shaping import Csv, Source
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted
 from segmentgate.sources.files import Entry, decoding
-from segmentgate.sources.memory import from_arrow
 from segmentgate.sources.table import Located, Table, Wanted, locate, selected
 from segmentgate.sources.text import HEAD_BYTES, Fingerprint, TextPiece, damaged, packed
 from segmentgate.sources.versions import Version
@@ -29,11 +30,13 @@ _SEPARATORS = ",;\t|"
 # After a byte-order mark in the middle of a file, quotes are left as they stand.
 _AROUND_NAMES = '\ufeff" \t\xa0'
 _BLOCK_BYTES = 1 << 22
+_MOST_ROW_BYTES = 1 << 21
+_LONG_ROW = f"a quote is never closed, or a row is over {_MOST_ROW_BYTES >> 20} MB"
 # What a crash or an unfinished download leaves in the place of rows. The row around it may still look whole.
 _UNWRITTEN_SECTOR = bytes(512)
 _GLANCE_BLOCKS = 64
 _TITLE_LINES = 50
-_CHUNK_ROWS = 250_000
+_CHUNK_ROWS = 500_000
 _RELEASE_SECONDS = 1
 
 
@@ -55,13 +58,21 @@ class _Part:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         file, label = self.version.file, next(iter(self.located.values()))
-        for rows in _rows(file, self.header, self.encoding):
-            if not self.keeps_blank_rows:
-                rows = rows.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
-            rows = _without_headers(rows, file, self.header)
-            _refuse_swallowed_rows(rows, file, self.header, label)
+        used = list(dict.fromkeys(at for at in self.located.values() if isinstance(at, int))) or [0]
+        located = {name: used.index(at) if isinstance(at, int) else at for name, at in self.located.items()}
+        for batch in _batches(file, self.header, self.encoding):
+            _refuse_long_rows(batch, file)
+            if _may_hold_other_lines(batch, self.header, used):
+                rows = pl.DataFrame(batch)
+                if not self.keeps_blank_rows:
+                    rows = rows.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
+                rows = _without_headers(rows, file, self.header)
+                _refuse_swallowed_rows(rows, file, self.header, label)
+                rows = rows[:, used]
+            else:
+                rows = pl.DataFrame(batch.select(used))
             if rows.height:
-                yield selected(rows, self.located, file.partitions)
+                yield selected(rows, located, file.partitions)
 
 
 def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, source: Source, glance: bool) -> None:
@@ -87,7 +98,7 @@ def _opened(file: Entry, encoding: str) -> Iterator[pa.NativeFile]:
     def explained(file: Entry, cause: str) -> InputError:
         if "UTF8" in cause:
             return not_text
-        return damaged(file, "a quote is never closed, or a row is over 1 MB" if "straddl" in cause else cause)
+        return damaged(file, _LONG_ROW if "straddl" in cause else cause)
 
     try:
         with decoding(file, explained), file.decompressed() as stream:
@@ -165,13 +176,13 @@ def _parse_options(separator: str, ragged: list[pyarrow.csv.InvalidRow], release
     return pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=note_ragged)
 
 
-def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
-    """Every column is read: a reader that skips some cannot see that a row is ragged, or wholly empty."""
+def _batches(file: Entry, header: Header, encoding: str) -> Iterator[pa.RecordBatch]:
+    """Every column is read: a stray quote may be in any, and only all of them show that a row is empty."""
     ragged: list[pyarrow.csv.InvalidRow] = []
     released = Event()
     names = [str(position) for position in range(len(header.names))]
     read = pyarrow.csv.ReadOptions(
-        use_threads=False, skip_rows=header.lines_above, column_names=names, encoding=encoding
+        use_threads=False, block_size=_BLOCK_BYTES, skip_rows=header.lines_above, column_names=names, encoding=encoding
     )
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with _opened(file, encoding) as stream:
@@ -181,7 +192,7 @@ def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
             ):
                 if ragged:
                     break
-                yield from_arrow(batch)
+                yield batch
         finally:
             # A thread of Arrow's does that. If Python is exiting by then, the process aborts and its exit code is lost.
             released.wait(_RELEASE_SECONDS)
@@ -194,10 +205,32 @@ def _rows(file: Entry, header: Header, encoding: str) -> Iterator[pl.DataFrame]:
         )
 
 
+def _refuse_long_rows(batch: pa.RecordBatch, file: Entry) -> None:
+    """Arrow's own limit depends on where in a block the row starts."""
+    if np.any(sum(pc.binary_length(column).to_numpy() for column in batch.columns) > _MOST_ROW_BYTES):
+        raise damaged(file, _LONG_ROW)
+
+
+def _may_hold_other_lines(batch: pa.RecordBatch, header: Header, used: list[int]) -> bool:
+    """A quick look for a line end inside a value, a blank row or a header, so that few batches need the slow one."""
+    for text in (column.buffers()[2].to_pybytes() for column in batch.columns):
+        if b"\n" in text or b"\r" in text:
+            return True
+    is_odd = (pl.first().str.strip_chars() == "") | _bare_texts(pl.first()).is_in(list(map(_bare, header.names)))
+    # The label comes first. It has few values, and nearly always rules out every row.
+    for at in used:
+        values = pc.unique(batch.column(at))
+        odd = pl.Series(values).to_frame().select(is_odd).to_series()
+        if not odd.any():
+            return False
+        batch = batch.filter(pc.is_in(batch.column(at), values.filter(odd.to_arrow())))
+    return True
+
+
 def _without_headers(frame: pl.DataFrame, file: Entry, header: Header) -> pl.DataFrame:
     """The header comes again where files were joined end to end."""
     names = [_bare(name) for name in header.names]
-    is_name = pl.exclude("index").str.strip_chars(_AROUND_NAMES).str.to_lowercase().is_in(names)
+    is_name = _bare_texts(pl.exclude("index")).is_in(names)
     # The first column alone rules out nearly every row.
     candidates = frame.with_row_index().filter(frame.select(pl.first()).select(is_name).to_series())
     headers = []
@@ -214,6 +247,10 @@ def _without_headers(frame: pl.DataFrame, file: Entry, header: Header) -> pl.Dat
 
 def _bare(name: str) -> str:
     return name.strip(_AROUND_NAMES).lower()
+
+
+def _bare_texts(texts: pl.Expr) -> pl.Expr:
+    return texts.str.strip_chars(_AROUND_NAMES).str.to_lowercase()
 
 
 def _refuse_swallowed_rows(frame: pl.DataFrame, file: Entry, header: Header, label: int | str) -> None:

@@ -21,7 +21,7 @@ from segmentgate.sources.table import POLARS_ERRORS, Located, Table, Wanted, fol
 from segmentgate.sources.text import Fingerprint, TextPiece, packed
 from segmentgate.sources.versions import Version
 
-_CHUNK_BYTES = 1 << 23
+_CHUNK_BYTES = 1 << 25
 _NESTED = r"^(\[.*\]|\{.*\})$"
 
 
@@ -30,11 +30,14 @@ class _Survey:
     row_type: pl.DataType
     rows: int
     fingerprint: str
+    # The numbers of the blocks that a strict reader did not take. Only these may repeat a key.
+    odd_blocks: set[int]
 
 
 @dataclass(frozen=True)
 class _Part:
     version: Version
+    odd_blocks: set[int]
     # Only the fields in use.
     row_type: pl.DataType
     located: Located
@@ -46,7 +49,9 @@ class _Part:
 
     def frames(self) -> Iterator[pl.DataFrame]:
         file = self.version.file
-        for block in blocks(file):
+        for number, block in enumerate(blocks(file)):
+            if number in self.odd_blocks:
+                block.refuse_repeated(set(keys_in(self.row_type)))
             rows = _rows(block, self.row_type)
             if not self.glance and (self.has_twin_keys or _has_nested_text(rows)):
                 _refuse_misreadings(block, pl.Struct(rows.schema))
@@ -75,16 +80,19 @@ def _bytes_in_memory(frame: pl.DataFrame) -> float:
 def _survey(version: Version) -> _Survey:
     """Cached, since a file's columns are asked for before its rows."""
     row_type: pl.DataType = pl.Struct({})
-    rows, fingerprint = 0, Fingerprint()
+    rows, fingerprint, odd_blocks = 0, Fingerprint(), set()
     with version.unchanged():
-        for block in blocks(version.file):
+        for number, block in enumerate(blocks(version.file)):
+            fingerprint.add(block.content)
+            rows += len(block.numbers)
+            if json_types.fits(block, row_type):
+                continue
+            odd_blocks.add(number)
             block.refuse_deep_nesting()
             row_type = merged(row_type, json_types.inferred(block))
             if len(fields(row_type)) > MOST_FIELDS:
                 raise InputError(f"{block.location} has over {MOST_FIELDS:,} fields. Leave out those not in use.")
-            fingerprint.add(block.content.getvalue() + b"\n")
-            rows += block.lines.height
-    return _Survey(row_type, rows, str(fingerprint))
+    return _Survey(row_type, rows, str(fingerprint), odd_blocks)
 
 
 def _part(version: Version, survey: _Survey, row_type: pl.DataType, wanted: Wanted, glance: bool) -> _Part:
@@ -114,11 +122,10 @@ def _part(version: Version, survey: _Survey, row_type: pl.DataType, wanted: Want
     nests = tuple(f"{key}." for key in spellings)
     keys = set(map(loose, keys_in(used_type)))
     has_twin_keys = any(spellings[key] > 1 or key.startswith(nests) for key in keys)
-    return _Part(version, used_type, located, paths, has_twin_keys, glance)
+    return _Part(version, survey.odd_blocks, used_type, located, paths, has_twin_keys, glance)
 
 
 def _rows(block: Block, row_type: pl.DataType) -> pl.DataFrame:
-    block.refuse_repeated(set(keys_in(row_type)))
     for attempt in block.attempts():
         frame = _read(attempt, row_type)
         if frame is not None and not _may_be_rounded(frame):
@@ -130,7 +137,7 @@ def _rows(block: Block, row_type: pl.DataType) -> pl.DataFrame:
         return frame
 
     def fails_up_to(line: int) -> bool:
-        return _read(Block(block.location, block.lines.head(line + 1)), row_type) is None
+        return _read(Block.of(block.location, block.lines.head(line + 1)), row_type) is None
 
     line = bisect_left(range(block.lines.height), True, key=fails_up_to)
     raise block.error(block.lines["number"][line], "a value cannot be read. Look for a number beyond 1e308.")

@@ -6,9 +6,11 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from segmentgate.errors import InputError
@@ -18,7 +20,7 @@ from segmentgate.sources.text import damaged
 
 MOST_LEVELS = 64
 MOST_LINE_BYTES = 1 << 24
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 23
 # All but the brackets that lie outside strings.
 _NO_BRACKET = r'"(?:[^"\\]|\\.)*"|[^\[\]{}"]+|"'
 _ESCAPED_KEY = r'\\[u/][^"]*"\s*:'
@@ -31,14 +33,22 @@ _CONVERT = "Write one object on each line, as `jq -c '.[]'` does for an array an
 
 @dataclass(frozen=True)
 class Block:
-    """The lines that are not blank, as `text`, each with its `number` in the file."""
+    """Lines that are not blank, stripped and each ended by a line feed, and their numbers in the file."""
 
     location: str
-    lines: pl.DataFrame
+    content: bytes
+    numbers: pl.Series
+    all_in_braces: bool
 
-    @property
-    def content(self) -> io.BytesIO:
-        return io.BytesIO(self.lines["text"].str.join("\n").cast(pl.Binary).item())
+    @cached_property
+    def lines(self) -> pl.DataFrame:
+        return pl.DataFrame({"number": self.numbers, "text": self.content.decode().split("\n")[:-1]})
+
+    @classmethod
+    def of(cls, location: str, lines: pl.DataFrame) -> "Block":
+        texts = lines["text"]
+        in_braces = (texts.str.starts_with("{") & texts.str.ends_with("}")).all()
+        return cls(location, (texts + "\n").str.join().cast(pl.Binary).item(), lines["number"], in_braces)
 
     def error(self, number: int, problem: str) -> InputError:
         return InputError(f"{self.location}, line {number}: {problem}")
@@ -76,8 +86,8 @@ class Block:
     def rewritten(self) -> "Block":
         """In the JSON that Polars reads: NaN is null, and an infinity or a very long integer is text."""
         odd = self.lines["text"].str.contains(_BEYOND_POLARS).arg_true()
-        texts = pl.Series([json.dumps(row) for row in Block(self.location, self.lines[odd]).rows()], dtype=pl.String)
-        return Block(self.location, self.lines.with_columns(self.lines["text"].clone().scatter(odd, texts)))
+        texts = pl.Series([json.dumps(row) for row in Block.of(self.location, self.lines[odd]).rows()], dtype=pl.String)
+        return Block.of(self.location, self.lines.with_columns(self.lines["text"].clone().scatter(odd, texts)))
 
     def attempts(self) -> Iterator["Block"]:
         """What to offer Polars, the cheapest first."""
@@ -116,13 +126,21 @@ def blocks(file: Entry) -> Iterator[Block]:
         while content := stream.read(_BLOCK_BYTES):
             content += stream.readline(MOST_LINE_BYTES + 1)
             _refuse_long_line(file, content, first)
-            # A byte-order mark comes again where files were joined end to end.
-            texts = pl.Series(_decoded(file, content, first).split("\n")).str.strip_chars(" \t\r\ufeff")
-            numbers = pl.int_range(first, first + len(texts), eager=True)
-            lines = pl.DataFrame({"number": numbers, "text": texts}).filter(texts != "")
-            first += len(texts) - 1
-            if lines.height:
-                yield Block(file.location, lines)
+            _refuse_other_encoding(file, content, first)
+            content = content.replace(b"\r\n", b"\n") if b"\r" in content else content
+            content += b"" if content.endswith(b"\n") else b"\n"
+            codes = np.frombuffer(content, np.uint8)
+            ends = np.flatnonzero(codes == ord("\n"))
+            numbers = pl.Series(np.arange(first, first + len(ends)))
+            first += len(ends)
+            in_braces = (codes[np.r_[0, ends[:-1] + 1]] == ord("{")) & (codes[ends - 1] == ord("}"))
+            block = Block(file.location, content, numbers, bool(in_braces.all()))
+            if not block.all_in_braces:
+                # A byte-order mark comes again where files were joined end to end.
+                lines = block.lines.with_columns(pl.col("text").str.strip_chars(" \t\r\ufeff"))
+                block = Block.of(file.location, lines.filter(pl.col("text") != ""))
+            if block.content:
+                yield block
 
 
 def _refuse_long_line(file: Entry, content: bytes, first: int) -> None:
@@ -135,9 +153,9 @@ def _refuse_long_line(file: Entry, content: bytes, first: int) -> None:
         raise InputError(f"{file.location}, line {number}: it is longer than {MOST_LINE_BYTES >> 20} MB. {advice}")
 
 
-def _decoded(file: Entry, content: bytes, first: int) -> str:
+def _refuse_other_encoding(file: Entry, content: bytes, first: int) -> None:
     try:
-        return content.decode()
+        content.decode()
     except UnicodeDecodeError as error:
         number = first + content.count(b"\n", 0, error.start)
         raise InputError(

@@ -7,6 +7,8 @@ from functools import reduce
 from typing import Any
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.json
 
 from segmentgate.sources.json_text import Block
 from segmentgate.sources.paths import fields, first_step, instance
@@ -17,9 +19,31 @@ EXACT_INTEGERS = 2**53
 _SINGLE_VALUES: dict[type, pl.DataType] = {bool: pl.Boolean(), int: pl.Int64(), float: pl.Float64()}
 
 
+def fits(block: Block, row_type: pl.DataType) -> bool:
+    """Whether each line is one object of just this type. Arrow refuses a new key, a repeated one and another type."""
+    if not block.all_in_braces:
+        return False
+    schema = pa.schema(_for_arrow(row_type))
+    strictly = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
+    try:
+        rows = pyarrow.json.read_json(pa.BufferReader(block.content), parse_options=strictly)
+    except pa.ArrowException:
+        return False
+    return bool(rows.num_rows == len(block.numbers))
+
+
+def _for_arrow(dtype: pl.DataType) -> pa.DataType:
+    """Polars' own conversion gives large lists, which Arrow's reader does not take."""
+    if isinstance(dtype, pl.List):
+        return pa.list_(_for_arrow(instance(dtype.inner)))
+    if isinstance(dtype, pl.Struct):
+        return pa.struct({name: _for_arrow(inner) for name, inner in fields(dtype).items()})
+    return pl.Series(dtype=dtype).to_arrow().type
+
+
 def inferred(block: Block) -> pl.DataType:
     """Polars gives up on a broken line without naming it, and on a field that changes its shape, even an unused one."""
-    if block.lines["text"].str.starts_with("{").all():
+    if block.all_in_braces:
         for attempt in block.attempts():
             with suppress(*POLARS_ERRORS):
                 return pl.Struct(pl.scan_ndjson(attempt.content, infer_schema_length=None).collect_schema())

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import Protocol
@@ -26,7 +27,7 @@ class Fingerprint:
     def add(self, content: bytes) -> None:
         room = max(HEAD_BYTES - self._size, 0)
         self._head.update(content[:room])
-        self._rest.update(content[room:])
+        self._rest.update(memoryview(content)[room:])
         self._size += len(content)
 
     def __str__(self) -> str:
@@ -51,7 +52,13 @@ class TextPiece:
     separator: str | None = None
 
     def chunks(self) -> Iterator[Chunk]:
-        return chunked(self._frames(), self.chunk_size, self.size_of, self.separator)
+        """The next chunk is parsed while this one is counted."""
+        chunks = chunked(self._frames(), self.chunk_size, self.size_of, self.separator)
+        with ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, chunks, None)
+            while chunk := coming.result():
+                coming = reader.submit(next, chunks, None)
+                yield chunk
 
     def _frames(self) -> Iterator[tuple[str, pl.DataFrame]]:
         for part in self.parts:
