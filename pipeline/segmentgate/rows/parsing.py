@@ -1,8 +1,10 @@
 """Numbers and dates that arrive as text. A value that could be read two ways is refused, never guessed."""
 
 import re
+from functools import partial
 
 import polars as pl
+import pyarrow as pa
 
 from segmentgate.config.shaping import Csv
 from segmentgate.errors import InputError
@@ -14,6 +16,9 @@ _TIMES = [" %H:%M:%S%.f", "", " %H:%M:%S%.f%#z", " %H:%M", " %I:%M %p", " %I:%M:
 _TIMED = "%-?[HIklRTs+]"
 _CLEAR_DATES = ["%Y-%m-%d", "%Y%m%d", "%d-%B-%Y", "%d-%B-%y", "%B-%d-%Y"]
 _ORDERS = {"dmy": ("%d-%m-%Y", "%d-%m-%y"), "mdy": ("%m-%d-%Y", "%m-%d-%y"), "ymd": ("%y-%m-%d",)}
+# Only years that nanoseconds can hold.
+_ISO_TIME = r"^(19[89]|2[01][0-9])[0-9]-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,9})?)?"
+_ISO_FORMS = {"UTC": _ISO_TIME + "(Z|[-+][0-9]{2}(:?[0-9]{2})?)$", None: _ISO_TIME + "$"}
 
 
 class AmbiguousError(InputError):
@@ -74,6 +79,25 @@ def _numbers(texts: pl.Series, mark: str) -> pl.Series:
         digits = digits.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
     number = pl.when(text.str.ends_with("%")).then(digits + "e-2").otherwise(digits)
     return texts.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
+
+
+def iso_moments(frame: pl.LazyFrame, text: pl.Expr) -> pl.Expr | None:
+    """The quick way, for a column of times in ISO 8601, all with an offset or all without."""
+    text = pl.when(text != "").then(text)
+    for zone, form in _ISO_FORMS.items():
+        moments = text.map_batches(partial(_from_iso, zone), pl.Datetime("us", "UTC"), is_elementwise=True)
+        fits = text.str.contains(form) & moments.is_not_null()
+        if all(rows.select(fits.all()).collect().item() for rows in (frame.head(100), frame)):
+            return moments
+    return None
+
+
+def _from_iso(zone: str | None, texts: pl.Series) -> pl.Series:
+    try:
+        nanoseconds = pl.Series(texts.to_arrow().cast(pa.timestamp("ns", zone)))
+    except pa.ArrowInvalid:
+        return texts.clear(len(texts)).cast(pl.Int64).cast(pl.Datetime("us", "UTC"))
+    return nanoseconds.cast(pl.Datetime("us", "UTC"))
 
 
 def parse_days(

@@ -8,7 +8,7 @@ import polars as pl
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.spec import CountSpec
-from segmentgate.rows.parsing import parse_days, parse_moments, parse_numbers
+from segmentgate.rows.parsing import iso_moments, parse_days, parse_moments, parse_numbers
 from segmentgate.rows.values import day_in, is_text
 from segmentgate.sources.paths import offer
 from segmentgate.sources.table import Chunk, raw
@@ -91,14 +91,17 @@ class ChunkReader:
         if is_text(dtype):
             separator = self.chunk.provenance(name).separator
             context = self.spec.source.csv, separator, self.where(name), self._ruled_out(name)
-            column = self._parsed(column, lambda texts: parse(texts, *context))
+            if parse is parse_numbers and self._has_plain_numbers(name, column):
+                column = _as_float(column.cast(pl.String))
+            else:
+                column = self._parsed(column, lambda texts: parse(texts, *context))
         elif not (dtype.is_numeric() or dtype == pl.Boolean):
             raise InputError(f"{self.where(name)} holds {dtype.base_type()} values. Name a column of numbers.")
         precision = dtype if dtype.is_float() else pl.Float64()
         return column.cast(precision).fill_nan(None), precision
 
     def days(self, name: str) -> pl.Expr:
-        column, dtype = self.written(name)
+        column, dtype = self._times(name)
         if isinstance(dtype, pl.Datetime):
             return day_in(self.spec.scope.timezone, column, dtype)
         if dtype == pl.Date:
@@ -109,7 +112,7 @@ class ChunkReader:
 
     def moments(self, name: str) -> pl.Expr:
         """In microseconds since 1970, as UTC has them."""
-        column, dtype = self.written(name)
+        column, dtype = self._times(name)
         if dtype == pl.Date:
             return column.cast(pl.Int64).clip(-(10**8), 10**8) * _MICROSECONDS_A_DAY
         if isinstance(dtype, pl.Datetime):
@@ -122,9 +125,23 @@ class ChunkReader:
         column, place, _ = self.chunk.provenance(name)
         return f"column {quoted([column])} of {place}"
 
+    def _times(self, name: str) -> tuple[pl.Expr, pl.DataType]:
+        """As `written`, but the usual text is typed at once. Times are nearly all distinct, so a look-up is slow."""
+        column, dtype = self.written(name)
+        may_be_iso = dtype == pl.String and not self.spec.source.csv.date_format
+        moments = iso_moments(self.chunk.frame, column) if may_be_iso else None
+        return (column, dtype) if moments is None else (moments, pl.Datetime("us", "UTC"))
+
     def _refuse_unless_written(self, name: str, dtype: pl.DataType) -> None:
         if not (is_text(dtype) or dtype.is_integer()):
             raise InputError(f"{self.where(name)} holds {dtype.base_type()} values. Name a column of dates or times.")
+
+    def _has_plain_numbers(self, name: str, column: pl.Expr) -> bool:
+        """Once the decimal mark is known to be a point, these have nothing more to tell."""
+        if self.spec.source.csv.decimal != "." and "," not in self._ruled_out(name):
+            return False
+        text = column.cast(pl.String)
+        return bool(self.chunk.frame.select((_as_float(text).is_not_null() | (text == "")).all()).collect().item())
 
     def _ruled_out(self, name: str) -> set[str]:
         """Files with another separator come from another writer, which may have other conventions."""

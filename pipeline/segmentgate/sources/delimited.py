@@ -29,14 +29,14 @@ from segmentgate.sources.versions import Version
 _SEPARATORS = ",;\t|"
 # After a byte-order mark in the middle of a file, quotes are left as they stand.
 _AROUND_NAMES = '\ufeff" \t\xa0'
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 20
 _MOST_ROW_BYTES = 1 << 21
 _LONG_ROW = f"a quote is never closed, or a row is over {_MOST_ROW_BYTES >> 20} MB"
 # What a crash or an unfinished download leaves in the place of rows. The row around it may still look whole.
 _UNWRITTEN_SECTOR = bytes(512)
-_GLANCE_BLOCKS = 64
+_GLANCE_BLOCKS = 256
 _TITLE_LINES = 50
-_CHUNK_ROWS = 500_000
+_CHUNK_ROWS = 250_000
 _RELEASE_SECONDS = 1
 
 
@@ -182,7 +182,7 @@ def _batches(file: Entry, header: Header, encoding: str) -> Iterator[pa.RecordBa
     released = Event()
     names = [str(position) for position in range(len(header.names))]
     read = pyarrow.csv.ReadOptions(
-        use_threads=False, block_size=_BLOCK_BYTES, skip_rows=header.lines_above, column_names=names, encoding=encoding
+        use_threads=False, block_size=_MOST_ROW_BYTES, skip_rows=header.lines_above, column_names=names, encoding=encoding
     )
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with _opened(file, encoding) as stream:

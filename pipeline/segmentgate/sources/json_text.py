@@ -20,7 +20,7 @@ from segmentgate.sources.text import damaged
 
 MOST_LEVELS = 64
 MOST_LINE_BYTES = 1 << 24
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES = 1 << 22
 # All but the brackets that lie outside strings.
 _NO_BRACKET = r'"(?:[^"\\]|\\.)*"|[^\[\]{}"]+|"'
 _ESCAPED_KEY = r'\\[u/][^"]*"\s*:'
@@ -155,7 +155,8 @@ def _refuse_long_line(file: Entry, content: bytes, first: int) -> None:
 
 def _refuse_other_encoding(file: Entry, content: bytes, first: int) -> None:
     try:
-        content.decode()
+        if not content.isascii():
+            content.decode()
     except UnicodeDecodeError as error:
         number = first + content.count(b"\n", 0, error.start)
         raise InputError(
