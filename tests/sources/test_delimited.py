@@ -6,6 +6,7 @@ import gzip
 import pytest
 
 from segmentgate.sources import delimited
+from segmentgate.sources.plain_csv import plain_rows
 from tests.sources.tally import Tally, refusal, segments
 
 HEADER, BODY = "g,label,score,note\n", "NA,1,0.75,a\nNA,1,0.25,b\nKöln,0,0.5,c\n007,1,0.9,d\n"
@@ -95,6 +96,7 @@ FAULTS = {
     "bytes far down": ((HEADER + MANY).encode() + BODY.encode("cp1252"), "`csv.encoding`"),
     "zeros in the place of rows": (HEADER + MANY + "x,1,0.5,a" + "\0" * 512 + "b\n" + BODY, "zero bytes"),
     "zeros at the end": (HEADER + MANY + "x,1,0.5,a" + "\0" * 512, "zero bytes"),
+    "a long row": (CLEAN + "x,1,0.5," + "a" * 2_200_000 + "\n" + BODY, "over 2 MB"),
     "workbook": (b"PK\x03\x04\x14\x00\x06\x00", "Save it as CSV"),
 }
 
@@ -114,6 +116,33 @@ def test_what_would_be_misread_is_refused(project, fault):
 def test_a_damaged_archive_is_named(project, content):
     project.write("t.csv.gz", content)
     assert "t.csv.gz is damaged" in refusal("t.csv.gz", **SCORES)
+
+
+@pytest.mark.parametrize("above", ["", "A title\n"])
+def test_a_row_may_have_two_megabytes(project, above):
+    project.write("t.csv", above + CLEAN.replace(",c\n", f",{'c' * 2_000_000}\n"))
+    assert_clean(Tally("t.csv", **SCORES))
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_a_file_may_stop_being_plain_far_down(project, monkeypatch, name):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 100)
+    pack = gzip.compress if name.endswith(".gz") else bytes
+    plain = HEADER + BODY * 10
+    project.write(name, pack((plain + FORMS["notes over lines"] + BODY).encode()))
+    assert Tally(name, **SCORES).by("g") == {"NA": 24, "Köln": 12, "007": 12}
+    project.write(name, pack((plain + "a,1,0.5\na,1,0.5,b,c\n").encode()))
+    assert "row 42: 3 fields" in refusal(name, **SCORES)
+
+
+def test_the_usual_forms_are_plain():
+    rows = plain_rows(b'x^,"a,""b""",\r\n"",007,"c"', ",", 3, [2, 0, 1])
+    assert rows.rows() == [("", "x^", 'a,"b"'), ("c", "", "007")]
+
+
+@pytest.mark.parametrize("lines", ["a,b,\n", "a\nb,c,d\n", "a,b\n\n", 'a,"b\nc,d"\n', 'a,5" b"\n', 'a,"b', "a\r,b"])
+def test_what_polars_might_misread_is_not_plain(lines):
+    assert plain_rows(lines.encode(), ",", 2, [0]) is None
 
 
 def test_segment_values_stay_as_typed(project):

@@ -5,7 +5,7 @@ import csv
 import io
 import re
 import weakref
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -22,6 +22,7 @@ from segmentgate.config.shaping import Csv, Source
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted
 from segmentgate.sources.files import Entry, decoding
+from segmentgate.sources.plain_csv import MOST_ROW_BYTES, plain_rows
 from segmentgate.sources.table import Located, Table, Wanted, locate, selected
 from segmentgate.sources.text import HEAD_BYTES, Fingerprint, TextPiece, damaged, packed
 from segmentgate.sources.versions import Version
@@ -29,11 +30,11 @@ from segmentgate.sources.versions import Version
 _SEPARATORS = ",;\t|"
 # After a byte-order mark in the middle of a file, quotes are left as they stand.
 _AROUND_NAMES = '\ufeff" \t\xa0'
-_BLOCK_BYTES = 1 << 20
-_MOST_ROW_BYTES = 1 << 21
-_LONG_ROW = f"a quote is never closed, or a row is over {_MOST_ROW_BYTES >> 20} MB"
+_BLOCK_BYTES = 1 << 22
+_LONG_ROW = f"a quote is never closed, or a row is over {MOST_ROW_BYTES >> 20} MB"
 # What a crash or an unfinished download leaves in the place of rows. The row around it may still look whole.
 _UNWRITTEN_SECTOR = bytes(512)
+_HASHED_BYTES = 1 << 20
 _GLANCE_BLOCKS = 256
 _TITLE_LINES = 50
 _CHUNK_ROWS = 250_000
@@ -48,6 +49,12 @@ class Header:
 
 
 @dataclass(frozen=True)
+class _Place:
+    offset: int = 0
+    rows: int = 0
+
+
+@dataclass(frozen=True)
 class _Part:
     version: Version
     header: Header
@@ -57,22 +64,43 @@ class _Part:
     keeps_blank_rows: bool
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        file, label = self.version.file, next(iter(self.located.values()))
         used = list(dict.fromkeys(at for at in self.located.values() if isinstance(at, int))) or [0]
         located = {name: used.index(at) if isinstance(at, int) else at for name, at in self.located.items()}
-        for batch in _batches(file, self.header, self.encoding):
+        return (selected(rows, located, self.version.file.partitions) for rows in self._rows(used) if rows.height)
+
+    def _rows(self, used: list[int]) -> Iterator[pl.DataFrame]:
+        file, label = self.version.file, next(iter(self.located.values()))
+        if (rest := (yield from self._plain_rows(used))) is None:
+            return
+        for batch in _batches(file, self.header, self.encoding, rest):
             _refuse_long_rows(batch, file)
-            if _may_hold_other_lines(batch, self.header, used):
+            rows = pl.DataFrame(batch.select(used))
+            if _has_line_ends(batch) or _may_be_no_rows(rows, self.header):
                 rows = pl.DataFrame(batch)
                 if not self.keeps_blank_rows:
                     rows = rows.filter(pl.any_horizontal(pl.all().str.strip_chars() != ""))
                 rows = _without_headers(rows, file, self.header)
                 _refuse_swallowed_rows(rows, file, self.header, label)
                 rows = rows[:, used]
-            else:
-                rows = pl.DataFrame(batch.select(used))
-            if rows.height:
-                yield selected(rows, located, file.partitions)
+            yield rows
+
+    def _plain_rows(self, used: list[int]) -> Generator[pl.DataFrame, None, _Place | None]:
+        """For as long as the file is plain. Returns the place from which it is not."""
+        if self.header.lines_above or self.encoding != "utf-8":
+            return _Place()
+        layout = self.header.separator, len(self.header.names), used
+        with _opened(self.version.file, self.encoding) as source, io.BufferedReader(source) as stream:
+            head = stream.readline(MOST_ROW_BYTES + 1)
+            if plain_rows(head.removeprefix(codecs.BOM_UTF8), *layout) is None:
+                return _Place()
+            place = _Place(len(head), 1)
+            while lines := stream.read(_BLOCK_BYTES) + stream.readline(MOST_ROW_BYTES + 1):
+                rows = plain_rows(lines, *layout)
+                if rows is None or _may_be_no_rows(rows, self.header):
+                    return place
+                yield rows
+                place = _Place(place.offset + len(lines), place.rows + rows.height)
+        return None
 
 
 def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, source: Source, glance: bool) -> None:
@@ -155,10 +183,13 @@ def _fingerprint(file: Entry, encoding: str, most_blocks: int | None) -> str:
     """The text is decoded on the way: Arrow would print a traceback on a ragged row that it cannot decode."""
     fingerprint, decoder = Fingerprint(), codecs.getincrementaldecoder(encoding)()
     with _opened(file, encoding) as stream:
-        for block in islice(iter(lambda: stream.read(_BLOCK_BYTES), b""), most_blocks):
-            if _UNWRITTEN_SECTOR in block:
+        tail, sector = b"", len(_UNWRITTEN_SECTOR)
+        for block in islice(iter(lambda: stream.read(_HASHED_BYTES), b""), most_blocks):
+            if _UNWRITTEN_SECTOR in block or _UNWRITTEN_SECTOR in tail + block[:sector]:
                 raise damaged(file, "part of it is only zero bytes")
-            decoder.decode(block)
+            tail = block[-sector:]
+            # ASCII is the same in UTF-8, so its first byte is enough to end a character that was left open.
+            decoder.decode(block[:1] if encoding == "utf-8" and block.isascii() else block)
             fingerprint.add(block)
         decoder.decode(b"", final=not stream.read(1))
     return str(fingerprint)
@@ -176,16 +207,18 @@ def _parse_options(separator: str, ragged: list[pyarrow.csv.InvalidRow], release
     return pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=note_ragged)
 
 
-def _batches(file: Entry, header: Header, encoding: str) -> Iterator[pa.RecordBatch]:
+def _batches(file: Entry, header: Header, encoding: str, start: _Place) -> Iterator[pa.RecordBatch]:
     """Every column is read: a stray quote may be in any, and only all of them show that a row is empty."""
     ragged: list[pyarrow.csv.InvalidRow] = []
     released = Event()
     names = [str(position) for position in range(len(header.names))]
     read = pyarrow.csv.ReadOptions(
-        use_threads=False, block_size=_MOST_ROW_BYTES, skip_rows=header.lines_above, column_names=names, encoding=encoding
+        use_threads=False, block_size=MOST_ROW_BYTES, skip_rows=header.lines_above, column_names=names, encoding=encoding
     )
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with _opened(file, encoding) as stream:
+        for offset in range(0, start.offset, _BLOCK_BYTES):  # A compressed stream cannot seek.
+            stream.read_buffer(min(_BLOCK_BYTES, start.offset - offset))
         try:
             for batch in pyarrow.csv.open_csv(
                 stream, read, _parse_options(header.separator, ragged, released), convert
@@ -199,7 +232,7 @@ def _batches(file: Entry, header: Header, encoding: str) -> Iterator[pa.RecordBa
     if ragged:
         row = ragged[0]
         raise InputError(
-            f"{file.location}, row {row.number}: {plural(row.actual_columns, 'field')} where the header has "
+            f"{file.location}, row {start.rows + row.number}: {plural(row.actual_columns, 'field')} where the header has "
             f"{row.expected_columns}. Quote values that hold {header.separator!r}, close every quote, "
             "and remove notes below the table."
         )
@@ -207,23 +240,25 @@ def _batches(file: Entry, header: Header, encoding: str) -> Iterator[pa.RecordBa
 
 def _refuse_long_rows(batch: pa.RecordBatch, file: Entry) -> None:
     """Arrow's own limit depends on where in a block the row starts."""
-    if np.any(sum(pc.binary_length(column).to_numpy() for column in batch.columns) > _MOST_ROW_BYTES):
+    if np.any(sum(pc.binary_length(column).to_numpy() for column in batch.columns) > MOST_ROW_BYTES):
         raise damaged(file, _LONG_ROW)
 
 
-def _may_hold_other_lines(batch: pa.RecordBatch, header: Header, used: list[int]) -> bool:
-    """A quick look for a line end inside a value, a blank row or a header, so that few batches need the slow one."""
-    for text in (column.buffers()[2].to_pybytes() for column in batch.columns):
-        if b"\n" in text or b"\r" in text:
-            return True
-    is_odd = (pl.first().str.strip_chars() == "") | _bare_texts(pl.first()).is_in(list(map(_bare, header.names)))
-    # The label comes first. It has few values, and nearly always rules out every row.
-    for at in used:
-        values = pc.unique(batch.column(at))
-        odd = pl.Series(values).to_frame().select(is_odd).to_series()
-        if not odd.any():
+def _has_line_ends(batch: pa.RecordBatch) -> bool:
+    texts = (column.buffers()[2].to_pybytes() for column in batch.columns)
+    return any(b"\n" in text or b"\r" in text for text in texts)
+
+
+def _may_be_no_rows(rows: pl.DataFrame, header: Header) -> bool:
+    """Whether some line may be blank or a header, going by these columns."""
+    names = [_bare(name) for name in header.names]
+    # The label comes first. It has few values, and nearly always rules out every line.
+    for name in rows.columns:
+        is_odd = (pl.col(name).str.strip_chars() == "") | _bare_texts(pl.col(name)).is_in(names)
+        odd = rows[name].unique().to_frame().filter(is_odd)
+        if odd.is_empty():
             return False
-        batch = batch.filter(pc.is_in(batch.column(at), values.filter(odd.to_arrow())))
+        rows = rows.join(odd, name, "semi")
     return True
 
 

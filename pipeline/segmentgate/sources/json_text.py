@@ -20,7 +20,7 @@ from segmentgate.sources.text import damaged
 
 MOST_LEVELS = 64
 MOST_LINE_BYTES = 1 << 24
-_BLOCK_BYTES = 1 << 22
+_BLOCK_BYTES = 1 << 23
 # All but the brackets that lie outside strings.
 _NO_BRACKET = r'"(?:[^"\\]|\\.)*"|[^\[\]{}"]+|"'
 _ESCAPED_KEY = r'\\[u/][^"]*"\s*:'

@@ -23,9 +23,9 @@ def fits(block: Block, row_type: pl.DataType) -> bool:
     """Whether each line is one object of just this type. Arrow refuses a new key, a repeated one and another type."""
     if not block.all_in_braces:
         return False
-    schema = pa.schema(_for_arrow(row_type))
-    strictly = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
     try:
+        schema = pa.schema(_for_arrow(row_type))
+        strictly = pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error")
         rows = pyarrow.json.read_json(pa.BufferReader(block.content), parse_options=strictly)
     except pa.ArrowException:
         return False
