@@ -86,7 +86,7 @@ def iso_moments(frame: pl.LazyFrame, text: pl.Expr) -> pl.Expr | None:
     text = pl.when(text != "").then(text)
     for zone, form in _ISO_FORMS.items():
         moments = text.map_batches(partial(_from_iso, zone), pl.Datetime("us", "UTC"), is_elementwise=True)
-        fits = text.str.contains(form) & moments.is_not_null()
+        fits = text.is_null() | (text.str.contains(form) & moments.is_not_null())
         if all(rows.select(fits.all()).collect().item() for rows in (frame.head(100), frame)):
             return moments
     return None

@@ -213,7 +213,11 @@ def _batches(file: Entry, header: Header, encoding: str, start: _Place) -> Itera
     released = Event()
     names = [str(position) for position in range(len(header.names))]
     read = pyarrow.csv.ReadOptions(
-        use_threads=False, block_size=MOST_ROW_BYTES, skip_rows=header.lines_above, column_names=names, encoding=encoding
+        use_threads=False,
+        block_size=MOST_ROW_BYTES,
+        skip_rows=header.lines_above,
+        column_names=names,
+        encoding=encoding,
     )
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with _opened(file, encoding) as stream:
@@ -232,8 +236,8 @@ def _batches(file: Entry, header: Header, encoding: str, start: _Place) -> Itera
     if ragged:
         row = ragged[0]
         raise InputError(
-            f"{file.location}, row {start.rows + row.number}: {plural(row.actual_columns, 'field')} where the header has "
-            f"{row.expected_columns}. Quote values that hold {header.separator!r}, close every quote, "
+            f"{file.location}, row {start.rows + row.number}: {plural(row.actual_columns, 'field')} where the "
+            f"header has {row.expected_columns}. Quote values that hold {header.separator!r}, close every quote, "
             "and remove notes below the table."
         )
 
