@@ -63,7 +63,7 @@ class Result:
     @cached_property
     def metrics(self) -> pl.DataFrame:
         """A row for each segment, class and metric."""
-        return metrics_table(self._assessment)
+        return metrics_table(self._assessment).collect()
 
     @cached_property
     def findings(self) -> pl.DataFrame:

@@ -19,7 +19,7 @@ from segmentgate.config.schema import config_schema
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
 from segmentgate.config.tables import Baseline, Labels
 from segmentgate.counting.counts import MAX_BUCKET_CELLS, MAX_CELLS, MAX_SEGMENTS
-from segmentgate.gate.assessment import MAX_FINDINGS
+from segmentgate.gate.limits import MAX_FINDINGS
 from segmentgate.metrics.measurements import MAX_PAIRS
 from segmentgate.metrics.methods import Average, Cost, Mean, Share
 from segmentgate.metrics.registry import METRICS

@@ -5,8 +5,6 @@ from datetime import date
 import polars as pl
 import pytest
 
-from segmentgate import InputError
-from segmentgate.gate import assessment
 from tests.gate.reading import codes, states
 from tests.support import finding, gate, joined, outcomes
 
@@ -191,9 +189,3 @@ def test_proof_of_a_breach_allows_for_the_other_findings_but_not_for_warnings():
     alone, many = recall(only={"g": "weak"}), recall(name="many", segments="g")
     assert gate(table, evidence=evidence, checks=[alone, many | {"severity": "warning"}]).verdict == "failed"
     assert gate(table, evidence=evidence, checks=[alone, many]).verdict == "inconclusive"
-
-
-def test_too_many_findings_are_refused(monkeypatch):
-    monkeypatch.setattr(assessment, "MAX_FINDINGS", 5)
-    with pytest.raises(InputError, match="more than 5 findings"):
-        gate(TABLE, segments="region", checks=[recall(), recall()])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from segmentgate.config.load import Settings
 from segmentgate.counting.engines import count
 from segmentgate.metrics.measurements import Measurements
+from segmentgate.metrics.table import metric_table
 from segmentgate.plan.counting import count_spec
 from segmentgate.plan.plan import Plan
 
@@ -42,7 +43,7 @@ def metrics_of(table, **settings):
     """Each metric's row, by its segment's values, its class and its name."""
     measured = measurements(table, **settings)
     segments = [tuple(json.loads(text).values()) for text in measured.segments["segment"]]
-    rows = measured.table().with_columns(measured.classes.name(pl.col("class")))
+    rows = metric_table(measured).collect().with_columns(measured.classes.name(pl.col("class")))
     return {(segments[row["id"]], row["class"], row["metric"]): row for row in rows.to_dicts()}
 
 

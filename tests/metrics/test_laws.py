@@ -13,6 +13,7 @@ from segmentgate.metrics.intervals import EVERY, Level
 from segmentgate.metrics.measurements import targets_of
 from segmentgate.metrics.methods import Formula
 from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.table import metric_table
 from tests.metrics.tables import as_chances, measurements, metrics_of, tables
 from tests.support import outcomes
 
@@ -85,7 +86,7 @@ def test_an_interval_holds_its_value_within_the_range_and_is_never_a_point(case)
 @np.errstate(all="ignore")
 def test_a_value_is_in_its_range_before_any_clipping(case):
     measured = measurements(case[0], **case[1])
-    for (name,), rows in measured.table().drop_nulls("value").group_by("metric"):
+    for (name,), rows in metric_table(measured).collect().drop_nulls("value").group_by("metric"):
         metric = METRICS[name]
         values = measured.model.estimate(replace(metric, range=(-math.inf, math.inf)), targets_of(rows)).value
         assert metric.lowest - 1e-9 <= values.min() <= values.max() <= metric.highest + 1e-9, name
@@ -95,7 +96,7 @@ def test_a_value_is_in_its_range_before_any_clipping(case):
 @np.errstate(all="ignore")
 def test_more_rows_or_less_confidence_narrow_an_interval(case):
     measured, level = measurements(case[0], **case[1]), Level.of(0.95)
-    for (name,), rows in measured.table().drop_nulls("value").group_by("metric"):
+    for (name,), rows in metric_table(measured).collect().drop_nulls("value").group_by("metric"):
         estimate = measured.model.estimate(METRICS[name], targets_of(rows))
         low, high = estimate.interval(level)
         # A formula is tried at the ends of prevalence, and may turn between them: it peaks above 0, and dips below.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +25,7 @@ from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
 from segmentgate.gate.doubts.passes import Questions
 from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, worst_standings
+from segmentgate.gate.limits import refuse_many_classes, refuse_many_findings
 from segmentgate.gate.measured_checks import MeasuredCheck
 from segmentgate.gate.nights.monitor import with_pools
 from segmentgate.gate.nights.past import News, Nights, Past, with_streaks
@@ -36,11 +36,11 @@ from segmentgate.metrics.fairness import Fairness, fairness
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.shifts import Shift, shifts
+from segmentgate.metrics.table import metric_table
 from segmentgate.phrases import plural, quoted
 from segmentgate.plan.plan import Plan
 from segmentgate.runs import Run
 
-MAX_FINDINGS = 10_000_000
 _USUAL_METRICS = {
     "binary": ["recall", "precision", "f1"],
     "multiclass": ["accuracy", "macro_f1", "balanced_accuracy"],
@@ -57,7 +57,7 @@ class Assessment:
     measured: Measurements
     rows: Rows
     verdict: str
-    metrics: pl.DataFrame
+    metrics: pl.LazyFrame
     findings: pl.DataFrame
     # The open ones first.
     doubts: list[Doubt]
@@ -180,11 +180,14 @@ def assess(
     rows = account(counts, config, run.as_of)
     data.refuse_other_rows(rows.read - rows.filtered)
     measured = Measurements.of(counts, Plan.of(config), earlier)
+    refuse_many_classes(measured)
     questions = Questions.of(measured, earlier, usual_prevalence(past.nights or nights, measured))
-    measured_checks, of_pools = with_pools(_measured_checks(questions, run.as_of), measured, past.pools, run.as_of)
+    refuse_many_findings(questions.by_check)
+    own_checks = [questions.measure_check(number, run.as_of) for number in range(len(config.checks))]
+    measured_checks, of_pools = with_pools(own_checks, measured, past.pools, run.as_of)
     _refuse_only_warnings(measured_checks, config)
     # These come before the judge, whose library the command may still be importing.
-    metrics, gaps = measured.table(), fairness(measured)
+    metrics, gaps = metric_table(measured), fairness(measured)
     found = [*table_doubts(measured, origins, run.as_of), *(doubt for _, doubt in copied_answers(measured, origins))]
     found += feed_doubts(past, measured)
     doubts, noted = sorted_out([*found, *notices(measured, measured_checks, run.as_of), *remarks, *of_pools], measured)
@@ -233,16 +236,3 @@ def _refuse_only_warnings(measured_checks: Sequence[MeasuredCheck], config: Conf
             f"{config.place('checks', softened[0], 'overrides')}: overrides with `severity: warning` leave no finding "
             "that can block, so nothing would be verified. Narrow their `where`, or add a check of severity error."
         )
-
-
-def _measured_checks(questions: Questions, as_of: date) -> list[MeasuredCheck]:
-    measured_checks, findings = [], 0
-    for number in range(len(questions.by_check)):
-        measured_checks.append(questions.measure_check(number, as_of))
-        findings += measured_checks[-1].findings.height
-        if findings > MAX_FINDINGS:
-            raise InputError(
-                f"the checks and their segments make more than {MAX_FINDINGS:,} findings, the limit. "
-                "Use coarser segmentations, or narrow each check with its `segments`."
-            )
-    return measured_checks

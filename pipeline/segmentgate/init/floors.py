@@ -15,6 +15,7 @@ from segmentgate.metrics.comparisons import against_whole
 from segmentgate.metrics.intervals import Level, binomial
 from segmentgate.metrics.measurements import Measurements, defined, targets_of
 from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.table import metric_table
 from segmentgate.phrases import WHOLE_TABLE, decimal, printable, spaced
 from segmentgate.rows.profile import as_written
 
@@ -67,7 +68,7 @@ def _invalid_share(draft: ConfigDraft, measured: Measurements, of_whole: float) 
 
 
 def set_floors(draft: ConfigDraft, measured: Measurements) -> None:
-    table, names = measured.table(), _METRICS[measured.plan.task]
+    table, names = metric_table(measured).collect(), _METRICS[measured.plan.task]
     metrics = table.filter(pl.col("metric").is_in(names)).drop_nulls("value")
     if not metrics.height:
         raise InputError("no metric is defined on these rows. Check the label column, and --positive.")

@@ -47,6 +47,6 @@ def first_run(draft: ConfigDraft, counted: Counted) -> Assessment:
         draft.guesses.append(f"A doubt will block the first run. {worded(doubt)}")
     if result.verdict != "passed":
         draft.guesses.append(f"The first run's verdict will be {result.verdict}: {printable(result.summary)}")
-    elif result.metrics.filter(id=0, metric="accuracy", value=1).height:
+    elif result.metrics.filter(id=0, metric="accuracy", value=1).collect().height:
         draft.guesses.append("The model is right in every row. Check that the label is not a copy of its answer.")
     return result

@@ -14,6 +14,7 @@ from segmentgate.config.model import sha256
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.phrases import WHOLE_TABLE, printable
+from segmentgate.reports.figures import of_segments
 from segmentgate.versions import VERSION
 
 PREFIX = "segmentgate"
@@ -77,7 +78,8 @@ def _hashed(words: Words) -> str:
 def _values(result: Assessment) -> pl.DataFrame:
     """All of the whole table's, and the worst segments'. Where those are too many, the classes' own go first."""
     chosen = result.ranked_segments.filter("present").head(MAX_SEGMENTS + 1).with_row_index("place")
-    measured = result.metrics.filter(pl.col("value").is_finite()).join(chosen.select("id", "place"), "id")
+    finite = result.metrics.filter(pl.col("value").is_finite())
+    measured = of_segments(finite, chosen["id"]).join(chosen.select("id", "place"), "id")
     sizes = chosen.select("id", "place", metric=pl.lit("rows"), value=pl.col("rows").cast(pl.Float64))
     values = pl.concat([sizes, measured.cast({"metric": pl.String})], how="diagonal_relaxed")
     named = result.measured.classes.name(pl.col("class").fill_null(NO_CLASS))

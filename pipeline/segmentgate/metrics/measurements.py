@@ -14,7 +14,6 @@ from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classe
 from segmentgate.metrics.comparisons import Comparison, independent
 from segmentgate.metrics.confusion import Floats, Targets
 from segmentgate.metrics.estimator import Estimator
-from segmentgate.metrics.intervals import Level
 from segmentgate.metrics.models import Models
 from segmentgate.metrics.pairing import against_paired
 from segmentgate.metrics.registry import METRICS, Metric
@@ -57,9 +56,9 @@ class Measurements:
         for number, check in enumerate(plan.checks):
             if METRICS[check.metric].statistic(plan.task) != LOSSES:
                 continue
-            problem = _no_probabilities(self.model, own)
+            problem = no_probabilities(self.model, own)
             if self.baseline and check.against == "baseline":
-                problem = problem or _no_probabilities(self.baseline, earlier)
+                problem = problem or no_probabilities(self.baseline, earlier)
             if problem:
                 place = plan.place("checks", number)
                 raise InputError(f"{place}: {check.metric} needs {problem}. Give probabilities, or drop the check.")
@@ -83,7 +82,7 @@ class Measurements:
     def occurring(self, *, unlabeled: bool) -> pl.DataFrame:
         """Each segment's classes, and whether any of its rows has that label."""
         confusion = self.model.with_unlabeled if unlabeled else self.model.labelled
-        _refuse_many_pairs(len(confusion.pairs))
+        refuse_many_pairs(len(confusion.pairs))
         rows = confusion.matrices.support
         pairs = pl.DataFrame(
             {"id": confusion.pair_ids, "class": confusion.pairs % confusion.classes, "labelled": rows.tp + rows.fn > 0}
@@ -96,51 +95,8 @@ class Measurements:
             return against_paired(kind, metric, self.model, self.baseline, targets)
         return independent(kind, self.model.estimate(metric, targets), self.baseline.estimate(metric, targets))
 
-    def table(self) -> pl.DataFrame:
-        """Every metric of every segment that is present, by segment, class and the registry's order."""
-        plan, present = self.plan, self.segments.select("id", "segmentation", "present").filter("present")
-        by_class = overall_ids = present.select("id", self.whole_class())
-        if not plan.binary and plan.labelled:
-            by_class = self.occurring(unlabeled=True)
-        elif not plan.binary:
-            by_class = with_classes(present.select("id"), self.classes.found_numbers)
-        frames = []
-        for metric in filter(self._suits, METRICS.values()):
-            who = by_class if metric.per_class else overall_ids
-            if metric.needs_scores:
-                counted = present.filter(self.among(self.counts.tables[metric.statistic(plan.task)]))
-                who = who.join(counted, "id", "semi", maintain_order="left")
-            if who.height:
-                frames.append(self._estimated(metric, who))
-        place = pl.col("id") * (len(self.classes.names) + 1) + pl.col("class")
-        return pl.concat(frames).sort(place, maintain_order=True)
 
-    def _suits(self, metric: Metric) -> bool:
-        statistic = metric.statistic(self.plan.task)
-        if metric.needs_scores and statistic not in self.counts.tables:
-            return False
-        if statistic == LOSSES and _no_probabilities(self.model, ""):
-            return False
-        return bool(self.model.method(metric)) and (self.plan.labelled or metric.uses_unlabeled)
-
-    def _estimated(self, metric: Metric, who: pl.DataFrame) -> pl.DataFrame:
-        targets = targets_of(who)
-        estimate = self.model.estimate(metric, targets)
-        low, high = estimate.interval(Level.of(self.plan.evidence.confidence))
-        earlier = defined(self.baseline.estimate(metric, targets).value) if self.baseline else pl.lit(None, pl.Float64)
-        return who.select(
-            "id",
-            "class",
-            metric=pl.lit(metric.name, pl.Enum(list(METRICS))),
-            value=defined(estimate.value),
-            support=pl.Series(estimate.support).cast(pl.Int64),
-            low=defined(low),
-            high=defined(high),
-            baseline=earlier,
-        )
-
-
-def _no_probabilities(model: Estimator, holder: str) -> str | None:
+def no_probabilities(model: Estimator, holder: str) -> str | None:
     """What a loss needs, where the model's scores fall short of it."""
     if model.losses and (outside := model.losses.outside):
         return f"scores from 0 to 1, but {holder} has {plural(outside, 'score')} outside that range"
@@ -151,7 +107,7 @@ def _no_probabilities(model: Estimator, holder: str) -> str | None:
 
 def with_classes(segments: pl.DataFrame, classes: list[int]) -> pl.DataFrame:
     """Each of these segments with each of these classes."""
-    _refuse_many_pairs(segments.height * len(classes))
+    refuse_many_pairs(segments.height * len(classes))
     return segments.join(pl.Series("class", classes, pl.Int32).to_frame(), how="cross")
 
 
@@ -168,9 +124,9 @@ def finite(column: str) -> pl.Expr:
     return pl.when(pl.col(column).is_finite()).then(column)
 
 
-def _refuse_many_pairs(pairs: int) -> None:
-    if pairs > MAX_PAIRS:
+def refuse_many_pairs(pairs: int, most: int = MAX_PAIRS) -> None:
+    if pairs > most:
         raise InputError(
-            f"the segments and their classes make {pairs:,} pairs, past the limit of {MAX_PAIRS:,}. "
+            f"the segments and their classes make {pairs:,} pairs, past the limit of {most:,}. "
             "Use fewer or coarser segmentations."
         )

@@ -42,7 +42,7 @@ def _rates_then_and_now(result: Assessment, most: int) -> list[str]:
     """Without labels no change is better or worse, so the largest are given, after the whole table's."""
     rates = result.metrics.drop_nulls(["value", "baseline"])
     largest = rates.sort(pl.col("id") != 0, -(pl.col("value") - pl.col("baseline")).abs(), maintain_order=True)
-    shown = largest.head(most)
+    shown = largest.head(most).collect()
     figures = shown.select(result.measured.classes.name(pl.col("class")), "baseline", "value").rows()
     return [
         f"{with_class(name, class_name)}: selection_rate went from {decimal(then)} to {decimal(now)}."

@@ -14,7 +14,7 @@ from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.fairness import Gap
 from segmentgate.metrics.measurements import targets_of
 from segmentgate.metrics.shifts import Shift
-from segmentgate.reports.figures import of_segments
+from segmentgate.reports.figures import of_segments, rows_so_far
 from segmentgate.sources.table import InputFile
 from segmentgate.versions import FORMAT_VERSION, VERSION
 
@@ -77,8 +77,7 @@ def report(result: Assessment) -> Json:
 
 def _listed_segments(result: Assessment, present: pl.DataFrame) -> pl.DataFrame:
     worst = present.head(MAX_ENTRIES)
-    sizes = of_segments(result.metrics.select("id"), worst["id"]).group_by("id").len()
-    values_so_far = worst.join(sizes, "id", "left", maintain_order="left")["len"].cast(pl.Int64).cum_sum()
+    values_so_far = pl.lit(rows_so_far(result.metrics, worst["id"]))
     return worst.filter((values_so_far <= _MAX_METRIC_VALUES) | (pl.col("id") == 0))
 
 

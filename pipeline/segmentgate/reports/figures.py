@@ -36,9 +36,16 @@ class Figures:
         return self.subject == "segment"
 
 
-def of_segments(frame: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
+def of_segments(frame: pl.DataFrame | pl.LazyFrame, ids: pl.Series) -> pl.DataFrame:
     """Its rows of these segments. A join would first hash all of a frame that may have millions."""
-    return frame.filter(pl.col("id").is_in(ids.implode()))
+    return frame.lazy().filter(pl.col("id").is_in(ids.implode())).collect()
+
+
+def rows_so_far(table: pl.LazyFrame, ids: pl.Series) -> pl.Series:
+    """For each of these segments, how many of the table's rows it and those before it have."""
+    sizes = table.group_by("id").agg(rows=pl.len().cast(pl.Int64))
+    listed = ids.to_frame("id").lazy().join(sizes, "id", "left", maintain_order="left")
+    return listed.select(pl.col("rows").fill_null(0).cum_sum()).collect().to_series()
 
 
 def worst_first(result: Assessment) -> pl.DataFrame:
@@ -50,7 +57,7 @@ def worst_first(result: Assessment) -> pl.DataFrame:
     ranked = result.ranked_segments.filter(pl.col("present") | pl.col("standing").is_not_null())
     if (rest := ranked.filter(unchecked)).height:
         metric = METRICS[headline_metrics(result.config)[0]]
-        values = result.metrics.filter(metric=metric.name).group_by("id").agg(pl.col("value").min())
+        values = result.metrics.filter(metric=metric.name).group_by("id").agg(pl.col("value").min()).collect()
         rest = rest.join(values, "id", "left", maintain_order="left")
         rest = rest.sort("value", descending=metric.higher_is_better is False, nulls_last=True, maintain_order=True)
         ranked = pl.concat([ranked.filter(~unchecked), rest.drop("value")])
@@ -76,7 +83,7 @@ def segment_figures(result: Assessment, most: int, *, metrics: int = 4, width: i
 
 def class_figures(result: Assessment, most: int, *, width: int = 80) -> Figures:
     """The whole table's classes, from the lowest F1."""
-    whole = result.metrics.filter(id=0)
+    whole = result.metrics.filter(id=0).collect()
     classes = whole.filter(metric="f1").sort("value", "class", nulls_last=True)
     shown = targets_of(classes.head(most))
     cells = result.measured.model.labelled.tally(shown).weight

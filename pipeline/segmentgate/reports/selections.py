@@ -51,7 +51,7 @@ def _figure(value: float | None) -> str:
 def _counted(result: Assessment) -> pl.DataFrame:
     """A row for each segment and class. A segment that a check misses has one too."""
     measured, config = result.measured, result.config
-    rates = result.metrics.select("id", "class", "value", "support")
+    rates = result.metrics.select("id", "class", "value", "support").collect()
     if config.checks and all(check.classes for check in config.checks):
         named = measured.classes.numbers(name for check in config.checks for name in check.classes or ())
         rates = rates.filter(pl.col("class").is_in(named))

@@ -26,25 +26,36 @@ def _names(result: Assessment) -> pl.DataFrame:
     return result.segments.select(segmentation="segmentation_name", segment="segment")
 
 
-def _named(table: pl.DataFrame, names: pl.DataFrame) -> pl.DataFrame:
-    """With each segment's row of `names` in place of its number."""
-    return names.rechunk()[table["id"]].hstack(table.drop("id"))
+def _named(table: pl.LazyFrame, names: pl.DataFrame) -> pl.LazyFrame:
+    """With each segment's row of `names` in place of its number, a batch at a time."""
+    names, schema = names.rechunk(), table.drop("id").collect_schema()
+    return table.map_batches(
+        lambda batch: names[batch["id"]].hstack(batch.drop("id")),
+        schema=pl.Schema({**names.schema, **schema}),
+        streamable=True,
+        projection_pushdown=False,
+    )
 
 
-def _readable_metrics(result: Assessment) -> pl.DataFrame:
-    readable = result.measured.classes.name(pl.col("class")), pl.col("metric").cast(pl.String)
-    return result.metrics.with_columns(*readable, *map(finite, ("value", "low", "high", "baseline")))
+def _readable_metrics(result: Assessment, classes: list[str]) -> pl.LazyFrame:
+    """`classes` spells them. A binary task has no per-class results."""
+    spelled = {} if result.config.binary else dict(enumerate(classes))
+    return result.metrics.with_columns(
+        pl.col("class").replace_strict(spelled, default=None, return_dtype=pl.String),
+        pl.col("metric").cast(pl.String),
+        *map(finite, ("value", "low", "high", "baseline")),
+    )
 
 
-def metrics_table(result: Assessment) -> pl.DataFrame:
-    return _named(_readable_metrics(result), _names(result))
+def metrics_table(result: Assessment) -> pl.LazyFrame:
+    return _named(_readable_metrics(result, list(result.measured.classes.names)), _names(result))
 
 
 def findings_table(result: Assessment) -> pl.DataFrame:
     return result.findings.select(result.public_columns).cast({pl.selectors.enum(): pl.String})
 
 
-def _write(table: pl.DataFrame, result: Assessment, file: BinaryIO, **more: Any) -> None:
+def _write(table: pl.DataFrame | pl.LazyFrame, result: Assessment, file: BinaryIO, **more: Any) -> None:
     run = result.run
     metadata = {
         "format_version": FORMAT_VERSION,
@@ -54,8 +65,10 @@ def _write(table: pl.DataFrame, result: Assessment, file: BinaryIO, **more: Any)
         "run": run.about(),
         "rows": result.rows.as_dict(),
     }
-    stamped = table.with_columns(run_id=pl.lit(run.id), as_of=pl.lit(run.as_of), format_version=pl.lit(FORMAT_VERSION))
-    stamped.write_parquet(
+    stamped = table.lazy().with_columns(
+        run_id=pl.lit(run.id), as_of=pl.lit(run.as_of), format_version=pl.lit(FORMAT_VERSION)
+    )
+    stamped.sink_parquet(
         file,
         compression_level=1,
         metadata={"format_version": str(FORMAT_VERSION), METADATA_KEY: json.dumps(metadata | more)},
@@ -80,7 +93,7 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
     cells = with_ids(counts.cells, result.segments, Plan.of(result.config)).sort("id", *CLASS_COLUMNS, "fault")
     spelled = cells.select("id", pl.col(CLASS_COLUMNS).replace(NOT_POSITIVE, negative), "fault", *SUMS)
     _write(
-        _named(spelled.collect(), _names(result)),
+        _named(spelled, _names(result)),
         result,
         file,
         config=result.config.resolved(),
@@ -97,7 +110,7 @@ def write_statistic(tables: Tables, result: Assessment, file: BinaryIO) -> None:
     table = table.select(*first, *sorted(set(table.collect_schema()) - set(first)))
     order = [column for column in _ORDER if column in table.collect_schema()]
     table = table.sort(order, descending=[column == "score" for column in order])
-    _write(_named(table.collect(), _names(result)), result, file)
+    _write(_named(table, _names(result)), result, file)
 
 
 def _as_text(texts: pl.Series) -> pl.Series:
@@ -111,12 +124,11 @@ def _as_text(texts: pl.Series) -> pl.Series:
 
 
 def write_metrics_csv(result: Assessment, file: BinaryIO) -> None:
-    segments, table = result.segments, _readable_metrics(result)
+    segments, classes = result.segments, pl.Series(list(result.measured.classes.names), dtype=pl.String)
     names = pl.DataFrame(
         {"segmentation": _as_text(segments["segmentation_name"]), "segment": _as_text(segments["name"])}
     )
-    if not result.config.binary:
-        table = table.with_columns(_as_text(table["class"]))
+    table = _readable_metrics(result, _as_text(classes).to_list())
     # Rounding first is twice as quick as a fixed number of places.
     rounded = table.with_columns(pl.col(pl.Float64).round(_CSV_PLACES))
-    _named(rounded, names).write_csv(file, include_bom=True, quote_style="non_numeric")
+    _named(rounded, names).sink_csv(file, include_bom=True, quote_style="non_numeric")

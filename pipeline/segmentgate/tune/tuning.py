@@ -111,7 +111,7 @@ class Tuning:
         if self.advised is None:
             return None
         metrics = (self.passing_by_value or self).result.metrics
-        return metrics.filter(id=0, metric="selection_rate")["value"].item()  # type: ignore[no-any-return]
+        return metrics.filter(id=0, metric="selection_rate").collect()["value"].item()  # type: ignore[no-any-return]
 
     @property
     def passing_by_value(self) -> ByValue | None:

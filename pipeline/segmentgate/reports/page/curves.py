@@ -79,7 +79,7 @@ def curve_sets(result: Assessment, ranked: pl.DataFrame) -> list[CurveSet]:
     ranking, baseline = result.measured.model.ranking, result.measured.baseline
     if ranking is None or not result.config.binary:
         return []
-    drawable = of_segments(ranked, result.metrics.filter(metric="roc_auc").drop_nulls("value")["id"])
+    drawable = of_segments(ranked, result.metrics.filter(metric="roc_auc").drop_nulls("value").collect()["id"])
     if not drawable.height:
         return []
     whole = [_curve(result, ranking, 0, "overall", "whole")]
@@ -94,9 +94,9 @@ def curve_sets(result: Assessment, ranked: pl.DataFrame) -> list[CurveSet]:
 
 
 def _curve(result: Assessment, ranking: Ranking, segment: int, name: str, style: str, column: str = "value") -> Curve:
-    measured = dict(result.metrics.filter(id=segment).select("metric", column).rows())
+    measured = dict(result.metrics.filter(id=segment).select("metric", column).collect().rows())
     # The losses are undefined where any score is outside 0 to 1, even one that its bin hides.
-    probabilities = result.metrics.filter(id=0, metric="brier")[column].is_not_null().any()
+    probabilities = result.metrics.filter(id=0, metric="brier").collect()[column].is_not_null().any()
     calibration = _calibration(ranking, segment) if probabilities else []
     return Curve(segment, name, style, _points(ranking.curves([segment])), measured, calibration)
 

@@ -12,7 +12,7 @@ from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import standing
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.registry import METRICS
-from segmentgate.reports.figures import CLASS_METRICS, of_segments
+from segmentgate.reports.figures import CLASS_METRICS, of_segments, rows_so_far
 from segmentgate.reports.names import told_apart
 from segmentgate.reports.page.trends import FOLLOWED_SEGMENTS, Trends
 
@@ -102,21 +102,31 @@ def _details(result: Assessment, ids: pl.Series, trends: Trends | None) -> dict[
     """Each kind of detail, in the order of `at`, which is a segment's place in the list."""
     places = ids.to_frame().with_row_index("at").lazy()
 
-    def placed(frame: pl.DataFrame) -> pl.LazyFrame:
-        own = of_segments(frame, ids).lazy().join(places, "id", maintain_order="left")
+    def placed(frame: pl.DataFrame | pl.LazyFrame, among: pl.Series = ids) -> pl.LazyFrame:
+        own = of_segments(frame, among).lazy().join(places, "id", maintain_order="left")
         return own.sort("at", maintain_order=True)
 
-    config, metrics, metric = result.config, placed(result.metrics), pl.col("metric").to_physical()
+    def first(frame: pl.LazyFrame) -> pl.LazyFrame:
+        """Only as far as the segment at which `_table` would stop."""
+        return placed(frame, ids.head(int((rows_so_far(frame, ids) <= DETAIL_ROWS).sum()) + 1))
+
+    config, metric = result.config, pl.col("metric").to_physical()
     figures = [metric, _rounded("value"), *_interval(), pl.col("support")]
-    if result.metrics["baseline"].count():
+    if result.metrics.select(pl.col("baseline").count()).collect().item():
         figures.append(_rounded("baseline"))
     whole = pl.col("class") == result.measured.whole_class()
-    details = {"metrics": metrics.filter(whole).select("at", *figures), "findings": _findings(placed(result.findings))}
+    details = {
+        "metrics": placed(result.metrics.filter(whole)).select("at", *figures),
+        "findings": _findings(first(result.findings.lazy().select(pl.exclude("^gx_.*$", "comparison")))),
+    }
     if not config.binary:
         wanted = pl.col("metric").is_in(CLASS_METRICS if config.labelled else ["selection_rate"])
-        details["classes"] = metrics.filter(~whole, wanted).select("at", "class", *figures)
+        details["classes"] = first(result.metrics.filter(~whole, wanted)).select("at", "class", *figures)
     if config.labelled and not config.multilabel:
-        cells = placed(result.measured.model.cells).filter(pl.col("label") != NO_CLASS)
+        cells = result.measured.model.cells.lazy().select("id", "label", "prediction", "weight")
+        cells = cells.filter(pl.col("label") != NO_CLASS)
+        # With a paired baseline, a cell has several rows.
+        cells = placed(cells) if config.paired else first(cells)
         details["cells"] = cells.group_by("at", "label", "prediction", maintain_order=True).agg(pl.sum("weight"))
     if trends:
         values = placed(trends.values).select("at", metric, "night", _rounded("value"))

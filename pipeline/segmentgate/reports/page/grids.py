@@ -49,7 +49,7 @@ def _grid(result: Assessment, segments: pl.DataFrame, columns: tuple[str, ...], 
     # A check by rows or at an operating point judges another number than the cell shows.
     shown = [number for number, check in enumerate(result.config.checks) if check.measure == metric]
     own = of_segments(result.findings, kept["id"]).filter(pl.col("number").is_in(shown))
-    values = of_segments(result.metrics, kept["id"]).filter(metric=metric)
+    values = of_segments(result.metrics.filter(metric=metric), kept["id"])
     filled = kept.join(values, "id").join(worst_standings(own, "id"), "id", "left")
     cells = {(cell["down"], cell["across"]): cell for cell in filled.to_dicts()}
     downs, acrosses = _in_order(result, down, kept["down"]), _in_order(result, across, kept["across"])

@@ -51,7 +51,7 @@ def class_listing(result: Assessment) -> Listing | None:
     """The whole table's classes, from the lowest F1, each with its worst finding in any segment."""
     if result.config.binary:
         return None
-    values = result.metrics.filter(pl.col("class") != NO_CLASS, pl.col("metric").is_in(CLASS_METRICS), id=0)
+    values = result.metrics.filter(pl.col("class") != NO_CLASS, pl.col("metric").is_in(CLASS_METRICS), id=0).collect()
     classes = values.filter(metric="f1").sort("value", "class", nulls_last=True)["class"]
     cells = {(row["class"], row["metric"]): row for row in values.to_dicts()}
     standings = dict(worst_standings(result.findings, "class").select("class", "standing").rows())

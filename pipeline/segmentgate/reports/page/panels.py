@@ -101,7 +101,7 @@ def unchecked_panels(result: Assessment) -> list[Panel]:
     panels = []
     for metric in [name for name in headline_metrics(result.config) if name not in bounded][:_MOST_UNCHECKED]:
         worst_first = pl.col("value").arg_sort(descending=METRICS[metric].higher_is_better is False, nulls_last=True)
-        values = result.metrics.filter(metric=metric).with_columns(rank=worst_first.arg_sort(), **blanks)
+        values = result.metrics.filter(metric=metric).with_columns(rank=worst_first.arg_sort(), **blanks).collect()
         values = values.hstack(names[values["id"]])
         rule = "Checks compare it, but none bounds its own value." if metric in compared else "No check bounds it."
         if any(check.metric == metric != check.measure for check in result.config.checks):

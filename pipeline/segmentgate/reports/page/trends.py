@@ -99,7 +99,7 @@ def _then(earlier: pl.DataFrame, followed: pl.DataFrame, nights: list[Night]) ->
 def _now(result: Assessment, ids: pl.Series, metrics: list[str]) -> pl.DataFrame:
     """As the history will hold it, where an infinite value is null."""
     wanted = pl.col("metric").is_in(metrics), pl.col("class") == result.measured.whole_class()
-    return of_segments(result.metrics, ids).filter(*wanted).with_columns(finite("value"))
+    return of_segments(result.metrics.filter(*wanted), ids).with_columns(finite("value"))
 
 
 def _with_gaps(runs: list[Night]) -> list[Night]:
