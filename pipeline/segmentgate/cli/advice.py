@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from segmentgate.cli import options, screen
-from segmentgate.cli.flags import Flags, start_run
+from segmentgate.cli import screen
+from segmentgate.cli.flags import start_run
+from segmentgate.cli.options import MODEL, POLICY, TABLE, Flags, takes
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable
 
@@ -16,46 +17,28 @@ _SHOWN = 10
 _NOT_DELIVERED = "Note: only run and judge give a verdict, so the project in `gx` gets nothing and no action fires."
 
 
+@takes(*TABLE, *POLICY, "score", "baseline_input")
 def tune(
-    inputs: options.Inputs = None,
-    config_path: options.ConfigPath = None,
-    output: options.Output = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
+    flags: Flags,
     by: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Find a threshold for each value of this column.")
     ] = None,
-    as_of: options.AsOf = None,
-    label: options.Label = None,
-    score: options.Score = None,
-    weight: options.Weight = None,
-    positive: options.Positive = None,
-    segments: options.Segments = None,
-    minimums: options.Minimums = None,
-    maximums: options.Maximums = None,
-    id_columns: options.Id = None,
-    labels: options.Labels = None,
-    no_labels: options.NoLabels = False,
-    baseline: options.Baseline = None,
-    baseline_input: options.BaselineInput = None,
-    strict: options.Strict = None,
-    accept: options.Accept = None,
-    engine: options.Engine = None,
 ) -> None:
     """Find the score thresholds at which the gate passes.
 
     Exits 1 where there is none, and says what change would open one.
 
     Example: segmentgate tune scores.parquet --score p --min recall=0.7 --min precision=0.5
+
+    INPUT: Files, folders, globs or URLs, in place of the config's input.
     """
     from segmentgate.cli.job import counting, job
     from segmentgate.store.folder import TUNE_FILES
 
-    flags = Flags.among(locals())
-    with job(config_path, flags, as_json=as_json, names=TUNE_FILES) as work:
-        config = work.config(flags)
-        this = start_run(None, as_of).in_zone(config.timezone)
-        if config.gx and not quiet:
+    with job(flags, names=TUNE_FILES) as work:
+        config = work.config()
+        this = start_run(None, flags.as_of).in_zone(config.timezone)
+        if config.gx and not flags.quiet:
             screen.warn(_NOT_DELIVERED)
         if not config.gated:
             raise InputError(
@@ -72,34 +55,31 @@ def tune(
         from segmentgate.tune.search import tune as search
 
         compared = against_last_run(config, this)
-        with counting(config, quiet=quiet) as progress:
+        with counting(config, quiet=flags.quiet) as progress:
             found = search(compared, this, baseline_counts(compared), progress, by, earlier_nights(config, this))
             tuning = replace(found, config=config)
         document = encode(advice.tune_document(tuning))
         work.folder.write(
             {"tune.html": partial(write_tune_page, tuning), "tune.json": lambda file: file.write(document)}
         )
-    if as_json:
+    if flags.as_json:
         screen.emit(document)
-    elif not quiet:
+    elif not flags.quiet:
         headline = Text(advice.tune_headline(tuning), "bold red" if tuning.advised is None else "bold green")
         passages = [*advice.tune_passages(tuning), *advice.change_passages(tuning)]
         lines = [line for passage in passages for line in passage_lines(passage)]
         screen.show([headline, *lines], whole=1)
         if tuning.remedy:
-            of_flags = ", and leave out --min and --max" if minimums or maximums else ""
+            of_flags = ", and leave out --min and --max" if flags.minimums or flags.maximums else ""
             heading = f"To make it, put these keys in place of the config's{of_flags}:"
             screen.show_snippet(heading, tuning.remedy.snippet)
         screen.show([Text(), Text(f"Page: {work.path('tune.html')}", "dim")])
     raise typer.Exit(1 if tuning.advised is None else 0)
 
 
+@takes(*TABLE, *MODEL)
 def discover(
-    inputs: options.Inputs = None,
-    config_path: options.ConfigPath = None,
-    output: options.Output = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
+    flags: Flags,
     metric: Annotated[
         str | None,
         typer.Option(
@@ -116,31 +96,20 @@ def discover(
         ),
     ] = None,
     depth: Annotated[int, typer.Option(metavar="N", help="How many columns a segment may cross, up to 3.")] = 2,
-    as_of: options.AsOf = None,
-    label: options.Label = None,
-    prediction: options.Prediction = None,
-    score: options.Score = None,
-    threshold: options.Threshold = None,
-    weight: options.Weight = None,
-    positive: options.Positive = None,
-    task: options.Task = None,
-    id_columns: options.Id = None,
-    labels: options.Labels = None,
-    no_labels: options.NoLabels = False,
-    engine: options.Engine = None,
 ) -> None:
     """Find weak segments that nobody declared.
 
     Example: segmentgate discover predictions.parquet --metric precision --depth 3
+
+    INPUT: Files, folders, globs or URLs, in place of the config's input.
     """
     from segmentgate.cli.job import counting, job
     from segmentgate.store.folder import DISCOVER_FILES
 
-    flags = Flags.among(locals())
-    with job(config_path, flags, as_json=as_json, names=DISCOVER_FILES) as work:
-        config = work.config(flags)
-        this = start_run(None, as_of).in_zone(config.timezone)
-        if config.gx and not quiet:
+    with job(flags, names=DISCOVER_FILES) as work:
+        config = work.config()
+        this = start_run(None, flags.as_of).in_zone(config.timezone)
+        if config.gx and not flags.quiet:
             screen.warn(_NOT_DELIVERED)
         from segmentgate.discover.search import discover as search
         from segmentgate.reports import advice
@@ -151,14 +120,14 @@ def discover(
 
         if metric is None:
             metric = "recall" if config.labelled else "selection_rate"
-        with counting(config, quiet=quiet, judges=False) as progress:
+        with counting(config, quiet=flags.quiet, judges=False) as progress:
             found = search(config, this, metric, columns or [], depth, progress)
         document = encode(advice.discover_document(found))
         page = partial(write_discover_page, found)
         work.folder.write({"discover.html": page, "discover.json": lambda file: file.write(document)})
-    if as_json:
+    if flags.as_json:
         screen.emit(document)
-    elif not quiet:
+    elif not flags.quiet:
         lines = [
             Text(advice.discover_headline(found), "bold"),
             *(Text(line, "dim") for line in advice.discover_scope(found)),

@@ -1,9 +1,9 @@
 """How the options change the config, and name the run."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
+from segmentgate.cli.options import Flags
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable, quoted
 from segmentgate.runs import Run, parse_day
@@ -32,89 +32,61 @@ def start_run(run_id: str | None, as_of: str | None, tags: list[str] | None = No
     return Run.start(run_id, parse_day(as_of), pairs(map(printable, tags or ()), "--tag", "model=v7"))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Flags:
-    """Values stay text, and are validated as if they stood in the config."""
+def apply_flags(flags: Flags, settings: "Settings") -> None:
+    _remove_replaced(flags, settings)
+    for flag, (value, *keys) in _replacements(flags).items():
+        if value is not None:
+            settings.replace(flag, value, *keys)
+    for text in flags.accept or ():
+        settings.append("--accept", _yaml(text, "--accept"), "accept")
+    for text in flags.segments or ():
+        columns = _names(text)
+        settings.append("--segment", columns[0] if len(columns) == 1 else columns, "segments")
+    for bound, texts in (("min", flags.minimums), ("max", flags.maximums)):
+        for text in texts or ():
+            metric, value = pair(text, f"--{bound}", "recall=0.8")
+            settings.append(f"--{bound}", {"metric": metric, bound: value}, "checks")
 
-    inputs: list[str] | None = None
-    output: str | None = None
-    label: str | None = None
-    prediction: str | None = None
-    score: str | None = None
-    threshold: str | None = None
-    weight: str | None = None
-    positive: str | None = None
-    task: str | None = None
-    engine: str | None = None
-    baseline: str | None = None
-    id_columns: str | None = None
-    labels: str | None = None
-    no_labels: bool | None = None
-    baseline_input: str | None = None
-    strict: bool | None = None
-    accept: list[str] | None = None
-    segments: list[str] | None = None
-    minimums: list[str] | None = None
-    maximums: list[str] | None = None
 
-    @classmethod
-    def among(cls, parameters: Mapping[str, Any]) -> "Flags":
-        """Those of a command's parameters that are flags, by name."""
-        return cls(**{field.name: parameters.get(field.name) for field in fields(cls)})
+def _replacements(flags: Flags) -> dict[str, tuple[object, *tuple[str, ...]]]:
+    """Each flag's value, and the keys under which it stands."""
+    return {
+        "INPUT": (list(map(_located, flags.inputs)) if flags.inputs else None, "input"),
+        "--output": (_located(flags.output), "output"),
+        "--label": (flags.label, "columns", "label"),
+        "--prediction": (flags.prediction, "columns", "prediction"),
+        "--score": (flags.score, "columns", "score"),
+        "--weight": (flags.weight, "columns", "weight"),
+        "--score-threshold": (flags.threshold, "score_threshold"),
+        "--positive": (flags.positive, "positive"),
+        "--task": (flags.task, "task"),
+        "--engine": (flags.engine, "engine"),
+        "--strict": (flags.strict, "strict"),
+        "--baseline": (None if flags.baseline is None else {"run": _located(flags.baseline)}, "baseline"),
+        "--id": (flags.id_columns and _names(flags.id_columns), "columns", "id"),
+        "--labels": (_located(flags.labels), "labels", "input"),
+        "--no-labels": ("none" if flags.no_labels else None, "labels"),
+        "--baseline-input": (_located(flags.baseline_input), "baseline", "input"),
+    }
 
-    def apply(self, settings: "Settings") -> None:
-        self._remove_replaced(settings)
-        for flag, (value, *keys) in self._replacements().items():
-            if value is not None:
-                settings.replace(flag, value, *keys)
-        for text in self.accept or ():
-            settings.append("--accept", _yaml(text, "--accept"), "accept")
-        for text in self.segments or ():
-            columns = _names(text)
-            settings.append("--segment", columns[0] if len(columns) == 1 else columns, "segments")
-        for bound, texts in (("min", self.minimums), ("max", self.maximums)):
-            for text in texts or ():
-                metric, value = pair(text, f"--{bound}", "recall=0.8")
-                settings.append(f"--{bound}", {"metric": metric, bound: value}, "checks")
 
-    def _replacements(self) -> dict[str, tuple[object, *tuple[str, ...]]]:
-        """Each flag's value, and the keys under which it stands."""
-        return {
-            "INPUT": (list(map(_located, self.inputs)) if self.inputs else None, "input"),
-            "--output": (_located(self.output), "output"),
-            "--label": (self.label, "columns", "label"),
-            "--prediction": (self.prediction, "columns", "prediction"),
-            "--score": (self.score, "columns", "score"),
-            "--weight": (self.weight, "columns", "weight"),
-            "--score-threshold": (self.threshold, "score_threshold"),
-            "--positive": (self.positive, "positive"),
-            "--task": (self.task, "task"),
-            "--engine": (self.engine, "engine"),
-            "--strict": (self.strict, "strict"),
-            "--baseline": (None if self.baseline is None else {"run": _located(self.baseline)}, "baseline"),
-            "--id": (self.id_columns and _names(self.id_columns), "columns", "id"),
-            "--labels": (_located(self.labels), "labels", "input"),
-            "--no-labels": ("none" if self.no_labels else None, "labels"),
-            "--baseline-input": (_located(self.baseline_input), "baseline", "input"),
-        }
-
-    def _remove_replaced(self, settings: "Settings") -> None:
-        """A flag also replaces the config's other ways of saying the same."""
-        if self.baseline is not None and self.baseline_input is not None:
-            raise InputError("--baseline and --baseline-input each name a model to compare with. Keep one.")
-        if self.no_labels and (self.label is not None or self.labels is not None):
-            raise InputError("--no-labels says that there are none, and --label or --labels names some. Keep one.")
-        if self.no_labels:
-            settings.remove("max_unlabeled")
-            settings.remove("columns", "label")
-        if self.labels is not None and not isinstance(settings.values.get("labels"), dict):
-            settings.remove("labels")
-        if self.baseline_input is not None and {"run", "history"} & set(settings.values.get("baseline") or ()):
-            settings.remove("baseline")
-        if self.prediction and not self.threshold:
-            settings.remove("score_threshold")
-        if self.threshold and not self.prediction:
-            settings.remove("columns", "prediction")
+def _remove_replaced(flags: Flags, settings: "Settings") -> None:
+    """A flag also replaces the config's other ways of saying the same."""
+    if flags.baseline is not None and flags.baseline_input is not None:
+        raise InputError("--baseline and --baseline-input each name a model to compare with. Keep one.")
+    if flags.no_labels and (flags.label is not None or flags.labels is not None):
+        raise InputError("--no-labels says that there are none, and --label or --labels names some. Keep one.")
+    if flags.no_labels:
+        settings.remove("max_unlabeled")
+        settings.remove("columns", "label")
+    if flags.labels is not None and not isinstance(settings.values.get("labels"), dict):
+        settings.remove("labels")
+    if flags.baseline_input is not None and {"run", "history"} & set(settings.values.get("baseline") or ()):
+        settings.remove("baseline")
+    if flags.prediction and not flags.threshold:
+        settings.remove("score_threshold")
+    if flags.threshold and not flags.prediction:
+        settings.remove("columns", "prediction")
 
 
 def _yaml(text: str, flag: str) -> object:

@@ -8,8 +8,9 @@ import typer
 from rich.console import RenderableType
 from rich.text import Text
 
-from segmentgate.cli import options, screen
+from segmentgate.cli import screen
 from segmentgate.cli.flags import pairs
+from segmentgate.cli.options import Flags, takes
 from segmentgate.errors import InputError
 from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, decimal, plural, printable, segment_name
 from segmentgate.versions import FORMAT_VERSION
@@ -20,14 +21,11 @@ if TYPE_CHECKING:
 _BAR_WIDTH = 10
 
 
+@takes()
 def history(
-    folder: Annotated[
-        Path | None, typer.Argument(metavar="FOLDER", help="The history, in place of the config's.", show_default=False)
-    ] = None,
-    config_path: options.ConfigPath = None,
+    flags: Flags,
+    folder: Annotated[Path | None, typer.Argument(metavar="FOLDER", hidden=True)] = None,
     output: Annotated[str | None, typer.Option("--output", "-o", hidden=True)] = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
     metric: Annotated[
         str | None,
         typer.Option("--metric", metavar="METRIC", help="The metric to follow.", show_default="recall, or accuracy"),
@@ -45,26 +43,28 @@ def history(
     """List past runs and a metric's trend.
 
     Example: segmentgate history --metric recall --segment region=EU
+
+    FOLDER: The history, in place of the config's.
     """
     from segmentgate.cli.job import read_settings
     from segmentgate.history.trends import follow, past_runs
     from segmentgate.store.history import History
 
-    with screen.errors_as_json(as_json):
+    with screen.errors_as_json(flags.as_json):
         if output:
             raise InputError("`history` writes no files, so it takes no --output. Redirect --json to keep its answer.")
         # Not validated: a config may be whole only with the flags that its runs are given.
-        location = folder or read_settings(config_path, optional=False).path("history")
+        location = folder or read_settings(flags.config_path, optional=False).path("history")
         if not location:
             raise InputError(
                 "the config keeps no history. Set `history: history`, or name the folder after the command."
             )
         if not Path(location).is_dir() and (folder or "://" in str(location) or Path(location).exists()):
             raise InputError(f"the history {location} is not a folder. Check the path.")
-        runs = past_runs(History(Path(location)), last or (None if as_json else 30))
+        runs = past_runs(History(Path(location)), last or (None if flags.as_json else 30))
         values = _segment(segment or [])
         metric, points = follow(runs, metric, values, class_name)
-    if as_json:
+    if flags.as_json:
         listed = [
             {key: getattr(run, key) for key in ("id", "started_at", "as_of", "verdict", "tags", "rows")}
             | {"allowed": run.allowed, "doubts": run.doubts}
@@ -73,7 +73,7 @@ def history(
         ]
         about = {"format_version": FORMAT_VERSION, "metric": metric, "segment": values, "class": class_name}
         screen.emit_json(about | {"runs": listed})
-    elif not quiet:
+    elif not flags.quiet:
         title = f"{metric} in {segment_name(values)}" + (f", class {class_name}" if class_name else "")
         screen.show(
             [Text(printable(title), "bold"), _table(runs, metric, points)] if runs else [Text("No run is kept yet.")]

@@ -1,7 +1,8 @@
-"""Great Expectations (GX) takes seconds to import. The command trims that, and hides it behind a long count.
+"""What Great Expectations (GX) forces on the command. Its import is most of a plain run, so that is trimmed and hidden.
 
-Only the command does this: in a program that calls `evaluate`, the imports are that program's own. Nor is
-anything trimmed beside a team's project, whose data sources, plugins and actions may use any library.
+GX has no setting for any of this, so these use what Python documents: a None in `sys.modules` stops an import, and
+`LazyLoader` puts one off. Only the command does so: in a program that calls `evaluate`, the imports are that program's
+own. Nor is anything trimmed beside a team's project, whose data sources, plugins and actions may use any library.
 """
 
 import sys
@@ -11,7 +12,10 @@ from importlib import import_module, util
 
 
 def skip_optional_imports(*, spark: bool = False, mlflow: bool = False) -> None:
-    """GX imports whichever of these are installed, for data sources and expectations that we never use."""
+    """GX imports whichever of these are installed, for data sources and expectations that we never use.
+
+    PySpark and SQLAlchemy are each an eighth of its import, and `scipy.stats` is a fifth.
+    """
     for name, is_needed in {"pyspark": spark, "sqlalchemy": mlflow}.items():
         if not is_needed:
             sys.modules.setdefault(name, None)  # type: ignore[arg-type]

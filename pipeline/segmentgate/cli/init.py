@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +10,8 @@ import typer
 from rich.text import Text
 
 from segmentgate.cli import options, screen
-from segmentgate.cli.flags import Flags
+from segmentgate.cli.flags import apply_flags
+from segmentgate.cli.options import MODEL, Flags, takes
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable, quoted
 
@@ -31,25 +33,14 @@ CaseSensitive = Annotated[bool, _flag("", "Classes a and A differ.", "--case-sen
 LabelSeparator = Annotated[str | None, _flag("CHARACTER", "What stands between a row's several classes.")]
 
 
+@takes(*MODEL, "label", "weight", "positive", "segments", "id_columns")
 def init(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT", help="The table, as a file, folder, glob or URL.")],
-    config_path: options.ConfigPath = None,
-    output: options.Output = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
-    force: Annotated[bool, typer.Option("--force", help="Overwrite the config.")] = False,
+    flags: Flags,
+    inputs: Annotated[list[str], typer.Argument(metavar="INPUT", hidden=True)],
+    force: Annotated[bool, typer.Option("--force", metavar="", help="Overwrite the config.")] = False,
     encoding: Annotated[str | None, typer.Option(metavar="CODEC", help="A CSV's encoding, such as cp1252.")] = None,
     separator: Annotated[str | None, typer.Option(metavar="CHARACTER", help="A CSV's separator.")] = None,
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="A CSV's decimal mark: . or ,")] = None,
-    label: options.Label = None,
-    prediction: options.Prediction = None,
-    score: options.Score = None,
-    threshold: options.Threshold = None,
-    weight: options.Weight = None,
-    positive: options.Positive = None,
-    task: options.Task = None,
-    segments: options.Segments = None,
-    id_columns: options.Id = None,
     scores: Scores = None,
     class_order: ClassOrder = None,
     score_means: ScoreMeans = None,
@@ -62,9 +53,11 @@ def init(
     Where the table can be read in two ways, it asks for a flag.
 
     Example: segmentgate init predictions.parquet
+
+    INPUT: The table, as a file, folder, glob or URL.
     """
-    flags, path = Flags.among(locals()), config_path or options.DEFAULT_CONFIG
-    with screen.errors_as_json(as_json):
+    path = flags.config_path or options.DEFAULT_CONFIG
+    with screen.errors_as_json(flags.as_json):
         if os.path.lexists(path) and not force:
             raise InputError(f"{path} exists. Pass --force to overwrite it, or name another file with -c.")
         from segmentgate.config.load import Settings
@@ -74,7 +67,7 @@ def init(
 
         csv = {"encoding": encoding, "separator": separator, "decimal": decimal}
         settings = Settings({"csv": {key: value for key, value in csv.items() if value}})
-        flags.apply(settings)
+        apply_flags(replace(flags, inputs=inputs), settings)
         readings = {
             "class_order": class_order and _classes(class_order),
             "score_means": score_means,
@@ -90,17 +83,17 @@ def init(
             draft, result = draft_config(settings.values)
         except InputError as error:  # There is no config yet in which to set such a key.
             raise InputError(_CSV_KEY.sub(r"--\1", str(error))) from None
-        paths = {"input": [_from(path, name) for name in inputs], "output": output and _from(path, output)}
+        paths = {"input": [_from(path, name) for name in inputs], "output": flags.output and _from(path, flags.output)}
         text = as_text(draft, paths)
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, lambda file: file.write(text.encode()))
-    if as_json:
+    if flags.as_json:
         drafted = {"path": str(path), "alarms": draft.alarms, "guesses": draft.guesses, "config": draft.values}
         screen.emit_json(drafted | {"verdict": result.verdict})
-    elif not quiet:
+    elif not flags.quiet:
         from segmentgate.reports.terminal import bullets, confusion
 
-        command = "segmentgate run" + (f" -c {path}" if config_path else "")
+        command = "segmentgate run" + (f" -c {path}" if flags.config_path else "")
         closing = f"The floors come from the whole table's values, as a starting point. Next: {command}"
         guesses = Text(printable(f"Wrote {path}. It guesses:"), "bold"), bullets(draft.guesses)
         counts = Text("Read that way, the table gives these counts. Check that they are your model's.", "bold")

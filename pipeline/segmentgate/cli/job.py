@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from segmentgate.cli import imports, screen
 from segmentgate.cli.exits import explain, shortened
-from segmentgate.cli.flags import Flags
-from segmentgate.cli.options import DEFAULT_CONFIG
+from segmentgate.cli.flags import apply_flags
+from segmentgate.cli.options import DEFAULT_CONFIG, Flags
 from segmentgate.config.load import Settings, absolute
 from segmentgate.config.model import Config
 from segmentgate.errors import InputError
@@ -35,16 +35,17 @@ def read_settings(path: Path | None, *, optional: bool) -> Settings:
 
 @dataclass(frozen=True)
 class Job:
+    flags: Flags
     settings: Settings
     folder: OutputFolder
     mistake: InputError | None
     # Clears the folder and holds it, unless that is done already.
     claim: Callable[[], None]
 
-    def config(self, flags: Flags) -> Config:
+    def config(self) -> Config:
         if self.mistake:
             raise self.mistake
-        flags.apply(self.settings)
+        apply_flags(self.flags, self.settings)
         return self.settings.validated()
 
     def path(self, name: str) -> str:
@@ -53,17 +54,15 @@ class Job:
 
 @contextmanager
 def job(
-    path: Path | None,
     flags: Flags,
     *,
-    as_json: bool,
     names: tuple[str, ...] = RUN_FILES,
     judged: Sequence[str] | None = None,
     unclaimed: Callable[[Settings, BaseException], None] = lambda settings, error: None,
 ) -> Iterator[Job]:
     """`judged` holds the runs that `judge` was given. `unclaimed` hears of a folder that could not be taken."""
-    with screen.errors_as_json(as_json):
-        settings, mistake = _read_anyway(path, flags, optional=bool(flags.inputs or judged))
+    with screen.errors_as_json(flags.as_json):
+        settings, mistake = _read_anyway(flags, optional=bool(flags.inputs or judged))
         folder = OutputFolder(_location(settings, flags), names)
         if names == RUN_FILES:
             _refuse_to_lose_runs(folder, settings, flags, judged or ())
@@ -80,13 +79,13 @@ def job(
             # An error in `judge` leaves a run's folder as it is.
             if judged is None or not folder.holds_counted_run():
                 claim()
-            yield Job(settings, folder, mistake, claim)
+            yield Job(flags, settings, folder, mistake, claim)
 
 
-def _read_anyway(path: Path | None, flags: Flags, *, optional: bool) -> tuple[Settings, InputError | None]:
+def _read_anyway(flags: Flags, *, optional: bool) -> tuple[Settings, InputError | None]:
     """A config that cannot be read names no folder. If -o names one, the mistake waits until that is clear."""
     try:
-        return read_settings(path, optional=optional), None
+        return read_settings(flags.config_path, optional=optional), None
     except InputError as error:
         if not flags.output:
             raise

@@ -11,6 +11,7 @@ import typer
 
 from segmentgate import __version__
 from segmentgate.cli import advice, exits, history, init, run, screen, validate
+from segmentgate.cli.options import Help
 from segmentgate.cli.usage import Command, Commands
 
 app = typer.Typer(
@@ -18,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": []},
 )
 
 
@@ -31,8 +32,9 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _commands(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+        bool, typer.Option("--version", metavar="", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
+    help: Help = False,
 ) -> None:
     """Decide whether a classifier is good enough for every segment it serves.
 

@@ -1,61 +1,116 @@
-"""The options that commands share."""
+"""The options that commands share. Each is declared once, and a command takes them by the group."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import update_wrapper
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Exit, Option, echo
 
 DEFAULT_CONFIG = Path("config.yaml")
-_FLAGS = "In place of, or on top of, the config"
 
-Inputs = Annotated[
-    list[str] | None,
-    Argument(
-        metavar="INPUT", help="Files, folders, globs or URLs, in place of the config's input.", show_default=False
-    ),
-]
-ConfigPath = Annotated[
-    Path | None,
-    Option("--config", "-c", metavar="FILE", help="The config.", show_default="./config.yaml", readable=False),
-]
-Output = Annotated[
-    str | None, Option("--output", "-o", metavar="FOLDER", help="The output folder.", show_default="reports")
-]
-Json = Annotated[bool, Option("--json", help="Print the JSON document, and nothing else.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Print no summary and no progress.")]
-ReportOnly = Annotated[bool, Option("--report-only", help="Exit 0 whatever the verdict. Errors keep their codes.")]
-FailOn = Annotated[
-    str, Option("--fail-on", metavar="WHAT", help="any, or new: exit 0 if all that blocks also blocked the last run.")
-]
-RunId = Annotated[
-    str | None, Option("--run-id", metavar="ID", help="Names the run. A repeat replaces it in the history.")
-]
-AsOf = Annotated[
-    str | None, Option("--as-of", metavar="DATE", help="The day for windows and overrides.", show_default="today")
-]
-Tags = Annotated[list[str] | None, Option("--tag", metavar="KEY=VALUE", help="Recorded in the report. Repeatable.")]
-Mlflow = Annotated[bool, Option("--mlflow", help="Log the verdict, metrics and reports to MLflow.")]
+EVERY_COMMAND = "config_path", "output", "as_json", "quiet", "help"
+# How to read the rows, whichever model answered them.
+TABLE = "inputs", "as_of", "label", "weight", "positive", "id_columns", "labels", "no_labels", "engine"
+MODEL = "prediction", "score", "threshold", "task"
+POLICY = "strict", "accept", "segments", "minimums", "maximums", "baseline"
+VERDICT = "report_only", "run_id", "tags", "mlflow"
 
 
-def _flag(name: str, metavar: str, text: str) -> object:
-    return Option(name, metavar=metavar, help=text, rich_help_panel=_FLAGS)
+def _option(names: str, metavar: str, text: str, **more: Any) -> Any:
+    return Option(*names.split(), metavar=metavar, help=text, **more)
 
 
-Label = Annotated[str | None, _flag("--label", "COLUMN", "The true class.")]
-Prediction = Annotated[str | None, _flag("--prediction", "COLUMN", "The predicted class.")]
-Score = Annotated[str | None, _flag("--score", "COLUMN", "The score; higher means more likely positive.")]
-Threshold = Annotated[str | None, _flag("--score-threshold", "NUMBER", "Predict positive from this score up.")]
-Weight = Annotated[str | None, _flag("--weight", "COLUMN", "How much each row counts.")]
-Positive = Annotated[str | None, _flag("--positive", "CLASS", "The class to find.")]
-Task = Annotated[str | None, _flag("--task", "TASK", "binary, multiclass or multilabel.")]
-Engine = Annotated[str | None, _flag("--engine", "ENGINE", "polars or spark.")]
-Baseline = Annotated[str | None, _flag("--baseline", "RUN_DIR", "An earlier run's output folder to compare with.")]
-Id = Annotated[str | None, _flag("--id", "COLUMNS", "What tells rows apart: txn, or shop,order.")]
-Labels = Annotated[str | None, _flag("--labels", "PATH", "A table that holds the labels, by id.")]
-NoLabels = Annotated[bool, _flag("--no-labels", "", "Audit the selections: there are no labels.")]
-BaselineInput = Annotated[str | None, _flag("--baseline-input", "PATH", "Another model's predictions, by id.")]
-Strict = Annotated[bool | None, _flag("--strict/--no-strict", "", "Whether a doubt blocks a pass. By default it does.")]
-Accept = Annotated[list[str] | None, _flag("--accept", "DOUBT", "Accept a doubt, as its message spells it.")]
-Segments = Annotated[list[str] | None, _flag("--segment", "COLUMNS", "Add a segmentation: region, or region,sex.")]
-Minimums = Annotated[list[str] | None, _flag("--min", "METRIC=BOUND", "Add a floor, such as recall=0.8.")]
-Maximums = Annotated[list[str] | None, _flag("--max", "METRIC=BOUND", "Add a ceiling, such as fpr=0.1.")]
+def _flag(name: str, metavar: str, text: str) -> Any:
+    return _option(name, metavar, text, rich_help_panel="In place of, or on top of, the config")
+
+
+def _print_help(context: Context, wanted: bool) -> None:
+    if wanted:
+        echo(context.get_help())
+        raise Exit
+
+
+# Typer's own would show `<bool>`, as any switch does whose metavar is not empty.
+Help = Annotated[bool, _option("--help -h", "", "Show this message and exit.", callback=_print_help, is_eager=True)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """In the order of `--help`. Values stay text, and are validated as if they stood in the config."""
+
+    # Arguments are hidden, or their help would show a Python type. A command's docstring says what they are.
+    inputs: Annotated[list[str] | None, Argument(metavar="INPUT", hidden=True)] = None
+    config_path: Annotated[
+        Path | None, _option("--config -c", "FILE", "The config.", show_default="./config.yaml", readable=False)
+    ] = None
+    output: Annotated[str | None, _option("--output -o", "FOLDER", "The output folder.", show_default="reports")] = None
+    as_json: Annotated[bool, _option("--json", "", "Print the JSON document, and nothing else.")] = False
+    quiet: Annotated[bool, _option("--quiet -q", "", "Print no summary and no progress.")] = False
+    report_only: Annotated[
+        bool, _option("--report-only", "", "Exit 0 whatever the verdict. Errors keep their codes.")
+    ] = False
+    run_id: Annotated[str | None, _option("--run-id", "ID", "Names the run. A repeat replaces it in the history.")] = (
+        None
+    )
+    as_of: Annotated[
+        str | None, _option("--as-of", "DATE", "The day for windows and overrides.", show_default="today")
+    ] = None
+    tags: Annotated[list[str] | None, _option("--tag", "KEY=VALUE", "Recorded in the report. Repeatable.")] = None
+    mlflow: Annotated[bool, _option("--mlflow", "", "Log the verdict, metrics and reports to MLflow.")] = False
+    help: Help = False
+
+    strict: Annotated[
+        bool | None, _flag("--strict/--no-strict", "", "Whether a doubt blocks a pass. By default it does.")
+    ] = None
+    accept: Annotated[list[str] | None, _flag("--accept", "DOUBT", "Accept a doubt, as its message spells it.")] = None
+    label: Annotated[str | None, _flag("--label", "COLUMN", "The true class.")] = None
+    prediction: Annotated[str | None, _flag("--prediction", "COLUMN", "The predicted class.")] = None
+    score: Annotated[str | None, _flag("--score", "COLUMN", "The score; higher means more likely positive.")] = None
+    threshold: Annotated[str | None, _flag("--score-threshold", "NUMBER", "Predict positive from this score up.")] = (
+        None
+    )
+    weight: Annotated[str | None, _flag("--weight", "COLUMN", "How much each row counts.")] = None
+    positive: Annotated[str | None, _flag("--positive", "CLASS", "The class to find.")] = None
+    task: Annotated[str | None, _flag("--task", "TASK", "binary, multiclass or multilabel.")] = None
+    segments: Annotated[
+        list[str] | None, _flag("--segment", "COLUMNS", "Add a segmentation: region, or region,sex.")
+    ] = None
+    minimums: Annotated[list[str] | None, _flag("--min", "METRIC=BOUND", "Add a floor, such as recall=0.8.")] = None
+    maximums: Annotated[list[str] | None, _flag("--max", "METRIC=BOUND", "Add a ceiling, such as fpr=0.1.")] = None
+    id_columns: Annotated[str | None, _flag("--id", "COLUMNS", "What tells rows apart: txn, or shop,order.")] = None
+    labels: Annotated[str | None, _flag("--labels", "PATH", "A table that holds the labels, by id.")] = None
+    no_labels: Annotated[bool, _flag("--no-labels", "", "Audit the selections: there are no labels.")] = False
+    baseline: Annotated[
+        str | None, _flag("--baseline", "RUN_DIR", "An earlier run's output folder to compare with.")
+    ] = None
+    baseline_input: Annotated[str | None, _flag("--baseline-input", "PATH", "Another model's predictions, by id.")] = (
+        None
+    )
+    engine: Annotated[str | None, _flag("--engine", "ENGINE", "polars or spark.")] = None
+
+
+def takes(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command these options beside its own, gathered in its first parameter.
+
+    A parameter of its own replaces the shared option of that name.
+    """
+    declared = inspect.signature(Flags).parameters
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        _, *own = inspect.signature(command).parameters.values()
+        chosen = sorted({*EVERY_COMMAND, *names} - {each.name for each in own}, key=list(declared).index)
+
+        def gathering(**given: Any) -> None:
+            flags = Flags(**{name: given.pop(name) for name in chosen})
+            command(flags, **given)
+
+        shared = [declared[name] for name in chosen]
+        parameters = [*shared, *(each.replace(kind=each.KEYWORD_ONLY) for each in own)]
+        update_wrapper(gathering, command)
+        gathering.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        return gathering
+
+    return decorate

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from segmentgate.cli import options, screen
+from segmentgate.cli import screen
 from segmentgate.cli.deliveries import deliver
 from segmentgate.cli.exits import BY_VERDICT, FAULT
-from segmentgate.cli.flags import Flags, start_run
+from segmentgate.cli.flags import start_run
+from segmentgate.cli.options import MODEL, POLICY, TABLE, VERDICT, Flags, takes
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 
@@ -17,99 +18,61 @@ if TYPE_CHECKING:
     from segmentgate.gate.assessment import Assessment
 
 
+@takes(*TABLE, *MODEL, *POLICY, *VERDICT, "baseline_input")
 def run(
-    inputs: options.Inputs = None,
-    config_path: options.ConfigPath = None,
-    output: options.Output = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
-    report_only: options.ReportOnly = False,
-    fail_on: options.FailOn = "any",
-    strict: options.Strict = None,
-    accept: options.Accept = None,
-    run_id: options.RunId = None,
-    as_of: options.AsOf = None,
-    tags: options.Tags = None,
-    mlflow: options.Mlflow = False,
-    label: options.Label = None,
-    prediction: options.Prediction = None,
-    score: options.Score = None,
-    threshold: options.Threshold = None,
-    weight: options.Weight = None,
-    positive: options.Positive = None,
-    task: options.Task = None,
-    segments: options.Segments = None,
-    minimums: options.Minimums = None,
-    maximums: options.Maximums = None,
-    id_columns: options.Id = None,
-    labels: options.Labels = None,
-    no_labels: options.NoLabels = False,
-    baseline: options.Baseline = None,
-    baseline_input: options.BaselineInput = None,
-    engine: options.Engine = None,
+    flags: Flags,
+    fail_on: Annotated[
+        str, typer.Option(metavar="WHAT", help="any, or new: exit 0 if all that blocks also blocked the last run.")
+    ] = "any",
 ) -> None:
     """Count, measure, judge and write the reports.
 
     Exits 0 passed, 1 failed, 2 bad input, 3 inconclusive, 4 a fault.
 
     Example: segmentgate run scores.parquet --segment region --min recall=0.8
+
+    INPUT: Files, folders, globs or URLs, in place of the config's input.
     """
     from segmentgate.cli.failures import Attempt
     from segmentgate.cli.job import counting, job, team_project
     from segmentgate.store.history import History
 
-    flags = Flags.among(locals())
-    attempt = Attempt(run_id, as_of, tags, baseline)
-    with job(config_path, flags, as_json=as_json, unclaimed=attempt.record) as work:
+    attempt = Attempt(flags.run_id, flags.as_of, flags.tags, flags.baseline)
+    with job(flags, unclaimed=attempt.record) as work:
         with attempt.recorded(work.settings) as this:
-            config = work.config(flags)
-            if not report_only:
+            config = work.config()
+            if not flags.report_only:
                 config.require_gate()
             _refuse_misuse(fail_on, config.history)
             from segmentgate.publishing import publish
             from segmentgate.stages import assess_rows
 
             team = team_project(config)
-            with counting(config, quiet=quiet, mlflow=mlflow) as progress:
+            with counting(config, quiet=flags.quiet, mlflow=flags.mlflow) as progress:
                 result = assess_rows(config, this.in_zone(config.timezone), progress=progress)
                 document = publish(result, work.folder, History(Path(config.history)) if config.history else None)
-            _tell(result, work, document if as_json else None, quiet)
-        arrived = deliver(result, work.folder.path, team, mlflow=mlflow)
+            _tell(result, work, document)
+        arrived = deliver(result, work.folder.path, team, mlflow=flags.mlflow)
     is_known = fail_on == "new" and not result.blocks_anew
-    code = 0 if report_only or is_known else BY_VERDICT[result.verdict]
+    code = 0 if flags.report_only or is_known else BY_VERDICT[result.verdict]
     raise typer.Exit(code or (0 if arrived else FAULT))
 
 
+@takes(*POLICY, *VERDICT, "as_of")
 def judge(
-    folders: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="RUN_DIR", help="Output folders, or entries of a history.", show_default=False),
-    ] = None,
-    config_path: options.ConfigPath = None,
-    output: options.Output = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
-    report_only: options.ReportOnly = False,
-    strict: options.Strict = None,
-    accept: options.Accept = None,
-    run_id: options.RunId = None,
-    as_of: options.AsOf = None,
-    tags: options.Tags = None,
-    mlflow: options.Mlflow = False,
-    segments: options.Segments = None,
-    minimums: options.Minimums = None,
-    maximums: options.Maximums = None,
-    baseline: options.Baseline = None,
+    flags: Flags,
+    folders: Annotated[list[str] | None, typer.Argument(metavar="RUN_DIR", hidden=True)] = None,
 ) -> None:
     """Judge saved counts again, pooling several runs, without the prediction rows.
 
     Example: segmentgate judge history/2026-03-0* -o reports/week
+
+    RUN_DIR: Output folders, or entries of a history.
     """
     from segmentgate.cli.job import counting, job, team_project
 
-    flags = Flags.among(locals())
-    with job(config_path, flags, as_json=as_json, judged=folders or ()) as work:
-        this = start_run(run_id, as_of, tags)
+    with job(flags, judged=folders or ()) as work:
+        this = start_run(flags.run_id, flags.as_of, flags.tags)
         if work.mistake:
             raise work.mistake
         if not folders:
@@ -121,17 +84,17 @@ def judge(
 
         saved = [SavedRun.open(folder) for folder in folders]
         inherit(work.settings, saved)
-        config = work.config(flags)
-        if not report_only:
+        config = work.config()
+        if not flags.report_only:
             config.require_gate()
         team = team_project(config)
-        with counting(config, quiet=True, mlflow=mlflow):
+        with counting(config, quiet=True, mlflow=flags.mlflow):
             result = assess_saved(saved, config, this.in_zone(config.timezone))
         work.claim()
         document = publish(result, work.folder)
-        _tell(result, work, document if as_json else None, quiet)
-        arrived = deliver(result, work.folder.path, team, mlflow=mlflow)
-    code = 0 if report_only else BY_VERDICT[result.verdict]
+        _tell(result, work, document)
+        arrived = deliver(result, work.folder.path, team, mlflow=flags.mlflow)
+    code = 0 if flags.report_only else BY_VERDICT[result.verdict]
     raise typer.Exit(code or (0 if arrived else FAULT))
 
 
@@ -142,12 +105,12 @@ def _refuse_misuse(fail_on: str, history: str | None) -> None:
         raise InputError("--fail-on new compares with the last run, and none is kept. Name a folder in `history`.")
 
 
-def _tell(result: "Assessment", work: "Job", document: bytes | None, quiet: bool) -> None:
+def _tell(result: "Assessment", work: "Job", document: bytes) -> None:
     from rich.text import Text
 
     from segmentgate.reports.terminal import summary
 
-    if document:
+    if work.flags.as_json:
         screen.emit(document)
-    elif not quiet:
+    elif not work.flags.quiet:
         screen.show([*summary(result), Text(), Text(f"Report: {work.path('report.html')}", "dim")])

@@ -11,11 +11,10 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from segmentgate.cli import screen
 from segmentgate.cli.exits import BAD_INPUT, FAULT
-from segmentgate.cli.help import PlainHelp
 from segmentgate.errors import InputError
 
 
-class Command(PlainHelp, TyperCommand):
+class Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Click would keep the last of an option's values, and drop the others without a word."""
         _, _, given = self.make_parser(ctx).parse_args(list(args))
@@ -30,7 +29,7 @@ def _takes_one_value(option: TyperOption) -> bool:
     return bool(option.secondary_opts) or not (option.multiple or option.is_flag)
 
 
-class Commands(PlainHelp, TyperGroup):
+class Commands(TyperGroup):
     def main(self, args: Sequence[str] | None = None, prog_name: str | None = None, *_: Any, **__: Any) -> NoReturn:
         arguments = list(sys.argv[1:] if args is None else args)
         try:

@@ -8,21 +8,18 @@ import typer
 from rich.text import Text
 
 from segmentgate.cli import imports, options, screen
-from segmentgate.cli.flags import Flags
+from segmentgate.cli.flags import apply_flags
+from segmentgate.cli.options import Flags, takes
 from segmentgate.phrases import plural, printable
 from segmentgate.versions import FORMAT_VERSION
 
 
+@takes("baseline", "baseline_input")
 def validate(
-    config_path: options.ConfigPath = None,
-    output: options.Output = None,
-    as_json: options.Json = False,
-    quiet: options.Quiet = False,
+    flags: Flags,
     report_only: Annotated[
-        bool, typer.Option("--report-only", help="Accept a config with no check that blocks.")
+        bool, typer.Option("--report-only", metavar="", help="Accept a config with no check that blocks.")
     ] = False,
-    baseline: options.Baseline = None,
-    baseline_input: options.BaselineInput = None,
 ) -> None:
     """Check the config and its policy files, without reading data.
 
@@ -31,9 +28,9 @@ def validate(
     from segmentgate.cli.job import read_settings, team_project
     from segmentgate.config.model import sha256
 
-    with screen.errors_as_json(as_json):
-        settings = read_settings(config_path, optional=False)
-        Flags(output=output, baseline=baseline, baseline_input=baseline_input).apply(settings)
+    with screen.errors_as_json(flags.as_json):
+        settings = read_settings(flags.config_path, optional=False)
+        apply_flags(flags, settings)
         config = settings.validated()
         if not report_only:
             config.require_gate()
@@ -43,24 +40,25 @@ def validate(
             imports.skip_optional_imports()
             refuse_bad_data_checks(config)
         team_project(config)
-    if as_json:
+    if flags.as_json:
         resolved = config.resolved()
         screen.emit_json(
             {"format_version": FORMAT_VERSION, "valid": True, "config": resolved, "config_sha256": sha256(resolved)}
         )
-    elif not quiet:
+    elif not flags.quiet:
         size = f"{plural(len(config.checks), 'check')} over {plural(len(config.segmentations), 'segmentation')}"
-        screen.show([Text(printable(f"{config_path or options.DEFAULT_CONFIG} is valid: {size}."))])
+        screen.show([Text(printable(f"{flags.config_path or options.DEFAULT_CONFIG} is valid: {size}."))])
 
 
 def schema(
-    kind: Annotated[
-        Literal["config", "report"], typer.Argument(metavar="KIND", help="config, the default, or report.")
-    ] = "config",
+    kind: Annotated[Literal["config", "report"], typer.Argument(metavar="KIND", hidden=True)] = "config",
+    help: options.Help = False,
 ) -> None:
     """Print the JSON Schema of config.yaml or of report.json.
 
     Example: segmentgate schema config > config.schema.json
+
+    KIND: config, the default, or report.
     """
     from segmentgate.config.schema import config_schema
 
