@@ -9,6 +9,8 @@ import yaml
 
 from tests.support import ROOT, joined, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 ROWS = 400
 INDEX = np.arange(ROWS)
 LABEL = INDEX % 2
