@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 import yaml
 
+from segmentgate import evaluate
 from tests.support import ROOT, joined, outcomes
 
 pytestmark = pytest.mark.usefixtures("quick_judge")
@@ -20,17 +21,18 @@ REGION = np.array(["EU", "US", "NO"])[INDEX % 3]
 PLAIN = {"label": LABEL, "prediction": PREDICTION}
 
 
-def draft(project, table, *flags, name="t.parquet", run_code=0):
-    """The drafted config with every value as text, and the guesses, once `run` has accepted it."""
+def draft(project, table, *flags, name="t.parquet", verdict="passed"):
+    """The drafted config with every value as text, and the guesses, once a run has accepted it."""
     if table is not None:
         project.write(name, table)
     guesses = " ".join(project.command("init", name, *flags).expect(0).stdout.split())
-    project.command("run").expect(run_code)
-    return yaml.load((project.folder / "config.yaml").read_text(), yaml.BaseLoader), guesses
+    path = project.folder / "config.yaml"
+    assert evaluate(None, path).verdict == verdict
+    return yaml.load(path.read_text(), yaml.BaseLoader), guesses
 
 
 def test_the_example_table_gives_a_short_draft_that_fails_where_the_model_does(project):
-    config, guesses = draft(project, None, name=ROOT / "data/adult.parquet", run_code=1)
+    config, guesses = draft(project, None, name=ROOT / "data/adult.parquet", verdict="failed")
     assert config["columns"] == {"label": "label", "prediction": "prediction", "score": "score"}
     assert {"sex", "race", "age_band"} <= set(config["segments"])
     assert "If it weights the rows, set `columns.weight`" in guesses
@@ -144,7 +146,7 @@ def test_training_rows_are_pointed_out(project):
 
 
 def test_a_model_that_finds_nothing_is_the_first_thing_said(project):
-    shown = draft(project, outcomes(fn=10, tn=90), run_code=1)[1]
+    shown = draft(project, outcomes(fn=10, tn=90), verdict="failed")[1]
     assert shown.index("chance") < shown.index("Wrote")
 
 

@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -20,6 +21,8 @@ from segmentgate.rows.sample import Column
 Reading = tuple[str, Sequence[str]]
 # Values, each with the class that it stands for. None is a missing value.
 Entries = dict[str, str | None]
+# A draft asks about the same few classes hundreds of times.
+_keys = lru_cache(maxsize=32)(class_keys)
 
 
 class QuestionError(InputError):
@@ -87,7 +90,7 @@ class ConfigDraft:
             self.values.setdefault("accept", []).append({"doubt": "suspect_classes", "class": name})
 
     def keys(self, texts: Sequence[str]) -> list[str]:
-        return class_keys(texts, bool(self.values.get("case_sensitive")))
+        return list(_keys(tuple(texts), bool(self.values.get("case_sensitive"))))
 
     def key(self, text: str) -> str:
         return self.keys([text])[0]
@@ -102,9 +105,8 @@ class ConfigDraft:
         self.values.setdefault("recode", {}).setdefault(role, {}).update(entries)
 
     def recoded(self, role: str, text: pl.Expr) -> pl.Expr:
-        key, entries = self.keyed(text), self.recoding(role)
-        meant = key.replace_strict(entries, default=None, return_dtype=pl.String)
-        return pl.when(key.is_in(list(entries))).then(meant).otherwise(text) if entries else text
+        entries = self.recoding(role)
+        return self.keyed(text).replace_strict(entries, default=text, return_dtype=pl.String) if entries else text
 
     def keyed(self, text: pl.Expr) -> pl.Expr:
         return class_key(text, bool(self.values.get("case_sensitive")))
