@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from segmentgate.sources import parquet
+from segmentgate.sources import footers, parquet
 from segmentgate.sources.table import Chunk
 from tests.sources.tally import Tally, refusal, segments, spoil_rows
 from tests.support import joined, outcomes
@@ -200,7 +200,7 @@ DAMAGE = {
 @pytest.mark.parametrize("reader", ["polars", "arrow"])
 def test_a_damaged_part_is_named(project, monkeypatch, damage, reader):
     if reader == "arrow":
-        monkeypatch.setattr(parquet.ParquetPiece, "_polars_can_read", lambda piece: False)
+        monkeypatch.setattr(footers.Footer, "needs_arrow", lambda *_: True)
     for name in "abc":
         pq.write_table(outcomes(tp=31, fn=30).to_arrow(), f"{name}.parquet")
     DAMAGE[damage](project.folder / "b.parquet")

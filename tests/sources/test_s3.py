@@ -12,6 +12,8 @@ import pytest
 from moto.server import DomainDispatcherApplication, ThreadedMotoServer, create_backend_app
 from werkzeug.serving import make_server
 
+from segmentgate import InputError
+from segmentgate.sources import stores
 from tests.sources.tally import Tally, refusal, segments
 from tests.support import joined, outcomes
 
@@ -105,13 +107,14 @@ class Door:
         self.store = DomainDispatcherApplication(create_backend_app)
         self.signers = set()
         self.refusal = None
+        self.body = b""
 
     def __call__(self, request, respond):
         signed = re.search(r"Credential=([^/]+)/\d+/([^/]+)", request.get("HTTP_AUTHORIZATION", ""))
         self.signers.add(signed and signed.groups())
         if self.refusal and request["PATH_INFO"].endswith(".parquet"):
             respond(self.refusal, [])
-            return [b""]
+            return [self.body]
         return self.store(request, respond)
 
 
@@ -124,7 +127,7 @@ def door(project, store, monkeypatch):
     for path in project.folder.rglob("*.*"):
         store(path.relative_to(project.folder.parent).as_posix(), path.read_bytes())
     server = make_server("127.0.0.1", 0, door := Door(), threaded=True)
-    Thread(target=server.serve_forever, daemon=True).start()
+    Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.port}")
     project.configure(input=f"s3://scores/{project.folder.name}/mapped")
     yield door
@@ -146,6 +149,34 @@ def test_a_profile_signs_for_the_listing_the_log_and_the_rows(project, door, mon
 def test_delta_rows_that_are_denied_are_not_called_damaged(project, door):
     door.refusal = "403 Forbidden"
     assert_no_secret(project, project.command("run").expect(2, "access is denied", "credentials"))
+
+
+@pytest.mark.parametrize("table", ["out", "twice", "delta"])
+@pytest.mark.parametrize(("status", "code"), [("403 Forbidden", 2), ("408 Timeout", 4), ("400 Bad Request", 4)])
+def test_a_retry_is_asked_for_only_where_it_may_help(project, store, door, table, status, code):
+    store("twice//a.parquet", outcomes(tp=1))
+    door.refusal = status
+    door.body = f"<Error><Code>Any</Code><Message>No.</Message><Token-0>{TOKEN}</Token-0></Error>".encode()
+    if table != "delta":
+        project.configure(input=f"s3://scores/{table}")
+    assert_no_secret(project, project.command("run").expect(code, "s3://scores/"))
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        ("key 'SIGNATURE' in bucket 'b': AWS Error NETWORK_CONNECTION during GetObject operation", OSError),
+        ("GetProperties for 'a' failed. Azure Error: [AuthorizationFailure] 403 This request", InputError),
+        ("GetProperties for 'a' failed. Azure Error: [ServerBusy] 503 The server is busy", OSError),
+        ("Generic S3 error: HTTP error: request or response body error", OSError),
+        (f"Error performing GET http://ann:{SECRET}@host/a - status code: 400: <Token-0>{TOKEN}", OSError),
+        ("Couldn't deserialize thrift", type(None)),
+    ],
+)
+def test_a_stores_answer_is_told_from_damage(message, kind):
+    error = stores.fault("s3://b/a", message)
+    assert isinstance(error, kind)
+    assert "dummy" not in str(error)
 
 
 @pytest.mark.parametrize("content", [b"", b"PAR1 and no more"])

@@ -9,7 +9,7 @@ import pytest
 from pyarrow import fs
 
 from segmentgate.errors import InputError
-from segmentgate.sources import files, search
+from segmentgate.sources import files, search, stores
 from tests.sources.tally import Tally, refusal, segments
 from tests.support import outcomes
 
@@ -165,11 +165,11 @@ def test_the_folders_above_a_windows_path(monkeypatch):
 
 def test_an_azure_account_comes_from_the_url_or_the_environment(monkeypatch):
     monkeypatch.delenv("AZURE_STORAGE_ACCOUNT_NAME", raising=False)
-    assert files.store_uri("az", "acme.blob.core.windows.net") == "abfs://acme.blob.core.windows.net"
+    assert stores.store_uri("az", "acme.blob.core.windows.net") == "abfs://acme.blob.core.windows.net"
     with pytest.raises(InputError, match="names no storage account"):
-        files.store_uri("az", "scores")
+        stores.store_uri("az", "scores")
     monkeypatch.setenv("AZURE_STORAGE_ACCOUNT_NAME", "acme")
-    assert files.store_uri("az", "scores") == "abfs://scores@acme.dfs.core.windows.net"
+    assert stores.store_uri("az", "scores") == "abfs://scores@acme.dfs.core.windows.net"
 
 
 @pytest.mark.parametrize("folder", ["_staging", "_tmp_backfill", ".temp-late-rows"])

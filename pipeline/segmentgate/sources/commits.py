@@ -12,9 +12,10 @@ from urllib.parse import unquote
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.phrases import plural, quoted
-from segmentgate.sources.files import Entry, partitions_of, reading
+from segmentgate.sources.files import Entry, partitions_of
 from segmentgate.sources.names import COMMIT_MARKER, ONE_OF_MANY, STREAM_LOG
 from segmentgate.sources.search import is_under, real_path
+from segmentgate.sources.stores import reading
 
 _BATCH = re.compile(r"(\d+)(\.compact)?")
 _TRANSACTION = re.compile(r"-tid-(\d+)-")

@@ -1,6 +1,5 @@
 """Delta tables. One library reads the log and the rows, so both are of one version and use one set of credentials."""
 
-import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from segmentgate.sources.footers import footers
 from segmentgate.sources.memory import gathered
 from segmentgate.sources.paths import Path, with_leaves
 from segmentgate.sources.search import Search
+from segmentgate.sources.stores import fault, refused, s3_endpoint
 from segmentgate.sources.table import Chunk, InputFile, Pruner, Table, Wanted, followed, locate_paths, raw
 
 if TYPE_CHECKING:
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 _DELETED = "deletion_vector.cardinality"
 _STORED_AS = "delta.columnMapping.physicalName"
 _DECORATION = re.compile(r"\x1b\[\d+m|↳")
-_DENIED = re.compile("401 Unauthorized|403 Forbidden|Permission denied|loading credentials")
-_UNREACHABLE = re.compile(r"error sending request|status code: (5\d\d|429)")
 
 
 @dataclass(frozen=True)
@@ -63,14 +61,9 @@ def _reading(location: str) -> Iterator[None]:
         yield
     except (DeltaError, pa.ArrowException, OSError) as error:
         cause = " ".join(_DECORATION.sub("", str(error)).split())
-        if _DENIED.search(cause):
-            raise InputError(
-                f"cannot read the Delta table {location}: access is denied. "
-                "Check its permissions and the credentials in the environment."
-            ) from None
-        if _UNREACHABLE.search(cause):
-            raise OSError(f"cannot reach {location}: {cause}") from error
-        raise InputError(
+        if "Permission denied" in cause or "loading credentials" in cause:
+            raise refused(location) from None
+        raise fault(location, cause) or InputError(
             f"cannot read the Delta table {location} ({cause}). "
             "Restore it if it is damaged, or else export its current rows as Parquet."
         ) from None
@@ -105,7 +98,7 @@ def _storage_options(folder: Entry) -> dict[str, str] | None:
         return None
     # Unless it is forced, the library skips profiles and roles wherever an endpoint is set.
     options = {"AWS_REGION": folder.filesystem.region, "AWS_FORCE_CREDENTIAL_LOAD": "true"}
-    if endpoint := os.getenv("AWS_ENDPOINT_URL_S3") or os.getenv("AWS_ENDPOINT_URL"):
+    if endpoint := s3_endpoint():
         options |= {"aws_endpoint_url": endpoint, "allow_http": str(endpoint.startswith("http://")).lower()}
     return options
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from importlib.util import find_spec
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
 
-from segmentgate.errors import InputError
+from segmentgate.sources.stores import PATIENCE_SECONDS, refused, s3_endpoint, unreachable
 
 
 def _listing(filesystem: fs.FileSystem, path: str) -> list[fs.FileInfo]:
@@ -46,15 +45,28 @@ def tag(filesystem: fs.S3FileSystem, path: str) -> str:
 
 @contextmanager
 def _client(filesystem: fs.S3FileSystem, path: str) -> Iterator[tuple[Any, dict[str, str]]]:
-    if find_spec("boto3") is None:
-        raise InputError(f"the key of s3://{path} has a doubled slash. Rename it, or install boto3, which can read it.")
-    errors = import_module("botocore.exceptions")
+    from botocore.config import Config
+    from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+    from botocore.session import Session
+
     bucket, _, key = path.partition("/")
+    session = Session()  # One of its own, since footers are fetched on several threads.
+    session.register_component("data_loader", _api_loader())
+    patience = Config(read_timeout=PATIENCE_SECONDS, retries={"mode": "standard"})
     try:
-        # A session of its own, since footers are fetched on several threads.
-        session = import_module("boto3").Session(region_name=filesystem.region)
-        yield session.client("s3"), {"Bucket": bucket, "Key": key}
-    except (errors.BotoCoreError, errors.ClientError) as error:
-        # Worded as Arrow does, so that a refusal is told from an outage in one place.
-        status = getattr(error, "response", {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
-        raise OSError(f"AWS Error (HTTP status {status}): {error}") from error
+        client = session.create_client("s3", filesystem.region, endpoint_url=s3_endpoint(), config=patience)
+        yield client, {"Bucket": bucket, "Key": key}
+    except NoCredentialsError:
+        raise refused(f"s3://{path}") from None
+    except (BotoCoreError, ClientError) as error:
+        if isinstance(error, ClientError) and error.response["ResponseMetadata"]["HTTPStatusCode"] in (401, 403, 404):
+            raise refused(f"s3://{path}") from None
+        raise unreachable(f"s3://{path}", str(error)) from None
+
+
+@cache
+def _api_loader() -> Any:
+    """Shared, since parsing the description of S3's API takes far longer than a request."""
+    from botocore.loaders import create_loader
+
+    return create_loader()

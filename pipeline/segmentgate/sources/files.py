@@ -1,4 +1,4 @@
-"""A file or folder, on disk or in an object store, and whose fault it is when one cannot be read."""
+"""A file or folder, on disk or in an object store."""
 
 import os
 import posixpath
@@ -18,12 +18,12 @@ from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
 from segmentgate.sources import doubled
 from segmentgate.sources.names import NULL_PARTITION
+from segmentgate.sources.stores import UnreachableError, bucket_at, reading
 from segmentgate.sources.table import InputFile
 
 SCHEMES = ("s3", "gs", "az")
 _LOCAL_URL = re.compile(r"file:(?://(?:localhost)?)?(/(?!/).*)")
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd"}
-_DENIED = re.compile("ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY|SIGNATURE|HTTP status 40|Permission denied")
 
 
 @dataclass(frozen=True)
@@ -115,23 +115,6 @@ def partitions_of(file: str) -> dict[str, str | None]:
 
 
 @contextmanager
-def reading(location: str) -> Iterator[None]:
-    """A refusal is the input's fault; any other failure to read is the environment's."""
-    try:
-        yield
-    except OSError as error:
-        if isinstance(error, PermissionError) or _DENIED.search(str(error)):
-            raise InputError(
-                f"cannot read {location}: it does not exist, or access is denied. "
-                "Check its name, its permissions and the credentials in the environment."
-            ) from None
-        if "AWS Error" in str(error):
-            cause = str(error).partition("AWS Error")[2]
-            raise OSError(f"cannot reach {location}: AWS Error{cause}") from error
-        raise
-
-
-@contextmanager
 def decoding(file: Entry, damaged: Callable[[Entry, str], InputError]) -> Iterator[None]:
     """As `reading`, and bytes that Arrow cannot decode raise `damaged` with the cause."""
     try:
@@ -139,7 +122,7 @@ def decoding(file: Entry, damaged: Callable[[Entry, str], InputError]) -> Iterat
             yield
     except (pa.ArrowException, OSError) as error:
         # Arrow reports bad bytes as an OSError without a number.
-        if isinstance(error, OSError) and (error.errno or "AWS Error" in str(error)):
+        if isinstance(error, UnreachableError) or getattr(error, "errno", None):
             raise
         raise damaged(file, str(error).partition("\n")[0]) from None
 
@@ -165,22 +148,8 @@ def entry_at(location: str) -> Entry:
         bucket, _, key = rest.partition("/")
         try:
             with reading(location):
-                filesystem, root = fs.FileSystem.from_uri(store_uri(scheme, bucket))
+                filesystem, root = bucket_at(scheme, bucket)
         except pa.ArrowException as error:
             raise InputError(f"cannot open {location}: {error}. Check the URL.") from None
         path = posixpath.join(root, key).rstrip("/")
     return Entry(filesystem, scheme, path, fs.FileType.NotFound, None, None).at(path)
-
-
-def store_uri(scheme: str, bucket: str) -> str:
-    """The bucket as Arrow names it. In `az://container/path`, other tools take the account from the environment."""
-    if scheme != "az":
-        return f"{scheme}://{bucket}"
-    if "." in bucket:
-        return f"abfs://{bucket}"
-    if account := os.getenv("AZURE_STORAGE_ACCOUNT_NAME"):
-        return f"abfs://{bucket}@{account}.dfs.core.windows.net"
-    raise InputError(
-        f"az://{bucket} names no storage account. Set AZURE_STORAGE_ACCOUNT_NAME, "
-        f"or write az://ACCOUNT.blob.core.windows.net/{bucket}/ and the path."
-    )

@@ -6,17 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
 
+import polars as pl
 import pyarrow.parquet as pq
 
 from segmentgate.config.fields import loose
 from segmentgate.errors import InputError
 from segmentgate.sources.files import Entry, decoding
-from segmentgate.sources.table import Wanted, raw, source_of
+from segmentgate.sources.table import POLARS_ERRORS, Wanted, raw, source_of
 from segmentgate.sources.versions import Version
 
 # What follows a readable footer where columns are encrypted.
 _SIGNATURE_BYTES = 28
 _REMOTE_READERS = 16
+# Types on which Polars panics, even unselected: a very long decimal, an interval.
+_BEYOND_POLARS = re.compile(r"decimal256|fixed_size_binary\[12\]")
+_ZONE = re.compile(r"tz=(.*?)\]")
 # The encodings in which Polars reads values of a fixed length, such as decimals and UUIDs.
 _FIXED_ENCODINGS = {"PLAIN", "PLAIN_DICTIONARY", "RLE_DICTIONARY", "RLE", "BIT_PACKED"}
 
@@ -50,10 +54,31 @@ class Footer:
         if total != (promised := self.metadata.num_rows):
             raise damaged(self.version.file, f"its footer promises {promised:,} rows and {whose} {total:,}")
 
-    def needs_arrow(self, wanted: Wanted) -> bool:
-        """Polars clips INT96 times to the years 1677 to 2262, and lacks some encodings."""
-        if self.encrypted:
+    def needs_arrow(self, wanted: Wanted, types: bytes, opens: dict[bytes, bool]) -> bool:
+        """The one choice between the readers. `opens` remembers, by their types, which files Polars can open."""
+        # One client lists and reads an object store, so one set of credentials serves both.
+        if self.version.file.scheme or self.encrypted or self._polars_would_misread(wanted):
             return True
+        if types not in opens:
+            opens[types] = self._polars_can_open()
+        return not opens[types]
+
+    def _polars_can_open(self) -> bool:
+        """Polars gives up on a file with a VARIANT or geometry column, even one that is not selected."""
+        types = str(self.metadata.schema.to_arrow_schema().types)
+        if _BEYOND_POLARS.search(types):
+            return False
+        try:
+            # Asked this way about a zone such as Z or +05:30, Polars raises. In a file it would panic.
+            for zone in set(_ZONE.findall(types)):
+                pl.Series(dtype=pl.Datetime).dt.replace_time_zone(zone)
+            pl.scan_parquet(self.version.file.path, glob=False, hive_partitioning=False).collect_schema()
+        except (*POLARS_ERRORS, FileNotFoundError):
+            return False
+        return True
+
+    def _polars_would_misread(self, wanted: Wanted) -> bool:
+        """Polars clips INT96 times to the years 1677 to 2262, and lacks some encodings."""
         for position, column in enumerate(self.metadata.schema):
             kind = column.physical_type
             if kind not in ("INT96", "FIXED_LEN_BYTE_ARRAY") or _root(column.path) not in map(_root, wanted):

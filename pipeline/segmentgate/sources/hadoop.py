@@ -11,7 +11,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from segmentgate.errors import InputError
-from segmentgate.sources.files import Entry, reading
+from segmentgate.sources.files import Entry
+from segmentgate.sources.stores import reading
 
 _ABSENT = ("FileNotFoundException", "ParentNotDirectoryException")
 _DENIED = ("AccessControlException", "AccessDeniedException", "Permission denied")

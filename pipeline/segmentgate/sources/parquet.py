@@ -1,6 +1,5 @@
 """Parquet files, read as runs of row groups that share a schema."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, compress, groupby
@@ -31,9 +30,6 @@ from segmentgate.sources.versions import Version
 
 PIECE_ROWS = 25_000_000
 _PATH = "segmentgate:path"
-# Types on which Polars panics, even unselected: a very long decimal, an interval.
-_BEYOND_POLARS = re.compile(r"decimal256|fixed_size_binary\[12\]")
-_ZONE = re.compile(r"tz=(.*?)\]")
 
 
 @dataclass(frozen=True)
@@ -76,7 +72,7 @@ class ParquetPiece:
 
     def chunks(self) -> Iterator[Chunk]:
         """A chunk must be used up before the next is asked for: only then is its file seen to be unchanged."""
-        if self.needs_arrow or not self._polars_can_read():
+        if self.needs_arrow:
             yield from chunked(self._arrow_frames(), BATCH_ROWS)
             return
         self._refuse_changed()
@@ -99,20 +95,6 @@ class ParquetPiece:
                     verify(run.file, self.columns, run.row_groups)
                 self._verified.add(run)
 
-    def _polars_can_read(self) -> bool:
-        """Polars gives up on a file with a VARIANT or geometry column, even one that is not selected."""
-        types = str(self.schema.types)
-        if self.runs[0].file.scheme or _BEYOND_POLARS.search(types):
-            return False
-        try:
-            # Asked this way about a zone such as Z or +05:30, Polars raises. In a file it would panic.
-            for zone in set(_ZONE.findall(types)):
-                pl.Series(dtype=pl.Datetime).dt.replace_time_zone(zone)
-            self._scan(self.runs[:1]).collect_schema()
-        except (*POLARS_ERRORS, FileNotFoundError):
-            return False
-        return True
-
     def _scan(self, runs: list[_Run]) -> pl.LazyFrame:
         """One scan however many partitions there are: a scan for each is several times slower."""
         first, paths = runs[0], [run.file.path for run in runs]
@@ -132,7 +114,6 @@ class ParquetPiece:
         return followed(columns, self.paths)
 
     def _arrow_frames(self) -> Iterator[tuple[str, pl.DataFrame]]:
-        """One client lists and reads an object store, so one set of credentials serves both."""
         located = self.located_in_columns
         for run in self.runs:
             for batch in _batches(run, self.columns):
@@ -168,6 +149,7 @@ def parquet_columns(file: Entry) -> list[str]:
 
 def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pruner, verify_checksums: bool) -> None:
     layouts: dict[object, tuple[pa.Schema, bool, list[_Run]]] = {}
+    opens: dict[bytes, bool] = {}
     for file, footer in zip(files, footers(files), strict=True):
         sizes = footer.row_group_sizes()
         table.files.append(file.record(sum(sizes), footer.version.hash_of_ends))
@@ -175,11 +157,10 @@ def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pru
             continue
         schema = footer.metadata.schema.to_arrow_schema()
         constants = footer.constants(schema.names, wanted)
-        needs_arrow = footer.needs_arrow(wanted)
-        by_polars = not (needs_arrow or file.scheme)
-        checksummed = verify_checksums and by_polars and has_checksums(file, footer.metadata)
         # Serialized, since Polars tells an Enum from a Categorical by the field's metadata.
         types = schema.remove_metadata().serialize().to_pybytes()
+        needs_arrow = footer.needs_arrow(wanted, types, opens)
+        checksummed = verify_checksums and not needs_arrow and has_checksums(file, footer.metadata)
         layout = types, file.scheme, tuple(file.partitions), tuple(constants), needs_arrow
         _, _, runs = layouts.setdefault(layout, (schema, needs_arrow, []))
         runs.extend(_runs(footer.version, sizes, constants, checksummed))

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from segmentgate.errors import InputError
 from segmentgate.sources import doubled
-from segmentgate.sources.files import Entry, reading
+from segmentgate.sources.files import Entry
+from segmentgate.sources.stores import reading
 
 _END_BYTES = 1 << 16
 # Two changes this close together may get the same time from a file system.
