@@ -13,6 +13,7 @@ import segmentgate
 from segmentgate import GateError, InputError
 from segmentgate.gate.data import gx_builtins as stock
 from segmentgate.gate.expectations import alone_in_gx, batch_of
+from segmentgate.reports.entries import report_schema
 from segmentgate.rows import selected_rows as kept
 from tests.docs.pages import blocks
 from tests.support import ROOT, gate, joined, outcomes
@@ -130,9 +131,7 @@ def test_each_kind_means_the_same_in_any_format(project, form):
     project.command("run").expect(1)
     found = zip(entries(project), CASES, strict=True)
     assert [entry["message"] for entry, (_, status) in found if entry["status"] != status] == []
-    jsonschema.validate(
-        project.json(), json.loads((ROOT / "pipeline/segmentgate/reports/report.schema.json").read_text())
-    )
+    jsonschema.validate(project.json(), report_schema())
 
 
 def test_a_failure_is_in_every_report_and_no_value_is(project):

@@ -1,12 +1,11 @@
-import json
-from importlib.resources import files
-
 import pytest
 from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
 
+from segmentgate.reports.entries import report_schema
 from tests.support import joined, outcomes
 
-SCHEMA = json.loads((files("segmentgate.reports") / "report.schema.json").read_text("utf-8"))
+SCHEMA = report_schema()
 
 
 def closed(schema):
@@ -19,7 +18,8 @@ def closed(schema):
 
 def faults(document, schema=None):
     validator = Draft202012Validator(schema or closed(SCHEMA), format_checker=Draft202012Validator.FORMAT_CHECKER)
-    return [f"{error.json_path}: {error.message[:200]}" for error in validator.iter_errors(document)]
+    causes = (best_match([error]) for error in validator.iter_errors(document))
+    return [f"{error.json_path}: {error.message[:200]}" for error in causes]
 
 
 def test_the_schema_is_a_schema():

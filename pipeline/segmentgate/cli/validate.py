@@ -1,7 +1,5 @@
 """`segmentgate validate` and `segmentgate schema`."""
 
-import json
-from importlib.resources import files
 from typing import Annotated, Literal
 
 import typer
@@ -61,6 +59,6 @@ def schema(
     KIND: config, the default, or report.
     """
     from segmentgate.config.schema import config_schema
+    from segmentgate.reports.entries import report_schema
 
-    stored = files("segmentgate.reports") / "report.schema.json"
-    screen.emit_json(config_schema() if kind == "config" else json.loads(stored.read_bytes()))
+    screen.emit_json(config_schema() if kind == "config" else report_schema())

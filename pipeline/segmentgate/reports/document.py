@@ -1,6 +1,7 @@
-"""report.json."""
+"""report.json, from a finished result. `entries.py` declares its fields."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
 
 import polars as pl
 from pydantic_core import from_json, to_json
@@ -14,20 +15,22 @@ from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.fairness import Gap
 from segmentgate.metrics.measurements import targets_of
 from segmentgate.metrics.shifts import Shift
+from segmentgate.reports import entries
+from segmentgate.reports.entries import MAX_ENTRIES
 from segmentgate.reports.figures import of_segments, rows_so_far
 from segmentgate.sources.table import InputFile
 from segmentgate.versions import FORMAT_VERSION, VERSION
 
-MAX_ENTRIES = 10_000
 # Fewer segments are listed where each has many classes.
 _MAX_METRIC_VALUES = 500_000
 _MAX_DENSE_CLASSES = 50
 _MAX_NAMED = 100
 
 Json = dict[str, Any]
+Entry = TypeVar("Entry")
 
 
-def encode(document: Json) -> bytes:
+def encode(document: Mapping[str, object]) -> bytes:
     return to_json(document, indent=1, inf_nan_mode="null") + b"\n"
 
 
@@ -54,25 +57,38 @@ def _second_inputs(result: Assessment) -> dict[str, dict[InputFile, None]]:
     return files
 
 
-def report(result: Assessment) -> Json:
+def report(result: Assessment) -> entries.Result:
     present = result.ranked_segments.filter("present")
     listed, findings = _listed_segments(result, present), _listed_findings(result)
     truncated = listed.height < present.height or findings.height < result.findings.height
+    optional = {"resolved": _resolved(result.news)} if result.news else {}
     return {
         "format_version": FORMAT_VERSION,
         "verdict": result.verdict,
         "summary": result.summary,
-        "run": about_run(result),
-        "rows": result.rows.as_dict(),
+        "run": cast(entries.Run, about_run(result)),
+        "rows": cast(entries.Rows, result.rows.as_dict()),
         "segments": _segments(result, listed if listed.height < present.height else listed.sort("id")),
         "findings": _findings((findings if truncated else result.findings).select(result.public_columns)),
-        **({"resolved": _resolved(result.news)} if result.news else {}),
-        **data_entries(result.data),
+        **cast(entries.Extras, optional | data_entries(result.data)),
         "fairness": _fairness(result),
         "baseline": _baseline(result),
-        "notices": notice_entries(result),
+        "notices": cast(list[entries.Notice], notice_entries(result)),
         "truncated": truncated,
     }
+
+
+def _entries(kind: type[Entry], table: pl.DataFrame) -> list[Entry]:
+    """An entry for each row, of the columns that its kind declares. `segment` holds JSON."""
+    declared = table.select(name for name in table.columns if name in kind.__annotations__)
+    rows = declared.to_dicts()
+    for row, segment in zip(rows, _parsed(table["segment"]), strict=True):
+        row["segment"] = segment
+    return cast(list[Entry], rows)
+
+
+def _parsed(segments: pl.Series) -> list[entries.Segment]:
+    return cast(list[entries.Segment], from_json(f"[{segments.str.join(',').item()}]"))
 
 
 def _listed_segments(result: Assessment, present: pl.DataFrame) -> pl.DataFrame:
@@ -99,120 +115,137 @@ def notice_entries(result: Assessment) -> list[Json]:
     return doubts + [{"code": each.code, "message": each.message, "doubt": False} for each in result.notices]
 
 
-def _resolved(news: News) -> list[Json]:
+def _resolved(news: News) -> list[entries.Resolved]:
     listed = news.resolved.sort("was_allowed", maintain_order=True).head(MAX_ENTRIES)
-    entries = listed.select("check", "segment", "class").to_dicts()
-    return [entry | {"segment": from_json(entry["segment"])} for entry in entries]
+    return _entries(entries.Resolved, listed.select("check", "segment", "class"))
 
 
-def _shift(result: Assessment, shift: Shift) -> Json:
-    return {
-        "metric": shift.metric,
-        **({"class": shift.class_name} if shift.class_name else {}),
-        "segmentation": shift.segmentation,
-        "within": shift.within,
-        "mix": shift.mix,
-        "segments": _with_segments(result, shift.segments.select("id", "within", "mix")),
-    }
-
-
-def _findings(findings: pl.DataFrame) -> list[Json]:
-    entries = findings.drop("segmentation").to_dicts()
-    for finding in entries:
-        finding["segment"] = from_json(finding["segment"])
+def _findings(findings: pl.DataFrame) -> list[entries.Finding]:
+    listed = _entries(entries.Finding, findings)
+    for finding in listed:
         if override := finding["override"]:
-            override["where"] = from_json(override["where"])
+            override["where"] = from_json(str(override["where"]))
         if (comparison := finding["comparison"]) and comparison["reference"]:
-            comparison["reference"] = from_json(comparison["reference"])
-    return entries
+            comparison["reference"] = from_json(str(comparison["reference"]))
+    return listed
 
 
-def _segments(result: Assessment, listed: pl.DataFrame) -> list[Json]:
+def _segments(result: Assessment, listed: pl.DataFrame) -> list[entries.MeasuredSegment]:
     config = result.config
-    entries: dict[int, Json] = {}
-    for number, entry in zip(listed["id"], listed["segment", "rows", "invalid", "unlabeled"].to_dicts(), strict=True):
-        entry |= {"segment": from_json(entry["segment"]), "counts": None, "matrix": None, "metrics": {}}
-        entries[number] = entry if config.binary else entry | {"classes": {}}
-    _add_metrics(result, entries, of_segments(result.metrics, listed["id"]))
+    sized = listed.select("segment", "rows", "invalid", "unlabeled", counts=None, matrix=None)
+    by_id = dict(zip(listed["id"], _entries(entries.MeasuredSegment, sized), strict=True))
+    for entry in by_id.values():
+        entry["metrics"] = {}
+        if not config.binary:
+            entry["classes"] = {}
+    _add_metrics(result, by_id, of_segments(result.metrics, listed["id"]))
     if config.labelled and not config.multilabel:
-        _add_matrices(result, entries, of_segments(result.measured.model.cells, listed["id"]))
+        _add_matrices(result, by_id, of_segments(result.measured.model.cells, listed["id"]))
     if result.changes and result.changes.rows is not None:
         for number, gained, lost in of_segments(result.changes.rows, listed["id"]).rows():
-            entries[number] |= {"gained": gained, "lost": lost}
-    return list(entries.values())
+            by_id[number].update({"gained": gained, "lost": lost})
+    return list(by_id.values())
 
 
 def _amount_type(result: Assessment) -> type[pl.DataType]:
     return pl.Float64 if result.config.columns.weight else pl.Int64
 
 
-def _add_metrics(result: Assessment, entries: dict[int, Json], metrics: pl.DataFrame) -> None:
+def _add_metrics(result: Assessment, by_id: dict[int, entries.MeasuredSegment], metrics: pl.DataFrame) -> None:
     """A binary segment holds its counts and metrics itself. Otherwise each of its classes holds its own."""
     names, binary, labelled = result.measured.classes.names, result.config.binary, result.config.labelled
     pairs = metrics.filter(pl.col("class") != NO_CLASS).select("id", "class").unique(maintain_order=True)
     cells = result.measured.model.labelled.tally(targets_of(pairs)).weight
-    counts = pl.DataFrame(cells._asdict()).cast(_amount_type(result)).select("tn", "fp", "fn", "tp")
-    holders = {(number, NO_CLASS): entry["metrics"] for number, entry in entries.items()}
+    counts = pl.DataFrame(cells._asdict()).cast(_amount_type(result)).select(*entries.Cells.__annotations__)
+    holders = {(number, NO_CLASS): entry["metrics"] for number, entry in by_id.items()}
     for (number, class_number), own in zip(pairs.rows(), counts.to_dicts(), strict=True):
-        holder = entries[number]
+        holder: entries.Measured = by_id[number]
         if not binary:
-            holder = holder["classes"].setdefault(names[class_number], {"counts": None, "metrics": {}})
-        holder["counts"] = own if labelled else None
+            holder = by_id[number]["classes"].setdefault(names[class_number], {"counts": None, "metrics": {}})
+        holder["counts"] = cast(entries.Cells, own) if labelled else None
         holders[number, class_number] = holder["metrics"]
     columns = (column.to_list() for column in metrics)
     for number, class_number, metric, value, support, low, high, earlier in zip(*columns, strict=True):
-        measured = {"value": value, "support": support, "low": low, "high": high}
+        measured: entries.Estimate = {"value": value, "support": support, "low": low, "high": high}
         if result.changes:
             measured["baseline"] = earlier
         holders[number, class_number][metric] = measured
 
 
-def _add_matrices(result: Assessment, entries: dict[int, Json], cells: pl.DataFrame) -> None:
+def _add_matrices(result: Assessment, by_id: dict[int, entries.MeasuredSegment], cells: pl.DataFrame) -> None:
     names = result.measured.classes.names
-    for entry in entries.values():
+    matrices: dict[int, dict[str, dict[str, float]]] = {}
+    for number, entry in by_id.items():
         classes = [names[0], names[POSITIVE]] if result.config.binary else entry["classes"]
         zeros = classes if len(classes) <= _MAX_DENSE_CLASSES else ()
-        entry["matrix"] = {label: dict.fromkeys(zeros, 0) for label in classes}
+        entry["matrix"] = matrices[number] = {label: dict.fromkeys(zeros, 0) for label in classes}
     by_cell = cells.filter(pl.col("label") != NO_CLASS).group_by("id", "label", "prediction", maintain_order=True)
     for number, label, prediction, weight in by_cell.agg(pl.sum("weight").cast(_amount_type(result))).rows():
-        entries[number]["matrix"][names[label]][names[prediction]] = weight
+        matrices[number][names[label]][names[prediction]] = weight
 
 
-def _named(result: Assessment, ids: list[int], most: int = _MAX_NAMED) -> list[Json]:
-    return [from_json(segment) for segment in result.segments["segment"].gather(ids[:most])]
+def _with_segments(result: Assessment, rows: pl.DataFrame) -> pl.DataFrame:
+    return result.segments["segment"].gather(rows["id"]).to_frame().hstack(rows.select(pl.exclude("segment")))
 
 
-def _with_segments(result: Assessment, rows: pl.DataFrame) -> list[Json]:
-    segments = _named(result, rows["id"].to_list(), rows.height)
-    return [{"segment": segment} | row for segment, row in zip(segments, rows.drop("id").to_dicts(), strict=True)]
-
-
-def _gap(result: Assessment, gap: Gap) -> Json:
-    ends = {
-        side: end and {"segment": _named(result, [end.id])[0], "value": end.value, "support": end.support}
-        for side, end in (("lowest", gap.lowest), ("highest", gap.highest))
-    }
-    left_out = {"left_out": _named(result, gap.left_out), "left_out_count": len(gap.left_out)}
-    return {"metric": gap.metric, "difference": gap.difference, "ratio": gap.ratio, **ends, **left_out}
-
-
-def _fairness(result: Assessment) -> list[Json]:
-    return [
+def _fairness(result: Assessment) -> list[entries.Fairness]:
+    gaps = [gap for summary in result.fairness for gap in summary.gaps.values()]
+    ends = [end.id for gap in gaps for end in (gap.lowest, gap.highest) if end]
+    ids = list({*ends, *(number for gap in gaps for number in gap.left_out[:_MAX_NAMED])})
+    segments = dict(zip(ids, _named(result, ids), strict=True))
+    summaries = [
         {"segmentation": summary.segmentation, "class": summary.class_name}
-        | {criterion: _gap(result, gap) for criterion, gap in summary.gaps.items()}
+        | {criterion: _gap(gap, segments) for criterion, gap in summary.gaps.items()}
         for summary in result.fairness
     ]
+    return cast(list[entries.Fairness], summaries)
 
 
-def _baseline(result: Assessment) -> Json | None:
+def _named(result: Assessment, ids: list[int]) -> list[entries.Segment]:
+    return _parsed(result.segments["segment"].gather(ids))
+
+
+def _gap(gap: Gap, segments: dict[int, entries.Segment]) -> entries.Gap:
+    lowest, highest = (
+        entries.GapEnd(segment=segments[end.id], value=end.value, support=end.support) if end else None
+        for end in (gap.lowest, gap.highest)
+    )
+    return entries.Gap(
+        metric=gap.metric,
+        difference=gap.difference,
+        ratio=gap.ratio,
+        lowest=lowest,
+        highest=highest,
+        left_out=[segments[number] for number in gap.left_out[:_MAX_NAMED]],
+        left_out_count=len(gap.left_out),
+    )
+
+
+def _baseline(result: Assessment) -> entries.Baseline | None:
     if not (changes := result.changes):
         return None
-    drops = changes.worse.select("id", "metric", "value", "baseline", "difference", "low", "high", "support")
+    drops = _with_segments(result, changes.worse.head(_MAX_NAMED)).select(*entries.Drop.__annotations__)
+    baseline = entries.Baseline(
+        paired=result.config.paired,
+        worse=_entries(entries.Drop, drops),
+        appeared=_named(result, changes.appeared[:MAX_ENTRIES]),
+        vanished=_named(result, changes.vanished[:MAX_ENTRIES]),
+    )
+    if not result.config.paired:
+        baseline["changes"] = [_change(result, shift) for shift in result.shifts]
+    if result.config.baseline and result.config.baseline.history:
+        baseline["runs"] = list(result.baseline_runs)
+    return baseline
+
+
+def _change(result: Assessment, shift: Shift) -> entries.Change:
+    of_class: entries.MaybeOfClass = {"class": shift.class_name} if shift.class_name else {}
+    parts = _with_segments(result, shift.segments.select("id", "within", "mix"))
     return {
-        "paired": result.config.paired,
-        "worse": _with_segments(result, drops.head(_MAX_NAMED)),
-        "appeared": _named(result, changes.appeared, MAX_ENTRIES),
-        "vanished": _named(result, changes.vanished, MAX_ENTRIES),
-        **({} if result.config.paired else {"changes": [_shift(result, shift) for shift in result.shifts]}),
-        **({"runs": result.baseline_runs} if result.config.baseline and result.config.baseline.history else {}),
+        "metric": shift.metric,
+        **of_class,
+        "segmentation": shift.segmentation,
+        "within": shift.within,
+        "mix": shift.mix,
+        "segments": _entries(entries.SegmentChange, parts),
     }
