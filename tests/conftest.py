@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 import sys
@@ -87,6 +88,18 @@ class _QuickJudge(GxJudge):
 def quick_judge(monkeypatch):
     """Compare with Polars, for tests of what is compared. test_expectations.py holds the two judges equal."""
     monkeypatch.setattr(assessment, "GxJudge", _QuickJudge)
+
+
+@pytest.fixture
+def real_judge(quick_judge, monkeypatch):
+    """For the few tests that need Great Expectations, in a file that does without."""
+    monkeypatch.setattr(assessment, "GxJudge", GxJudge)
+
+
+def pytest_collection_finish():
+    """As in the command: searching what the imports made for cycles, again and again, takes a good part of the time."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 @pytest.hookimpl(wrapper=True)

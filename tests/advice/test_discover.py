@@ -6,6 +6,8 @@ import yaml
 from segmentgate.discover import tallies
 from tests.benchmarks import discovery
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 A, B, C = pl.col("a") == "p", pl.col("b") == "q", pl.col("c") == "r"
 
 

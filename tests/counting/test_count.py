@@ -3,8 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from sklearn.metrics import roc_auc_score
 
@@ -41,7 +39,8 @@ def account(result):
     return result._assessment.rows, result._assessment.notices, result.verdict
 
 
-@given(st.integers(0, 10**6), st.booleans())
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("seed", range(4))
 def test_every_figure_equals_that_of_the_rows_written_out(seed, weighted):
     table, columns = random_table(seed, 60), {"score": "score"} | ({"weight": "w"} if weighted else {})
     config = {

@@ -15,6 +15,8 @@ from segmentgate.gate import expectations
 from tests.benchmarks import doubts as simulation
 from tests.support import ROOT, finding, gate, joined, outcomes, rows_of
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 GOOD = outcomes(tp=380, fn=20, fp=20, tn=380, g="a")
 FLOOR = [{"metric": "recall", "min": 0.85}]
 PRECISION = [{"metric": "precision", "min": 0.5}]
@@ -246,6 +248,7 @@ def test_a_class_that_a_segment_is_never_given_is_judged():
     ]
 
 
+@pytest.mark.usefixtures("real_judge")
 def test_every_report_leads_with_the_doubts_and_the_suite_fails(project):
     project.configure(outcomes(tp=90, fn=10), checks=PRECISION)
     lenient = project.command("run", "--no-strict").expect(0)
@@ -264,6 +267,7 @@ def test_every_report_leads_with_the_doubts_and_the_suite_fails(project):
 
 
 @pytest.mark.parametrize("column", ["gx_unjudged", "gx_doubts"])
+@pytest.mark.usefixtures("real_judge")
 def test_every_answer_of_great_expectations_is_read(project, monkeypatch, column):
     floats = expectations._as_floats
     monkeypatch.setattr(expectations, "_as_floats", lambda table: floats(table.with_columns(**{column: 1.0})))

@@ -121,15 +121,16 @@ def test_an_expectation_that_is_dropped_is_a_fault(project, monkeypatch):
     project.configure(outcomes(fn=3)).command("run").expect(4, "no result")
 
 
-def test_both_judges_name_every_breach_and_fail_what_is_not_a_number():
+@pytest.mark.parametrize("height", [3_000, 30_000])
+def test_both_judges_name_every_breach_and_fail_what_is_not_a_number(height):
     chance = np.random.default_rng(0)
     values = [0.0, 0.5, 1.0, np.inf, None]
     table = pl.DataFrame(
-        {name: [values[n] for n in chance.integers(0, 5, 3000)] for name in "ab"}
-        | {"check": chance.integers(0, 3, 3000)}
+        {name: [values[n] for n in chance.integers(0, 5, height)] for name in "ab"}
+        | {"check": chance.integers(0, 3, height)}
     )
     # Twins that differ only in their descriptions must both be run.
-    tests = [Assertion("a", "b", "check", n, "failed", True, f"test {at}") for at, n in enumerate((2, 0, 0))]
+    tests = [Assertion("a", "b", "check", n, "failed", True, f"test {at}") for at, n in enumerate((2, *[0] * 8))]
     rows = list(enumerate(table.rows()))
     expected = [
         [at for at, (a, b, check) in rows if check == test.number and (None in (a, b) or a < b)] for test in tests

@@ -4,6 +4,8 @@ from statsmodels.stats.proportion import proportion_confint
 
 from tests.support import finding, gate, joined, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 BY_INTERVAL = {"decide_by": "interval"}
 
 

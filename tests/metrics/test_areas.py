@@ -9,6 +9,8 @@ from segmentgate.counting.counts import merged
 from tests.metrics.tables import by_segment, measurements, metrics_of
 from tests.support import finding, gate, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 ROWS = 1_200_000
 SCALES = {
     "logits": (0.3, lambda x: 4 * x - 3),

@@ -13,6 +13,8 @@ from segmentgate.metrics.registry import METRICS
 from tests.benchmarks.clusters import measured_of, passes, population, widths
 from tests.support import finding, gate, measured, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 BY_INTERVAL = {"decide_by": "interval", "min_support": 1}
 SCORED = {"columns": {"score": "score"}, "costs": {"fn": 5, "fp": 1}, "segments": ["side"]}
 PAIRED = {"baseline": {"score": "old_score", "score_threshold": 0.5}}

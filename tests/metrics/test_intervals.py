@@ -10,6 +10,8 @@ from tests.benchmarks import coverage, false_alarms
 from tests.metrics.tables import metrics_of
 from tests.support import finding, gate, joined, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 
 def ends(row):
     return row["low"], row["high"]

@@ -12,6 +12,8 @@ from statsmodels.stats.proportion import confint_proportions_2indep
 from segmentgate import InputError
 from tests.support import ROOT, finding, gate, joined, measured, outcomes, rows_of, value
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 INTERVAL = {"decide_by": "interval"}
 SCORED = {"columns": {"score": "s"}, "score_threshold": 0.5}
 NEVER_WRONGLY = outcomes(tp=40, fn=10, tn=50, g="never")

@@ -7,6 +7,8 @@ from sklearn.calibration import calibration_curve
 from segmentgate.reports.page.curves import curve_sets
 from tests.support import gate
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 
 def whole_table(labels, scores):
     result = gate({"label": labels.astype(int), "s": scores}, columns={"score": "s"}, score_threshold=0.5)._assessment

@@ -4,6 +4,8 @@ from markdown_it import MarkdownIt
 from tests.reports.scenarios import MARKUP
 from tests.support import gate, joined, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 
 def inline_tokens(text):
     blocks = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(text)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 
 def test_piped_it_opens_with_the_verdict_and_is_plain_text(each):
     report = each.report

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support import joined, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 NO_WORSE = [{"metric": "recall", "against": "baseline", "min_difference": -0.02}]
 EXTRAS = {"score": 0.6, "weight": 2, "age": 35}
 

@@ -7,6 +7,8 @@ from polars.testing import assert_frame_equal
 
 from tests.metrics.test_clusters import BY_INTERVAL, EVERYTHING, patients
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 CHECKS = [{"metric": "recall", "at": {"fpr": 0.3}, "against": "baseline", "min_difference": -0.5}]
 CLUSTERED = EVERYTHING | {"columns": EVERYTHING["columns"] | {"cluster": "cluster"}, "checks": CHECKS}
 EXACT = CLUSTERED | {"stored_scores": "exact"}

@@ -9,6 +9,8 @@ import pytest
 from tests.docs.pages import blocks
 from tests.support import ROOT, joined, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 CONFIG = {"history": "history", "segments": ["region", ["region", "band"]]}
 
 

@@ -13,6 +13,8 @@ from polars.testing import assert_frame_equal
 
 from tests.support import gate, joined, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 FLOORS = [{"metric": "recall", "min": 0.6}, {"metric": "precision", "min": 0.5, "evidence": {"decide_by": "interval"}}]
 SCORED = {"columns": {"score": "score"}, "score_threshold": 0.5}
 BANDED = {"derive": {"band": {"column": "age", "bins": [30]}}}

@@ -8,6 +8,8 @@ import pytest
 from segmentgate import InputError
 from tests.support import gate, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 
 def count_once(project):
     project.configure(outcomes(tp=30, tn=10), history="history").command("run", "--run-id", "mon").expect(0)

@@ -12,6 +12,8 @@ from segmentgate.store import history
 from segmentgate.store.history import History
 from tests.support import joined, outcomes
 
+pytestmark = pytest.mark.usefixtures("quick_judge")
+
 DAILY = {"input": "data", "window": {"column": "day", "days": 1}}
 
 

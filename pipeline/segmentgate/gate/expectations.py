@@ -23,6 +23,8 @@ _ROWS = "unexpected_index_list"
 # What a browser would take for a tag or an entity.
 _MARKUP = re.compile(r"<(?=[A-Za-z/!?])|&(?=[#\w])")
 _NAMED = 100
+# Past so many findings, the expectations go to GX so many at a time.
+_FEW_ROWS, _GROUP = 20_000, 8
 _TURN = threading.Lock()
 
 
@@ -56,10 +58,17 @@ class GxJudge:
 
     def __call__(self, table: pl.DataFrame, assertions: Sequence[Assertion]) -> list[list[int]]:
         numbered = list(enumerate(assertions, len(self.suite.get("expectations", ()))))
-        # GX hashes the whole batch, and copies it several times for each expectation.
-        used = dict.fromkeys(name for each in assertions for name in (each.larger, each.smaller, each.selector))
+        size = _GROUP if table.height > _FEW_ROWS else len(numbered)
+        groups = (numbered[start : start + size] for start in range(0, len(numbered), size))
+        return [rows for group in groups for rows in self._judged(table, group)]
+
+    def _judged(self, table: pl.DataFrame, numbered: Sequence[tuple[int, Assertion]]) -> list[list[int]]:
+        """GX hashes the whole batch, and copies it for each expectation, so it gets only what it needs."""
+        used = dict.fromkeys(name for _, each in numbered for name in (each.larger, each.smaller, each.selector))
+        covered = pl.any_horizontal(pl.col(each.selector) == each.number for _, each in numbered)
+        frame = _as_floats(table.select(*used).with_row_index().filter(covered))
         with alone_in_gx() as gx:
-            batch = batch_of(gx, _as_floats(table.select(*used)))
+            batch = batch_of(gx, frame)
             suite = gx.ExpectationSuite(SUITE_NAME, [_expectation(gx, *each) for each in numbered])
             result = batch.validate(suite, result_format=_RESULT_FORMAT)
         # Results come back reordered.
@@ -122,9 +131,11 @@ def alone_in_gx() -> Iterator[Any]:
 
 
 def _as_floats(table: pl.DataFrame) -> Any:
+    """GX lists rows by their `index`."""
     import pandas
 
-    return pandas.DataFrame({column.name: column.cast(pl.Float64).to_numpy() for column in table})
+    columns = {column.name: column.cast(pl.Float64).to_numpy() for column in table.drop("index")}
+    return pandas.DataFrame(columns, table["index"].cast(pl.Int64).to_numpy())
 
 
 def batch_of(gx: Any, frame: Any) -> Any:

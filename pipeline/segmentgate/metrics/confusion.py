@@ -147,7 +147,7 @@ class Confusion:
         absent = pairs == len(self.pairs)
 
         def picked(matrix: Matrix, where_absent: Sequence[Floats | float]) -> Matrix:
-            cells = (np.append(cell, 0)[pairs] for cell in matrix)
+            cells = (cell.take(pairs, mode="clip") if len(cell) else 0 for cell in matrix)
             return Matrix(*(np.where(absent, other, cell) for cell, other in zip(cells, where_absent, strict=True)))
 
         support, weight, squared = (
