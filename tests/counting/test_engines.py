@@ -24,13 +24,24 @@ from tests.counting.connectors import ThroughConnectors, mounted
 from tests.counting.test_bins import SCORED as SCORED_BY_G
 from tests.counting.test_bins import TABLES, areas_off
 from tests.counting.test_counter import counts_of
-from tests.support import RECALL_FLOOR, gate, outcomes, value
+from tests.support import RECALL_FLOOR, ROOT, gate, outcomes, value
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning")]
 LOOPBACK = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
-LOOPBACK_FLAGS = [part for name, text in LOOPBACK.items() for part in ("--conf", f"{name}={text}")]
+# The tables are tiny, so planning and compiling a query take longer than running it.
+QUICK = {
+    "spark.sql.shuffle.partitions": "2",
+    "spark.sql.codegen.wholeStage": "false",
+}
+QUICK_WORKERS = {"spark.python.daemon.module": "tests.counting.spark_daemon"}
 SUBMIT = Path(sys.executable).with_name("spark-submit")
-ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable, "AWS_EC2_METADATA_DISABLED": "true"}
+ENVIRONMENT = {
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "PYSPARK_PYTHON": sys.executable,
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "PYTHONPATH": os.pathsep.join([str(Path(segmentgate.__file__).parent.parent), str(ROOT)]),
+}
 SCORED = {"columns": {"score": "score"}, "score_threshold": 0.7, "max_invalid": 0.2, "max_unlabeled": 0.2}
 CONFIGS = {
     "null segments, a Float32 threshold and invalid rows": SCORED | {"segments": ["g", ["g", "code"]]},
@@ -66,6 +77,10 @@ CONFIGS = {
 }
 
 
+def flags(settings):
+    return [part for name, text in settings.items() for part in ("--conf", f"{name}={text}")]
+
+
 def need_spark():
     if not find_spec("pyspark") or not shutil.which("java"):
         pytest.skip("needs Java and the extra `spark`: run `make spark`")
@@ -80,7 +95,7 @@ def session(master):
         for name, text in ENVIRONMENT.items():
             patch.setenv(name, text)
         settings = LOOPBACK | {"spark.ui.showConsoleProgress": "false", "spark.sql.session.timeZone": "UTC"}
-        started = SparkSession.builder.master(master).config(map=settings).getOrCreate()
+        started = SparkSession.builder.master(master).config(map=settings | QUICK | QUICK_WORKERS).getOrCreate()
         try:
             yield started
         finally:
@@ -95,7 +110,7 @@ def connect_server(folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [
-        *(SUBMIT, "--master", "local[2]", *LOOPBACK_FLAGS),
+        *(SUBMIT, "--master", "local[2]", *flags(LOOPBACK | QUICK | QUICK_WORKERS)),
         *("--conf", "spark.connect.grpc.binding.address=127.0.0.1"),
         *("--conf", f"spark.connect.grpc.binding.port={port}"),
         *("--conf", "spark.sql.session.timeZone=UTC"),
@@ -290,7 +305,7 @@ def test_spark_submit_on_a_cluster_of_two_executors(folder, project):
     )
     project.command("run", "--as-of", "2026-03-15", "-o", "polars", "--report-only").expect(0)
     script = project.write("gate.py", "from segmentgate.__main__ import main\n\nmain()\n")
-    submit = [SUBMIT, "--master", "local-cluster[2,1,1024]", *LOOPBACK_FLAGS, script]
+    submit = [SUBMIT, "--master", "local-cluster[2,1,1024]", *flags(LOOPBACK | QUICK), script]
     environment = os.environ | ENVIRONMENT | {"SPARK_WORKER_DIR": str(project.folder / "work")}
     arguments = ["run", "--as-of", "2026-03-15", "--engine", "spark", "--report-only"]
     done = subprocess.run(
