@@ -1,6 +1,7 @@
 """The pages in real Chromium."""
 
 import shutil
+from functools import cache
 
 import polars as pl
 import pytest
@@ -18,7 +19,9 @@ PAGES = [
     ("example", "tune", "tune.html"),
     ("example", "discover", "discover.html"),
 ]
+FLAGS = ["--disable-background-networking", "--disable-gpu", "--disable-software-rasterizer"]
 SHOWN = "#segments tbody tr:visible"
+DESK = {"width": 1280, "height": 720}
 PHONE = {"width": 360, "height": 740}
 PAPER = {"width": 695, "height": 1000}  # A4, less the margins.
 # The machine's own font, and two that are wide whichever fonts it has.
@@ -43,9 +46,22 @@ def browser():
     if not path:
         pytest.skip("chromium is not on PATH; on Debian, install the package `chromium`")
     with playwright.sync_playwright() as driver:
-        chromium = driver.chromium.launch(executable_path=path, args=["--disable-background-networking"])
+        chromium = driver.chromium.launch(executable_path=path, args=FLAGS)
         yield chromium
         chromium.close()
+
+
+@pytest.fixture(scope="module")
+def window(browser):
+    """With scripts or without. A new window costs several times what a new tab does."""
+
+    @cache
+    def opened(scripts):
+        context = browser.new_context(offline=True, locale="en-US", timezone_id="UTC", java_script_enabled=scripts)
+        context.new_page()  # The window closes with its last tab.
+        return context
+
+    return opened
 
 
 @pytest.fixture
@@ -55,23 +71,27 @@ def trouble():
 
 
 @pytest.fixture
-def visit(browser, written, trouble):
-    def opened(scenario, command="run", name="report.html", fragment="", **options):
+def visit(window, written, trouble):
+    pages = []
+
+    def opened(scenario, command="run", name="report.html", fragment="", viewport=DESK, scripts=True, **media):
         folder = written(scenario, command).folder if isinstance(scenario, str) else scenario
         url = (folder / name).as_uri()
-        page = browser.new_context(offline=True, locale="en-US", timezone_id="UTC", **options).new_page()
+        pages.append(page := window(scripts).new_page())
+        page.set_viewport_size(viewport)
+        page.emulate_media(**media)
         page.on("request", lambda request: request.url == url or trouble.append(request.url))
         page.on("console", lambda message: trouble.append(message.text))
         page.on("pageerror", lambda error: trouble.append(str(error)))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
         page.goto(url + fragment)
-        if name == "report.html" and options.get("java_script_enabled", True):
+        if name == "report.html" and scripts:
             page.locator("#explorer .filter:not([hidden])").wait_for(state="attached")
         return page
 
     yield opened
-    for context in browser.contexts:
-        context.close()
+    for page in pages:
+        page.close()
 
 
 def column(page, number):
@@ -150,7 +170,7 @@ def test_the_filter_matches_names_and_statuses(visit, trouble):
 
 
 def test_without_javascript_all_is_there_and_no_control_is_dead(visit):
-    page = visit("example", java_script_enabled=False)
+    page = visit("example", scripts=False)
     assert page.locator(SHOWN).count() == 12
     assert page.locator("select:visible").count() == 0
     assert page.locator("#curves svg[role=img]").first.is_visible()
@@ -158,7 +178,7 @@ def test_without_javascript_all_is_there_and_no_control_is_dead(visit):
 
 
 def test_the_examples_opening_fits_the_first_screen(visit):
-    page = visit("example", viewport={"width": 1280, "height": 720})
+    page = visit("example", viewport=DESK)
     assert page.locator("nav").bounding_box()["y"] < 720
 
 
@@ -222,6 +242,7 @@ def test_segments_filter_by_column_and_status_and_sort_by_any_metric(visit, writ
     assert column(page, 1) == ["age_band=<30"]
 
 
+@pytest.mark.usefixtures("quick_judge")
 def test_the_last_of_thousands_is_found_and_unchecked_segments_go_by_their_number(visit, project, trouble):
     number = pl.int_range(3_000)
     table = pl.select(shop=pl.format("s{}", number), label=1, prediction=(number != 2_500).cast(pl.Int8))
@@ -238,6 +259,7 @@ def test_the_last_of_thousands_is_found_and_unchecked_segments_go_by_their_numbe
     assert trouble == []
 
 
+@pytest.mark.usefixtures("quick_judge")
 def test_trends_lead_with_a_fall_that_still_passes_and_show_missing_nights(visit, project, trouble):
     steady = [outcomes(tp=60, fn=40, g=f"low {number}") for number in range(7)]
     for day, found in ((1, 99), (2, 90), (3, None), (5, 80)):
@@ -273,6 +295,7 @@ def test_a_dark_phone_keeps_support_and_reasons_and_paper_is_light_with_nothing_
     assert page.locator(".passage details li").first.evaluate("item => item.checkVisibility()")
 
 
+@pytest.mark.usefixtures("quick_judge")
 def test_a_panel_that_may_cross_pages_has_its_title_in_the_head_that_paper_repeats(visit, tmp_path):
     table = joined(*(outcomes(tp=1, a=number, b=number) for number in range(15)))
     gate(table, segments=["a", "b"], checks=[{"name": "finds enough", "metric": "recall", "min": 0.5}]).write(tmp_path)
@@ -284,6 +307,7 @@ def test_a_panel_that_may_cross_pages_has_its_title_in_the_head_that_paper_repea
     assert page.locator(".panel thead").first.evaluate("head => getComputedStyle(head).display") == "table-header-group"
 
 
+@pytest.mark.usefixtures("quick_judge")
 def test_a_segment_says_where_the_details_are_that_were_left_out(visit, tmp_path, monkeypatch, trouble):
     monkeypatch.setattr(explorer, "DETAIL_ROWS", 2)
     gate(joined(outcomes(fn=1, g="worst"), outcomes(tp=1, g="best")), segments=["g"]).write(tmp_path)
@@ -294,6 +318,7 @@ def test_a_segment_says_where_the_details_are_that_were_left_out(visit, tmp_path
     assert trouble == []
 
 
+@pytest.mark.usefixtures("quick_judge")
 def test_a_segment_of_ten_classes_opens_with_its_matrix_and_folds_what_passed(visit, tmp_path):
     gate(classes(10), task="multiclass", segments=["odd"]).write(tmp_path)
     page = visit(tmp_path, fragment="#segment=odd%3D1")
