@@ -162,6 +162,18 @@ def test_a_retry_is_asked_for_only_where_it_may_help(project, store, door, table
     assert_no_secret(project, project.command("run").expect(code, "s3://scores/"))
 
 
+def test_a_body_that_is_cut_short_is_not_called_damaged(project, store, door):
+    store("cut//a.parquet", outcomes(tp=1))
+    whole = door.store
+
+    def cut_short(request, respond):
+        body = b"".join(whole(request, respond))
+        return [body[:5] if body.startswith(b"PAR1") else body]
+
+    door.store = cut_short
+    project.configure(input="s3://scores/cut").command("run").expect(4, "cannot reach s3://scores/cut//a.parquet")
+
+
 @pytest.mark.parametrize(
     ("message", "kind"),
     [

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from segmentgate.rows import row_sources as feeds
+from segmentgate.sources import doubled
 from tests.sources import test_s3
 from tests.sources.tally import Tally, refusal, segments
 from tests.support import outcomes
@@ -39,6 +40,11 @@ def test_keys_with_a_doubled_slash_are_read(slashes, path, expected):
 def test_text_under_a_doubled_slash(store):
     store("doubled_text//a.csv.gz", gzip.compress(b"label,prediction\n1,1\n"))
     assert Tally("s3://scores/doubled_text").kept == 1
+
+
+def test_without_the_extra_a_doubled_slash_is_refused(slashes, monkeypatch):
+    monkeypatch.setattr(doubled, "find_spec", lambda name: None)
+    assert "doubled slash" in refusal("s3://scores/slashes")
 
 
 def test_null_partitions_are_read_and_hidden_folders_told(store):

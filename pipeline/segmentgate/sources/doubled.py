@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
 
+from segmentgate.errors import InputError
 from segmentgate.sources.stores import PATIENCE_SECONDS, refused, s3_endpoint, unreachable
 
 
@@ -45,6 +47,8 @@ def tag(filesystem: fs.S3FileSystem, path: str) -> str:
 
 @contextmanager
 def _client(filesystem: fs.S3FileSystem, path: str) -> Iterator[tuple[Any, dict[str, str]]]:
+    if find_spec("botocore") is None:
+        raise InputError(f'the key of s3://{path} has a doubled slash. Rename it, or run: pip install ".[s3]".')
     from botocore.config import Config
     from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
     from botocore.session import Session
