@@ -1,5 +1,8 @@
 """Tables of scores: keeping them short, and reading them as curves."""
 
+from collections.abc import Iterator
+
+import numpy as np
 import polars as pl
 
 from segmentgate.plan.columns import SUMS, key
@@ -19,6 +22,7 @@ POOLABLE_CLASSES = 30
 _SLICES = 100
 # A list is one model's scores in one class of one segment.
 _LONG_LIST = 20_000
+_BLOCK_ROWS = 200_000
 _OWNERS = ("model", "class", "positive")
 # A pool holds at most this share of the rows that rank above it, and this share of its list. Likewise by weight.
 _SHARE_OF_ABOVE, _SHARE_OF_LIST = 0.0015, 0.0005
@@ -82,27 +86,38 @@ def _pool(mass: pl.Expr) -> pl.Expr:
     return ((rank * _SHARE_OF_ABOVE).log1p() / _SHARE_OF_ABOVE + share / _SHARE_OF_LIST).floor().cast(pl.Int64)
 
 
+def in_blocks(scores: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Some of the segments (`id`) at a time, since a curve takes several times the memory of its scores."""
+    blocks = scores.height // _BLOCK_ROWS + 1
+    block = scores["id"] % blocks
+    return (scores.filter(block == number) for number in range(blocks))
+
+
 def curves(scores: pl.DataFrame) -> pl.DataFrame:
     """A row for each segment (`id`) and score, falling, with the weight at it and at or above it (`tp`, `fp`).
 
     `precision` is the mean at the positives of that row. A range of scores is taken to be evenly filled.
     """
-    is_positive = pl.col("positive")
-    sums = {
-        f"{side}_{name}": (pl.col(name) * test).sum()
-        for side, test in (("positive", is_positive), ("negative", ~is_positive))
-        for name in ("weight", "squared")
-    }
+    rows = scores.filter(pl.col("positive").is_not_null(), pl.col("support") > 0)
+    ids, values = rows["id"].to_numpy(), rows["score"].to_numpy()
+    order = np.argsort(-values)
+    order = order[ids.astype(np.min_scalar_type(ids.max(initial=0)))[order].argsort(kind="stable")]
+    ids, values = ids[order], values[order]
+    opens, place = np.ones(len(order), bool), np.empty(len(order), np.intp)
+    opens[1:] = (ids[1:] != ids[:-1]) | (values[1:] != values[:-1])
+    place[order] = opens.cumsum() - 1
+    ranged = np.bincount(place, (rows["lowest"] < rows["highest"]).fill_null(False).to_numpy())
+    curve = {"id": ids[opens], "score": values[opens], "ranged": ranged > 0}
+    cell = 2 * place + rows["positive"].to_numpy()
+    for name in ("weight", "squared"):
+        sums = np.bincount(cell, rows[name].to_numpy(), 2 * len(ranged)).astype(float, copy=False)
+        curve |= {f"positive_{name}": sums[1::2], f"negative_{name}": sums[::2]}
     positive, negative, tp, fp = map(pl.col, ("positive_weight", "negative_weight", "tp", "fp"))
     others = (positive - pl.col("positive_squared") / positive).fill_nan(0)
     found, flagged = tp - pl.col("ranged") * others / 2, fp - pl.col("ranged") * negative / 2
     return (
-        scores.lazy()
-        .filter(is_positive.is_not_null(), pl.col("support") > 0)
-        .group_by("id", "score")
-        .agg(ranged=(pl.col("lowest") < pl.col("highest")).any(), **sums)
-        .sort("id", "score", descending=[False, True])
+        pl.DataFrame(curve)
+        .set_sorted("id")
         .with_columns(tp=positive.cum_sum().over("id"), fp=negative.cum_sum().over("id"))
         .with_columns(precision=found / (found + flagged))
-        .collect()
     )

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from segmentgate.counting.scores import curves, has_coarse_ranges, spread_out
+from segmentgate.counting.scores import curves, has_coarse_ranges, in_blocks, spread_out
 from segmentgate.metrics.confusion import Floats, Tally
 from segmentgate.metrics.intervals import Spread
 
@@ -43,7 +43,8 @@ class Ranking:
         if self._original:
             return self._original.areas[np.arange(self.segments) % self._original.segments]
         ids = pl.select(id=pl.int_range(self.segments, dtype=pl.Int64))
-        found = _areas(curves(spread_out(self.scores))).with_columns(_NO_LEEWAY)
+        found = pl.concat(_areas(curves(spread_out(block))) for block in in_blocks(self.scores))
+        found = found.with_columns(_NO_LEEWAY)
         if has_coarse_ranges(self.scores):
             found = found.update(_within_limits(found, self.scores), "id")
         if self.stored is not None:

@@ -67,8 +67,9 @@ class _Array:
             self.axes = axes
             # As in Polars, one scan holds fewer than 2**32 rows.
             self.totals = {name: np.zeros(size) for name in self.sums} | {"rows": np.zeros(size, np.uint32)}
-        for name, total in self.totals.items():
-            np.add.at(total, cells, numbers.get(name, np.uint32(1)))
+        np.add.at(self.totals["rows"], cells, np.uint32(1))
+        for name in numbers.keys() & self.sums:
+            np.add.at(self.totals[name], cells, numbers[name])
 
     def flush(self) -> None:
         if not self.totals:
@@ -125,7 +126,8 @@ def grouped_densely(rows: pl.LazyFrame, groups: Sequence[tuple[Keys, Keys]]) -> 
         if too_large or any(max(-axis.low, axis.high) >= 2**62 for axis in axes.values()):
             return None
         packed: dict[Keys, NDArray[Any]] = {(name,): axis.codes(batch[name]) for name, axis in axes.items()}
-        numbers = {name: batch[name].to_numpy() for name in sums}
+        # Sums of rare things, such as rows of weight 0, mostly have nothing to add.
+        numbers = {name: own for name in sums if (own := batch[name].to_numpy())[0] or own.any()}
         for array in arrays:
             array.add([axes[name] for name in array.keys], _cells(array.keys, axes, packed).astype(np.intp), numbers)
     for array in arrays:

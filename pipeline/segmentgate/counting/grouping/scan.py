@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from segmentgate.counting.grouping.dense import grouped_densely
-from segmentgate.plan.columns import SUMS, weighing_one
+from segmentgate.plan.columns import weighing_one
 
 
 class GroupBy(NamedTuple):
@@ -23,8 +23,8 @@ def grouped(rows: pl.LazyFrame, groups: Sequence[GroupBy], codes: Mapping[str, p
     coded = rows.cast({name: pl.Categorical(pl.Categories.random(physical=width)) for name, width in texts.items()})
     weighted, counted = "weight" in schema, "count" in schema
     if weighted:
-        coded = coded.with_columns(support=pl.col("weight") > 0, squared=pl.col("weight") ** 2)
-    of_weights = SUMS[1:] if weighted else ()
+        coded = coded.with_columns(weightless=pl.col("weight") == 0, squared=pl.col("weight") ** 2)
+    of_weights = ("weightless", "weight", "squared") if weighted else ()
     groups = [GroupBy(group.keys, (*group.sums, *of_weights)) for group in groups]
     if counted:  # Each sum is that of the rows written out.
         sums = dict.fromkeys(name for group in groups for name in group.sums)
@@ -33,7 +33,10 @@ def grouped(rows: pl.LazyFrame, groups: Sequence[GroupBy], codes: Mapping[str, p
     frames = grouped_densely(coded, groups) or _by_polars(coded, groups)
     if counted:
         frames = [frame.with_columns(rows=pl.col("count").cast(pl.Int64)).drop("count") for frame in frames]
-    return [frame.cast({"support": pl.Int64}) if weighted else weighing_one(frame) for frame in frames]
+    support = pl.col("rows") - pl.col("weightless").cast(pl.Int64)
+    return [
+        each.with_columns(support=support).drop("weightless") if weighted else weighing_one(each) for each in frames
+    ]
 
 
 def _by_polars(rows: pl.LazyFrame, groups: Sequence[GroupBy]) -> list[pl.DataFrame]:

@@ -3,7 +3,7 @@
 import polars as pl
 
 from segmentgate.counting.counts import unweighted
-from segmentgate.counting.scores import curves
+from segmentgate.counting.scores import curves, in_blocks
 
 
 def error_bounds(scores: pl.DataFrame, also_by_rows: bool = False) -> pl.DataFrame:
@@ -21,4 +21,5 @@ def error_bounds(scores: pl.DataFrame, also_by_rows: bool = False) -> pl.DataFra
     average_precision = (positive * off).filter(unsure).sum() / positive.sum()
     bound = pl.max_horizontal(roc_auc.fill_nan(0), average_precision.fill_nan(0))
     views = [scores, unweighted(scores)] if also_by_rows else [scores]
-    return pl.concat(curves(view).group_by("id").agg(bound=bound) for view in views).group_by("id").max()
+    blocks = (block for view in views for block in in_blocks(view))
+    return pl.concat(curves(block).group_by("id").agg(bound=bound) for block in blocks).group_by("id").max()

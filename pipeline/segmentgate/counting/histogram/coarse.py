@@ -22,6 +22,7 @@ _ENDS = (-1.0, 0.0, 1.0)
 # A cell of losses has five independent sums, which can be solved for so many scores.
 _SOLVABLE_ROWS = 5
 _ROUNDINGS_TO_A_DOUBLING = 8
+_SLICE_ROWS = 200_000
 _RANGE = ("score", "lowest", "highest", "coarse")
 
 
@@ -36,16 +37,34 @@ def coarsened(tables: Tables, thresholds: Collection[float] = ()) -> Tables:
     if tables[()].is_empty():
         return tables
     cuts = np.array(sorted(thresholds), float)
+    tables = {columns: _in_ranges(table, tables[()], owners) if columns else table for columns, table in tables.items()}
     ranges = _ranges(tables, owners)
     ranges = ranges.with_columns(bin=_bins(ranges, cuts).gather(ranges["unit"]))
     shown = _shown(ranges, cuts)
     numbers = ranges.select(*owners, *_RANGE, "bin")
     coarse = {}
     for columns, table in tables.items():
-        numbered = table.join(numbers, [*owners, *_RANGE], nulls_equal=True).drop(_RANGE)
-        binned = numbered.group_by(pl.exclude(SUMS)).agg(pl.col(SUMS).sum())
+        numbered = table.lazy().join(numbers.lazy(), [*owners, *_RANGE], nulls_equal=True).drop(_RANGE)
+        binned = numbered.group_by(pl.exclude(SUMS)).agg(pl.col(SUMS).sum()).collect()
         coarse[columns] = binned.join(shown, "bin").select(table.columns)
     return coarse
+
+
+def _in_ranges(table: pl.DataFrame, whole: pl.DataFrame, owners: list[str]) -> pl.DataFrame:
+    """A single score takes the whole table's range that holds it, which leaves thousands to sort out of millions."""
+    is_single = (pl.col("lowest") == pl.col("highest")).fill_null(False) & ~pl.col("coarse")
+    wide = whole.filter(pl.col("lowest") < pl.col("highest"), ~pl.col("coarse"), pl.col("positive").is_not_null())
+    if wide.is_empty():
+        return table
+    wide = wide.select(*owners, middle="score", start="lowest", end="highest").sort("start")
+    inside, ends = pl.col("score") <= pl.col("end"), {"score": "middle", "lowest": "start", "highest": "end"}
+    widened = [pl.when(inside).then(new).otherwise(old).alias(old) for old, new in ends.items()]
+    parts = [table.filter(~is_single)]
+    for part in table.iter_slices(_SLICE_ROWS):
+        rising = part.filter(is_single).sort("score")
+        met = rising.join_asof(wide, left_on="score", right_on="start", by=owners, check_sortedness=False)
+        parts.append(met.with_columns(widened).select(table.columns))
+    return pl.concat(parts)
 
 
 def _ranges(tables: Tables, owners: list[str]) -> pl.DataFrame:

@@ -18,17 +18,16 @@ CLASS_BINS, _NARROWING = 1_280, 1.7
 
 
 def binary_edges(scores: pl.DataFrame, quantiles: int, cuts: tuple[float, ...]) -> Floats:
-    """Each class's quantiles, by rows and by weight. A common score gets a bin of its own, and each cut an edge."""
+    """Each class's quantiles, half by rows and half by weight. A common score gets a bin, and each cut an edge."""
     finite = scores.filter(pl.col("score").is_finite()).sort("score")
     alone = [np.array(cuts, np.float32).astype(float)]  # A Float32 column holds 0.7 as a little less.
     edges = [np.array(cuts, float)]
     for listed in finite.partition_by("positive"):
         values, rows = listed["score"].to_numpy(), listed["rows"].to_numpy()
         few = listed.height <= EXACT_SCORES
-        for mass in (rows, listed["weight"].to_numpy()):
-            if total := mass.sum():
-                edges.append(_quantiles(values, mass / total, int(rows.sum()), quantiles))
-                alone.append(values[(rows > 1) & few | (mass > total / quantiles)])
+        if shares := [mass / mass.sum() for mass in (rows, listed["weight"].to_numpy()) if mass.sum()]:
+            edges.append(_quantiles(values, np.mean(shares, 0), int(rows.sum()), quantiles))
+            alone.append(values[(rows > 1) & few | (np.max(shares, 0) > 1 / quantiles)])
     tied = np.concatenate(alone)
     every = np.unique(np.concatenate([*edges, tied, np.nextafter(tied, np.inf)]) + 0.0)
     return np.asarray(every[np.isfinite(every)])
