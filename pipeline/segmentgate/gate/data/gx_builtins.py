@@ -106,12 +106,9 @@ def answers(table: pl.DataFrame, rows: int, questions: Sequence[Question]) -> li
 
 def _validator(gx: Any, frame: Any) -> Any:
     """A data source would hash every row for a fingerprint, which costs far more time and memory than most checks."""
-    from great_expectations.core.batch import Batch
-    from great_expectations.execution_engine import PandasExecutionEngine
-    from great_expectations.validator.validator import Validator
-
     context = batch_of(gx, frame.head(0)).datasource.data_context
-    return Validator(PandasExecutionEngine(), data_context=context, batches=[Batch(frame)])
+    engine, batch = gx.execution_engine.PandasExecutionEngine(), gx.core.batch.Batch(frame)
+    return gx.validator.validator.Validator(engine, data_context=context, batches=[batch])
 
 
 def _answer(item: Any) -> Answer:
