@@ -38,5 +38,4 @@ def load_in_background() -> None:
         with suppress(Exception):  # The import is tried again where it is needed, and fails there.
             load()
 
-    sys.setswitchinterval(0.0002)  # Or the import would keep each of Polars' calls waiting for 5 ms.
     threading.Thread(target=load_quietly).start()
