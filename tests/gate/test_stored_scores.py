@@ -158,7 +158,7 @@ def test_pooled_runs_have_limits_and_intervals_that_hold_those_of_all_the_rows(r
     ]
     true = judged(measurements(table, **SCORED | config).counts, **config)
     once = merged(parts)
-    twice = counts_to_store(Measurements.of(once, Settings.from_mapping(SCORED | config).validated()))
+    twice = counts_to_store(Measurements.of(once, Plan.of(Settings.from_mapping(SCORED | config).validated())))
     assert_links_no_rows(twice.scores, table["s"].to_numpy())
     for counts in (once, twice):
         both = judged(counts, **config).join(true.drop_nulls("value"), ["number", "id"]).drop_nulls("value")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from segmentgate.counting.counts import Tables
 from segmentgate.plan.columns import QUANTITIES, SUMS
+from segmentgate.plan.models import MODELS
 
 Floats = NDArray[np.float64]
 # The fewest rows of a true class in a bin of the whole table, unless they are all that it has.
@@ -158,7 +159,7 @@ def rounded_losses(tables: Tables) -> Tables:
     totals = tables[()].group_by(owners).agg(of_class=pl.sum("support"))
     support = pl.col("support")
     few = (support == 1) | ((support <= _SOLVABLE_ROWS) & (support > 0) & (support < pl.col("of_class")))
-    plain = [f"{prefix}_{name}" for prefix in ("sum", "sum_baseline") for name in QUANTITIES]
+    plain = [f"sum_{model.named(name)}" for model in MODELS for name in QUANTITIES]
     changed = {}
     for name in tables[()].columns:
         if name.startswith(tuple(plain)) and not name.endswith("_rounding"):
