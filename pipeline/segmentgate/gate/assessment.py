@@ -170,6 +170,7 @@ def assess(
     past: Past | None = None,
     data: DataChecked | None = None,
     nights: Nights | None = None,
+    judge: GxJudge | None = None,
 ) -> Assessment:
     """`earlier` holds the counts of a baseline run, and `remarks` the notices that arose in reading.
 
@@ -191,7 +192,7 @@ def assess(
     found = [*table_doubts(measured, origins, run.as_of), *(doubt for _, doubt in copied_answers(measured, origins))]
     found += feed_doubts(past, measured)
     doubts, noted = sorted_out([*found, *notices(measured, measured_checks, run.as_of), *remarks, *of_pools], measured)
-    judge = GxJudge()
+    judge = judge or GxJudge()
     if measured_checks:
         decided = decide(
             measured_checks, judge, strict=config.strict, doubts=len(open_doubts(doubts)), bad_data=bool(data.blocking)

@@ -1,12 +1,18 @@
 """Count the table as the draft reads it, and judge it as `run` will."""
 
+from collections.abc import Sequence
 from datetime import date
+
+import polars as pl
 
 from segmentgate.counting.engines import Counted, count
 from segmentgate.errors import RowError
 from segmentgate.gate.acceptance import open_doubts, worded
 from segmentgate.gate.account import Rows, account
+from segmentgate.gate.assertions import Assertion
 from segmentgate.gate.assessment import Assessment, assess
+from segmentgate.gate.decision import polars_judge
+from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.init.draft import ConfigDraft
@@ -17,6 +23,13 @@ from segmentgate.plan.plan import Plan
 from segmentgate.runs import Run
 
 _TOLERANT = {"max_invalid": 1, "max_unlabeled": 1}
+
+
+class _Forecast(GxJudge):
+    """Makes the same comparisons without the seconds that Great Expectations takes to import. Nothing is exported."""
+
+    def __call__(self, table: pl.DataFrame, assertions: Sequence[Assertion]) -> list[list[int]]:
+        return [list(rows) for rows in polars_judge(table, assertions)]
 
 
 def count_with_id(draft: ConfigDraft, candidates: list[str]) -> Counted:
@@ -42,7 +55,15 @@ def measure(draft: ConfigDraft, counted: Counted) -> tuple[Measurements, Rows]:
 def first_run(draft: ConfigDraft, counted: Counted) -> Assessment:
     """Doubts are not accepted for the user: each may be a wrong guess, or a broken feed."""
     config, run = draft.config(), Run.start()
-    result = assess(counted.counts, config, run, [Origin.of(run, config, counted)], None, reading_notices(counted))
+    result = assess(
+        counted.counts,
+        config,
+        run,
+        [Origin.of(run, config, counted)],
+        None,
+        reading_notices(counted),
+        judge=_Forecast(),
+    )
     for doubt in open_doubts(result.doubts):
         draft.guesses.append(f"A doubt will block the first run. {worded(doubt)}")
     if result.verdict != "passed":
