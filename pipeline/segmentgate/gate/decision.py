@@ -126,7 +126,7 @@ def verdict() -> pl.Expr:
 
 
 def polars_judge(table: pl.DataFrame, assertions: Sequence[Assertion]) -> list[Sequence[int]]:
-    """For sweeping thresholds, where findings run into millions. It never gives a run's verdict."""
+    """For `init`'s forecast, and for `tune`, whose findings run into millions. It never gives a run's verdict."""
     breaches = (
         (pl.col(assertion.selector) == assertion.number)
         & ~(pl.col(assertion.larger) >= pl.col(assertion.smaller)).fill_null(False)

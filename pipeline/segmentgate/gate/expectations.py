@@ -152,6 +152,13 @@ def batch_of(gx: Any, frame: Any) -> Any:
     return asset.add_batch_definition_whole_dataframe("findings").get_batch({"dataframe": frame})
 
 
+def validator_of(gx: Any, frame: Any) -> Any:
+    """A data source would hash every row for a fingerprint, which costs far more time and memory than most checks."""
+    context = batch_of(gx, frame.head(0)).datasource.data_context
+    engine, batch = gx.execution_engine.PandasExecutionEngine(), gx.core.batch.Batch(frame)
+    return gx.validator.validator.Validator(engine, data_context=context, batches=[batch])
+
+
 def _expectation(gx: Any, number: int, assertion: Assertion) -> Any:
     from great_expectations.expectations.row_conditions import Column
 

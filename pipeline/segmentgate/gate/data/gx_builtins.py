@@ -12,7 +12,7 @@ from typing import Any
 import polars as pl
 
 from segmentgate.errors import InputError
-from segmentgate.gate.expectations import alone_in_gx, batch_of, load, raised
+from segmentgate.gate.expectations import alone_in_gx, load, raised, validator_of
 from segmentgate.phrases import printable, quoted, suggestion
 
 # An expectation's type and arguments.
@@ -95,20 +95,13 @@ def answers(table: pl.DataFrame, rows: int, questions: Sequence[Question]) -> li
             _stock()[name](**arguments | {"meta": {"test": number}, "catch_exceptions": True})
             for number, (name, arguments) in enumerate(questions)
         ]
-        validator = _validator(gx, frame)
+        validator = validator_of(gx, frame)
         asked = validator.process_expectations_for_validation([each.configuration for each in expectations])
         results = validator.graph_validate(asked, {"result_format": dict(_RESULT_FORMAT)})
     by_number = {item.expectation_config.meta["test"]: item for item in results}
     if len(by_number) != len(questions):
         raise RuntimeError(f"Great Expectations answered {len(by_number)} of {len(questions)} data checks")
     return [_answer(by_number[number]) for number in range(len(questions))]
-
-
-def _validator(gx: Any, frame: Any) -> Any:
-    """A data source would hash every row for a fingerprint, which costs far more time and memory than most checks."""
-    context = batch_of(gx, frame.head(0)).datasource.data_context
-    engine, batch = gx.execution_engine.PandasExecutionEngine(), gx.core.batch.Batch(frame)
-    return gx.validator.validator.Validator(engine, data_context=context, batches=[batch])
 
 
 def _answer(item: Any) -> Answer:
