@@ -17,6 +17,7 @@ from tests.benchmarks import (
     doubts,
     false_alarms,
     history,
+    limits,
     multilabel,
     nights,
     operating_points,
@@ -52,6 +53,7 @@ def main():
         for part in (
             *speed.PARTS,
             *wide.PARTS,
+            *limits.PARTS,
             clusters.clusters,
             classes.classes,
             multilabel.multilabel,

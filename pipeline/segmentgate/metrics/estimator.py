@@ -39,6 +39,8 @@ from segmentgate.metrics.operating import Cells
 from segmentgate.metrics.registry import Metric
 from segmentgate.metrics.variants import Variants
 
+# Each average holds five numbers for each pair of a segment and a class, so large ones are worked out anew.
+_MOST_KEPT_PAIRS = 500_000
 Made = TypeVar("Made")
 
 
@@ -132,6 +134,8 @@ class Estimator:
         return self.costs if metric.needs_costs else metric.method(self.task)
 
     def average(self, metric: Metric, method: Average) -> Averaged:
+        if len(self.labelled.pairs) > _MOST_KEPT_PAIRS:
+            return self._averaged(method)
         return self.once(metric.name, lambda: self._averaged(method))
 
     def _averaged(self, method: Average) -> Averaged:
