@@ -169,5 +169,7 @@ def test_each_file_has_its_own_form_and_partition(project):
 
 def test_a_long_file_is_counted_in_chunks(project, monkeypatch):
     monkeypatch.setattr(delimited, "_CHUNK_ROWS", 1000)
+    monkeypatch.setattr(delimited, "_CHUNK_VALUES", 1000)
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 19)
     project.write("t.csv", HEADER + MANY)
     assert Tally("t.csv", **SCORES).by("g") == {"NA": 60_000, "Köln": 30_000, "007": 30_000}

@@ -38,6 +38,7 @@ _HASHED_BYTES = 1 << 20
 _GLANCE_BLOCKS = 256
 _TITLE_LINES = 50
 _CHUNK_ROWS = 250_000
+_CHUNK_VALUES = 4_000_000
 _RELEASE_SECONDS = 1
 
 
@@ -112,8 +113,10 @@ def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, source: Source
         located = locate(wanted, header.names, list(file.partitions), file.location)
         parts.append(_Part(version, header, located, encoding, may_be_blank.issuperset(map(loose, header.names))))
         table.files.append(file.record(None, _fingerprint(file, encoding, _GLANCE_BLOCKS if glance else None)))
+    # Each chunk has a fixed cost, so a narrow one gets more rows.
+    rows = _CHUNK_ROWS if glance else max(_CHUNK_ROWS, _CHUNK_VALUES // max(len(wanted), 1))
     for separator, alike in groupby(parts, lambda part: part.header.separator):
-        table.pieces += [TextPiece(pack, _CHUNK_ROWS, separator=separator) for pack in packed(list(alike))]
+        table.pieces += [TextPiece(pack, rows, separator=separator) for pack in packed(list(alike))]
 
 
 @contextmanager
