@@ -14,7 +14,6 @@ BINS = {"derive": {"g": {"column": "x", "bins": [100]}}}
 def write(request, project, monkeypatch):
     monkeypatch.setattr(delimited, "_CHUNK_ROWS", request.param)
     monkeypatch.setattr(delimited, "_CHUNK_VALUES", 0)
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 20)
 
     def write(*values):
         for number, value in enumerate(values):
