@@ -8,10 +8,22 @@ FLOOR_TESTS := tests/config tests/sources/test_parquet.py tests/sources/test_mem
 	tests/reports/test_schema.py tests/reports/test_page_content.py tests/cli/test_mistakes.py tests/test_api.py
 FLOOR_TOOLS := duckdb hypothesis jsonschema markdown-it-py pytest pytest-xdist scikit-learn statsmodels
 
-.PHONY: run test floors lint bench docs spark
+# Rules that are tested on small tables, in this process.
+QUICK_TESTS := tests/config tests/cli/test_mistakes.py tests/test_mixes.py tests/test_result.py \
+	$(addprefix tests/counting/test_,values.py parsing.py rows.py groups.py dense.py) \
+	$(addprefix tests/sources/test_,delimited.py parquet.py unread.py paths.py) \
+	$(addprefix tests/metrics/test_,against_scikit_learn.py fairness.py multilabel.py) \
+	$(addprefix tests/gate/test_,checks.py comparisons.py missing_rows.py rows.py sentences.py volumes.py) \
+	$(addprefix tests/storage/test_,format_1.py format_2.py overlap.py) \
+	$(addprefix tests/reports/test_,schema.py markdown.py junit.py terminal.py)
+
+.PHONY: run quick test floors lint bench docs spark
 
 run: .venv/.run
 	$(BIN)/segmentgate run
+
+quick: .venv/.dev
+	$(BIN)/pytest --numprocesses auto --dist loadgroup $(QUICK_TESTS) $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --dist loadgroup $(ARGS)
