@@ -7,7 +7,7 @@ from typing import Any
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
-from segmentgate.counting.engines import Progress, count
+from segmentgate.counting.engines import count
 from segmentgate.errors import InputError
 from segmentgate.gate.acceptance import open_doubts
 from segmentgate.gate.assessment import Assessment, assess
@@ -26,6 +26,7 @@ from segmentgate.phrases import quoted
 from segmentgate.plan.counting import count_spec
 from segmentgate.plan.plan import Plan
 from segmentgate.rows.row_sources import Frames
+from segmentgate.rows.stream import Progress
 from segmentgate.runs import Run
 from segmentgate.sources.memory import rereadable
 from segmentgate.store.saved import SavedRun

@@ -1,11 +1,13 @@
-"""Chunks of rows in, statistics out. Spark runs this same code on its executors."""
+"""The sink that counts: prepared rows in, statistics out. Spark runs this same code on its executors."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from math import prod
 
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
+from segmentgate.counting.census import CROWDED_CELLS, LIMITED, CrowdedError
 from segmentgate.counting.counts import Counts, refuse_many_buckets, refuse_past_limits, summed
 from segmentgate.counting.grouping.plan import Grouping, Plan, choose_plan
 from segmentgate.counting.grouping.scan import GroupBy, grouped
@@ -14,9 +16,8 @@ from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION_KEYS, RANK_OF, SCO
 from segmentgate.plan.seen import Seen
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.limits import refuse_many_classes, refuse_many_rows
-from segmentgate.rows.passes import changed_between_passes, refuse_other_rows
 from segmentgate.rows.preparing import OUTCOME, RowExpressions, batch_rows
-from segmentgate.sources.table import Chunk
+from segmentgate.rows.sinks import PreparedChunk
 
 # Past this, a segmentation gets a statistic that is optional only where a check asks.
 MAX_UNASKED_SEGMENTS = 1_000
@@ -90,21 +91,17 @@ class RowCounter:
         self.score_types: set[tuple[str, str]] = set()
         self.kept_values: set[Seen] = set()
 
-    def add(self, chunk: Chunk) -> None:
-        expressions = RowExpressions(self.spec, chunk)
-        if "count" in self.spec.roles:
-            found, by_file = expressions.expanded_rows()
-            self.expanded_rows.update(by_file)
-            refuse_many_rows(self.expanded_rows.total(), self.spec.roles["count"])
-            expected = sum(by_file.values())
-            if self._add_rows(expressions, expected) != expected:
-                raise changed_between_passes(chunk.place)
-        else:
-            found = self._add_rows(expressions, chunk.rows)
-        refuse_other_rows(chunk, found)
-        self.rows_by_file.update(chunk.rows_by_file)
+    def add(self, rows: PreparedChunk) -> None:
+        account = rows.account
+        self.rows_by_file.update(rows.chunk.rows_by_file)
+        self.filtered += account.filtered
+        self.kept_values |= account.seen
+        if column := self.spec.roles.get("count"):
+            self.expanded_rows.update(account.by_file)
+            refuse_many_rows(self.expanded_rows.total(), column)
+        rows.reconcile(self._add_rows(rows) if account.selected else 0)
 
-    def counts(self) -> Counts:
+    def result(self) -> Counts:
         self._roll_up()
         tables: dict[str, dict[Segmentation, pl.DataFrame]] = {}
         for totals in self.totals:
@@ -124,38 +121,20 @@ class RowCounter:
             expanded_rows=self.expanded_rows,
         )
 
-    def _add_rows(self, expressions: RowExpressions, expected: int) -> int:
-        """Returns how many rows were found, filtered or not."""
-        chunk = expressions.chunk
-        found, kept_values = expressions.account()
-        self.filtered += found
-        self.kept_values |= kept_values
-        if found == expected:
-            return found
-        columns = expressions.columns()
+    def _add_rows(self, rows: PreparedChunk) -> int:
+        """Returns how many selected rows were found."""
+        outcome, expressions = [name for name in OUTCOME if name in rows.columns], rows.expressions
         self.typed_columns |= expressions.typed_columns
         self.score_types |= expressions.score_types()
-        outcome = [name for name in OUTCOME if name in columns]
-
-        def in_roles(frame: pl.LazyFrame) -> pl.LazyFrame:
-            rows = expressions.staged(frame).select(**columns)
-            return expressions.sets.read(rows.collect()).lazy() if expressions.sets else rows
-
         if not self.distinct:
-            self._probe(chunk, in_roles)
+            self._probe(rows)
         slices = [plan.slice_rows for plan in self._plans(outcome).values() if plan.slice_rows]
-        for part in expressions.slices(min([*slices, batch_rows(self.spec) or chunk.rows])):
-            rows = in_roles(part)
-            try:
-                found += self._count(rows, outcome, expressions)
-            except pl.exceptions.ComputeError:  # A column has outgrown its codes.
-                self._measure(rows)
-                found += self._count(rows, outcome, expressions)
-        return found
+        parts = expressions.slices(min([*slices, batch_rows(self.spec) or rows.chunk.rows]))
+        return sum(self._count(rows.in_roles(part), outcome, expressions) for part in parts)
 
-    def _probe(self, chunk: Chunk, in_roles: Callable[[pl.LazyFrame], pl.LazyFrame]) -> None:
+    def _probe(self, rows: PreparedChunk) -> None:
         for probe in _PROBE_ROWS:
-            self._measure(in_roles(chunk.spread(2, min(probe, batch_rows(self.spec) or probe) // 2).lazy()))
+            self._measure(rows.in_roles(rows.chunk.spread(2, min(probe, batch_rows(self.spec) or probe) // 2).lazy()))
             # A column that fills much of a probe may be an id, or may only need a longer look.
             if max(self.distinct.values()) < probe / 5:
                 break
@@ -182,18 +161,39 @@ class RowCounter:
 
     def _count(self, rows: pl.LazyFrame, outcome: list[str], expressions: RowExpressions) -> int:
         """Returns how many rows there are."""
-        plans, found = self._plans(outcome), []
-        for lists in dict.fromkeys(totals.statistic.exploded for totals in plans):
-            own = {totals: plan for totals, plan in plans.items() if totals.statistic.exploded == lists}
-            found.append(self._scan(rows.explode(lists) if lists else rows, own, outcome, expressions))
+        self._stop_if_crowded(outcome)
+        plans, groups = self._plans(outcome), []
+        try:
+            for lists in dict.fromkeys(totals.statistic.exploded for totals in plans):
+                own = {totals: plan for totals, plan in plans.items() if totals.statistic.exploded == lists}
+                groups += self._scan(rows.explode(lists) if lists else rows, own, outcome)
+        except pl.exceptions.ComputeError:
+            self._measure(rows)
+            if self._plans(outcome)[self.totals[0]].codes == plans[self.totals[0]].codes:
+                raise  # No column has outgrown its codes.
+            return self._count(rows, outcome, expressions)
+        for frame, sharing in groups:
+            self._keep(frame, sharing, expressions)
         self.kept_values |= expressions.used
         if any(totals.crowded for totals in self.totals):
             self._roll_up()
-        return found[0]
+        return int(groups[0][0]["rows"].sum())
+
+    def _stop_if_crowded(self, outcome: list[str]) -> None:
+        """Before the cells that there may be by the end of this chunk take much memory."""
+        if self.spec.cells_fit:
+            return
+        rows, outcomes = self.rows_by_file.total(), prod(self.distinct[name] for name in outcome)
+        for totals in (totals for totals in self.totals if totals.statistic.name in LIMITED):
+            each = outcomes * prod(totals.statistic.sizes.values())
+            possible = (each * prod(self.distinct[name] for name in keys(columns)) for columns in totals.tables)
+            held = sum(table.height for table in totals.tables.values())
+            if max(held, sum(min(cells, rows) for cells in possible)) > CROWDED_CELLS:
+                raise CrowdedError
 
     def _scan(
-        self, rows: pl.LazyFrame, plans: dict[Totals, Plan], outcome: list[str], expressions: RowExpressions
-    ) -> int:
+        self, rows: pl.LazyFrame, plans: dict[Totals, Plan], outcome: list[str]
+    ) -> list[tuple[pl.DataFrame, list[tuple[Totals, Grouping]]]]:
         """One scan serves all these statistics. Those that have the same keys share a group-by."""
         users: defaultdict[tuple[str, ...], list[tuple[Totals, Grouping]]] = defaultdict(list)
         own: dict[str, pl.Expr] = {}
@@ -208,9 +208,7 @@ class RowCounter:
             for names, sharing in users.items()
         ]
         frames = grouped(rows.with_columns(**own), groups, next(iter(plans.values())).codes)
-        for frame, sharing in zip(frames, users.values(), strict=True):
-            self._keep(frame, sharing, expressions)
-        return int(frames[0]["rows"].sum())
+        return list(zip(frames, users.values(), strict=True))
 
     def _keep(self, frame: pl.DataFrame, sharing: list[tuple[Totals, Grouping]], expressions: RowExpressions) -> None:
         if sharing[0][0] is self.totals[0]:
@@ -230,7 +228,8 @@ class RowCounter:
         for totals in others:
             totals.give_up(lambda columns: confusion.tables[columns].n_unique(keys(columns)) > MAX_UNASKED_SEGMENTS)
             totals.roll_up()
-        refuse_many_buckets(totals.tables for totals in others if "bucket" in totals.statistic.keys)
+        by_bucket = (totals for totals in others if "bucket" in totals.statistic.keys)
+        refuse_many_buckets(sum(table.height for totals in by_bucket for table in totals.tables.values()))
 
 
 def _row_keys(names: Iterable[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Additive statistics: all that the rest of segmentgate knows of the rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -89,7 +89,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
         for name, segmentations in parts[0].tables.items()
     }
     refuse_past_limits(tables.get(CONFUSION, {}))
-    refuse_many_buckets(tables.get(name, {}) for name in BY_BUCKET.values())
+    refuse_many_buckets(sum(table.height for name in BY_BUCKET.values() for table in tables.get(name, {}).values()))
     kinds = dict.fromkeys(kind for part in parts for kind in part.of_ids)
     return Counts(
         tables,
@@ -106,9 +106,14 @@ def merged(parts: Sequence[Counts]) -> Counts:
 
 def refuse_past_limits(cells: Tables) -> None:
     total = sum(frame.height for frame in cells.values())
-    if total <= MAX_SEGMENTS:
-        return
-    sizes = {columns: frame.n_unique(keys(columns)) for columns, frame in cells.items() if columns}
+    if total > MAX_SEGMENTS:
+        refuse_many_cells(
+            {columns: frame.n_unique(keys(columns)) for columns, frame in cells.items() if columns}, total
+        )
+
+
+def refuse_many_cells(sizes: Mapping[Segmentation, float], total: float) -> None:
+    """`sizes` has each segmentation's number of segments."""
     if sum(sizes.values()) > MAX_SEGMENTS:
         raise too_many_segments(max(sizes, key=sizes.__getitem__))
     if total > MAX_CELLS:
@@ -118,8 +123,8 @@ def refuse_past_limits(cells: Tables) -> None:
         )
 
 
-def refuse_many_buckets(by_bucket: Iterable[Tables]) -> None:
-    if sum(table.height for tables in by_bucket for table in tables.values()) > MAX_BUCKET_CELLS:
+def refuse_many_buckets(cells: float) -> None:
+    if cells > MAX_BUCKET_CELLS:
         raise InputError(
             f"with `columns.cluster`, the segments' counts by cluster have more than {MAX_BUCKET_CELLS:,} cells, the "
             "limit. Use fewer or coarser segmentations."

@@ -1,30 +1,28 @@
 """Count a table with the engine that the config names, and reconcile the rows with what the files promise."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from segmentgate.config.doubts import Doubt
+from segmentgate.counting.census import Census, CrowdedError, refuse_by_census
 from segmentgate.counting.choice import statistics_of
 from segmentgate.counting.counter import RowCounter
-from segmentgate.counting.counts import Counts
+from segmentgate.counting.counts import Counts, merged
 from segmentgate.counting.histogram.passes import count_with_scores
 from segmentgate.counting.listed_classes import with_classes
+from segmentgate.counting.passes import Pass, in_step
 from segmentgate.counting.statistics import Statistic
+from segmentgate.plan.columns import CLUSTERS
 from segmentgate.plan.spec import CountSpec
-from segmentgate.rows.conventions import settled
-from segmentgate.rows.joins.joined import joined
+from segmentgate.rows.joins.joined import Joined
 from segmentgate.rows.joins.shares import Tally
-from segmentgate.rows.joins.unique import proven_unique
-from segmentgate.rows.passes import ChunkCounter, count_chunks
-from segmentgate.rows.patterns import with_columns_by_class
 from segmentgate.rows.row_sources import PREDICTIONS, Frames, RowSource
+from segmentgate.rows.stream import Progress, Stream, opened
 from segmentgate.sources.memory import rereadable
-from segmentgate.sources.table import Chunk, InputFile, Table
-
-# Called with the rows counted so far and, where it is known, the number in all.
-Progress = Callable[[int, int | None], None]
+from segmentgate.sources.table import InputFile
 
 
 @dataclass(frozen=True)
@@ -48,27 +46,61 @@ def count(
 
     Any `statistics` are counted in place of the spec's own.
     """
-    frames = {PREDICTIONS: data, **(second or {})}
-    progress = progress or (lambda done, total: None)
-    spec = with_columns_by_class(spec, frames)
-    if spec.ids.lookups:
-        return _count_joined(spec, frames, progress, statistics)
-    data = rereadable(data)
-    feed = RowSource.open(spec, data)
-    if spec.ids.columns and not proven_unique(spec, feed):
-        return _count_joined(spec, frames, progress, statistics)
-    counts = _statistics(spec, feed, progress, statistics)
-    counts = replace(counts, filtered=counts.filtered + feed.table.pruned_rows)
-    counts = replace(counts, of_ids=_of_ids(Tally())) if spec.ids.columns else counts
-    return Counted(counts, feed.inputs(dict(counts.rows_by_file)), feed.table.skipped_files, feed.table.unread)
+    return count_each([spec], data, progress, second, statistics)[0]
 
 
-def _count_joined(spec: CountSpec, frames: Frames, progress: Progress, statistics: Sequence[Statistic]) -> Counted:
-    with joined(spec, frames, progress) as join:
-        counts = _statistics(spec.after_joins(), join.rows, progress, statistics)
+def count_each(
+    specs: Sequence[CountSpec],
+    data: Any = None,
+    progress: Progress | None = None,
+    second: Frames | None = None,
+    statistics: Sequence[Statistic] = (),
+) -> list[Counted]:
+    """Candidates, whose specs differ only in the model that they judge, share each read of the table.
+
+    Each has its own valid rows and its own counts, so the cells grow with their number and not as a power of it.
+    """
+    frames = {name: rereadable(table) for name, table in {PREDICTIONS: data, **(second or {})}.items()}
+    with opened(specs, frames, progress or (lambda done, total: None)) as stream:
+        counted = stream.settled(partial(_within_limits, stream, statistics))
+    if stream.join:
+        return [_of_join(counts, stream.join) for counts in counted]
+    of_ids = Tally().of_ids if specs[0].ids.columns else {}
+    return [_of_source(replace(counts, of_ids=of_ids), stream.source) for counts in counted]
+
+
+def _within_limits(stream: Stream, statistics: Sequence[Statistic]) -> list[Counts]:
+    table, feed = stream.source.table, partial(stream.feed, merge=merged)
+
+    def counted(specs: Iterable[CountSpec]) -> list[Counts]:
+        return in_step(
+            [partial(_passes, spec, statistics, table.rows if table.files else None) for spec in specs], feed
+        )
+
+    with suppress(CrowdedError):
+        return counted(stream.specs)
+    clustered = any(each.name == CLUSTERS for each in statistics or statistics_of(stream.specs[0]))
+    specs = [with_classes(spec, lambda new_sink: feed([new_sink])[0]) for spec in stream.specs]
+    for census in feed([partial(Census, spec, clustered) for spec in specs]):
+        refuse_by_census(census)
+    return counted(replace(spec, cells_fit=True) for spec in specs)
+
+
+def _passes(spec: CountSpec, statistics: Sequence[Statistic], rows: int | None, one_pass: Pass) -> Counts:
+    spec = with_classes(spec, one_pass)
+    if not statistics and (spec.score_roles or spec.counts_ranks):
+        return count_with_scores(spec, one_pass, rows)
+    return one_pass(partial(RowCounter, spec, statistics or statistics_of(spec)))
+
+
+def _of_source(counts: Counts, source: RowSource) -> Counted:
+    counts = replace(counts, filtered=counts.filtered + source.table.pruned_rows)
+    return Counted(counts, source.inputs(dict(counts.rows_by_file)), source.table.skipped_files, source.table.unread)
+
+
+def _of_join(counts: Counts, join: Joined) -> Counted:
     tally, own = join.tally, join.tables[PREDICTIONS]
-    of_ids = _of_ids(tally)
-    filtered = tally.counts[PREDICTIONS, "filtered"] + of_ids["repeated"]
+    filtered = tally.counts[PREDICTIONS, "filtered"] + tally.of_ids["repeated"]
     read = sum(tally.files_of(PREDICTIONS).values())
     if counts.rows + filtered != read:
         raise RuntimeError(f"the join was given {read:,} rows and accounts for {counts.rows + filtered:,}")
@@ -77,40 +109,9 @@ def _count_joined(spec: CountSpec, frames: Frames, progress: Progress, statistic
         filtered=filtered + own.pruned_rows,
         typed_columns=counts.typed_columns | tally.typed_columns,
         kept_values=counts.kept_values | tally.kept_values,
-        of_ids=of_ids,
+        of_ids=tally.of_ids,
     )
     skipped = [name for table in join.tables.values() for name in table.skipped_files]
     doubts = [doubt for table in join.tables.values() for doubt in table.unread] + join.doubts
-    return Counted(counts, join.inputs.pop(PREDICTIONS), skipped, doubts, join.inputs)
-
-
-def _of_ids(tally: Tally) -> dict[str, int]:
-    unmatched = {f"unmatched_{name}": tally.counts[name, "unmatched"] for name in ("labels", "baseline")}
-    return {"repeated": tally.counts[PREDICTIONS, "repeated"], **unmatched}
-
-
-def _statistics(spec: CountSpec, feed: RowSource, progress: Progress, statistics: Sequence[Statistic]) -> Counts:
-    table = feed.table
-    one_pass = feed.spark.count if feed.spark else partial(_pass_here, table, progress)
-    progress(table.pruned_rows, table.rows)
-
-    def every_pass() -> Counts:
-        known = with_classes(spec, one_pass)
-        if statistics:
-            return one_pass(partial(RowCounter, known, statistics))
-        if known.score_roles or known.counts_ranks:
-            return count_with_scores(known, one_pass, table.rows if table.files else None)
-        return one_pass(partial(RowCounter, known, statistics_of(known)))
-
-    return settled(every_pass, table, spec)
-
-
-def _pass_here(table: Table, progress: Progress, new_counter: Callable[[], ChunkCounter]) -> Counts:
-    def chunks() -> Iterator[Chunk]:
-        rows = table.pruned_rows
-        for chunk in table.chunks():
-            yield chunk
-            rows += chunk.rows
-            progress(rows, table.rows)
-
-    return count_chunks(new_counter(), chunks())
+    second = {name: files for name, files in join.inputs.items() if name != PREDICTIONS}
+    return Counted(counts, join.inputs[PREDICTIONS], skipped, doubts, second)

@@ -6,6 +6,7 @@ from functools import partial
 import polars as pl
 
 from segmentgate.counting.counts import Counts
+from segmentgate.counting.passes import Pass
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_keys
@@ -13,9 +14,7 @@ from segmentgate.plan.models import ClassScores
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.class_scores.arrays import list_length
 from segmentgate.rows.class_scores.layout import numbered
-from segmentgate.rows.passes import Pass
-from segmentgate.rows.selection import Selection
-from segmentgate.sources.table import Chunk
+from segmentgate.rows.sinks import PreparedChunk
 
 _LENGTHS = "lengths"
 _ENOUGH_ROWS = 1_000
@@ -60,8 +59,8 @@ class _Lengths:
     def done(self) -> bool:
         return self.lengths["rows"].sum() >= _ENOUGH_ROWS
 
-    def add(self, chunk: Chunk) -> None:
-        selection = Selection(self.spec, chunk)
+    def add(self, rows: PreparedChunk) -> None:
+        selection = rows.expressions
         length = list_length(self.scores, selection)
         for part in selection.slices(10 * _ENOUGH_ROWS):
             lengths = selection.only_kept(part).select(length=length).filter(pl.col("length") > 0)
@@ -70,5 +69,5 @@ class _Lengths:
             if self.done:
                 break
 
-    def counts(self) -> Counts:
+    def result(self) -> Counts:
         return Counts({_LENGTHS: {(): self.lengths}})

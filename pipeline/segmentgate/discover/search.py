@@ -13,7 +13,6 @@ from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
 from segmentgate.config.shaping import Derived
 from segmentgate.config.writing import as_section
-from segmentgate.counting.engines import Progress
 from segmentgate.discover.columns import search_columns
 from segmentgate.discover.tallies import Tallies, tally_segments, too_large
 from segmentgate.discover.weakness import MAX_REPORTED, Search
@@ -28,6 +27,7 @@ from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.phrases import amount, decimal, quoted, segment_name, suggestion
 from segmentgate.rows.profile import as_written
 from segmentgate.rows.spark import connector_inputs
+from segmentgate.rows.stream import Progress
 from segmentgate.runs import Run
 
 MAX_DEPTH = 3

@@ -16,7 +16,7 @@ import polars as pl
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.engines import Progress, count
+from segmentgate.counting.engines import count
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows, account
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
@@ -28,6 +28,7 @@ from segmentgate.metrics.registry import Metric
 from segmentgate.phrases import quoted
 from segmentgate.plan.counting import count_spec
 from segmentgate.plan.plan import Plan
+from segmentgate.rows.stream import Progress
 
 MAX_PAIRS = 5_000_000
 MAX_CELLS = 5_000_000

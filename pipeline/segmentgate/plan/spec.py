@@ -77,6 +77,8 @@ class CountSpec:
     class_order: tuple[str, ...] | None
     # By role, once the table is open: its scores for each class, and a multilabel task's columns of 0 and 1.
     by_class: Mapping[str, ClassScores] = field(default_factory=dict)
+    # Whether a census has shown that the cells are within their limits, as nearly as it can.
+    cells_fit: bool = False
 
     @cached_property
     def roles(self) -> Mapping[str, str]:
@@ -92,6 +94,11 @@ class CountSpec:
         """By role. A multilabel task has them under the prediction that they give."""
         named = {model.prediction if self.sets else model.score: model.named_scores for model in self.models}
         return {role: own for role, own in named.items() if own}
+
+    @property
+    def class_roles(self) -> list[str]:
+        """The roles whose classes a column holds."""
+        return [role for role in ("label", *(model.prediction for model in self.models)) if role in self.roles]
 
     @property
     def class_scores(self) -> Mapping[str, ClassScores]:

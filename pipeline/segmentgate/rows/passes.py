@@ -1,36 +1,10 @@
-"""A pass over the input: what an engine feeds, and the errors for rows that are not as promised."""
+"""The errors of a pass over the input, for rows that are not as promised."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
 
-from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.sources.table import POLARS_ERRORS, Chunk
-
-
-class ChunkCounter(Protocol):
-    """One that is `done` needs no more rows."""
-
-    @property
-    def done(self) -> bool: ...
-
-    def add(self, chunk: Chunk) -> None: ...
-
-    def counts(self) -> Counts: ...
-
-
-# An engine makes a counter for each share of the rows, and merges their counts.
-Pass = Callable[[Callable[[], ChunkCounter]], Counts]
-
-
-def count_chunks(counter: ChunkCounter, chunks: Iterable[Chunk]) -> Counts:
-    for chunk in chunks:
-        with naming_damage(chunk):
-            counter.add(chunk)
-        if counter.done:
-            break
-    return counter.counts()
 
 
 @contextmanager

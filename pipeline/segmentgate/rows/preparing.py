@@ -19,7 +19,7 @@ from segmentgate.rows.clusters import bucket
 from segmentgate.rows.reader import ChunkReader
 from segmentgate.rows.selection import Selection, similar
 from segmentgate.rows.sets import SetReader
-from segmentgate.rows.values import as_text, each_distinct
+from segmentgate.rows.values import as_text, each_distinct, positions
 
 # Every statistic is grouped by those of these that the rows have, since they tell whether a row is valid.
 OUTCOME = (*CLASS_COLUMNS, *(model.scored for model in MODELS), "weighed", "countable", "clustered")
@@ -61,7 +61,7 @@ class RowExpressions(Selection):
             columns |= self.sets.columns(self._threshold)
             self.formatters |= dict.fromkeys(self.sets.roles, lambda mark: mark.cast(pl.String))
         else:
-            columns |= {role: self._classes(role) for role in CLASS_COLUMNS if role in roles}
+            columns |= {role: self._classes(role) for role in self.spec.class_roles}
         for model in self.spec.models:
             if model.score_column:
                 columns |= self._scores(model, columns.get(model.prediction))
@@ -168,6 +168,12 @@ class RowExpressions(Selection):
         fault = pl.coalesce(pl.when(test).then(pl.lit(role)) for name, (role, test) in tests.items() if name in grouped)
         cells = grouped.with_columns(*texts, *absent).with_columns(fault=fault)
         return cells.select(*CONFUSION_KEYS, pl.exclude(*CONFUSION_KEYS, *OUTCOME))
+
+    def per_row(self, rows: pl.DataFrame, of_cell: pl.Expr) -> pl.Series:
+        """For rows in roles, before any grouping: an expression of their `fault`, and of their classes as text."""
+        outcome = rows.select(name for name in OUTCOME if name in rows)
+        distinct = outcome.unique()
+        return self.cells(distinct).select(of_cell).to_series().gather(positions(outcome, distinct))
 
     def _classes(self, role: str) -> pl.Expr:
         name = self.spec.roles[role]

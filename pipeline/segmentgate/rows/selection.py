@@ -17,10 +17,11 @@ from segmentgate.rows.bins import bin_number
 from segmentgate.rows.limits import refuse_many_rows
 from segmentgate.rows.parsing import parse_counts
 from segmentgate.rows.reader import ChunkReader
-from segmentgate.rows.values import as_text, day_as_text, is_text, period_start, texts_of
+from segmentgate.rows.values import as_text, day_as_text, each_distinct, is_text, period_start, texts_of
 from segmentgate.sources.table import Chunk, RuledOut, raw
 
 _PERIODS = {"day": ("1d", "%Y-%m-%d"), "week": ("1w", "%G-W%V"), "month": ("1mo", "%Y-%m"), "year": ("1y", "%Y")}
+_PROBE_ROWS = 20_000
 
 
 def prune(spec: CountSpec, ruled_out: RuledOut, partitions: pl.DataFrame) -> pl.Series:
@@ -52,13 +53,8 @@ class Selection(ChunkReader):
         self.nearly_kept = self.kept
         for name, allowed in self.spec.scope.filter.items():
             if raw(self.spec.read_from(name)) in self.schema:
-                column = self.segment(name)
-                self.values[name] = self.formatters[key(name)](column)
-                texts = pl.Series([self.as_in(name, text) for text in allowed], dtype=pl.String)
-                listed = nearly = self.values[name].is_in(texts.implode(), nulls_equal=True)
-                if name not in self.typed_columns and (texts.str.to_lowercase() != texts.str.to_uppercase()).any():
-                    lowered = self.values[name].str.to_lowercase()
-                    nearly = lowered.is_in(texts.str.to_lowercase().implode(), nulls_equal=True)
+                self.values[name] = self.segment(name)
+                listed, nearly = self._listed(name, allowed)
                 self.kept &= listed
                 self.nearly_kept &= nearly
         if (window := self.spec.scope.window) and raw(window.column) in self.schema:
@@ -70,6 +66,25 @@ class Selection(ChunkReader):
             )
             self.kept &= inside
             self.nearly_kept &= inside
+
+    def _listed(self, name: str, allowed: Sequence[str | None]) -> tuple[pl.Expr, pl.Expr]:
+        """Whether the filter lists a row's value, and whether it does in any letter case."""
+        column, spelled = self.values[name], self.formatters[key(name)]
+        texts = pl.Series([self.as_in(name, text) for text in allowed], dtype=pl.String)
+        has_case = name not in self.typed_columns and (texts.str.to_lowercase() != texts.str.to_uppercase()).any()
+
+        def tests(value: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
+            listed = spelled(value).is_in(texts.implode(), nulls_equal=True)
+            lowered = spelled(value).str.to_lowercase().is_in(texts.str.to_lowercase().implode(), nulls_equal=True)
+            return listed, lowered if has_case else listed
+
+        # Spelling is dear, so a column that repeats itself is tested once for each value.
+        first = self.chunk.frame.head(_PROBE_ROWS).select(column).collect() if self.chunk.rows > _PROBE_ROWS else None
+        if first is None or first.n_unique() > _PROBE_ROWS / 2:
+            return tests(column)
+        distinct = self.chunk.frame.select(value=column).unique().collect()
+        listed, nearly = (distinct.filter(test)["value"].implode() for test in tests(pl.col("value")))
+        return column.is_in(listed, nulls_equal=True), column.is_in(nearly, nulls_equal=True)
 
     def only_kept(self, frame: pl.LazyFrame) -> pl.LazyFrame:
         return frame.filter(self.kept) if self.values or "count" in self.spec.roles else frame
@@ -114,15 +129,17 @@ class Selection(ChunkReader):
         if not self.values:
             return 0, seen
         rows = self.stands_for.sum() if "count" in self.spec.roles else pl.len()
-        of_kept = (
-            pl.when(self.nearly_kept).then(value).alias(str(index)) for index, value in enumerate(self.values.values())
-        )
-        groups = self.chunk.frame.group_by(*of_kept, kept=self.kept).agg(rows=rows.cast(pl.Int64)).collect()
+        marked = self.chunk.frame.with_columns(kept=self.kept, nearly=self.nearly_kept)
+        of_kept = (pl.when("nearly").then(value).alias(str(index)) for index, value in enumerate(self.values.values()))
+        groups = marked.group_by(*of_kept, "kept", "nearly").agg(rows=rows.cast(pl.Int64)).collect()
+        nearly = groups.filter("nearly")
         for index, name in enumerate(self.values):
-            seen |= {(name, text) for text in groups.filter("kept")[str(index)].cast(pl.String).unique()}
+            values = nearly[str(index)]
+            texts = values.cast(pl.String) if name is None else each_distinct(values, self.formatters[key(name)])
+            seen |= {(name, text) for text in texts.filter(nearly["kept"]).unique()}
             if name is not None:
                 listed = [self.as_in(name, text) for text in self.spec.scope.filter[name]]
-                seen |= similar(name, listed, groups[str(index)])
+                seen |= similar(name, listed, texts)
         return int(groups.filter(~pl.col("kept"))["rows"].sum()), seen
 
     def _group_members(self) -> set[Seen]:

@@ -1,6 +1,6 @@
-"""The Spark engine. Executors run the Polars counter, so no rule is written twice, and only counts come back.
+"""The Spark engine. Executors feed the same sinks, so no rule is written twice, and only results come back.
 
-A task hands over its counts once, as its result, so one that fails and is retried is not counted twice.
+A task hands over its result once, so one that fails and is retried is not counted twice.
 """
 
 import os
@@ -21,9 +21,8 @@ import polars as pl
 import pyarrow as pa
 
 from segmentgate.config.shaping import Source
-from segmentgate.counting.counts import Counts, merged
 from segmentgate.errors import InputError
-from segmentgate.rows.passes import ChunkCounter, count_chunks
+from segmentgate.rows.sinks import Result
 from segmentgate.sources.delta import DeltaPiece, not_on_spark
 from segmentgate.sources.files import Entry, needs_connector
 from segmentgate.sources.hadoop import Connectors
@@ -43,7 +42,7 @@ from segmentgate.sources.table import (
     selected,
 )
 
-_RESULT = "counts binary"
+_RESULT = "result binary"
 _ITEM = "part int, item binary"
 _MERGING_TASKS = 8
 _UNREADABLE = re.compile(r"\[FAILED_READ_FILE[\w.]*\] Encountered error while reading file (\S+?)\.?\s")
@@ -101,18 +100,19 @@ class OnSpark:
         chunks = self.chunks
         return OnSpark(self.frame, lambda batches: (replace(chunk, ruled_out=ruled_out) for chunk in chunks(batches)))
 
-    def count(self, new_counter: Callable[[], ChunkCounter]) -> Counts:
+    def reduced(self, work: Callable[[Iterator[Chunk]], Result], merge: Callable[[Result, Result], Result]) -> Result:
+        """Each task works on its own chunks, and the results are merged, partly on the executors."""
         chunks = self.chunks  # The tasks must not hold the DataFrame, which cannot be sent to them.
 
-        def count_partition(batches: Batches) -> Counts:
-            return count_chunks(new_counter(), chunks(batches))
+        def merged(results: Iterable[bytes]) -> Result:
+            return reduce(merge, map(_outcome, results), work(iter(())))
 
-        def merge_partition(batches: Batches) -> Counts:
-            return _merged((result for batch in batches for result in batch["counts"].to_pylist()), new_counter())
+        def merge_partition(batches: Batches) -> Result:
+            return merged(result for batch in batches for result in batch["result"].to_pylist())
 
-        parts = self.frame.mapInArrow(_as_task(count_partition), _RESULT)
+        parts = self.frame.mapInArrow(_as_task(lambda batches: work(chunks(batches))), _RESULT)
         results = _collected(parts.repartition(_MERGING_TASKS).mapInArrow(_as_task(merge_partition), _RESULT))
-        return _merged((row.counts for row in results), new_counter())
+        return merged(row.result for row in results)
 
 
 def _collected(frame: Any) -> list[Any]:
@@ -279,22 +279,19 @@ def shuffled(
         matched.unpersist()
 
 
-def _as_task(work: Callable[[Batches], Counts]) -> Callable[[Batches], Batches]:
+def _as_task(work: Callable[[Batches], object]) -> Callable[[Batches], Batches]:
     def task(batches: Batches) -> Batches:
         try:
-            outcome: Counts | InputError = work(batches)
+            outcome = work(batches)
         except InputError as error:  # Sent as a result: a retry would not help, and Spark would bury the message.
             outcome = error
-        yield pa.record_batch({"counts": pa.array([pickle.dumps(outcome)], pa.binary())})
+        yield pa.record_batch({"result": pa.array([pickle.dumps(outcome)], pa.binary())})
 
     return task
 
 
-def _merged(results: Iterable[bytes], empty: ChunkCounter) -> Counts:
-    total = empty.counts()
-    for result in results:
-        outcome = pickle.loads(result)
-        if isinstance(outcome, InputError):
-            raise outcome
-        total = merged([total, outcome])
-    return total
+def _outcome(result: bytes) -> Any:
+    outcome = pickle.loads(result)
+    if isinstance(outcome, InputError):
+        raise outcome
+    return outcome

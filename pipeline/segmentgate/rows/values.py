@@ -135,3 +135,9 @@ def each_distinct(values: pl.Series, function: Callable[[pl.Expr], pl.Expr]) -> 
     distinct = values.unique().to_frame("value").with_columns(result=function(pl.col("value")))
     rows = values.to_frame("value").join(distinct, "value", "left", nulls_equal=True, maintain_order="left")
     return rows["result"].alias(values.name)
+
+
+def positions(rows: pl.DataFrame, distinct: pl.DataFrame) -> pl.Series:
+    """Where each row is among the distinct ones, or null."""
+    numbered = distinct.select(rows.columns).with_row_index()
+    return rows.join(numbered, rows.columns, "left", nulls_equal=True, maintain_order="left")["index"]

@@ -11,7 +11,7 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.engines import Counted, Progress, count
+from segmentgate.counting.engines import Counted, count
 from segmentgate.counting.statistics import Statistic, confusion
 from segmentgate.errors import InputError
 from segmentgate.gate.acceptance import open_doubts
@@ -30,6 +30,7 @@ from segmentgate.plan.columns import LOSSES, SCORES, keys
 from segmentgate.plan.counting import count_spec
 from segmentgate.plan.plan import Plan
 from segmentgate.plan.spec import CountSpec
+from segmentgate.rows.stream import Progress
 from segmentgate.runs import Run
 from segmentgate.tune.ranked import by_rank, counts_at, turns_on_clusters
 from segmentgate.tune.remedy import Remedy

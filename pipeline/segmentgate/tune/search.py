@@ -6,9 +6,9 @@ import numpy as np
 
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
-from segmentgate.counting.engines import Progress
 from segmentgate.errors import InputError
 from segmentgate.gate.nights.past import Nights
+from segmentgate.rows.stream import Progress
 from segmentgate.runs import Run
 from segmentgate.tune import choice
 from segmentgate.tune.by_value import by_value, values_of

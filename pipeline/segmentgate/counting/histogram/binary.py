@@ -15,11 +15,12 @@ from segmentgate.counting.counts import Counts, Tables
 from segmentgate.counting.histogram.bounds import error_bounds
 from segmentgate.counting.histogram.edges import FINE_QUANTILES, QUANTILES, Floats, binary_edges, ranges
 from segmentgate.counting.histogram.lists import LISTS, ListCounter, Scope
+from segmentgate.counting.passes import Pass
 from segmentgate.counting.scores import EXACT_ROWS, LARGE_TABLE, MAX_UNASKED_AREAS, TOLERANCE
 from segmentgate.plan.columns import MODEL_OF, SCORES, keys
 from segmentgate.plan.spec import CountSpec, ScoreNeeds
-from segmentgate.rows.passes import Pass
-from segmentgate.sources.table import Chunk, raw
+from segmentgate.rows.sinks import PreparedChunk
+from segmentgate.sources.table import raw
 
 _RUNS, _RUN_ROWS = 20, 6_000
 _ENOUGH_KEPT = 10_000
@@ -114,7 +115,7 @@ class _Sampler:
 
     def __init__(self, spec: CountSpec, segmentations: Collection[Segmentation]) -> None:
         scores = (statistics.scores(role, spec.positive, ((),)) for role in spec.score_roles)
-        spec = replace(spec, segmentations=((), *segmentations), needs=ScoreNeeds())
+        self.spec = spec = replace(spec, segmentations=((), *segmentations), needs=ScoreNeeds())
         self.counter = RowCounter(spec, (statistics.confusion(spec.segmentations), *scores))
         names = (*spec.roles.values(), *spec.selecting, *spec.choosing, *map(spec.read_from, spec.segment_columns))
         self.columns, self.seen = list(dict.fromkeys(map(raw, names))), 0
@@ -124,11 +125,13 @@ class _Sampler:
         sampled = self.counter.expanded_rows or self.counter.rows_by_file
         return self.seen > EXACT_ROWS and sampled.total() - self.counter.filtered >= _ENOUGH_KEPT
 
-    def add(self, chunk: Chunk) -> None:
+    def add(self, rows: PreparedChunk) -> None:
+        chunk = rows.chunk
         runs = (_RUNS, _RUN_ROWS) if chunk.rows > EXACT_ROWS else (1, EXACT_ROWS)
         sample = replace(chunk, frame=chunk.frame.select(self.columns)).spread(*runs)
-        self.counter.add(replace(chunk, frame=sample.lazy(), rows_by_file={chunk.place: sample.height}))
+        sampled = replace(chunk, frame=sample.lazy(), rows_by_file={chunk.place: sample.height})
+        self.counter.add(PreparedChunk(self.spec, sampled))
         self.seen += chunk.rows
 
-    def counts(self) -> Counts:
-        return replace(self.counter.counts(), rows_by_file={None: self.seen})
+    def result(self) -> Counts:
+        return replace(self.counter.result(), rows_by_file={None: self.seen})

@@ -12,13 +12,14 @@ from segmentgate.counting.counter import MAX_UNASKED_SEGMENTS, RowCounter
 from segmentgate.counting.counts import MAX_CELLS, Counts, Tables
 from segmentgate.counting.histogram.edges import CLASS_BINS, Floats, class_edges
 from segmentgate.counting.histogram.lists import LISTS, Batch, ListCounter, Scope, lists_of
+from segmentgate.counting.passes import Pass
 from segmentgate.counting.scores import EXACT_PAIRS, POOLABLE_CLASSES
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, segmentation_name
 from segmentgate.plan.columns import BUCKETS, BY_BUCKET, CLASS_SCORES, keys
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.class_scores.ranking import BATCH_SCORES, places
-from segmentgate.rows.passes import Pass, changed_between_passes
+from segmentgate.rows.passes import changed_between_passes
 
 _COARSE_BINS = 24
 _SAMPLE = 20_000
@@ -80,7 +81,7 @@ class ClassKernel:
         counter = ListCounter(self.spec, scope)
         for batch in self.kept or ():
             counter.add_batch(*batch)
-        found = counter.counts() if self.kept else self.one_pass(partial(ListCounter, self.spec, scope, self.kept))
+        found = counter.result() if self.kept else self.one_pass(partial(ListCounter, self.spec, scope, self.kept))
         return scope.with_ranges(found.tables[LISTS], self.lists)
 
     def _affordable(self, edges: list[Floats] | None, buckets: int) -> tuple[Segmentation, ...]:

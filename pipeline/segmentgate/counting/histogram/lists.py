@@ -19,7 +19,8 @@ from segmentgate.plan.spec import CountSpec, ScoreNeeds
 from segmentgate.rows.bins import bin_numbers
 from segmentgate.rows.class_scores.ranking import ARRAY, PLACE
 from segmentgate.rows.preparing import OUTCOME, RowExpressions, batch_rows
-from segmentgate.sources.table import Chunk
+from segmentgate.rows.sinks import PreparedChunk
+from segmentgate.rows.values import positions
 
 Array = NDArray[Any]
 # Valid rows in roles, and how to write their values.
@@ -41,12 +42,6 @@ def lists_of(spec: CountSpec) -> pl.DataFrame:
         return pl.Series("model", [MODEL_OF[role] for role in spec.score_roles], pl.Int32).to_frame()
     pairs = [(name, MODEL_OF[role]) for role, scores in spec.class_scores.items() for name in scores.classes]
     return pl.DataFrame(pairs, {"class": pl.String, "model": pl.Int32}, orient="row")
-
-
-def positions(rows: pl.DataFrame, distinct: pl.DataFrame) -> pl.Series:
-    """Where each row is among the distinct ones, or null."""
-    numbered = distinct.select(rows.columns).with_row_index()
-    return rows.join(numbered, rows.columns, "left", nulls_equal=True, maintain_order="left")["index"]
 
 
 @dataclass(frozen=True)
@@ -185,9 +180,8 @@ class ListCounter:
     def done(self) -> bool:
         return all(table.done for table in self.tables.values())
 
-    def add(self, chunk: Chunk) -> None:
-        expressions = RowExpressions(self.spec, chunk)
-        columns = expressions.columns()
+    def add(self, prepared: PreparedChunk) -> None:
+        expressions, columns = prepared.expressions, dict(prepared.columns)
         if self.spec.class_scores:
             columns |= {role: pl.col(ARRAY.format(role)) for role in self.roles}
             columns |= {PLACE.format(role): pl.col(PLACE.format(role)) for role in self.roles}
@@ -210,14 +204,12 @@ class ListCounter:
 
     def _valid(self, rows: pl.DataFrame, expressions: RowExpressions) -> pl.DataFrame:
         """With a score for each class, the labelled ones. In a binary task each has its `side`."""
-        outcome = rows.select(name for name in OUTCOME if name in rows)
-        outcomes = outcome.unique()
         label, is_valid = pl.col("label"), pl.col("fault").is_null()
         if self.spec.class_scores:
             is_valid &= label.is_not_null()
         side = pl.when(label.is_null()).then(_UNLABELED).otherwise(self.spec.positive.matches(label).cast(pl.Int8))
-        sides = expressions.cells(outcomes).select(side=pl.when(is_valid).then(side).cast(pl.Int8)).to_series()
-        return rows.with_columns(sides.gather(positions(outcome, outcomes))).drop_nulls("side")
+        sides = expressions.per_row(rows, pl.when(is_valid).then(side).cast(pl.Int8))
+        return rows.with_columns(side=sides).drop_nulls("side")
 
     def _matrices(self, rows: pl.DataFrame) -> tuple[Array, Array]:
         """By row and column: the score, and the side that it is on."""
@@ -262,7 +254,7 @@ class ListCounter:
         chosen[row, own] = np.random.default_rng(0).random(len(sides))[row] * of_positives[own] < 1
         return chosen
 
-    def counts(self) -> Counts:
+    def result(self) -> Counts:
         return Counts({LISTS: {columns: table.finished() for columns, table in self.tables.items()}})
 
 

@@ -9,11 +9,12 @@ from segmentgate.counting.counts import Counts
 from segmentgate.counting.histogram.binary import BinaryKernel
 from segmentgate.counting.histogram.bounds import error_bounds
 from segmentgate.counting.histogram.by_class import ClassKernel
-from segmentgate.counting.histogram.lists import positions
+from segmentgate.counting.passes import Pass
 from segmentgate.counting.scores import TOLERANCE
 from segmentgate.plan.columns import keys
 from segmentgate.plan.spec import CountSpec
-from segmentgate.rows.passes import Pass, changed_between_passes
+from segmentgate.rows.passes import changed_between_passes
+from segmentgate.rows.values import positions
 
 
 def count_with_scores(spec: CountSpec, one_pass: Pass, rows: int | None) -> Counts:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from segmentgate.errors import InputError
 from segmentgate.plan.seen import Seen
+from segmentgate.rows.row_sources import PREDICTIONS
 from segmentgate.sources.table import Chunk, Provenance
 
 # Past this many bytes, a store writes its shares to disk.
@@ -35,6 +36,11 @@ class Tally:
     typed_columns: set[str] = field(default_factory=set)
     # What an executor ran into.
     error: InputError | None = None
+
+    @property
+    def of_ids(self) -> dict[str, int]:
+        unmatched = {f"unmatched_{name}": self.counts[name, "unmatched"] for name in ("labels", "baseline")}
+        return {"repeated": self.counts[PREDICTIONS, "repeated"], **unmatched}
 
     def files_of(self, table: str) -> dict[str | None, int]:
         return {file: rows for (name, file), rows in self.rows_by_file.items() if name == table}

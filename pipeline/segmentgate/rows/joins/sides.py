@@ -11,7 +11,6 @@ from segmentgate.config.fields import loose
 from segmentgate.config.tables import Lookup
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
-from segmentgate.plan.columns import CLASS_COLUMNS
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.joins.ids import as_key, example, hashed, inexact, key_names
 from segmentgate.rows.joins.shares import Share, Tally
@@ -217,7 +216,7 @@ def _labels_beside(spec: CountSpec, lookup: Lookup, has: set[str]) -> dict[str, 
 
 def _classes(spec: CountSpec) -> dict[str, str | None]:
     by_class = dict.fromkeys(spec.columns_by_class - spec.score_columns)
-    return by_class | {column: role for role, column in spec.roles.items() if role in CLASS_COLUMNS}
+    return by_class | {column: role for role, column in spec.roles.items() if role in spec.class_roles}
 
 
 def _reading(spec: CountSpec, wanted: dict[str, str]) -> CountSpec:

@@ -1,0 +1,62 @@
+"""How many cells a table would make, told from a sample of their hashes. Holding them all could take gigabytes."""
+
+import polars as pl
+
+from segmentgate.counting.counts import Counts, refuse_many_buckets, refuse_many_cells
+from segmentgate.errors import InputError
+from segmentgate.plan.columns import CLUSTERS, CONFUSION, CONFUSION_KEYS, keys
+from segmentgate.plan.spec import CountSpec
+from segmentgate.rows.preparing import OUTCOME
+from segmentgate.rows.sinks import PreparedChunk
+
+# The statistics whose cells are limited, and how many of them a counter takes on without a census.
+LIMITED, CROWDED_CELLS = (CONFUSION, CLUSTERS), 4_000_000
+_SEGMENTS = "segments"
+_ONE_IN = 64
+# Over six standard errors at each limit. A table that is nearer to one is counted, and held to it exactly.
+_MARGINS = {_SEGMENTS: 1.05, CONFUSION: 1.015, CLUSTERS: 1.02}
+
+
+class CrowdedError(InputError):
+    """A counter asks for a census before it goes on. As an `InputError` it comes back from Spark's executors."""
+
+
+class Census:
+    """Its result has the sampled hashes of each segmentation's segments, and of their cells."""
+
+    done = False
+
+    def __init__(self, spec: CountSpec, clustered: bool) -> None:
+        self.spec = spec
+        self.further = {_SEGMENTS: [], CONFUSION: [*CONFUSION_KEYS]}
+        self.further |= {CLUSTERS: [*CONFUSION_KEYS, "bucket"]} if clustered else {}
+        empty = pl.DataFrame(schema={"hash": pl.UInt64, "rows": pl.Int64})
+        self.tables = {name: dict.fromkeys(filter(None, spec.segmentations), empty) for name in self.further}
+
+    def add(self, rows: PreparedChunk) -> None:
+        needed = pl.selectors.by_name(*keys(self.spec.segment_columns), *OUTCOME, "bucket", require_all=False)
+        for batch in rows.batches():
+            cells = rows.expressions.cells(batch.select(needed)).select(pl.all().hash())
+            for name, tables in self.tables.items():
+                for columns, earlier in tables.items():
+                    hashes = cells.select(*keys(columns), *self.further[name]).hash_rows()
+                    sample = (
+                        hashes.filter(hashes % _ONE_IN == 0).to_frame("hash").with_columns(rows=pl.lit(1, pl.Int64))
+                    )
+                    tables[columns] = pl.concat([earlier, sample]).unique()
+            refuse_by_census(self.result())
+
+    def result(self) -> Counts:
+        return Counts({f"hashes of {name}": tables for name, tables in self.tables.items()})
+
+
+def refuse_by_census(census: Counts) -> None:
+    segments, cells, by_bucket = (
+        {
+            columns: len(hashes) * _ONE_IN / margin
+            for columns, hashes in census.tables.get(f"hashes of {name}", {}).items()
+        }
+        for name, margin in _MARGINS.items()
+    )
+    refuse_many_cells(segments, sum(cells.values()))
+    refuse_many_buckets(sum(by_bucket.values()))

@@ -1,0 +1,118 @@
+"""A sink takes prepared rows, chunk by chunk. The same code feeds it on one machine and on Spark's executors."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Protocol, TypeVar
+
+import polars as pl
+
+from segmentgate.plan.seen import Seen
+from segmentgate.plan.spec import CountSpec
+from segmentgate.rows.passes import changed_between_passes, naming_damage, refuse_other_rows
+from segmentgate.rows.preparing import RowExpressions, batch_rows
+from segmentgate.sources.table import Chunk
+
+Result_co = TypeVar("Result_co", covariant=True)
+Result = TypeVar("Result")
+_BATCH_ROWS = 1_500_000
+
+
+class Account(NamedTuple):
+    """A chunk's rows, each as often as its count says."""
+
+    by_file: Mapping[str | None, int]
+    filtered: int
+    # The values of the filter, the window and the groups that the selected rows have.
+    seen: set[Seen]
+
+    @property
+    def selected(self) -> int:
+        return sum(self.by_file.values()) - self.filtered
+
+
+@dataclass
+class PreparedChunk:
+    """A chunk as one spec reads it. Nothing is worked out until a sink asks for it."""
+
+    spec: CountSpec
+    chunk: Chunk
+
+    @cached_property
+    def expressions(self) -> RowExpressions:
+        return RowExpressions(self.spec, self.chunk)
+
+    @cached_property
+    def columns(self) -> dict[str, pl.Expr]:
+        return self.expressions.columns()
+
+    @cached_property
+    def account(self) -> Account:
+        by_file = self.chunk.rows_by_file
+        if "count" in self.spec.roles:
+            held, by_file = self.expressions.expanded_rows()
+            refuse_other_rows(self.chunk, held)
+        return Account(by_file, *self.expressions.account())
+
+    def in_roles(self, part: pl.LazyFrame, more: Mapping[str, pl.Expr] | None = None) -> pl.LazyFrame:
+        """The selected rows of a part of the chunk, with any `more` columns."""
+        columns, expressions = {**self.columns, **(more or {})}, self.expressions
+        rows = expressions.staged(part).select(**columns)
+        return expressions.sets.read(rows.collect()).lazy() if expressions.sets else rows
+
+    def batches(self, more: Mapping[str, pl.Expr] | None = None, rows: int = _BATCH_ROWS) -> Iterator[pl.DataFrame]:
+        """All the selected rows in roles, held to the account. `expressions.per_row` tells which are valid."""
+        found = 0
+        for part in self.expressions.slices(batch_rows(self.spec) or rows) if self.account.selected else ():
+            batch = self.in_roles(part, more).collect()
+            found += int(batch["count"].sum()) if "count" in self.spec.roles else batch.height
+            yield batch
+        self.reconcile(found)
+
+    def reconcile(self, selected: int) -> None:
+        """Refuses a chunk in which a sink found other rows than the account has."""
+        if "count" not in self.spec.roles:
+            refuse_other_rows(self.chunk, selected + self.account.filtered)
+        elif selected != self.account.selected:
+            raise changed_between_passes(self.chunk.place)
+
+
+class Sink(Protocol[Result_co]):
+    """Its rows are prepared by its `spec`. One that is `done` needs no more."""
+
+    @property
+    def spec(self) -> CountSpec: ...
+
+    @property
+    def done(self) -> bool: ...
+
+    def add(self, rows: PreparedChunk) -> None: ...
+
+    def result(self) -> Result_co: ...
+
+
+def fed(new_sinks: Sequence[Callable[[], Sink[Result]]], chunks: Iterable[Chunk]) -> list[Result]:
+    """Each chunk is read once, however many sinks there are."""
+    sinks = [new() for new in new_sinks]
+    for chunk in chunks:
+        with naming_damage(chunk):
+            for part in _in_memory(chunk) if len(sinks) > 1 else [chunk]:
+                for sink in (sink for sink in sinks if not sink.done):
+                    sink.add(PreparedChunk(sink.spec, part))
+                if all(sink.done for sink in sinks):
+                    return [sink.result() for sink in sinks]
+    return [sink.result() for sink in sinks]
+
+
+def _in_memory(chunk: Chunk) -> Iterator[Chunk]:
+    """A batch at a time, each with its share of the files' rows."""
+    left, found = dict(chunk.rows_by_file), 0
+    for batch in filter(len, chunk.frame.collect_batches(chunk_size=_BATCH_ROWS)):
+        found += batch.height
+        by_file, unplaced = {}, batch.height
+        for file, rows in left.items():
+            if taken := min(rows, unplaced):
+                by_file[file], left[file], unplaced = taken, rows - taken, unplaced - taken
+        if not unplaced:
+            yield replace(chunk, frame=batch.lazy(), rows_by_file=by_file)
+    refuse_other_rows(chunk, found)
