@@ -49,8 +49,8 @@ def test_counts_stay_right_past_2_to_the_32_rows():
         counts = merged([counts, counts])
     result = assess(counts, config_of(**settings), Run.start(), [])
     assert result.rows.counted == 20 * 2**30
-    assert result.metrics.filter(metric="recall").select("value", "support").rows() == [(0.9, 10 * 2**30)] * 2
-    assert result.metrics.filter(metric="mcc")["value"].to_list() == pytest.approx([0.8, 0.8])
+    assert result.metrics.collect().filter(metric="recall").select("value", "support").rows() == [(0.9, 10 * 2**30)] * 2
+    assert result.metrics.collect().filter(metric="mcc")["value"].to_list() == pytest.approx([0.8, 0.8])
     assert "9,663,676,416 of 10,737,418,240" in result.findings["message"][0]
 
 
