@@ -11,6 +11,8 @@ WHOLE_TABLE = "overall"
 # Control characters, the marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=(?:[<>]=?|\[)-?[0-9])")
+# A spreadsheet takes text that starts so for a formula, unless an apostrophe comes first.
+FORMULA_START = r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]"
 
 
 def printable(text: str, width: int | None = None) -> str:

@@ -10,7 +10,7 @@ from segmentgate.counting.counts import Tables
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.measurements import finite
 from segmentgate.metrics.segments import with_ids
-from segmentgate.phrases import printable
+from segmentgate.phrases import FORMULA_START, printable
 from segmentgate.plan.columns import CLASS_COLUMNS, NOT_POSITIVE, SUMS
 from segmentgate.plan.plan import Plan
 from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
@@ -114,11 +114,8 @@ def write_statistic(tables: Tables, result: Assessment, file: BinaryIO) -> None:
 
 
 def _as_text(texts: pl.Series) -> pl.Series:
-    """A spreadsheet takes text that starts with = + - or @ for a formula, unless an apostrophe comes first.
-
-    Control characters are spelled out, as on a terminal. Only the few texts with unusual ones go through Python.
-    """
-    texts = texts.str.replace(r"^\s*[=+\-@\uFF1D\uFF0B\uFF0D\uFF20]", "'$0")
+    """No formulas, and control characters spelled out. Only the few texts with unusual ones go through Python."""
+    texts = texts.str.replace(FORMULA_START, "'$0")
     odd = texts.filter(texts.str.contains(r"[\p{C}\p{Zl}\p{Zp}]")).unique()
     return texts.replace({text: printable(text) for text in odd})
 
