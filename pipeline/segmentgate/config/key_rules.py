@@ -60,6 +60,9 @@ def _task(config: "Config") -> Mistakes:
             yield KeyMistakeError("this is for a binary task only. Remove it, or set `task: binary`.", *keys)
     if config.label_separator is not None and not config.multilabel:
         yield KeyMistakeError("this is for sets of classes. Remove it, or set `task: multilabel`.", "label_separator")
+    if config.other_answers and config.task != "multiclass":
+        message = "this is for `task: multiclass`, which two classes can be too. Set that, or remove this."
+        yield KeyMistakeError(message, "other_answers")
     if config.task == "multiclass" and config.baseline and config.baseline.score_threshold is not None:
         yield KeyMistakeError("the highest score is the prediction here. Remove it.", "baseline", "score_threshold")
     if not config.positive.strip():
@@ -128,6 +131,7 @@ def _no_labels(config: "Config") -> Mistakes:
         ("columns", "label"): config.columns.label != ColumnNames().label,
         ("max_unlabeled",): config.max_unlabeled,
         ("costs",): config.costs,
+        ("other_answers",): config.other_answers,
     }
     for keys, given in of_labels.items():
         if given and not config.labelled:

@@ -87,6 +87,8 @@ class Config(Section):
     """A table that holds the labels, by id; or `none`, for an audit of selections."""
     recode: Recode | None = None
     """Values that stand for other classes, or for none."""
+    other_answers: Annotated[Literal["wrong"], one_of("wrong")] | None = None
+    """With `wrong`, a prediction that is no class of the labels is a miss, and no class; multiclass only."""
     case_sensitive: bool = False
     """Tell classes apart by letter case."""
     score_means: ScoreMeans = "positive"

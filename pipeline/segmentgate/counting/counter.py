@@ -214,9 +214,9 @@ class RowCounter:
         if sharing[0][0] is self.totals[0]:
             self._learn(frame.select(pl.col(_row_keys(frame.columns)).n_unique()).row(0, named=True))
         cells = expressions.cells(frame)
-        for role in CLASS_COLUMNS:
+        for role in () if self.spec.answers else CLASS_COLUMNS:
             if self.distinct.get(role, 0) > 3 and role in self.spec.roles:
-                refuse_many_classes(cells[role], self.spec.roles[role])
+                refuse_many_classes(cells[role], self.spec.roles[role], of_answers=role != "label")
         for totals, grouping in sharing:
             own = cells.select(*keys(grouping.columns), *CONFUSION_KEYS, *SUM_TYPES, **totals.aliases)
             totals.waiting[grouping].append(totals.statistic.finish(own))

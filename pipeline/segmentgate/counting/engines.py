@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from segmentgate.config.doubts import Doubt
+from segmentgate.counting.answers import with_answers
 from segmentgate.counting.census import Census, CrowdedError, refuse_by_census
 from segmentgate.counting.choice import statistics_of
 from segmentgate.counting.counter import RowCounter
@@ -80,14 +81,18 @@ def _within_limits(stream: Stream, statistics: Sequence[Statistic]) -> list[Coun
     with suppress(CrowdedError):
         return counted(stream.specs)
     clustered = any(each.name == CLUSTERS for each in statistics or statistics_of(stream.specs[0]))
-    specs = [with_classes(spec, lambda new_sink: feed([new_sink])[0]) for spec in stream.specs]
+    specs = [_with_known_classes(spec, lambda new_sink: feed([new_sink])[0]) for spec in stream.specs]
     for census in feed([partial(Census, spec, clustered) for spec in specs]):
         refuse_by_census(census)
     return counted(replace(spec, cells_fit=True) for spec in specs)
 
 
+def _with_known_classes(spec: CountSpec, one_pass: Pass) -> CountSpec:
+    return with_answers(with_classes(spec, one_pass), one_pass)
+
+
 def _passes(spec: CountSpec, statistics: Sequence[Statistic], rows: int | None, one_pass: Pass) -> Counts:
-    spec = with_classes(spec, one_pass)
+    spec = _with_known_classes(spec, one_pass)
     if not statistics and (spec.score_roles or spec.counts_ranks):
         return count_with_scores(spec, one_pass, rows)
     return one_pass(partial(RowCounter, spec, statistics or statistics_of(spec)))

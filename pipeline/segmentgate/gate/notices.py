@@ -14,10 +14,11 @@ from segmentgate.counting.engines import Counted
 from segmentgate.counting.scores import LARGE_TABLE, MAX_UNASKED_AREAS
 from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.measured_checks import MeasuredCheck, expired
-from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.classes import NO_CLASS, stray_answers
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.sets import EMPTY
 from segmentgate.phrases import decimal, plural, quoted, segment_name, segmentation_name
+from segmentgate.plan.answers import OTHER_ANSWERS
 from segmentgate.plan.classes import as_stored
 from segmentgate.plan.columns import key
 
@@ -31,6 +32,7 @@ class Notice:
 def notices(measured: Measurements, measured_checks: Sequence[MeasuredCheck], as_of: date) -> list[Notice]:
     return [
         *_accuracy_paradox(measured),
+        *_stray_answers(measured),
         *_overrides(measured_checks, as_of),
         *_unchecked_segments(measured.plan.config),
         *_unchecked_requirements(measured.plan.config),
@@ -70,6 +72,24 @@ def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
             f"Accuracy is {decimal(accuracy, places)}, but always answering {answer} "
             f"would score {decimal(constant, places)}. Accuracy says little here: look at recall and precision.",
         )
+
+
+def _stray_answers(measured: Measurements) -> Iterator[Notice]:
+    plan = measured.plan
+    if plan.task != "multiclass" or not plan.labelled or (stray := stray_answers(measured.counts, plan)).is_empty():
+        return
+    named = stray.filter(pl.col("text") != OTHER_ANSWERS).head(5).select("text", "share").rows()
+    commonest = ", ".join(f"{quoted([text])} ({_percent(share)})" for text, share in named)
+    effect = "They count as misses, and form no class."
+    if not plan.other_answers_wrong:
+        effect = "Each is a class in the averages. If they are only misses, set `other_answers: wrong`."
+    rows = f"{plural(int(stray['rows'].sum()), 'row')} ({_percent(float(stray['share'].sum()))})"
+    seen = f"In {rows} the answer is no class of the labels" + (f", most often {commonest}" if named else "")
+    yield Notice("stray_answers", f"{seen}. {effect} `recode` any that mean a class.")
+
+
+def _percent(share: float) -> str:
+    return "under 0.1%" if share < 0.001 else f"{share:.1%}".replace(".0%", "%")
 
 
 def _unchecked_segments(config: Config) -> Iterator[Notice]:

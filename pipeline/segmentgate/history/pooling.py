@@ -8,6 +8,7 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
+from segmentgate.counting.answers import without_free_text
 from segmentgate.counting.counts import Counts, merged
 from segmentgate.counting.scores import POOLABLE_CLASSES, has_coarse_ranges
 from segmentgate.errors import InputError
@@ -24,6 +25,7 @@ from segmentgate.store.count_key import (
     NAMED_ROLES,
     OF_THE_MODEL,
     count_key,
+    lost_answers,
     meanings,
     refuse_difference,
     spelled,
@@ -43,6 +45,8 @@ def baseline_counts(config: Config) -> Counts | None:
     for key in meanings(paired=True):
         if key not in (*OF_THE_MODEL, "derive"):
             refuse_difference(key, ("this run", counted[key]), (where, saved.key.get(key)), remedy)
+    if lost_answers(config, saved.key):
+        refuse_difference("other_answers", ("this run", None), (where, "wrong"), remedy)
     plan = Plan.of(config)
     shared = {column for columns in config.segmentations for column in columns if saved.source_of((column,))}
     for column in sorted(shared):
@@ -106,6 +110,8 @@ def pooled(runs: Sequence[SavedRun], config: Config) -> tuple[Counts, list[Origi
     ]
     parts = [run.counts(config.segmentations, paired=config.paired) for run in runs]
     counts = merged(_with_poolable_areas(parts, config))
+    if config.other_answers and not all(run.config.other_answers for run in runs):
+        counts = without_free_text(counts, config.case_sensitive)
     # Runs that kept different rows of one file have each read it whole.
     if (read := distinct_rows(origins)) is not None:
         kept = counts.rows - counts.filtered
@@ -152,6 +158,8 @@ def _refuse_misfit(run: SavedRun, config: Config) -> None:
     counted = count_key(config)
     for key in meanings(paired=config.paired):
         refuse(key, counted[key], run.key.get(key))
+    if lost_answers(config, run.key):
+        refuse("other_answers", None, "wrong")
     tables = config.labels_table, run.config.labels_table
     if all(tables) and any(table and table.column for table in tables):
         refuse("labels.column", *(loose(each.roles["label"]) for each in (config, run.config)))

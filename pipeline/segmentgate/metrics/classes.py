@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 
 import polars as pl
@@ -11,6 +11,7 @@ import polars as pl
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted, suggestion
+from segmentgate.plan.answers import OTHER_ANSWERS
 from segmentgate.plan.classes import class_key, class_keys
 from segmentgate.plan.columns import CLASS_COLUMNS, NOT_POSITIVE
 from segmentgate.plan.plan import Plan
@@ -31,11 +32,28 @@ class Classes:
     found: frozenset[str]
     binary: bool
     case_sensitive: bool = False
+    # Whether only the labels' keys are `found`. Any other answer then has the number after the last class's.
+    of_labels: bool = False
+
+    @property
+    def answers(self) -> list[str]:
+        """The name of each number that a prediction may have."""
+        return [*self.names, OTHER_ANSWERS] if self.of_labels else self.names
+
+    def of_run(self, counts: Counts) -> "Classes":
+        """For a baseline run, whose own labels say which of its answers are classes."""
+        if not self.of_labels:
+            return self
+        labels = counts.class_cells["label"].drop_nulls().unique()
+        return replace(self, found=frozenset(class_keys(labels, self.case_sensitive)))
 
     def number(self, text: pl.Expr) -> pl.Expr:
         key = class_key(text, self.case_sensitive)
         if self.binary:
             return (key == self.keys[POSITIVE]).cast(pl.Int32)
+        if self.of_labels:
+            numbers = {self.keys[number]: number for number in self.found_numbers}
+            return key.replace_strict(numbers, default=len(self.keys), return_dtype=pl.Int32)
         return key.replace_strict(self.keys, range(len(self.keys)), return_dtype=pl.Int32)
 
     def numbers(self, texts: Iterable[str]) -> list[int]:
@@ -61,12 +79,27 @@ def find_classes(counts: Counts, plan: Plan, baseline: Counts | None = None) -> 
     if plan.binary:
         return _binary(spelled, spellings, found, plan)
     for parts in accumulate([part] for part in columns):
-        refuse_many_classes(spellings.filter(pl.col("part").is_in(parts))["text"], columns[parts[-1]])
+        texts = spellings.filter(pl.col("part").is_in(parts))["text"]
+        refuse_many_classes(texts, columns[parts[-1]], of_answers=parts[-1] != "label")
+    if plan.other_answers_wrong and OTHER_ANSWERS in found:
+        raise InputError(
+            f"the label {quoted([OTHER_ANSWERS])} stands for what is no class. `recode` it to another name."
+        )
     earlier = dict(_spellings(baseline, plan).select("key", "text").reverse().iter_rows()) if baseline else {}
     named = [name for check in plan.checks for name in check.classes or ()]
     spelled = dict(zip(class_keys(named, plan.case_sensitive), named, strict=True)) | earlier | spelled
     keys = sorted(spelled, key=_natural_order)
-    return Classes([spelled[key] for key in keys], keys, found, False, plan.case_sensitive)
+    return Classes([spelled[key] for key in keys], keys, found, False, plan.case_sensitive, plan.other_answers_wrong)
+
+
+def stray_answers(counts: Counts, plan: Plan) -> pl.DataFrame:
+    """The model's answers that are no class of the labels, the commonest first, with their `rows` and `share`."""
+    cells, rows = counts.class_cells, pl.col("rows")
+    labels = class_keys(cells["label"].drop_nulls().unique(), plan.case_sensitive)
+    answers = cells.filter(pl.col("fault").is_null()).group_by(text="prediction").agg(rows.sum())
+    keyed = answers.sort("rows", "text").group_by(key=class_key(pl.col("text"), plan.case_sensitive))
+    shared = keyed.agg(pl.last("text"), rows.sum()).with_columns(share=rows / rows.sum())
+    return shared.filter(~pl.col("key").is_in(labels)).sort("rows", "text", descending=[True, False]).drop("key")
 
 
 def _natural_order(key: str) -> tuple[float, str]:
@@ -82,7 +115,7 @@ def _spellings(counts: Counts, plan: Plan) -> pl.DataFrame:
         .agg(pl.col("rows").sum())
         .sort("rows", "text", descending=[True, False])
         .with_columns(part=pl.lit(part), key=class_key(pl.col("text"), plan.case_sensitive))
-        for part in CLASS_COLUMNS
+        for part in (["label"] if plan.other_answers_wrong else CLASS_COLUMNS)
     )
 
 

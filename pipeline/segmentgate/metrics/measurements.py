@@ -42,7 +42,8 @@ class Measurements:
         own = Models(counts, plan, segments, classes)
         model, baseline = own.estimator("prediction", negated="score" in plan.negated), None
         if earlier:
-            baseline = Models(earlier, plan, segments, classes).estimator("prediction", negated=earlier.negated)
+            theirs = Models(earlier, plan, segments, classes.of_run(earlier))
+            baseline = theirs.estimator("prediction", negated=earlier.negated)
         elif plan.paired:
             baseline = own.estimator("baseline", negated="baseline_score" in plan.negated)
         measured = cls(plan, counts, classes, segments, model, baseline)

@@ -8,6 +8,7 @@ from datetime import date
 from segmentgate.config.model import NOWHERE, Config
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.metrics.registry import METRICS
+from segmentgate.plan.answers import NAMED_ANSWERS
 from segmentgate.plan.classes import Positive
 from segmentgate.plan.columns import ABSENT, CLASS_SCORES, LOSSES, PRESENT, RANKS, SCORES
 from segmentgate.plan.models import BASELINE, JUDGED, Model
@@ -36,6 +37,7 @@ def count_spec(config: Config, as_of: date, *, scores: bool = True) -> CountSpec
         label_recoding=recodings.get("label"),
         sets=Sets(config.label_separator) if config.multilabel else None,
         class_order=config.class_order,
+        named_answers=NAMED_ANSWERS if config.other_answers else 0,
     )
 
 

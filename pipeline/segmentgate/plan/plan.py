@@ -19,6 +19,8 @@ class Plan:
     task: str
     positive: str
     case_sensitive: bool
+    # Whether only the labels say what a class is.
+    other_answers_wrong: bool
     # The columns that hold classes, by the part that they play.
     class_sources: Mapping[str, str]
     labelled: bool
@@ -49,6 +51,7 @@ class Plan:
             task=config.task,
             positive=config.positive,
             case_sensitive=config.case_sensitive,
+            other_answers_wrong=bool(config.other_answers),
             class_sources=_class_sources(config),
             labelled=config.labelled,
             weighted=bool(config.columns.weight),

@@ -9,6 +9,7 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.config.tables import Lookup
+from segmentgate.plan.answers import KnownAnswers
 from segmentgate.plan.classes import Positive
 from segmentgate.plan.models import ClassScores, Model, Named
 from segmentgate.plan.recoding import Recoding
@@ -79,6 +80,9 @@ class CountSpec:
     by_class: Mapping[str, ClassScores] = field(default_factory=dict)
     # Whether a census has shown that the cells are within their limits, as nearly as it can.
     cells_fit: bool = False
+    # Where answers may be free text: how many that are no class keep their text and, once rows are read, which.
+    named_answers: int = 0
+    answers: KnownAnswers | None = None
 
     @cached_property
     def roles(self) -> Mapping[str, str]:

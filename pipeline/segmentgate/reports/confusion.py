@@ -30,7 +30,7 @@ def matrix_rows(cells: pl.DataFrame, classes: list[int]) -> list[list[float]]:
 
 def commonest_mistakes(result: Assessment, most: int) -> list[tuple[str, str, float, float]]:
     """The true class's name, the predicted one's, the weight, and its share of the true class."""
-    names, weight = result.measured.classes.names, pl.col("weight")
+    names, weight = result.measured.classes.answers, pl.col("weight")
     shared = matrix_cells(result).with_columns(share=weight / weight.sum().over("label"))
     wrong = shared.filter(pl.col("label") != pl.col("prediction")).sort(-weight, "label", "prediction")
     return [(names[label], names[answer], *amounts) for label, answer, *amounts in wrong.head(most).rows()]

@@ -173,7 +173,7 @@ def _add_metrics(result: Assessment, by_id: dict[int, entries.MeasuredSegment], 
 
 
 def _add_matrices(result: Assessment, by_id: dict[int, entries.MeasuredSegment], cells: pl.DataFrame) -> None:
-    names = result.measured.classes.names
+    names = result.measured.classes.answers
     matrices: dict[int, dict[str, dict[str, float]]] = {}
     for number, entry in by_id.items():
         classes = [names[0], names[POSITIVE]] if result.config.binary else entry["classes"]

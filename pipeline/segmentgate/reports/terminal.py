@@ -91,13 +91,14 @@ def confusion(result: Assessment) -> list[RenderableType]:
     cells = matrix_cells(result)
     classes = sorted(matrix_classes(result, cells))
     if len(classes) > _MATRIX_CLASSES:
-        return [_mistakes(result, len(classes))]
+        return [_mistakes(result, sum(number < len(result.measured.classes.names) for number in classes))]
     width, gap = (_CLASS_WIDTH, " ") if len(classes) == 2 else (10, "\n")
-    names = distinct([result.measured.classes.names[number] for number in classes], width)
+    names = distinct([result.measured.classes.answers[number] for number in classes], width)
     corner = "weights" if result.config.columns.weight else ""
     table = plain_table(corner, *(f"predicted{gap}{name}" for name in names), numbers=range(1, len(names) + 1))
-    for name, row in zip(names, matrix_rows(cells, classes), strict=True):
-        table.add_row(Text(f"actual {name}", "bold"), *map(amount, row))
+    for number, name, row in zip(classes, names, matrix_rows(cells, classes), strict=True):
+        if number < len(result.measured.classes.names):  # No row's label is among the other answers.
+            table.add_row(Text(f"actual {name}", "bold"), *map(amount, row))
     return [table]
 
 

@@ -12,6 +12,10 @@ MAX_ROWS = 10**15
 SCORES_ADVICE = "If these are probabilities or scores, name the column in `columns.score` and set `score_threshold`."
 
 
+class ManyClassesError(InputError):
+    """A column holds more classes than the limit."""
+
+
 def refuse_many_rows(rows: float, column: str) -> None:
     if rows > MAX_ROWS:
         raise InputError(
@@ -20,10 +24,11 @@ def refuse_many_rows(rows: float, column: str) -> None:
         )
 
 
-def refuse_many_classes(values: pl.Series, column: str) -> None:
+def refuse_many_classes(values: pl.Series, column: str, *, of_answers: bool = False) -> None:
     distinct = values.drop_nulls().unique()
     if len(distinct) > MAX_CLASSES and pl.select(class_key(pl.lit(distinct)).n_unique()).item() > MAX_CLASSES:
-        raise InputError(
+        free_text = " If they are free text, set `other_answers: wrong` in a multiclass task." if of_answers else ""
+        raise ManyClassesError(
             f"column {quoted([column])} holds more than {MAX_CLASSES:,} classes, the limit, such as "
-            f"{quoted(distinct.sort().head(3))}. {SCORES_ADVICE}"
+            f"{quoted(distinct.sort().head(3))}. {SCORES_ADVICE}{free_text}"
         )

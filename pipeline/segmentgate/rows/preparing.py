@@ -61,7 +61,7 @@ class RowExpressions(Selection):
             columns |= self.sets.columns(self._threshold)
             self.formatters |= dict.fromkeys(self.sets.roles, lambda mark: mark.cast(pl.String))
         else:
-            columns |= {role: self._classes(role) for role in self.spec.class_roles}
+            columns |= {role: self.classes(role) for role in self.spec.class_roles}
         for model in self.spec.models:
             if model.score_column:
                 columns |= self._scores(model, columns.get(model.prediction))
@@ -175,11 +175,17 @@ class RowExpressions(Selection):
         distinct = outcome.unique()
         return self.cells(distinct).select(of_cell).to_series().gather(positions(outcome, distinct))
 
-    def _classes(self, role: str) -> pl.Expr:
+    def classes(self, role: str) -> pl.Expr:
         name = self.spec.roles[role]
         written, recoding = self._written(role), self.spec.recodings.get(role)
         in_csv = bool(self.chunk.provenance(name).separator)
-        self.formatters[role] = lambda value: as_class(written(value), recoding, in_csv)
+        known = None if role == "label" else self.spec.answers
+
+        def spelled(value: pl.Expr) -> pl.Expr:
+            text = as_class(written(value), recoding, in_csv)
+            return known.folded(text) if known else text
+
+        self.formatters[role] = spelled
         return self.column(name)[0]
 
     def _written(self, role: str) -> Callable[[pl.Expr], pl.Expr]:

@@ -34,6 +34,7 @@ COUNTING_KEYS = (
     "timezone",
     "label_separator",
     "class_order",
+    "other_answers",
 )
 _SELECTING_KEYS = ("input", "filter", "window", "baseline", "history")
 NAMED_ROLES = ("label", "prediction", "score")
@@ -141,6 +142,7 @@ def count_key(config: Config) -> dict[str, Any]:
     key = {name: meaning(config) for name, meaning in _MEANINGS.items()}
     key |= {f"columns.{role}": _column(config.roles.get(role)) for role in NAMED_ROLES}
     key["filter"] = {column: _listed(values) for column, values in config.filter.items()}
+    key |= {"other_answers": config.other_answers} if config.other_answers else {}
     return dict(from_json(to_json(key)))
 
 
@@ -150,6 +152,11 @@ def input_key(config: Config) -> str:
     return hashlib.sha256(ascii(sorted(location.removeprefix(home) for location in config.input)).encode()).hexdigest()
 
 
+def lost_answers(config: Config, theirs: CountKey) -> bool:
+    """Whether a run kept too little of its stray answers for each to be a class."""
+    return bool(theirs.get("other_answers")) and not config.other_answers
+
+
 def counting_config(stored: Mapping[str, Any]) -> Config:
     """A stored config less its policy, which later releases may hold to stricter rules."""
     return Config.model_validate({name: stored[name] for name in (*COUNTING_KEYS, *_SELECTING_KEYS) if name in stored})
@@ -157,6 +164,8 @@ def counting_config(stored: Mapping[str, Any]) -> Config:
 
 def first_difference(config: Config, theirs: CountKey) -> str | None:
     """The key of the config by which a stored run of the same job counted other things, if there is one."""
+    if lost_answers(config, theirs):
+        return "other_answers"
     mine = count_key(config)
     names = *meanings(paired=config.paired), *(f"columns.{role}" for role in NAMED_ROLES), "filter"
     return next((name for name in names if mine[name] != theirs.get(name)), None)

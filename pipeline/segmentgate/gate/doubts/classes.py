@@ -52,7 +52,7 @@ def _absent_positive(measured: Measurements) -> Iterator[Doubt]:
 
 
 def _no_shared_class(measured: Measurements) -> Iterator[Doubt]:
-    cells, names = labelled_cells(measured.model).filter(id=0), measured.classes.names
+    cells, names = labelled_cells(measured.model).filter(id=0), measured.classes.answers
     labels, predictions = (set(cells[side].unique()) - {NO_CLASS} for side in ("label", "prediction"))
     if not measured.plan.binary and labels and predictions and not labels & predictions:
         labelled, predicted = (quoted((names[n] for n in sorted(side)), most=3) for side in (labels, predictions))

@@ -67,7 +67,7 @@ def _about(result: Assessment, trends: Trends | None) -> dict[str, object]:
         "worse_when_high": [name for name, metric in METRICS.items() if metric.higher_is_better is False],
         "headline": headline_metrics(config),
         "segmentations": config.segmentations,
-        "classes": list(result.measured.classes.names),
+        "classes": list(result.measured.classes.answers),
         "binary": config.binary,
         "checks": [
             {"title": check.title, "measure": check.measure, "kind": check.kind, "bounds": check.against is None}

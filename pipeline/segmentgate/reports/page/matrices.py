@@ -68,7 +68,7 @@ def _matrix(result: Assessment, segment: int, name: str, standing: str | None) -
         id=segment,
         name=name,
         standing=standing,
-        classes=[result.measured.classes.names[number] for number in shown],
+        classes=[result.measured.classes.answers[number] for number in shown],
         rows=matrix_rows(cells, shown),
         totals=[totals.get(label, 0) for label in shown],
         left_out=len(by_mistakes) - len(shown),
