@@ -34,6 +34,7 @@ from segmentgate.config.gx import Gx
 from segmentgate.config.key_rules import key_mistakes
 from segmentgate.config.monitor import Monitor
 from segmentgate.config.outputs import Recode, ScoreMeans, SegmentThresholds, Threshold, Zone
+from segmentgate.config.sampling import sampling_mistakes
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Source, Window
 from segmentgate.config.tables import Baseline, Labels, Lookup, labels_or_none
 from segmentgate.errors import InputError
@@ -100,7 +101,9 @@ class Config(Section):
     require: dict[Text, Some[SegmentValue]] = Field(default_factory=dict)
     """Segments that must be present, by column."""
     max_unlabeled: Proportion = 0.0
-    """The share of rows that may lack a label."""
+    """The share of rows that may lack a label. With `sampled_by`, by default any."""
+    sampled_by: Many[Text] | None = None
+    """The labelled rows are a random sample within each combination of these columns, or of the `prediction`."""
     max_invalid: Proportion = 0.0
     """The share of rows that may be invalid, overall and in each segment."""
     derive: dict[Text, Derived] = Field(default_factory=dict)
@@ -327,8 +330,19 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _complete_sampling(self) -> Self:
+        """Of a sample, most rows lack a label, and a value alone proves little."""
+        if self.sampled_by is None or not self.labelled:
+            return self
+        if "max_unlabeled" not in self.model_fields_set:
+            object.__setattr__(self, "max_unlabeled", 1.0)
+        if "decide_by" not in self.evidence.model_fields_set:
+            object.__setattr__(self, "evidence", self.evidence.model_copy(update={"decide_by": "interval"}))
+        return self
+
+    @model_validator(mode="after")
     def _check(self) -> Self:
-        for mistake in chain(key_mistakes(self), check_mistakes(self)):
+        for mistake in chain(key_mistakes(self), sampling_mistakes(self), check_mistakes(self)):
             raise mistake
         return self
 

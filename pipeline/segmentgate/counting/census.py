@@ -3,6 +3,7 @@
 import polars as pl
 
 from segmentgate.counting.counts import Counts, refuse_many_buckets, refuse_many_cells
+from segmentgate.counting.strata import with_crossings
 from segmentgate.errors import InputError
 from segmentgate.plan.columns import CLUSTERS, CONFUSION, CONFUSION_KEYS, keys
 from segmentgate.plan.spec import CountSpec
@@ -31,7 +32,7 @@ class Census:
         self.further = {_SEGMENTS: [], CONFUSION: [*CONFUSION_KEYS]}
         self.further |= {CLUSTERS: [*CONFUSION_KEYS, "bucket"]} if clustered else {}
         empty = pl.DataFrame(schema={"hash": pl.UInt64, "rows": pl.Int64})
-        self.tables = {name: dict.fromkeys(filter(None, spec.segmentations), empty) for name in self.further}
+        self.tables = {name: dict.fromkeys(filter(None, with_crossings(spec)), empty) for name in self.further}
 
     def add(self, rows: PreparedChunk) -> None:
         needed = pl.selectors.by_name(*keys(self.spec.segment_columns), *OUTCOME, "bucket", require_all=False)

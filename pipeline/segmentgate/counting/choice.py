@@ -6,13 +6,14 @@ from segmentgate.counting import statistics
 from segmentgate.counting.clusters import by_bucket
 from segmentgate.counting.ranks import of_class_scores
 from segmentgate.counting.statistics import Statistic
+from segmentgate.counting.strata import with_crossings
 from segmentgate.plan.columns import BY_BUCKET, SCORES
 from segmentgate.plan.spec import CountSpec
 
 
 def statistics_of(spec: CountSpec) -> tuple[Statistic, ...]:
     """The confusion comes first."""
-    counted = [statistics.confusion(spec.segmentations), *(_optional(each, spec) for each in _of_scores(spec))]
+    counted = [statistics.confusion(with_crossings(spec)), *(_optional(each, spec) for each in _of_scores(spec))]
     if spec.sets:
         counted.append(statistics.members("weight" in spec.roles, len(spec.models) > 1, spec.segmentations))
     if "cluster" in spec.roles:

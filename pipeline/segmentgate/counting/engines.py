@@ -16,6 +16,7 @@ from segmentgate.counting.histogram.passes import count_with_scores
 from segmentgate.counting.listed_classes import with_classes
 from segmentgate.counting.passes import Pass, in_step
 from segmentgate.counting.statistics import Statistic
+from segmentgate.counting.strata import with_strata
 from segmentgate.plan.columns import CLUSTERS
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.joins.joined import Joined
@@ -93,9 +94,11 @@ def _with_known_classes(spec: CountSpec, one_pass: Pass) -> CountSpec:
 
 def _passes(spec: CountSpec, statistics: Sequence[Statistic], rows: int | None, one_pass: Pass) -> Counts:
     spec = _with_known_classes(spec, one_pass)
-    if not statistics and (spec.score_roles or spec.counts_ranks):
-        return count_with_scores(spec, one_pass, rows)
-    return one_pass(partial(RowCounter, spec, statistics or statistics_of(spec)))
+    if statistics:
+        return one_pass(partial(RowCounter, spec, statistics))
+    if spec.score_roles or spec.counts_ranks:
+        return with_strata(count_with_scores(spec, one_pass, rows), spec)
+    return with_strata(one_pass(partial(RowCounter, spec, statistics_of(spec))), spec)
 
 
 def _of_source(counts: Counts, source: RowSource) -> Counted:

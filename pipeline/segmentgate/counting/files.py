@@ -9,6 +9,7 @@ STORED = {
     "areas": "areas.parquet",
     "operating_points": "operating_points.parquet",
     "members": "members.parquet",
+    "strata": "strata.parquet",
     "clusters": "clusters.parquet",
     "cluster_scores": "cluster_scores.parquet",
     "cluster_losses": "cluster_losses.parquet",

@@ -11,6 +11,7 @@ import numpy as np
 from segmentgate.config.checks import Check
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
+from segmentgate.config.sampling import refuse_sampled
 from segmentgate.config.shaping import Derived
 from segmentgate.config.writing import as_section
 from segmentgate.discover.columns import search_columns
@@ -127,6 +128,7 @@ def _tolerates(check: Check, weakness: Weakness) -> bool:
 def discover(
     config: Config, run: Run, metric_name: str, named: Sequence[str], depth: int, progress: Progress | None = None
 ) -> Discovery:
+    refuse_sampled(config, "discover")
     metric, share = _searchable(metric_name, config)
     if not 1 <= depth <= MAX_DEPTH:
         raise InputError(f"--depth {depth} is outside 1 to {MAX_DEPTH}. Choose 1, 2 or 3.")

@@ -13,6 +13,10 @@ from segmentgate.rows.limits import refuse_many_rows
 from segmentgate.sources.table import NO_ROWS
 
 _UNUSABLE = {"weight": "null, negative or not finite", "count": "not a whole number from 0 up"}
+_SAMPLING_ADVICE = (
+    " If the labelled rows are a random sample, say within what, as in `sampled_by: [prediction]`, "
+    "and they will stand for all."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,7 @@ def account(counts: Counts, config: Config, as_of: date) -> Rows:
             f"{_cause('label', config)} in {unlabeled:,} of {plural(kept, 'row')}, "
             f"past `max_unlabeled` ({config.max_unlabeled:g}). "
             "Label those rows, or raise `max_unlabeled` to the share that you accept."
+            + (_SAMPLING_ADVICE if config.sampled_by is None else "")
         )
     if not valid["support"].sum():
         fates = [fate for fate, rows in (("is invalid", invalid), ("has weight 0", kept - invalid)) if rows]

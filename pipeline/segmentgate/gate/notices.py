@@ -14,7 +14,7 @@ from segmentgate.counting.engines import Counted
 from segmentgate.counting.scores import LARGE_TABLE, MAX_UNASKED_AREAS
 from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.measured_checks import MeasuredCheck, expired
-from segmentgate.metrics.classes import NO_CLASS, stray_answers
+from segmentgate.metrics.classes import stray_answers
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.sets import EMPTY
 from segmentgate.phrases import decimal, plural, quoted, segment_name, segmentation_name
@@ -53,7 +53,7 @@ def reading_notices(counted: Counted) -> list[Notice | Doubt]:
 
 
 def _accuracy_paradox(measured: Measurements) -> Iterator[Notice]:
-    cells = measured.model.cells.filter(pl.col("id") == 0, pl.col("label") != NO_CLASS)
+    cells = measured.model.estimated.filter(id=0)
     if not cells.height:
         return
     total = float(cells["weight"].sum())
@@ -172,7 +172,7 @@ def _unused_members(config: Config, seen: Collection[tuple[str | None, str | Non
 def _scores_left_out(measured: Measurements) -> Iterator[Notice]:
     config = measured.plan.config
     left_out = [segmentation_name(columns) for columns in config.segmentations if columns not in measured.counts.scores]
-    if measured.counts.scores and left_out and config.labelled:
+    if measured.counts.scores and left_out and config.labelled and not measured.plan.sampled:
         yield Notice(
             "scores_left_out",
             f"The areas under the curves are left out for {quoted(left_out)}. Unless a check asks for them, they stop "

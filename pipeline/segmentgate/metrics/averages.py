@@ -1,5 +1,6 @@
 """Metrics that take all the classes of a segment together, and their variance by the delta method."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,8 @@ class Averaged:
     stakes: Floats
     # By segment: the part of the spread's squared step that allows for classes of a few rows.
     of_small_classes: Floats
+    # By pair: how the segment's value moves when that cell of the class grows by so much.
+    effect: Callable[[str, Floats], Floats]
 
 
 def averaged(average: Average, confusion: Confusion) -> Averaged:
@@ -73,4 +76,4 @@ def averaged(average: Average, confusion: Confusion) -> Averaged:
     )
     largest_step = confusion.largest(gain + miss) + confusion.largest(alarm)
     by_pair, stakes = (found, flagged, missed), np.nan_to_num(step / row)
-    return Averaged(value, spread, slopes, largest_step, by_pair, stakes, squared_steps / 2)
+    return Averaged(value, spread, slopes, largest_step, by_pair, stakes, squared_steps / 2, effect)

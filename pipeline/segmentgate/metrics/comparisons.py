@@ -88,10 +88,13 @@ def side_of(estimate: Estimate | Comparison, level: Level, chosen: Chosen, sampl
 
 
 def correlation_of(a: Estimate, b: Estimate, of_rows: Floats | float = 0.0) -> Floats:
-    """Different rows may still belong to one cluster. `of_rows` is the correlation without clusters."""
+    """Different rows may still belong to one cluster. `of_rows` is the correlation without clusters.
+
+    What strata with no label hold is no matter of chance, so it may be at its worst on both sides at once.
+    """
     if a.clustering and b.clustering:
         return a.clustering.correlation(b.clustering, of_rows)
-    return np.broadcast_to(of_rows, a.value.shape)
+    return np.where(a.has_unknown | b.has_unknown, -1.0, of_rows)
 
 
 def independent(kind: str, segment: Estimate, reference: Estimate, *, one_threshold: bool = True) -> Comparison:
@@ -122,7 +125,7 @@ def _against_whole(
     Its difference from the whole is (1 - s) times that from the rest, and its ratio r becomes 1 / (s + (1 - s) / r).
     """
     segment, whole = model.estimate(metric, targets), others.estimate(metric, overall_ids)
-    if (share := metric.share(model.task)) is None:
+    if (share := metric.share(model.task)) is None or not others.design.adds_up(others, metric):
         return _through_overlap(kind, model.method(metric), segment, whole)
     rest = others.design.of_rest(others, metric, share, targets, overall_ids)
     apart = independent(kind, segment, rest)
@@ -148,6 +151,7 @@ def _through_overlap(kind: str, method: Method | None, segment: Estimate, whole:
     if isinstance(method, OfCells):
         # The variance is mostly that of the errors, and a good segment has fewer of those than its share.
         most = np.fmin(most, _delta_correlation(method, segment.tally, whole.tally))
+    unknown = segment.has_unknown | whole.has_unknown
     of_clusters = correlation_of(segment, whole, np.sqrt(parts)) if segment.clustering else None
 
     def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
@@ -159,7 +163,7 @@ def _through_overlap(kind: str, method: Method | None, segment: Estimate, whole:
         if of_clusters is not None:
             return combined(kind, a, b, of_clusters[chosen])
         overlap = np.nan_to_num(part * (a.high - a.low) / (b.high - b.low))
-        return combined(kind, a, b, np.clip(overlap, 0, most[chosen]))
+        return combined(kind, a, b, np.where(unknown[chosen], -1, np.clip(overlap, 0, most[chosen])))
 
     return Comparison.of(kind, segment, whole, interval)
 

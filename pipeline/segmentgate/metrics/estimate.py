@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from segmentgate.metrics.clusters.jackknife import Clustering
 from segmentgate.metrics.confusion import Chosen, Floats, Integers, SampleScale, Tally
@@ -38,6 +39,12 @@ class Estimate:
     _interval: Ends
     clustering: Clustering | None = None
     variants: "Variants[Estimate] | None" = None
+    # The least and the most that the value could be, where some strata have no label. The interval reaches past them.
+    unknown: Interval | None = None
+
+    @property
+    def has_unknown(self) -> NDArray[np.bool_]:
+        return self.unknown[0] < self.unknown[1] if self.unknown else np.zeros(len(self.value), bool)
 
     @property
     def limits(self) -> Interval:

@@ -54,6 +54,17 @@ class Design:
         """With its tables seen as the model's cells are."""
         return self
 
+    def estimated(self, cells: pl.DataFrame) -> pl.DataFrame:
+        """The labelled cells, with the weight that they stand for."""
+        return cells.filter(pl.col("label") != NO_CLASS)
+
+    def confusion(self, model: "Estimator") -> Confusion:
+        return Confusion(*model.confusion_parts(model.estimated))
+
+    def adds_up(self, model: "Estimator", metric: Metric) -> bool:
+        """Whether the matrices of a table's segments add up to its own."""
+        return True
+
     def estimate(self, model: "Estimator", metric: Metric, targets: Targets) -> Estimate:
         return model.of_independent_rows(metric, targets)
 
@@ -110,21 +121,25 @@ class Estimator:
         """A multiclass task gets a spare class, for what is none of its own."""
         return 0 if self.classes.binary else len(self.classes.names)
 
-    def _confusion(self, cells: pl.DataFrame) -> Confusion:
+    @cached_property
+    def estimated(self) -> pl.DataFrame:
+        return self.design.estimated(self.cells)
+
+    def confusion_parts(self, cells: pl.DataFrame) -> tuple[Integers, Integers, Integers, list[Floats], int, Integers]:
         spare = self.spare
         ids, labels, answers = (cells[name].to_numpy() for name in ("id", "label", self.answer))
         labels, answers = (np.where(numbers == NO_CLASS, spare, numbers) for numbers in (labels, answers))
         sums = [cells[name].cast(pl.Float64).to_numpy() for name in Sums._fields]
-        return Confusion(ids, labels, answers, sums, max(2, spare + 1), self.overall_ids)
+        return ids, labels, answers, sums, max(2, spare + 1), self.overall_ids
 
     @cached_property
     def labelled(self) -> Confusion:
-        return self._confusion(self.cells.filter(pl.col("label") != NO_CLASS))
+        return self.design.confusion(self)
 
     @cached_property
     def with_unlabeled(self) -> Confusion:
         adds_rows = self.weighs_unlabeled and (self.cells["label"] == NO_CLASS).any()
-        return self._confusion(self.cells) if adds_rows else self.labelled
+        return Confusion(*self.confusion_parts(self.cells)) if adds_rows else self.labelled
 
     def tally(self, metric: Metric, targets: Targets) -> Tally:
         return (self.with_unlabeled if metric.uses_unlabeled else self.labelled).tally(targets)
@@ -160,7 +175,8 @@ class Estimator:
     def agreeing_with(self, other: "Estimator") -> "Estimator":
         """The model that answers only where this one and another on the same rows agree."""
         agreed = pl.when(pl.col(self.answer) == pl.col(other.answer)).then(self.answer).otherwise(NO_CLASS)
-        return Estimator(self.cells.with_columns(agreed=agreed), "agreed", self.classes, self.overall_ids)
+        cells = self.cells.with_columns(agreed=agreed)
+        return Estimator(cells, "agreed", self.classes, self.overall_ids, design=self.design)
 
     def estimate(self, metric: Metric, targets: Targets) -> Estimate:
         found = self.design.estimate(self, metric, targets)

@@ -19,7 +19,7 @@ from segmentgate.metrics.pairing import against_paired
 from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.metrics.segments import list_segments
 from segmentgate.phrases import plural
-from segmentgate.plan.columns import LOSSES
+from segmentgate.plan.columns import LOSSES, STRATA
 from segmentgate.plan.plan import Plan
 
 MAX_PAIRS = 3_000_000
@@ -48,6 +48,8 @@ class Measurements:
             baseline = own.estimator("baseline", negated="baseline_score" in plan.negated)
         measured = cls(plan, counts, classes, segments, model, baseline)
         measured._refuse_other_scores()
+        if earlier and STRATA in earlier.tables:
+            _refuse_sampled_scores(plan)
         return measured
 
     def _refuse_other_scores(self) -> None:
@@ -85,9 +87,10 @@ class Measurements:
         confusion = self.model.with_unlabeled if unlabeled else self.model.labelled
         refuse_many_pairs(len(confusion.pairs))
         rows = confusion.matrices.support
-        pairs = pl.DataFrame(
-            {"id": confusion.pair_ids, "class": confusion.pairs % confusion.classes, "labelled": rows.tp + rows.fn > 0}
-        )
+        # In a sample, a class that is predicted only in unlabeled rows may be the label of any of them.
+        labelled = (rows.tp + rows.fn > 0) | (self.plan.sampled & (rows.fp == 0))
+        classes = confusion.pairs % confusion.classes
+        pairs = pl.DataFrame({"id": confusion.pair_ids, "class": classes, "labelled": labelled})
         return pairs.filter(pl.col("class") < len(self.classes.names)).cast({"class": pl.Int32})
 
     def against_baseline(self, kind: str, metric: Metric, targets: Targets) -> Comparison:
@@ -95,6 +98,15 @@ class Measurements:
         if self.plan.paired:
             return against_paired(kind, metric, self.model, self.baseline, targets)
         return independent(kind, self.model.estimate(metric, targets), self.baseline.estimate(metric, targets))
+
+
+def _refuse_sampled_scores(plan: Plan) -> None:
+    for number, check in enumerate(plan.checks):
+        if check.against == "baseline" and (check.at or METRICS[check.metric].needs_scores):
+            raise InputError(
+                f"{plan.place('checks', number)}: the baseline run has `sampled_by`, so its {check.measure} has no "
+                "honest interval. Use a baseline whose rows all have labels, or drop the check."
+            )
 
 
 def no_probabilities(model: Estimator, holder: str) -> str | None:

@@ -12,7 +12,8 @@ from segmentgate.metrics.class_areas import ClassAreas
 from segmentgate.metrics.classes import Classes
 from segmentgate.metrics.clusters.buckets import ByBucket
 from segmentgate.metrics.designs.clustered import Clustered, ClusteredSets
-from segmentgate.metrics.estimator import INDEPENDENT, Estimator
+from segmentgate.metrics.designs.stratified import Stratified, in_strata
+from segmentgate.metrics.estimator import INDEPENDENT, Design, Estimator
 from segmentgate.metrics.losses import Losses, surest
 from segmentgate.metrics.methods import Cost
 from segmentgate.metrics.segments import valid_cells, with_ids
@@ -27,6 +28,7 @@ from segmentgate.plan.columns import (
     MEMBERS,
     SCORE_KEYS,
     SCORES,
+    STRATA,
     SUM_TYPES,
 )
 from segmentgate.plan.plan import Plan
@@ -67,9 +69,9 @@ class Models:
             ranking=ranking,
             losses=Losses(self._losses, size, bool(model), surest(chances)),
             costs=Cost(plan.costs.fn, plan.costs.fp) if plan.costs else None,
-            design=self._clustered(model) if plan.clustered else INDEPENDENT,
+            design=self._design(model),
             class_areas=class_areas,
-            weighs_unlabeled=not (plan.weighted and plan.labelled),
+            weighs_unlabeled=self._is_sample or not (plan.weighted and plan.labelled),
         )
 
     def _stacked(self, name: str, empty: pl.DataFrame, **only: int) -> pl.DataFrame:
@@ -79,8 +81,15 @@ class Models:
     def _of_rows(self, tables: Tables) -> pl.DataFrame:
         return valid_cells(tables, self.segments, MARKS if self.plan.multilabel else self.classes, self.plan)
 
+    @property
+    def _is_sample(self) -> bool:
+        """A baseline run has a design of its own."""
+        return STRATA in self.counts.tables
+
     @cached_property
     def _cells(self) -> pl.DataFrame:
+        if self._is_sample:
+            return in_strata(self._of_rows(self.counts.tables[STRATA]))
         return self._of_rows(self.counts.cells)
 
     @cached_property
@@ -98,6 +107,11 @@ class Models:
     @cached_property
     def _members(self) -> pl.DataFrame:
         return self._of_classes(MEMBERS).filter("weighted")
+
+    def _design(self, model: int) -> Design:
+        if self._is_sample:
+            return Stratified()
+        return self._clustered(model) if self.plan.clustered else INDEPENDENT
 
     def _clustered(self, model: int) -> Clustered:
         scores = self._stacked(BY_BUCKET[SCORES], _NO_SCORES, model=model)

@@ -25,7 +25,8 @@ def against_paired(kind: str, metric: Metric, new: Estimator, old: Estimator, ta
             shares = (replace(metric, binary=part, multiclass=part, range=(0, 1)) for part in parts)
             above, below = (against_paired("ratio", share, new, old, targets) for share in shares)
             beside = of_tally(metric, method, reference.support, reference.tally.beside(segment.tally), ratio_interval)
-            apart = independent(kind, segment, replace(beside, clustering=reference.clustering))
+            other = reference if reference.unknown else replace(beside, clustering=reference.clustering)
+            apart = independent(kind, segment, other)
             return _of_ratios(apart, above, below)
         case Mean():
             return _of_means(kind, method, new, old, targets.ids, segment, reference)
@@ -43,13 +44,16 @@ def _of_contrast(kind: str, new: Estimate, old: Estimate, reaches: Ends, varianc
     centre, clustering = contrast(kind, new.value, old.value), None
     if new.clustering and old.clustering:
         clustering = of_pair(new.clustering, old.clustering, contrast_slopes(kind, new.value, old.value), variance)
+    lowest = highest = centre
+    if new.unknown and old.unknown:
+        lowest, highest = (contrast(kind, a, b) for a, b in zip(new.unknown, reversed(old.unknown), strict=True))
 
     def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
         level = level.at(chosen)
         below, above = reaches(
             level, chosen, clustering.sample_scale(level, chosen, sample_scale) if clustering else sample_scale
         )
-        return from_contrast(kind, centre[chosen] - below, centre[chosen] + above)
+        return from_contrast(kind, lowest[chosen] - below, highest[chosen] + above)
 
     return Comparison.of(kind, new, old, interval)
 
@@ -81,6 +85,7 @@ def _of_ratios(apart: Comparison, above: Comparison, below: Comparison) -> Compa
     Their difference is r - 1 times the baseline's value, each at its worse end. A side of 0 or infinity stays `apart`.
     """
     regular = np.isfinite(np.log(apart.segment.value) - np.log(apart.reference.value))
+    regular &= ~(apart.segment.has_unknown | apart.reference.has_unknown)
 
     def interval(level: Level, chosen: Chosen, sample_scale: SampleScale) -> Interval:
         first, second = (Side(*np.log(side_of(part, level, chosen, sample_scale))) for part in (above, below))

@@ -40,7 +40,7 @@ def metric_table(measured: Measurements, block_pairs: int = _BLOCK_PAIRS) -> pl.
 
 def _suits(metric: Metric, measured: Measurements) -> bool:
     statistic = metric.statistic(measured.plan.task)
-    if metric.needs_scores and statistic not in measured.counts.tables:
+    if metric.needs_scores and (measured.plan.sampled or statistic not in measured.counts.tables):
         return False
     if statistic == LOSSES and no_probabilities(measured.model, ""):
         return False

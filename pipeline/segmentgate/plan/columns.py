@@ -61,6 +61,10 @@ SET_MARKS = EMPTY_SET, LABELLED_SET, OTHER_SET = ("no class", "the labels", "oth
 MEMBERS = "members"
 ROLE_BITS = dict(zip(CLASS_COLUMNS, (4, 2, 1), strict=True))
 
+# With `sampled_by`: the confusion, with further keys. `stratum` has the values of its columns as a JSON object, and
+# `by_prediction` says whether the predicted class parts the strata too. `draw` names the run, unless it is this one.
+STRATA = "strata"
+
 # With `columns.cluster`, these statistics are counted once more, under these names, with the further key `bucket`.
 BY_BUCKET = {CONFUSION: "clusters"} | {
     name: f"cluster_{name}" for name in (SCORES, LOSSES, CLASS_SCORES, RANKS, MEMBERS)

@@ -7,6 +7,7 @@ from datetime import date
 
 from segmentgate.config.model import NOWHERE, Config
 from segmentgate.config.outputs import SegmentThresholds
+from segmentgate.config.sampling import PREDICTION
 from segmentgate.metrics.registry import METRICS
 from segmentgate.plan.answers import NAMED_ANSWERS
 from segmentgate.plan.classes import Positive
@@ -38,6 +39,7 @@ def count_spec(config: Config, as_of: date, *, scores: bool = True) -> CountSpec
         sets=Sets(config.label_separator) if config.multilabel else None,
         class_order=config.class_order,
         named_answers=NAMED_ANSWERS if config.other_answers else 0,
+        sampled_by=config.sampled_by,
     )
 
 
@@ -96,6 +98,7 @@ def _wanted(config: Config) -> dict[str, str]:
             place = f"`columns.{role}` names the {role} column{without}"
         wanted.setdefault(column, place)
     grouped = [(column, keys) for columns, keys in config.segmentation_keys().items() for column in columns]
+    grouped += [(name, ("sampled_by", at)) for at, name in enumerate(config.sampled_by or ()) if name != PREDICTION]
     for role, each in config.thresholds.items():
         if isinstance(each, SegmentThresholds):
             grouped.append((each.by, ("score_threshold", "by") if role == "score" else ("baseline", "score_threshold")))

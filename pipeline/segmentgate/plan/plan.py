@@ -7,7 +7,7 @@ from segmentgate.config.checks import Check, Evidence
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.model import Config, Costs
 from segmentgate.phrases import quoted
-from segmentgate.plan.columns import BY_BUCKET, CLASS_COLUMNS, SCORE_OF
+from segmentgate.plan.columns import BY_BUCKET, CLASS_COLUMNS, SCORE_OF, STRATA
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Plan:
     labelled: bool
     weighted: bool
     clustered: bool
+    sampled: bool
     # Whether the baseline answers the same rows, or is the counts of earlier runs.
     paired: bool
     stored_baseline: bool
@@ -56,6 +57,7 @@ class Plan:
             labelled=config.labelled,
             weighted=bool(config.columns.weight),
             clustered=bool(config.columns.cluster),
+            sampled=config.sampled_by is not None,
             paired=config.paired,
             stored_baseline=config.stored_baseline,
             negated=config.negated,
@@ -91,6 +93,8 @@ class Plan:
         names = check.needs(self.task)
         if self.clustered:
             names |= {BY_BUCKET[name] for name in names}
+        if self.sampled:
+            names |= {STRATA}
         return [(name, columns) for name in sorted(names) for columns in self.covered_by(check)]
 
     def needing(self, statistic: str) -> set[Segmentation]:

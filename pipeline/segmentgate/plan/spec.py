@@ -7,6 +7,7 @@ from functools import cached_property
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.config.outputs import SegmentThresholds
+from segmentgate.config.sampling import PREDICTION
 from segmentgate.config.shaping import Derived, Source, Window
 from segmentgate.config.tables import Lookup
 from segmentgate.plan.answers import KnownAnswers
@@ -76,6 +77,7 @@ class CountSpec:
     label_recoding: Recoding | None
     sets: Sets | None
     class_order: tuple[str, ...] | None
+    sampled_by: tuple[str, ...] | None = None
     # By role, once the table is open: its scores for each class, and a multilabel task's columns of 0 and 1.
     by_class: Mapping[str, ClassScores] = field(default_factory=dict)
     # Whether a census has shown that the cells are within their limits, as nearly as it can.
@@ -129,8 +131,13 @@ class CountSpec:
         return [model.score for model in self.models if counted and model.score_column]
 
     @property
+    def stratum_columns(self) -> list[str]:
+        return [name for name in self.sampled_by or () if name != PREDICTION]
+
+    @property
     def segment_columns(self) -> list[str]:
-        return list(dict.fromkeys(column for columns in self.segmentations for column in columns))
+        """Those that the rows are grouped by."""
+        return list(dict.fromkeys(name for names in (*self.segmentations, self.stratum_columns) for name in names))
 
     @property
     def grouped(self) -> dict[str, Derived]:
@@ -176,4 +183,4 @@ class CountSpec:
     def only_reading(self, wanted: Mapping[str, str], roles: Mapping[str, str]) -> "CountSpec":
         """For a pass that selects rows, and has no segments and no predictions."""
         models = tuple(replace(model, prediction_column=None, score_column=None) for model in self.models)
-        return replace(self, wanted=wanted, columns=roles, models=models, segmentations=((),))
+        return replace(self, wanted=wanted, columns=roles, models=models, segmentations=((),), sampled_by=None)

@@ -3,12 +3,11 @@
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
-from segmentgate.metrics.classes import NO_CLASS
 
 
 def matrix_cells(result: Assessment, segment: int = 0) -> pl.DataFrame:
     """The label, prediction and weight of each cell that has rows."""
-    cells = result.measured.model.cells.filter(pl.col("label") != NO_CLASS, id=segment)
+    cells = result.measured.model.estimated.filter(id=segment)
     return cells.group_by("label", "prediction").agg(pl.col("weight").sum())
 
 

@@ -140,7 +140,7 @@ def _segments(result: Assessment, listed: pl.DataFrame) -> list[entries.Measured
             entry["classes"] = {}
     _add_metrics(result, by_id, of_segments(result.metrics, listed["id"]))
     if config.labelled and not config.multilabel:
-        _add_matrices(result, by_id, of_segments(result.measured.model.cells, listed["id"]))
+        _add_matrices(result, by_id, of_segments(result.measured.model.estimated, listed["id"]))
     if result.changes and result.changes.rows is not None:
         for number, gained, lost in of_segments(result.changes.rows, listed["id"]).rows():
             by_id[number].update({"gained": gained, "lost": lost})
@@ -148,7 +148,7 @@ def _segments(result: Assessment, listed: pl.DataFrame) -> list[entries.Measured
 
 
 def _amount_type(result: Assessment) -> type[pl.DataType]:
-    return pl.Float64 if result.config.columns.weight else pl.Int64
+    return pl.Float64 if result.config.columns.weight or result.measured.plan.sampled else pl.Int64
 
 
 def _add_metrics(result: Assessment, by_id: dict[int, entries.MeasuredSegment], metrics: pl.DataFrame) -> None:
@@ -179,7 +179,7 @@ def _add_matrices(result: Assessment, by_id: dict[int, entries.MeasuredSegment],
         classes = [names[0], names[POSITIVE]] if result.config.binary else entry["classes"]
         zeros = classes if len(classes) <= _MAX_DENSE_CLASSES else ()
         entry["matrix"] = matrices[number] = {label: dict.fromkeys(zeros, 0) for label in classes}
-    by_cell = cells.filter(pl.col("label") != NO_CLASS).group_by("id", "label", "prediction", maintain_order=True)
+    by_cell = cells.group_by("id", "label", "prediction", maintain_order=True)
     for number, label, prediction, weight in by_cell.agg(pl.sum("weight").cast(_amount_type(result))).rows():
         matrices[number][names[label]][names[prediction]] = weight
 

@@ -17,7 +17,7 @@ from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
 
 # The tables of statistics are sorted by those of these columns that they have.
 _ORDER = ["id", "of_baseline", "class", "weighted", "positive", "score", *CLASS_COLUMNS, "labelled", "fault"]
-_ORDER += ["rank", "baseline_rank", "bucket"]
+_ORDER += ["rank", "baseline_rank", "bucket", "draw", "stratum"]
 _FIRST = ["id", "of_baseline", "class", "positive", "weighted", "score", *SUMS]
 _CSV_PLACES = 6
 

@@ -94,7 +94,7 @@ def confusion(result: Assessment) -> list[RenderableType]:
         return [_mistakes(result, sum(number < len(result.measured.classes.names) for number in classes))]
     width, gap = (_CLASS_WIDTH, " ") if len(classes) == 2 else (10, "\n")
     names = distinct([result.measured.classes.answers[number] for number in classes], width)
-    corner = "weights" if result.config.columns.weight else ""
+    corner = "estimated " * result.measured.plan.sampled + "weights" * bool(result.config.columns.weight)
     table = plain_table(corner, *(f"predicted{gap}{name}" for name in names), numbers=range(1, len(names) + 1))
     for number, name, row in zip(classes, names, matrix_rows(cells, classes), strict=True):
         if number < len(result.measured.classes.names):  # No row's label is among the other answers.

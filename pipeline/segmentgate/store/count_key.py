@@ -35,6 +35,7 @@ COUNTING_KEYS = (
     "label_separator",
     "class_order",
     "other_answers",
+    "sampled_by",
 )
 _SELECTING_KEYS = ("input", "filter", "window", "baseline", "history")
 NAMED_ROLES = ("label", "prediction", "score")
@@ -93,7 +94,7 @@ def _recoded(role: str, config: Config) -> dict[str, str | None] | None:
     return Recoding.of(entries, config.case_sensitive).classes or None
 
 
-# A baseline run is another model, which may answer in its own way.
+# A baseline run is another model, which may answer in its own way and have labels sampled in its own way.
 OF_THE_MODEL = (
     "columns.scores",
     "class_order",
@@ -102,6 +103,7 @@ OF_THE_MODEL = (
     "recode.prediction",
     "recode.baseline",
     "baseline",
+    "sampled_by",
 )
 # By the key that sets it. Runs store these, so a new one must give None for what older runs did.
 _MEANINGS: dict[str, Callable[[Config], Any]] = {
@@ -113,6 +115,7 @@ _MEANINGS: dict[str, Callable[[Config], Any]] = {
     "score_threshold": lambda config: _threshold(config.score_threshold),
     "columns.weight": lambda config: _column(config.columns.weight),
     "columns.cluster": lambda config: _column(config.columns.cluster),
+    "sampled_by": lambda config: config.sampled_by and sorted(map(loose, config.sampled_by)),
     "derive": lambda config: {name: _derived(item) for name, item in config.derive.items()},
     "baseline": _baseline,
     "columns.scores": lambda config: config.columns.scores,

@@ -20,7 +20,7 @@ from segmentgate.gate.origin import Origin
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted, segmentation_name
 from segmentgate.plan.classes import Positive
-from segmentgate.plan.columns import CLUSTERS, CONFUSION, NOT_POSITIVE, RANK_OF, SCORE_OF, is_sum, keys
+from segmentgate.plan.columns import CLUSTERS, CONFUSION, NOT_POSITIVE, RANK_OF, SCORE_OF, STRATA, is_sum, keys
 from segmentgate.store import version_1
 from segmentgate.store.count_key import CountKey, counting_config
 from segmentgate.store.files import Files
@@ -155,6 +155,9 @@ class SavedRun:
             table = self.table(STORED[statistic]).drop("run_id", "as_of", "format_version").collect()
             if "of_baseline" in table:
                 table = table.with_columns(model=pl.col("of_baseline").cast(pl.Int32)).drop("of_baseline")
+            if statistic == STRATA:  # Pooled runs keep their own sampling rates.
+                run = self.manifest.run
+                table = table.with_columns(pl.col("draw").fill_null(f"{run.id} {run.started_at}"))
             self._tables[statistic] = table
         return self._tables[statistic]
 
@@ -186,7 +189,7 @@ class SavedRun:
         tables = {}
         for statistic in self.load(without):
             table = _added([run.stored(statistic) for run in (self, *alike)])
-            if statistic in (CONFUSION, CLUSTERS):
+            if statistic in (CONFUSION, CLUSTERS, STRATA):
                 table = self._cells(table, paired)
             if not paired:
                 table = table.drop(RANK_OF["baseline_score"], strict=False)

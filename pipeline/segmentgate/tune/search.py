@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from segmentgate.config.model import Config
+from segmentgate.config.sampling import refuse_sampled
 from segmentgate.counting.counts import Counts
 from segmentgate.errors import InputError
 from segmentgate.gate.nights.past import Nights
@@ -33,6 +34,7 @@ def tune(
     by: str | None = None,
     nights: Nights | None = None,
 ) -> Tuning:
+    refuse_sampled(config, "tune")
     _refuse_misfits(config)
     table = ScoredTable(config, run, earlier, progress, nights)
     values = values_of(table, by) if by else []

@@ -87,6 +87,8 @@ class Questions:
 
     def _selective(self, own: MeasuredCheck, number: int, as_of: date) -> dict[str, pl.Expr]:
         view, check, margin = self.by_check[number], own.check, room(own.evidence.decide_by)
+        if view.plan.sampled:
+            return {}
         if not (check.severity == "error" and needs_labels(check, view.plan) and (strata := self._strata)):
             return {}
 

@@ -7,11 +7,12 @@ import polars as pl
 
 from segmentgate.config.checks import Check
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE
+from segmentgate.metrics.designs.stratified import in_strata
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.segments import valid_cells
 from segmentgate.metrics.sets import MARKS, SetEstimator
-from segmentgate.plan.columns import CONFUSION, MEMBERS
+from segmentgate.plan.columns import CONFUSION, MEMBERS, STRATA
 
 _UNANSWERED, _LABEL = pl.col("prediction") == NO_CLASS, pl.col("label")
 # Among thresholds, a rank that meets them all.
@@ -44,7 +45,9 @@ def _others(check: Check, task: str) -> str:
 def _with_invalid(view: Measurements, others: str, *, own_answers: bool) -> Measurements:
     """At an operating point the answer in the table is not the one that is judged."""
     model = view.model
-    added = _invalid_cells(view, CONFUSION, own_answers)
+    added = _invalid_cells(view, STRATA if view.plan.sampled else CONFUSION, own_answers)
+    if view.plan.sampled:  # They are strata of their own.
+        added = in_strata(added)
     if view.plan.binary:
         added = _answered(added, others, negated="score" in view.plan.negated)
     tables = {}
@@ -67,7 +70,8 @@ def _invalid_cells(view: Measurements, statistic: str, own_answers: bool) -> pl.
 def _answered(cells: pl.DataFrame, others: str, *, negated: bool) -> pl.DataFrame:
     """A binary matrix has no column for no answer."""
     if others == "left out":
-        cells = cells.filter(~_UNANSWERED | (_LABEL == POSITIVE))
+        may_be_positive = (_LABEL == NO_CLASS) & ("stratum" in cells)
+        cells = cells.filter(~_UNANSWERED | (_LABEL == POSITIVE) | may_be_positive)
     flagged = (_LABEL == 0) & (others == "wrong")
     answers = {"prediction": flagged.cast(pl.Int32)}
     if "rank" in cells:

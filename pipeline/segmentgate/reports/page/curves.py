@@ -77,13 +77,13 @@ class CurveSet:
 def curve_sets(result: Assessment, ranked: pl.DataFrame) -> list[CurveSet]:
     """The whole table beside the baseline, then the worst segments of a few segmentations."""
     ranking, baseline = result.measured.model.ranking, result.measured.baseline
-    if ranking is None or not result.config.binary:
+    if ranking is None or not result.config.binary or result.measured.plan.sampled:
         return []
     drawable = of_segments(ranked, result.metrics.filter(metric="roc_auc").drop_nulls("value").collect()["id"])
     if not drawable.height:
         return []
     whole = [_curve(result, ranking, 0, "overall", "whole")]
-    if baseline and baseline.ranking and baseline.ranking.scores.height:
+    if baseline and baseline.ranking and baseline.ranking.scores.height and "stratum" not in baseline.cells:
         whole.append(_curve(result, baseline.ranking, 0, "baseline", "s1", column="baseline"))
     sets = [CurveSet("The whole table", whole, 0)]
     for part in drawable.filter(pl.col("id") != 0).partition_by("segmentation")[:_SEGMENTATIONS]:

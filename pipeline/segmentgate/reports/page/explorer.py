@@ -10,7 +10,6 @@ from markupsafe import Markup
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import standing
-from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.registry import METRICS
 from segmentgate.reports.figures import CLASS_METRICS, of_segments, rows_so_far
 from segmentgate.reports.names import told_apart
@@ -123,10 +122,9 @@ def _details(result: Assessment, ids: pl.Series, trends: Trends | None) -> dict[
         wanted = pl.col("metric").is_in(CLASS_METRICS if config.labelled else ["selection_rate"])
         details["classes"] = first(result.metrics.filter(~whole, wanted)).select("at", "class", *figures)
     if config.labelled and not config.multilabel:
-        cells = result.measured.model.cells.lazy().select("id", "label", "prediction", "weight")
-        cells = cells.filter(pl.col("label") != NO_CLASS)
-        # With a paired baseline, a cell has several rows.
-        cells = placed(cells) if config.paired else first(cells)
+        cells = result.measured.model.estimated.lazy().select("id", "label", "prediction", "weight")
+        # With a paired baseline or strata, a cell has several rows.
+        cells = placed(cells) if config.paired or result.measured.plan.sampled else first(cells)
         details["cells"] = cells.group_by("at", "label", "prediction", maintain_order=True).agg(pl.sum("weight"))
     if trends:
         values = placed(trends.values).select("at", metric, "night", _rounded("value"))
