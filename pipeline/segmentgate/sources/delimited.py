@@ -24,7 +24,7 @@ from segmentgate.phrases import plural, quoted
 from segmentgate.sources.files import Entry, decoding
 from segmentgate.sources.plain_csv import MOST_ROW_BYTES, plain_rows
 from segmentgate.sources.table import Located, Table, Wanted, locate, selected
-from segmentgate.sources.text import HEAD_BYTES, Fingerprint, TextPiece, damaged, packed
+from segmentgate.sources.text import HEAD_BYTES, Fingerprint, TextPiece, damaged, packed, side_by_side
 from segmentgate.sources.versions import Version
 
 _SEPARATORS = ",;\t|"
@@ -95,12 +95,12 @@ class _Part:
             if plain_rows(head.removeprefix(codecs.BOM_UTF8), *layout) is None:
                 return _Place()
             place = _Place(len(head), 1)
-            while lines := stream.read(_BLOCK_BYTES) + stream.readline(MOST_ROW_BYTES + 1):
-                rows = plain_rows(lines, *layout)
+            blocks = iter(lambda: stream.read(_BLOCK_BYTES) + stream.readline(MOST_ROW_BYTES + 1), b"")
+            for size, rows in side_by_side(lambda lines: (len(lines), plain_rows(lines, *layout)), blocks):
                 if rows is None or _may_be_no_rows(rows, self.header):
                     return place
                 yield rows
-                place = _Place(place.offset + len(lines), place.rows + rows.height)
+                place = _Place(place.offset + size, place.rows + rows.height)
         return None
 
 

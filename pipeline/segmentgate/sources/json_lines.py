@@ -18,7 +18,7 @@ from segmentgate.sources.json_text import Block, blocks
 from segmentgate.sources.json_types import EXACT_INTEGERS, MOST_FIELDS, keys_in, merged
 from segmentgate.sources.paths import Path, fields, instance, polars_columns
 from segmentgate.sources.table import POLARS_ERRORS, Located, Table, Wanted, followed, locate_paths, raw, selected
-from segmentgate.sources.text import Fingerprint, TextPiece, packed
+from segmentgate.sources.text import Fingerprint, TextPiece, packed, side_by_side
 from segmentgate.sources.versions import Version
 
 _CHUNK_BYTES = 1 << 25
@@ -48,14 +48,15 @@ class _Part:
     glance: bool
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        file = self.version.file
-        for number, block in enumerate(blocks(file)):
-            if number in self.odd_blocks:
-                block.refuse_repeated(set(keys_in(self.row_type)))
-            rows = _rows(block, self.row_type)
-            if not self.glance and (self.has_twin_keys or _has_nested_text(rows)):
-                _refuse_misreadings(block, pl.Struct(rows.schema))
-            yield followed(selected(rows, self.located, file.partitions), self.paths)
+        return side_by_side(lambda numbered: self._frame(*numbered), enumerate(blocks(self.version.file)))
+
+    def _frame(self, number: int, block: Block) -> pl.DataFrame:
+        if number in self.odd_blocks:
+            block.refuse_repeated(set(keys_in(self.row_type)))
+        rows = _rows(block, self.row_type)
+        if not self.glance and (self.has_twin_keys or _has_nested_text(rows)):
+            _refuse_misreadings(block, pl.Struct(rows.schema))
+        return followed(selected(rows, self.located, self.version.file.partitions), self.paths)
 
 
 def json_columns(files: Sequence[Entry]) -> list[str]:

@@ -1,11 +1,12 @@
 """What CSV and JSON Lines share: a fingerprint, and pieces of whole files that are read as streams."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import accumulate, groupby
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import polars as pl
 
@@ -16,6 +17,9 @@ from segmentgate.sources.versions import Version
 
 HEAD_BYTES = 1 << 16
 _PIECE_BYTES = 1 << 28
+_AT_ONCE = 3
+Block = TypeVar("Block")
+Parsed = TypeVar("Parsed")
 
 
 class Fingerprint:
@@ -65,6 +69,17 @@ class TextPiece:
             part.version.refuse_changed()  # A reader may stop before the end.
             with part.version.unchanged():
                 yield from ((part.version.identity, frame) for frame in part.frames())
+
+
+def side_by_side(parse: Callable[[Block], Parsed], blocks: Iterable[Block]) -> Iterator[Parsed]:
+    """As `map`, with the next blocks under way: parsing one block keeps only one core busy for much of the time."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        coming: deque[Future[Parsed]] = deque()
+        for block in blocks:
+            coming.append(pool.submit(parse, block))
+            if len(coming) > _AT_ONCE:
+                yield coming.popleft().result()
+        yield from (each.result() for each in coming)
 
 
 def packed(parts: Sequence[Part]) -> Iterator[list[Part]]:
