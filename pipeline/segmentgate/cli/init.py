@@ -33,7 +33,7 @@ CaseSensitive = Annotated[bool, _flag("", "Classes a and A differ.", "--case-sen
 LabelSeparator = Annotated[str | None, _flag("CHARACTER", "What stands between a row's several classes.")]
 
 
-@takes(*MODEL, "label", "weight", "positive", "segments", "id_columns")
+@takes(*MODEL, "label", "weight", "positive", "segments", "id_columns", "no_labels")
 def init(
     flags: Flags,
     inputs: Annotated[list[str], typer.Argument(metavar="INPUT", hidden=True)],
@@ -88,17 +88,21 @@ def init(
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, lambda file: file.write(text.encode()))
     if flags.as_json:
-        drafted = {"path": str(path), "alarms": draft.alarms, "guesses": draft.guesses, "config": draft.values}
+        said = [*draft.guesses, *draft.asides]
+        drafted = {"path": str(path), "alarms": draft.alarms, "guesses": said, "config": draft.values}
         screen.emit_json(drafted | {"verdict": result.verdict})
     elif not flags.quiet:
-        from segmentgate.reports.terminal import bullets, confusion
+        from segmentgate.reports.terminal import bullets, confusion, selection_rates
 
         command = "segmentgate run" + (f" -c {path}" if flags.config_path else "")
-        closing = f"The floors come from the whole table's values, as a starting point. Next: {command}"
+        floors = "The floors come from the whole table's values, as a starting point. " if draft.labelled else ""
         guesses = Text(printable(f"Wrote {path}. It guesses:"), "bold"), bullets(draft.guesses)
         counts = Text("Read that way, the table gives these counts. Check that they are your model's.", "bold")
         alarms = [bullets(draft.alarms), Text()] if draft.alarms else []
-        screen.show([*alarms, *guesses, Text(), counts, *confusion(result), Text(), Text(printable(closing))])
+        figures = confusion(result) if draft.labelled else selection_rates(result)
+        asides = [Text(), *(Text(aside, "dim") for aside in draft.asides)] if draft.asides else []
+        closing = Text(printable(f"{floors}Next: {command}"))
+        screen.show([*alarms, *guesses, Text(), counts, *figures, *asides, Text(), closing])
 
 
 def _classes(text: str) -> list[str]:

@@ -34,6 +34,11 @@ def are_copies(first: Column, second: Column) -> bool:
     return 0 < cells.height == cells["first"].n_unique() == cells["second"].n_unique()
 
 
+def matches(cells: pl.DataFrame) -> int:
+    """The rows whose crossed values are equal."""
+    return int(cells.filter(pl.col("first") == pl.col("second"))["rows"].sum())
+
+
 def agree(cells: pl.DataFrame, meaning: Mapping[str, str] | None = None) -> bool:
     """Whether crossed values are equal beyond chance, once `meaning` has translated the first.
 
@@ -46,7 +51,7 @@ def agree(cells: pl.DataFrame, meaning: Mapping[str, str] | None = None) -> bool
         cells.group_by(value=side).agg((pl.col("rows").sum() / total).alias(side)) for side in ("first", "second")
     )
     p, q = first.join(second, "value").select("first", "second").to_numpy().T
-    observed = float(cells.filter(pl.col("first") == pl.col("second"))["rows"].sum()) / float(total)
+    observed = matches(cells) / float(total)
     expected = p @ q
     variance = (expected + expected**2 - (p * q) @ (p + q)) / float(total)
     return bool(variance > 1e-15 and observed - expected > _BEYOND_CHANCE * variance**0.5)

@@ -51,12 +51,18 @@ class ConfigDraft:
     values: dict[str, Any]
     table: dict[str, Column]
     guesses: list[str] = field(default_factory=list)
+    # What changes no number, and is shown last.
+    asides: list[str] = field(default_factory=list)
     # What is wrong with the model, which no floor excuses.
     alarms: list[str] = field(default_factory=list)
     # The tool whose header the table has.
     tool: str | None = None
     # Columns that are the model's output, though the config does not use them.
     outputs: set[str] = field(default_factory=set)
+    # Where a score for each class predicts: the key of each sampled row's highest.
+    highest: pl.Series | None = None
+    # A column whose rows may belong together, which the draft offers as `columns.cluster`.
+    cluster: str | None = None
     # For each check, the value that its floor was set under.
     today: list[str] = field(default_factory=list)
 
@@ -64,6 +70,10 @@ class ConfigDraft:
     def roles(self) -> dict[str, Any]:
         roles: dict[str, Any] = self.values.setdefault("columns", {})
         return roles
+
+    @property
+    def labelled(self) -> bool:
+        return self.values.get("labels") != "none"
 
     def config(self, **changes: Any) -> Config:
         return Settings.from_mapping(self.values | changes).validated()

@@ -5,11 +5,23 @@ import re
 import polars as pl
 
 from segmentgate.errors import InputError
-from segmentgate.init.agreement import agree, are_copies, crossed, ranking
+from segmentgate.init.agreement import agree, are_copies, crossed, matches, ranking
 from segmentgate.init.draft import ConfigDraft, QuestionError, named, which_column
-from segmentgate.init.names import TOOLS, bare, hinted, last_words, most_usual, predicted_by_name
+from segmentgate.init.names import (
+    TOOLS,
+    bare,
+    hinted,
+    is_protected,
+    is_usual,
+    last_words,
+    most_usual,
+    predicted_by_name,
+)
 from segmentgate.init.scores import could_be_confidence, score_columns
+from segmentgate.init.shapes import ask_about_lists_of_one, check_spoiled_scores
 from segmentgate.init.spellings import MISSING
+from segmentgate.init.vectors import likely_vectors
+from segmentgate.init.wording import Wordings
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_key, class_keys
 from segmentgate.rows.limits import MAX_CLASSES
@@ -19,9 +31,12 @@ from segmentgate.rows.sample import Column
 # Classes that any feature may have, so that sharing them says little.
 _COMMON = {"0", "1", "-1", "yes", "no", "y", "n", "t", "f"}
 _ENOUGH_ROWS = 30
+# Free text is read in Python, so only this many rows of it.
+_WORDED_ROWS = 1_000
 
 
 def guess_roles(draft: ConfigDraft) -> None:
+    settled = set(draft.roles)
     _recognise_tool(draft)
     given = draft.column("prediction")
     if given and given.fractional and not any(label.fractional for label in _labels(draft)):
@@ -30,6 +45,13 @@ def guess_roles(draft: ConfigDraft) -> None:
         _guess_prediction(draft)
     if "label" not in draft.roles:
         draft.roles["label"] = _truth(draft).name
+    if not draft.roles.keys() & {"prediction", "score", "scores"} and "score_threshold" not in draft.values:
+        _prediction_by_values(draft)
+    check_spoiled_scores(draft)
+    ask_about_lists_of_one(draft)
+    for role, other in (("label", "prediction"), ("prediction", "label")):
+        if role not in settled:
+            _ask_about_codings(draft, role, other)
 
 
 def _labels(draft: ConfigDraft) -> list[Column]:
@@ -61,9 +83,29 @@ def _share_classes(first: Column, second: Column) -> bool:
     return len(own & other) >= max(len(own | other) / 2, 1)
 
 
-def _agree(first: Column, second: Column) -> bool:
-    keys = (column.texts.to_frame().select(class_key(pl.first())).to_series() for column in (first, second))
-    return agree(crossed(*keys))
+def _crossed(first: Column, second: Column) -> pl.DataFrame:
+    return crossed(*(column.texts.to_frame().select(class_key(pl.first())).to_series() for column in (first, second)))
+
+
+def _agree(truth: Column, answer: Column) -> bool:
+    return agree(_crossed(truth, answer)) or agree(_worded(answer, truth))
+
+
+def _worded(answer: Column, truth: Column) -> pl.DataFrame:
+    """Some rows' classes, crossed with those that their answers say in words. Empty unless most answers say one."""
+    is_text = answer.numbers is None and answer.lists is None and len(answer.values) > 1
+    step = len(answer.texts) // _WORDED_ROWS + 1
+    answers, truths = (column.texts.gather_every(step).head(_WORDED_ROWS * is_text) for column in (answer, truth))
+    said = Wordings(truth.values[:MAX_CLASSES]).classes(answers)
+    cells = crossed(said, truths)
+    return cells if 2 * said.count() >= answers.count() else cells.clear()
+
+
+def _answers(answer: Column, truth: Column) -> bool:
+    """Whether it has the truth's classes, by their names or in more words."""
+    if _holds_classes(answer) and _share_classes(answer, truth):
+        return True
+    return 2 * _worded(answer, truth)["first"].n_unique() >= max(min(len(_classes(truth)), _ENOUGH_ROWS), 3)
 
 
 def _distinct(columns: list[Column]) -> list[Column]:
@@ -116,8 +158,11 @@ def _is_cut_from(column: Column, score: Column, rivals: bool) -> bool:
 def _guess_prediction(draft: ConfigDraft) -> None:
     labels = _labels(draft)
     fractions_are_classes = bool(labels) and all(label.fractional for label in labels)
-    found = [column for column in hinted("prediction", draft.free()) if fractions_are_classes or _holds_classes(column)]
+    named_so = [column for column in hinted("prediction", draft.free()) if not _is_setting(column, labels)]
+    found = [column for column in named_so if fractions_are_classes or _holds_classes(column)]
     fitting = [column for column in found if any(_share_classes(column, label) for label in labels)]
+    fitting = fitting or [column for column in named_so if any(_answers(column, label) for label in labels)]
+    found = list(dict.fromkeys([*found, *fitting]))
     # A column such as `prediction_day` has only the name.
     plausible = [
         column
@@ -133,6 +178,47 @@ def _guess_prediction(draft: ConfigDraft) -> None:
         draft.roles["prediction"] = found[0].name
 
 
+def _is_setting(column: Column, labels: list[Column]) -> bool:
+    """A constant, such as the class that was asked about. Only `prediction` itself may be a model that is stuck."""
+    if len(column.values) != 1 or column.lists is not None:
+        return False
+    could_be_stuck = not labels or any(_classes(column) <= _classes(label) | _COMMON for label in labels)
+    return not (is_usual("prediction", column) and could_be_stuck)
+
+
+def _prediction_by_values(draft: ConfigDraft) -> None:
+    """Where no name and no score gives it. Any feature may hold 0 and 1, so then only ranked scores vouch for it."""
+    label = draft.column("label")
+    if label is None or label.lists is not None or not label.values or not _holds_classes(label):
+        return
+    classes = [value for value in label.values if not MISSING.fullmatch(bare(value))] or label.values
+    vectors = likely_vectors(draft, classes)
+    if not all(each.are_ranked for each in vectors) or (len(_classes(label)) <= 2 and score_columns(draft)):
+        return
+    free = [column for column in draft.free() if _answers(column, label) and not _equal(column, label)]
+    found = _distinct([column for column in free if _agree(label, column)])
+    is_distinctive = not _classes(label) <= _COMMON and label.numbers is None
+    if len(found) == 1 and (vectors or is_distinctive):
+        draft.roles["prediction"] = found[0].name
+        draft.guesses.append(f"No name says which column is the prediction. Only {named(found[0])} follows the label.")
+    elif found:
+        found.sort(key=lambda column: -matches(_crossed(label, column)))
+        doubt = "cannot tell which column is the prediction. Name it with --prediction or --score."
+        raise which_column(doubt, "--prediction", found)
+
+
+def _ask_about_codings(draft: ConfigDraft, role: str, other: str) -> None:
+    """A copy with its classes numbered otherwise, as Spark's StringIndexer makes, may be what the model learnt."""
+    own, against = draft.column(role), draft.column(other)
+    if own is None or against is None or own.lists is not None:
+        return
+    alike = [column for column in draft.free() if len(column.values) == len(own.values) and are_copies(column, own)]
+    closer = [each for each in alike if matches(_crossed(each, against)) > matches(_crossed(own, against))]
+    if closer := [column for column in closer if _share_classes(column, against) and not is_protected(column)]:
+        doubt = f"{named(closer[0])} is {named(own)} in another code, and matches more of {named(against)}."
+        raise which_column(f"{doubt} Which is the {role}?", f"--{role}", [*closer[:7], own])
+
+
 def _is_near(column: Column, labels: list[Column]) -> bool:
     """Whether it may be the labels' classes in another spelling, and so is no score from 1 to 10."""
     return not labels or any(len(_classes(column)) <= max(len(_classes(label)), 1) + 1 for label in labels)
@@ -145,6 +231,7 @@ def _truth(draft: ConfigDraft) -> Column:
         _ask_which_answers(draft, _distinct(likely))
         return _only(most_usual("label", likely) or named_so[:1], draft)
     sharing = [column for column in draft.free() if _holds_classes(column) and _share_classes(column, answer)]
+    sharing = sharing or [column for column in draft.free() if _holds_classes(column) and _answers(answer, column)]
     unnamed = [column for column in sharing if column not in likely and not is_output(column.name)]
     if fitting := [column for column in likely if column in sharing]:
         differing = [column for column in fitting if not _equal(column, answer)]
@@ -215,5 +302,5 @@ def _only(columns: list[Column], draft: ConfigDraft) -> Column:
 def _no_label(draft: ConfigDraft) -> InputError:
     return InputError(
         f"cannot tell which column is the label. Name one of {quoted(draft.table, 25)} with --label. "
-        "If there is none, write a config with `labels: none`, which audits selection rates."
+        "If there is none, add `--no-labels`, which audits selection rates."
     )

@@ -107,10 +107,18 @@ def _in_place_of_prediction(draft: ConfigDraft, candidates: list[Column], classe
 
 
 def no_answer(draft: ConfigDraft) -> InputError:
-    return InputError(
-        f"cannot tell which column is the prediction. Name one of {quoted(draft.table, 25)} "
-        "with --prediction or --score."
+    constants = [column.name for column in hinted("prediction", draft.free()) if len(column.values) == 1]
+    aside = f" A constant, such as {quoted(constants)}, is none." if constants else ""
+    chances = [column for column in draft.free() if _is_chance(column) and draft.values.get("task") == "binary"]
+    return QuestionError(
+        f"cannot tell which column is the prediction.{aside} Name one of {quoted(draft.table, 25)} "
+        "with --prediction or --score.",
+        *((f"{named(column)} is the model's score", ["--score", column.name]) for column in chances[:3]),
     )
+
+
+def _is_chance(column: Column) -> bool:
+    return column.fractional and column.numbers is not None and column.numbers.is_between(0, 1).all()
 
 
 def _rank_alike(first: Column, second: Column) -> bool:
@@ -138,7 +146,10 @@ def assume_threshold(draft: ConfigDraft) -> None:
 def _by_labels(draft: ConfigDraft, score: Column, classes: list[str]) -> str:
     """Where the labels contradict the convention, the model may as well be reversed, and that must not be hidden."""
     keys, positive = draft.keys(classes), draft.key(draft.values["positive"])
-    in_name = [key for key in keys if f"_{words(bare(key))}_" in f"_{words(score.name)}_" or score.name == f"p{key}"]
+    whole = draft.find(score.name.removesuffix("[0]"))
+    # The place in a list of one names no class.
+    name = whole.name if whole and whole.lists is not None and whole.lists.list.len().max() == 1 else score.name
+    in_name = [key for key in keys if f"_{words(bare(key))}_" in f"_{words(name)}_" or name == f"p{key}"]
     owner = in_name[0] if len(in_name) == 1 else usual_positive([*keys, positive])
     expected = None if owner is None else "positive" if owner == positive else "negative"
     area, clear = _ranks(draft, score, "label")

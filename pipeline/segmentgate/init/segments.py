@@ -1,18 +1,18 @@
 """The columns that describe a row: its segments, its id, and those that are only pointed out."""
 
 from segmentgate.config.fields import loose
-from segmentgate.init.agreement import are_copies, explained
+from segmentgate.init.agreement import explained
 from segmentgate.init.draft import ConfigDraft, named
+from segmentgate.init.giveaways import COPY, MOST_VALUES, is_copy, results, tells_results
 from segmentgate.init.names import SCORE_WORD, hinted, is_id, is_protected, last_words, usual_names
 from segmentgate.phrases import quoted
 from segmentgate.rows.profile import as_written, derivation, is_code, unsuitable, words
 from segmentgate.rows.sample import Column
 
-_MOST_VALUES = 50
 _MOST_SEGMENTATIONS = 6
 _BINS = 3
-# A column that removes this share of the errors in guessing the label is a copy of it.
-_COPY = 0.95
+# With fewer, an id is more likely a store's than a ticket's.
+_LEAST_CLUSTERS = 10
 # What tools write about a row's result or its fold.
 _BOOKKEEPING = {"error", "wrong", "misclassified", "distribution", "fold", "config", "inst", "identifier"}
 
@@ -25,14 +25,17 @@ def guess_segments(draft: ConfigDraft, ids: list[str]) -> None:
     naming = set(map(loose, given if len(given) == 1 else ids))
     free = [column for column in draft.free() if column.lists is None and loose(column.name) not in naming]
     suitable = [column for column in free if _suits(column, label.values if label else [])]
-    copies = [column for column in suitable if _is_copy(draft, column)]
+    copies = [column for column in suitable if is_copy(draft, column)]
+    rights = results(draft)
+    telling = [column for column in suitable if column not in copies and tells_results(column, rights)]
     # A name that the table has already is not taken over.
-    rules = {column: derivation(column, _BINS) for column in suitable if column not in copies}
+    rules = {column: derivation(column, _BINS) for column in suitable if column not in (*copies, *telling)}
     rules = {column: rule for column, rule in rules.items() if not (rule and f"{column.name}_band" in draft.table)}
     plain, binned = ([column for column, rule in rules.items() if bool(rule) == kind] for kind in (False, True))
     protected = list(filter(is_protected, [*plain, *binned]))
     # One measurement at most, unless more are protected.
     others = [*plain, *([] if any(map(is_protected, binned)) else binned[:1])]
+    others = others if draft.labelled or not protected else []  # Selection rates may rightly differ by any other.
     chosen = list(dict.fromkeys([*protected, *others]))[: max(_MOST_SEGMENTATIONS, len(protected))]
     names = [f"{column.name}_band" if rules[column] else column.name for column in chosen]
     draft.values["derive"] = {name: rules[column] for name, column in zip(names, chosen, strict=True) if rules[column]}
@@ -41,10 +44,15 @@ def guess_segments(draft: ConfigDraft, ids: list[str]) -> None:
         f"Segments: {quoted(names, 25)}." if names else "No column suits as a segment. Add some to `segments`."
     )
     if copies:
-        draft.guesses.append(f"Copies of the label or the prediction: {quoted(column.name for column in copies)}.")
-    if left_out := [column for column in free if column not in {*chosen, *copies}]:
+        draft.asides.append(f"Copies of the label or the prediction: {quoted(column.name for column in copies)}.")
+    if telling:
+        draft.guesses.append(
+            f"The model is all right or all wrong in each value of {quoted(column.name for column in telling)}, so it "
+            "is taken for a result and is no segment. If it is known before the answer, add it to `segments`."
+        )
+    if left_out := [column for column in free if column not in {*chosen, *copies, *telling}]:
         left_out.sort(key=lambda column: not is_protected(column))
-        draft.guesses.append(f"Not used as segments: {quoted((column.name for column in left_out), 25)}.")
+        draft.asides.append(f"Not used as segments: {quoted((column.name for column in left_out), 25)}.")
 
 
 def _suits(column: Column, classes: list[str]) -> bool:
@@ -54,25 +62,7 @@ def _suits(column: Column, classes: list[str]) -> bool:
     is_probability = column.fractional and column.numbers is not None and column.numbers.is_between(0, 1).all()
     if is_probability and SCORE_WORD.search(words(column.name)):
         return False
-    return not unsuitable(column, _MOST_VALUES, classes)
-
-
-def _is_copy(draft: ConfigDraft, column: Column) -> bool:
-    """In a segment that has one true class, precision is 1 or 0 whatever the model does."""
-    label, prediction = draft.column("label"), draft.column("prediction")
-    if len(column.values) > _MOST_VALUES:
-        return False
-    # A model that answers by sex alone is what the gate is there to show.
-    if prediction and not is_protected(column) and are_copies(column, prediction):
-        return True
-    truths = draft.classes("label")
-    if label is None or truths is None:
-        flags = (draft.table[name] for name in draft.outputs)
-        return any(are_copies(column, flag) for flag in flags if not flag.fractional)
-    if explained(column.texts, truths) >= _COPY:
-        return True
-    # A coarser copy, such as the family of a species. Where nearly every row has its own label, anything seems one.
-    return truths.n_unique() * 5 < label.rows and explained(truths, column.texts) == 1
+    return not unsuitable(column, MOST_VALUES, classes)
 
 
 def id_candidates(draft: ConfigDraft) -> list[str]:
@@ -84,6 +74,33 @@ def id_candidates(draft: ConfigDraft) -> list[str]:
     ]
     unique.sort(key=lambda column: (words(column.name) != "id", words(column.name) in ("idx", "inst", "row")))
     return [column.name for column in unique[:2]]
+
+
+def suggest_cluster(draft: ConfigDraft, repeated: list[str]) -> None:
+    """`repeated` are the columns that looked like the id, until the whole table was read."""
+    truths, segments = draft.classes("label"), draft.values.get("segments", ())
+
+    def shares_label(column: Column) -> bool:
+        """As the answers to one ticket do. A copy of the label has no more values than there are classes."""
+        if truths is None or not 5 * truths.n_unique() < len(column.values) < 0.8 * column.rows:
+            return False
+        return explained(column.texts, truths) >= COPY
+
+    repeating = [
+        column
+        for column in draft.free()
+        if _LEAST_CLUSTERS <= len(column.values) < column.rows == len(column.texts)
+        and not (column.fractional or column.temporal or column.name in segments)
+    ]
+    found = [column for column in repeating if is_id(column) or (column.numbers is None and shares_label(column))]
+    # Rows of one user are alike across that user's tickets too, so the coarsest id is the safest.
+    found.sort(key=lambda column: (not is_id(column), len(column.values) <= MOST_VALUES, len(column.values)))
+    if names := [*(column.name for column in found), *repeated]:
+        draft.cluster = names[0]
+        draft.guesses.append(
+            f"Column {quoted(names[:1])} repeats. If its rows belong together, as several answers to one ticket do, "
+            "the intervals are too narrow: uncomment `columns.cluster` in the draft."
+        )
 
 
 def point_out_the_rest(draft: ConfigDraft) -> None:

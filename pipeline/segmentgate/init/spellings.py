@@ -1,7 +1,7 @@
 """Which values are classes, which are missing, and which spellings belong together. All rows are read for this."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 
 import polars as pl
@@ -13,9 +13,12 @@ from segmentgate.errors import InputError
 from segmentgate.init.agreement import agree, are_whole, best_match, in_order
 from segmentgate.init.draft import ConfigDraft, QuestionError, recode_flag
 from segmentgate.init.names import bare, usual_positive
-from segmentgate.phrases import quoted
+from segmentgate.init.shapes import refuse_repeated_header
+from segmentgate.init.wording import Wordings, is_prose
+from segmentgate.phrases import plural, quoted
+from segmentgate.plan.answers import OTHER_ANSWERS
 from segmentgate.plan.counting import count_spec
-from segmentgate.rows.limits import refuse_many_classes
+from segmentgate.rows.limits import MAX_CLASSES, ManyClassesError, refuse_many_classes
 
 MISSING = re.compile(r"n/?a|#n/a|<na>|nan|nat|null|none|nil|\\n|\?|-|missing|-100|-99+")
 _ROLES = ("label", "prediction")
@@ -51,8 +54,11 @@ class _Answers:
 
 def settle_classes(draft: ConfigDraft) -> dict[str, int]:
     """Each class, with the rows that have it as their label."""
-    answers = _Answers(draft, _count(draft))
+    answers = _Answers(draft, count_answers(draft, draft.roles["label"], draft.roles.get("prediction")))
+    refuse_repeated_header({draft.roles[role]: answers.written[role] for role in _ROLES if role in draft.roles})
     _settle_case(answers)
+    _read_wordings(answers)
+    answers = _without_strays(answers)
     _settle_missing(answers)
     _join_variants(answers)
     if not answers.classes("label") or ("prediction" in draft.roles and not answers.classes("prediction")):
@@ -65,15 +71,71 @@ def settle_classes(draft: ConfigDraft) -> dict[str, int]:
     return {spelled[key]: rows.get(key, 0) for key in in_order(list(spelled))}
 
 
-def _count(draft: ConfigDraft) -> pl.DataFrame:
+def count_answers(draft: ConfigDraft, label: str, prediction: str | None = None) -> pl.DataFrame:
+    """The `rows` of each `label` and `prediction`, as written."""
     bare_config = Settings.from_mapping({key: draft.values[key] for key in ("input", "csv") if key in draft.values})
-    config, label = bare_config.validated(), draft.roles["label"]
+    config = bare_config.validated()
     # Copied, not validated: where there is no prediction, the label stands in for it.
-    columns = config.columns.model_copy(update={"label": label, "prediction": draft.roles.get("prediction", label)})
+    columns = config.columns.model_copy(update={"label": label, "prediction": prediction or label})
     spec = count_spec(config.model_copy(update={"columns": columns}), date.today(), scores=False)
-    cells = count(spec).counts.cells[()].select(*_ROLES, "rows")
+    try:
+        counted = count(spec)
+    except ManyClassesError:  # Only free text pays for the further pass.
+        counted = count(replace(spec, named_answers=MAX_CLASSES))
+    cells = counted.counts.cells[()].select(*_ROLES, "rows")
     refuse_many_classes(cells["label"], label)
-    return cells if "prediction" in draft.roles else cells.with_columns(prediction=pl.lit(None, pl.String))
+    return cells if prediction else cells.with_columns(prediction=pl.lit(None, pl.String))
+
+
+def _read_wordings(answers: _Answers) -> None:
+    """`Billing.`, `**billing**` and `Category: billing`. A tool's one spelling of each class is left for later."""
+    draft, labels = answers.draft, answers.classes("label")
+    strays = {key: text for key, text in answers.unsettled("prediction").items() if key not in labels}
+    truth = draft.keyed(draft.recoded("label", pl.col("label"))).replace(labels)
+    answer = draft.keyed(pl.col("prediction")).replace(strays)
+    written = answers.written.select("rows", label=truth, prediction=answer)
+    classes = [text for key, text in labels.items() if not MISSING.fullmatch(key)]
+    entries = Wordings(classes).confirmed(strays.values(), written)
+    predictions = answers.classes("prediction")
+    is_tools = len(set(map(bare, predictions))) == len(predictions) <= len(labels)
+    if not entries or (is_tools and all(bare(text) == bare(name) for text, name in entries.items())):
+        return
+    draft.recode("prediction", dict(sorted(entries.items(), key=lambda entry: entry[::-1])))
+    draft.guesses.append(
+        f"`recode` reads {plural(len(entries), 'answer')} as a class, less punctuation, markup or a prefix: "
+        f"{quoted(entries, 3)}."
+    )
+    if len(classes) > 2:  # Such a model will say other things tomorrow.
+        _count_others_wrong(draft)
+
+
+def _count_others_wrong(draft: ConfigDraft) -> None:
+    if "positive" not in draft.values and draft.values.setdefault("task", "multiclass") == "multiclass":
+        draft.values["other_answers"] = "wrong"
+
+
+def _without_strays(answers: _Answers) -> _Answers:
+    """Free text is a miss. Even an `N/A` among it is no missing value, which would leave the miss out."""
+    draft, labels, predictions = answers.draft, answers.classes("label"), answers.classes("prediction")
+    known = set(map(bare, labels))
+    strays = {key: text for key, text in predictions.items() if bare(key) not in known}
+    if not strays or len(strays) == len(predictions):
+        return answers
+    has_wordings = any(draft.recoding("prediction").values()) and not all(map(MISSING.fullmatch, strays))
+    if has_wordings or OTHER_ANSWERS in strays or is_prose(list(strays.values()), list(labels.values())):
+        _count_others_wrong(draft)
+    if "other_answers" not in draft.values:
+        return answers
+    is_stray = draft.keyed(draft.recoded("prediction", pl.col("prediction"))).is_in(list(strays))
+    rows = answers.written.filter(is_stray).group_by("prediction").agg(pl.sum("rows"))
+    named = rows.filter(pl.col("prediction") != OTHER_ANSWERS).sort(-pl.col("rows"), "prediction")["prediction"]
+    examples = f", such as {quoted(named.head(2))}" if len(named) else ""
+    draft.guesses.append(
+        f"An answer that is no class is a miss, as in {plural(int(rows['rows'].sum()), 'row')}{examples}."
+    )
+    return _Answers(
+        draft, answers.written.with_columns(pl.when(is_stray).then(None).otherwise("prediction").alias("prediction"))
+    )
 
 
 def _settle_case(answers: _Answers) -> None:

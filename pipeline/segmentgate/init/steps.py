@@ -8,12 +8,14 @@ import numpy as np
 from segmentgate.config.fields import loose
 from segmentgate.config.load import Settings
 from segmentgate.gate.assessment import Assessment
+from segmentgate.init.audit import guess_selections, set_four_fifths
 from segmentgate.init.draft import ConfigDraft
 from segmentgate.init.floors import set_floors, set_tolerances
 from segmentgate.init.names import may_be_a_list_in_use, usual_names
 from segmentgate.init.roles import guess_roles
-from segmentgate.init.segments import guess_segments, id_candidates, point_out_the_rest
+from segmentgate.init.segments import guess_segments, id_candidates, point_out_the_rest, suggest_cluster
 from segmentgate.init.sets import guess_class_columns, guess_sets
+from segmentgate.init.shapes import refuse_repeated_header
 from segmentgate.init.spellings import settle_classes
 from segmentgate.init.tasks import guess_task
 from segmentgate.init.trial import count_with_id, first_run, measure
@@ -28,7 +30,10 @@ _ROLES = ("label", "prediction", "score", "scores", "weight", "id")
 def draft_config(given: dict[str, Any]) -> tuple[ConfigDraft, Assessment]:
     """The draft, and what `run` will make of it. `given` holds the input, and what the flags have settled."""
     draft = ConfigDraft(deepcopy(given), _look(given))
-    if not guess_class_columns(draft):
+    refuse_repeated_header({name: column.texts for name, column in draft.table.items()})
+    if not draft.labelled:
+        guess_selections(draft)
+    elif not guess_class_columns(draft):
         guess_roles(draft)
         if not guess_sets(draft):
             guess_task(draft, settle_classes(draft))
@@ -37,8 +42,12 @@ def draft_config(given: dict[str, Any]) -> tuple[ConfigDraft, Assessment]:
         guess_segments(draft, ids)
     point_out_the_rest(draft)
     counted = count_with_id(draft, ids)
+    suggest_cluster(draft, [] if "id" in draft.roles else ids)
     measured, rows = measure(draft, counted)
-    set_floors(draft, measured)
+    if draft.labelled:
+        set_floors(draft, measured)
+    else:
+        set_four_fifths(draft)
     set_tolerances(draft, measured, rows)
     result = first_run(draft, counted)
     draft.values["columns"] = dict(sorted(draft.roles.items(), key=lambda item: _ROLES.index(item[0])))

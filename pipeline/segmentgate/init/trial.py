@@ -22,8 +22,6 @@ from segmentgate.plan.counting import count_spec
 from segmentgate.plan.plan import Plan
 from segmentgate.runs import Run
 
-_TOLERANT = {"max_invalid": 1, "max_unlabeled": 1}
-
 
 class _Forecast(GxJudge):
     """Makes the same comparisons without the seconds that Great Expectations takes to import. Nothing is exported."""
@@ -32,22 +30,26 @@ class _Forecast(GxJudge):
         return [list(rows) for rows in polars_judge(table, assertions)]
 
 
+def _tolerant(draft: ConfigDraft) -> dict[str, int]:
+    return {"max_invalid": 1, "max_unlabeled": int(draft.labelled)}
+
+
 def count_with_id(draft: ConfigDraft, candidates: list[str]) -> Counted:
     """With the first of these columns that is unique in the whole table, if any is."""
     for name in candidates:
-        config = draft.config(columns=draft.roles | {"id": name}, **_TOLERANT)
+        config = draft.config(columns=draft.roles | {"id": name}, **_tolerant(draft))
         try:
             counted = count(count_spec(config, date.today()))
         except RowError:
-            draft.guesses.append(f"Column {quoted([name])} repeats or is blank in some rows, so it is not the id.")
+            draft.asides.append(f"Column {quoted([name])} repeats or is blank in some rows, so it is not the id.")
             continue
         draft.roles["id"] = name
         return counted
-    return count(count_spec(draft.config(**_TOLERANT), date.today()))
+    return count(count_spec(draft.config(**_tolerant(draft)), date.today()))
 
 
 def measure(draft: ConfigDraft, counted: Counted) -> tuple[Measurements, Rows]:
-    config = draft.config(**_TOLERANT)
+    config = draft.config(**_tolerant(draft))
     rows = account(counted.counts, config, date.today())
     return Measurements.of(counted.counts, Plan.of(config)), rows
 

@@ -39,6 +39,14 @@ class Vectors:
         return bool((rows >= 0).all() and np.allclose(rows.sum(1), 1, atol=0.02))
 
     @property
+    def are_ranked(self) -> bool:
+        """From the highest down in every row, as ML.NET writes them, so that no score has a class of its own."""
+        rows = self.scores.drop_nulls().to_numpy()
+        # Of two, the first may just be that of a class that is always the likelier.
+        may_be_ranks = are_whole(self.members) and (len(self.members) > 2 or self.members[0] != "0")
+        return may_be_ranks and bool((np.diff(rows) <= 0).all())
+
+    @property
     def highest(self) -> pl.Series:
         """Each row's position of the highest score, as text."""
         return self.scores.select(pl.concat_list(pl.all()).list.arg_max().cast(pl.String)).to_series()
@@ -58,16 +66,24 @@ def find_vectors(draft: ConfigDraft, classes: list[str]) -> Vectors | None:
         if found is None:
             raise InputError(f"--scores {quoted([given])} is no column of lists, and matches no columns of numbers.")
         return found
-    lists = (_of_list(column) for column in draft.free() if SCORE_WORD.search(words(column.name)))
-    candidates = [each for each in (*_families(draft, classes), *lists) if each and len(each.members) >= len(classes)]
-    candidates = [each for each in candidates if any(column.fractional for column in each.columns)]
-    candidates = [each for each in candidates if each.are_probabilities or SCORE_WORD.search(words(each.name))]
+    candidates = likely_vectors(draft, classes)
     draft.outputs |= {column.name for each in candidates for column in each.columns}
+    if ranked := [each.name for each in candidates if each.are_ranked]:
+        draft.guesses.append(f"The scores {quoted(ranked)} are in order of size, not of class, and are not used.")
+    candidates = [each for each in candidates if each.name not in ranked]
     candidates = [each for each in candidates if each.are_probabilities] or candidates
     if "prediction" not in draft.roles and any(not each.highest.equals(candidates[0].highest) for each in candidates):
         readings = ((f"they are {quoted([each.name])}", ["--scores", each.name]) for each in candidates)
         raise QuestionError("cannot tell which are the model's scores.", *readings)
     return candidates[0] if candidates else None
+
+
+def likely_vectors(draft: ConfigDraft, classes: list[str]) -> list[Vectors]:
+    lists = (_of_list(column) for column in draft.free() if SCORE_WORD.search(words(column.name)))
+    found = [each for each in (*_families(draft, classes), *lists) if each]
+    found = [each for each in found if any(column.fractional for column in each.columns)]
+    found = [each for each in found if len(each.members) >= len(classes) or each.are_ranked]
+    return [each for each in found if each.are_probabilities or SCORE_WORD.search(words(each.name))]
 
 
 def _numeric(draft: ConfigDraft) -> list[Column]:
@@ -103,7 +119,7 @@ def _families(draft: ConfigDraft, classes: list[str]) -> list[Vectors | None]:
         if len(own) == len(classes):
             whole = _of_columns(pattern, members)  # With classes that the model knows and no row has.
             found.append(whole if whole and whole.are_probabilities else _of_columns(pattern, own))
-        elif len(numbered) == len(classes):
+        elif len(numbered) <= len(classes):  # Ranked ones may stop at the best few.
             found.append(_of_columns(pattern, numbered))
     return found
 
@@ -160,6 +176,7 @@ def class_order(draft: ConfigDraft, vectors: Vectors, classes: list[str]) -> lis
 
 def use_vectors(draft: ConfigDraft, vectors: Vectors, order: list[str]) -> None:
     draft.outputs |= {column.name for column in vectors.columns}
+    draft.highest = vectors.highest.replace(dict(zip(vectors.scores.columns, draft.keys(order), strict=True)))
     if vectors.listed:
         draft.roles["scores"] = vectors.name
         draft.values |= {} if order == vectors.members else {"class_order": order}

@@ -48,7 +48,7 @@ def summary(result: Assessment) -> Iterator[RenderableType]:
         yield from _section(*confusion(result))
         yield from _section(*_figures(segment_figures(result, _SEGMENTS, metrics=3, width=60)))
     else:
-        yield from _section(*_figures(selections(result, _SELECTIONS), grouped=result.config.binary))
+        yield from _section(*selection_rates(result))
     for passage in digest.finding_passages(result, max(_SENTENCES.values())):
         yield from passage_lines(passage, _SENTENCES[passage.kind])
     for passage in digest.closing_passages(result, 4, drops=3):
@@ -83,6 +83,10 @@ def passage_lines(passage: Passage | None, most: int | None = None) -> Iterator[
     yield bullets(shown)
     if passage.remedies:
         yield Padding(bullets(passage.remedies, ">"), 0, style="cyan", expand=False)
+
+
+def selection_rates(result: Assessment) -> list[RenderableType]:
+    return list(_figures(selections(result, _SELECTIONS), grouped=result.config.binary))
 
 
 def confusion(result: Assessment) -> list[RenderableType]:
