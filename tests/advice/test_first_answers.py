@@ -162,6 +162,19 @@ def test_a_result_is_no_segment_where_scores_predict(project, table):
     assert drafted(project, write(project, table | {"smoker": SMOKER}))[0]["segments"] == ["smoker"]
 
 
+def test_a_match_by_any_rule_is_no_segment(project):
+    matched = np.char.rstrip(WORDED, ".") == PET
+    assert drafted(project, write(project, {"label": PET, "pred": WORDED, "em": matched}))[0]["segments"] == []
+
+
+@pytest.mark.parametrize(("others", "slips"), [(["en", "fr"], False), (["en"], True)])
+def test_a_language_in_which_the_model_always_fails_is_a_segment(project, others, slips):
+    language = np.where(INDEX % 5 == 0, "de", np.resize(others, ROWS))
+    wrong = (language == "de") | (slips & (INDEX == 1))
+    write(project, {"label": KIND, "pred": (KIND + wrong) % 3, "language": language})
+    assert "worse in language=de" in said(project, "t.csv")
+
+
 def test_a_protected_group_that_is_always_wrong_is_a_segment(project):
     write(project, {"label": TRUTH, "pred": ANSWER, "sex": np.where(TRUTH == ANSWER, "M", "F")})
     assert 'Segments: "sex"' in said(project, "t.csv")

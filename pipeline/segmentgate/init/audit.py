@@ -57,11 +57,8 @@ def _may_be_decisions(column: Column) -> bool:
 def _decisions(draft: ConfigDraft) -> dict[str, str]:
     """Each one's spelling, by its key."""
     name = draft.roles["prediction"]
-    written, recoding, found = (
-        count_answers(draft, name)["label"].drop_nulls().sort().to_list(),
-        draft.recoding("prediction"),
-        {},
-    )
+    written = count_answers(draft, name)["label"].drop_nulls().sort().to_list()
+    recoding, found = draft.recoding("prediction"), {}
     for text, key in zip(written, draft.keys(written), strict=True):
         if key not in recoding and MISSING.fullmatch(bare(key)):
             draft.recode("prediction", {text: None})

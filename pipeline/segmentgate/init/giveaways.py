@@ -62,11 +62,34 @@ def results(draft: ConfigDraft) -> list[pl.Series]:
     return [right for right in distinct if min(right.sum(), (~right).sum()) >= _LEAST_ROWS]
 
 
-def tells_results(column: Column, rights: list[pl.Series]) -> bool:
+def tells_results(draft: ConfigDraft, column: Column, rights: list[pl.Series]) -> bool:
     """A model that fails exactly one sex is what the gate is there to show."""
-    if is_protected(column):
+    if is_protected(column) or not rights:
         return False
     if column.aligned is not None and len(column.values) > 12:
         return any(abs(ranking(column.aligned, right)[0] - 0.5) >= 0.5 - _DISORDER for right in rights)
-    is_coarse = len(column.values) * _LEAST_ROWS <= len(column.texts)
-    return is_coarse and any(explained(column.texts, right) >= COPY for right in rights)
+    if len(column.values) * _LEAST_ROWS > len(column.texts):
+        return False
+    return any(_grades(column, right) for right in rights) or _is_strict_match(draft, column, rights[0])
+
+
+def _is_flag(column: Column) -> bool:
+    return column.aligned is not None or {value.lower() for value in column.values} <= {"true", "false", "yes", "no"}
+
+
+def _grades(column: Column, right: pl.Series) -> bool:
+    """A flag may slip now and then. Names must fit exactly, and one failed region among sound ones is no grade."""
+    shares = pl.DataFrame({"value": column.texts, "right": right}).group_by("value").mean()["right"]
+    if (shares > 0.5).sum() > (shares <= 0.5).sum():
+        return False
+    return explained(column.texts, right) >= (COPY if _is_flag(column) else 1)
+
+
+def _is_strict_match(draft: ConfigDraft, column: Column, right: pl.Series) -> bool:
+    """A flag that follows from the label and the answer alone, and that marks some of the right rows and no other."""
+    label, prediction = draft.column("label"), draft.column("prediction")
+    if label is None or prediction is None or len(column.values) != 2 or not _is_flag(column):
+        return False
+    pairs = label.texts + "\0" + prediction.texts
+    marks_right = any(right.filter(column.texts == value).all() for value in column.values)
+    return marks_right and pairs.n_unique() * 2 < len(pairs) and explained(pairs, column.texts) == 1

@@ -27,7 +27,7 @@ def guess_segments(draft: ConfigDraft, ids: list[str]) -> None:
     suitable = [column for column in free if _suits(column, label.values if label else [])]
     copies = [column for column in suitable if is_copy(draft, column)]
     rights = results(draft)
-    telling = [column for column in suitable if column not in copies and tells_results(column, rights)]
+    telling = [column for column in suitable if column not in copies and tells_results(draft, column, rights)]
     # A name that the table has already is not taken over.
     rules = {column: derivation(column, _BINS) for column in suitable if column not in (*copies, *telling)}
     rules = {column: rule for column, rule in rules.items() if not (rule and f"{column.name}_band" in draft.table)}
@@ -47,8 +47,8 @@ def guess_segments(draft: ConfigDraft, ids: list[str]) -> None:
         draft.asides.append(f"Copies of the label or the prediction: {quoted(column.name for column in copies)}.")
     if telling:
         draft.guesses.append(
-            f"The model is all right or all wrong in each value of {quoted(column.name for column in telling)}, so it "
-            "is taken for a result and is no segment. If it is known before the answer, add it to `segments`."
+            f"Not segments, since they tell right rows from wrong: {quoted(column.name for column in telling)}. "
+            "If one is known before the model answers, add it to `segments`."
         )
     if left_out := [column for column in free if column not in {*chosen, *copies, *telling}]:
         left_out.sort(key=lambda column: not is_protected(column))

@@ -57,8 +57,7 @@ def settle_classes(draft: ConfigDraft) -> dict[str, int]:
     answers = _Answers(draft, count_answers(draft, draft.roles["label"], draft.roles.get("prediction")))
     refuse_repeated_header({draft.roles[role]: answers.written[role] for role in _ROLES if role in draft.roles})
     _settle_case(answers)
-    _read_wordings(answers)
-    answers = _without_strays(answers)
+    answers = _without_strays(answers, is_worded=_read_wordings(answers))
     _settle_missing(answers)
     _join_variants(answers)
     if not answers.classes("label") or ("prediction" in draft.roles and not answers.classes("prediction")):
@@ -87,8 +86,8 @@ def count_answers(draft: ConfigDraft, label: str, prediction: str | None = None)
     return cells if prediction else cells.with_columns(prediction=pl.lit(None, pl.String))
 
 
-def _read_wordings(answers: _Answers) -> None:
-    """`Billing.`, `**billing**` and `Category: billing`. A tool's one spelling of each class is left for later."""
+def _read_wordings(answers: _Answers) -> bool:
+    """`Billing.`, `**billing**` and `Category: billing`. Returns whether there are any. A tool's codes are none."""
     draft, labels = answers.draft, answers.classes("label")
     strays = {key: text for key, text in answers.unsettled("prediction").items() if key not in labels}
     truth = draft.keyed(draft.recoded("label", pl.col("label"))).replace(labels)
@@ -99,7 +98,7 @@ def _read_wordings(answers: _Answers) -> None:
     predictions = answers.classes("prediction")
     is_tools = len(set(map(bare, predictions))) == len(predictions) <= len(labels)
     if not entries or (is_tools and all(bare(text) == bare(name) for text, name in entries.items())):
-        return
+        return False
     draft.recode("prediction", dict(sorted(entries.items(), key=lambda entry: entry[::-1])))
     draft.guesses.append(
         f"`recode` reads {plural(len(entries), 'answer')} as a class, less punctuation, markup or a prefix: "
@@ -107,6 +106,7 @@ def _read_wordings(answers: _Answers) -> None:
     )
     if len(classes) > 2:  # Such a model will say other things tomorrow.
         _count_others_wrong(draft)
+    return True
 
 
 def _count_others_wrong(draft: ConfigDraft) -> None:
@@ -114,15 +114,14 @@ def _count_others_wrong(draft: ConfigDraft) -> None:
         draft.values["other_answers"] = "wrong"
 
 
-def _without_strays(answers: _Answers) -> _Answers:
+def _without_strays(answers: _Answers, *, is_worded: bool) -> _Answers:
     """Free text is a miss. Even an `N/A` among it is no missing value, which would leave the miss out."""
     draft, labels, predictions = answers.draft, answers.classes("label"), answers.classes("prediction")
     known = set(map(bare, labels))
     strays = {key: text for key, text in predictions.items() if bare(key) not in known}
     if not strays or len(strays) == len(predictions):
         return answers
-    has_wordings = any(draft.recoding("prediction").values()) and not all(map(MISSING.fullmatch, strays))
-    if has_wordings or OTHER_ANSWERS in strays or is_prose(list(strays.values()), list(labels.values())):
+    if is_worded or OTHER_ANSWERS in strays or is_prose(list(strays.values()), list(labels.values())):
         _count_others_wrong(draft)
     if "other_answers" not in draft.values:
         return answers
