@@ -95,6 +95,7 @@ def test_every_metric_has_an_oracle():
         *SCORED,
         *PRICED,
         *of_sets,
+        *("flip_rate", "lost_rate"),  # In tests/gate/test_audits.py.
         "macro_roc_auc",
         "macro_average_precision",
     }

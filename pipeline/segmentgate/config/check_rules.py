@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from segmentgate.config.checks import Check
-from segmentgate.config.fields import KeyMistakeError
+from segmentgate.config.fields import KeyMistakeError, loose
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
 
@@ -18,7 +18,7 @@ _TOP_K_METRICS = ("accuracy", "balanced_accuracy", "weighted_recall", "recall", 
 
 def check_mistakes(config: "Config") -> Iterator[KeyMistakeError]:
     for index, check in enumerate(config.checks):
-        for rule in (_metric, _class_scores, _inputs, _reference, _threshold):
+        for rule in (_metric, _class_scores, _inputs, _pair, _reference, _within, _threshold):
             for key, message in rule(config, check):
                 yield KeyMistakeError(message, "checks", index, key)
 
@@ -26,7 +26,10 @@ def check_mistakes(config: "Config") -> Iterator[KeyMistakeError]:
 def _metric(config: "Config", check: Check) -> Misfits:
     metric = METRICS[check.metric]
     if not (config.labelled or metric.uses_unlabeled):
-        yield "metric", f"{metric.name} needs labels. With `labels: none` the only metric is selection_rate."
+        yield (
+            "metric",
+            f"{metric.name} needs labels. With `labels: none` the only metric is selection_rate, or flip_rate.",
+        )
     if not config.labelled and check.at and (condition := check.at.condition[0]) in METRICS:
         yield "at", f"{condition} needs labels. With `labels: none`, choose the threshold by `top` or `threshold`."
     if metric.method(config.task) is None:
@@ -60,6 +63,17 @@ def _inputs(config: "Config", check: Check) -> Misfits:
         yield "weighted", "there are no weights. Name their column in `columns.weight`, or remove this."
 
 
+def _pair(config: "Config", check: Check) -> Misfits:
+    if not METRICS[check.metric].of_pair:
+        return
+    if not config.paired:
+        yield "metric", f"{check.metric} needs the baseline's answer on each row. Name its column in `baseline.column`."
+    if check.against == "baseline":
+        yield "against", f"{check.metric} compares with the baseline already. Remove `against`, and give it a `max`."
+    if check.at:
+        yield "at", f"{check.metric} is of the two models' own predictions. Remove `at`."
+
+
 def _reference(config: "Config", check: Check) -> Misfits:
     if check.against == "baseline" and config.baseline is None:
         yield "against", "there is no baseline. Set `baseline` in the config, or pass --baseline RUN_DIR."
@@ -67,6 +81,28 @@ def _reference(config: "Config", check: Check) -> Misfits:
         yield "against", f"{check.metric} needs the baseline's scores. Use `baseline.score` or `baseline.run`."
     if not config.scope(check):
         yield "against", f"comparing with {check.against} needs a segmentation. Add a column to `segments`."
+
+
+def _within(config: "Config", check: Check) -> Misfits:
+    if not check.within:
+        return
+    if check.against in (None, "baseline"):
+        yield "within", "this is for comparing segments. Set `against` to a segment, `highest`, `lowest` or `overall`."
+    share = METRICS[check.metric].share(config.task)
+    if not share or share.has_costs:
+        yield "within", f"this pools shares of rows, such as recall, and {check.metric} is none. Choose such a metric."
+    if check.at:
+        yield "within", "this cannot go with `at`. Set `score_threshold` in its place."
+    if len(set(map(loose, check.within))) < len(check.within):
+        yield "within", f"{quoted(check.within)} names a column twice. Name each once."
+    own = {loose(column) for columns in config.scope(check) for column in columns}
+    answers = {loose(config.roles[role]) for role in ("prediction", "score") if role in config.roles}
+    for column in check.within:
+        if loose(column) in own:
+            cause = f"{quoted([column])} is a column of the segments themselves, so none would have a counterpart."
+            yield "within", f"{cause} Name another, or leave it out of the check with the check's own `segments`."
+        if loose(column) in answers:
+            yield "within", f"{quoted([column])} is the model's output, inside which no segments differ. Name another."
 
 
 def _threshold(config: "Config", check: Check) -> Misfits:

@@ -1,10 +1,19 @@
 """A check: a metric, its bounds, whom it covers and what evidence it needs."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Mapping
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    GetPydanticSchema,
+    PlainSerializer,
+    WithJsonSchema,
+    WrapValidator,
+    model_validator,
+)
 
 from segmentgate.config.fields import (
     Columns,
@@ -17,6 +26,7 @@ from segmentgate.config.fields import (
     Segment,
     Some,
     Text,
+    as_number,
     between,
     one_of,
     within,
@@ -71,17 +81,47 @@ def _reference(value: Any) -> Any:
 Reference = Annotated[Segment | Literal["overall", "baseline", "highest", "lowest"], BeforeValidator(_reference)]
 
 
+def _cases_or_share(value: Any, as_cases: Callable[[Any], int]) -> int | str:
+    """A share stays a percentage, so that 100% is never read back as one case."""
+    text = str(value).strip()
+    if not (text.endswith("%") or re.fullmatch(r"0?\.\d*[1-9]\d*", text)):
+        return as_cases(value)
+    return number_text(round(100 * within(as_number(text), 0, 1, "a share of the rows"), 10)) + "%"
+
+
+Support = Annotated[
+    int | str,
+    GetPydanticSchema(lambda _, handler: handler(Annotated[int, Field(ge=0, le=10**15)])),
+    WrapValidator(_cases_or_share),
+    PlainSerializer(lambda value: value),
+    WithJsonSchema({"type": ["number", "string"], "minimum": 0, "pattern": r"^[.\d]+ ?%?$"}),
+]
+
+
 class Evidence(Section):
     """What it takes to judge a finding."""
 
-    min_support: int = Field(default=1, ge=0, le=10**15)
-    """The fewest rows behind a metric's denominator for it to be judged. Unset, a pass on under 10 is a doubt."""
+    min_support: Support = 1
+    """The fewest rows behind a metric's denominator for it to be judged. Unset, a pass on under 10 is a doubt.
+    As `2%`, the share of the table's rows that a segment must hold."""
     allow: Many[Reason] = ()
     """Reasons for `inconclusive` that do not block."""
     confidence: Annotated[Number, between(0.5, 0.999999, "a confidence level")] = 0.95
     """The level of the two-sided intervals."""
     decide_by: Annotated[Literal["value", "interval"], one_of("value", "interval")] = "value"
     """What must be within the bounds: the measured `value`, or its `interval`."""
+
+    @property
+    def least_cases(self) -> int:
+        return self.min_support if isinstance(self.min_support, int) else 1
+
+    @property
+    def least_share(self) -> float:
+        return as_number(self.min_support) if isinstance(self.min_support, str) else 0.0
+
+    def is_enough(self, support: Any, row_share: Any) -> Any:
+        """Of numbers, arrays or expressions alike."""
+        return (support >= self.least_cases) & (row_share >= self.least_share)
 
     def resolved(self) -> dict[str, Any]:
         """Written out, the default of `min_support` would say that one case is enough."""
@@ -179,6 +219,8 @@ class Check(Bounds):
     """With `false`, each row counts once, whatever `columns.weight` says."""
     against: Reference | None = None
     """Compare with a named segment, `highest`, `lowest`, `overall` or `baseline`."""
+    within: Some[Text] | None = None
+    """Compare inside each value of these columns, and pool the comparisons by Mantel-Haenszel."""
     segments: Some[Columns] | None = None
     """The segmentations covered; by default `overall` and those in the top-level `segments`."""
     only: Segment | None = None
@@ -228,7 +270,13 @@ class Check(Bounds):
     def subject(self) -> str:
         if self.against is None:
             return self.measure
-        return f"{self.measure} {self.kind} {'to' if self.kind == 'ratio' else 'from'} {self.reference_name}"
+        compared = f"{self.measure} {self.kind} {'to' if self.kind == 'ratio' else 'from'} {self.reference_name}"
+        return compared + self.strata
+
+    @property
+    def strata(self) -> str:
+        """What follows the name of a comparison, such as ` within department`."""
+        return f" within {' and '.join(self.within)}" if self.within else ""
 
     @property
     def title(self) -> str:

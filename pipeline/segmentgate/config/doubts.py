@@ -24,6 +24,7 @@ DOUBTS = {
     "unexpected_undefined": _OF_A_SEGMENT,
     "unanswered_rows": _OF_A_SEGMENT,
     "selective_labels": _OF_A_SEGMENT,
+    "few_compared": _OF_A_SEGMENT,
     "unlabeled_segment": _OF_A_SEGMENT,
     # The value is the day on which the loss began, so that an item left in the config accepts no later one.
     "vanished_segment": Kind(("where", "value")),

@@ -79,7 +79,7 @@ def _segment_value(value: Any) -> Any:
     return text.strip() or None if isinstance(text, str) else text
 
 
-def _number(value: Any) -> Any:
+def as_number(value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, str | Real | Decimal):
         raise ValueError("expected a number, such as 0.8 or 80%.")
     text = str(value).strip()
@@ -155,7 +155,7 @@ def _schema(*types: str, **more: Any) -> WithJsonSchema:
 Text = Annotated[str, Field(min_length=1), BeforeValidator(_text), _schema("string", "number", "boolean")]
 SegmentValue = Annotated[str | None, BeforeValidator(_segment_value), _schema("string", "number", "boolean", "null")]
 Segment = Annotated[dict[Text, SegmentValue], Field(min_length=1)]
-Number = Annotated[float, BeforeValidator(_number), _schema("number", "string", pattern=r"^[-+.\deE]+ ?%?$")]
+Number = Annotated[float, BeforeValidator(as_number), _schema("number", "string", pattern=r"^[-+.\deE]+ ?%?$")]
 Proportion = Annotated[Number, between(0, 1, "a share of the rows")]
 Date = Annotated[date, BeforeValidator(_date)]
 Location = Annotated[str, Field(min_length=1), BeforeValidator(_location)]

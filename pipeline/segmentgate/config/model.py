@@ -100,6 +100,8 @@ class Config(Section):
     """Segmentations: each a column, or a list of columns to cross."""
     require: dict[Text, Some[SegmentValue]] = Field(default_factory=dict)
     """Segments that must be present, by column."""
+    unknown: Many[Text] = ()
+    """Segment values that stand for no answer. Like null, they are judged, and are never the highest or lowest."""
     max_unlabeled: Proportion = 0.0
     """The share of rows that may lack a label. With `sampled_by`, by default any."""
     sampled_by: Many[Text] | None = None
@@ -270,6 +272,8 @@ class Config(Section):
         named += [((column,), ("require", column)) for column in self.require]
         for index, check in enumerate(self.checks):
             named += [(columns, ("checks", index)) for columns in self._named_by(check)]
+        for index, check in enumerate(self.checks):
+            named += [(columns, ("checks", index, "within")) for columns in self.crossings(check).values()]
         first: dict[frozenset[str], tuple[Segmentation, Keys]] = {}
         for columns, keys in named:
             first.setdefault(frozenset(columns), (tuple(columns), keys))
@@ -283,6 +287,12 @@ class Config(Section):
         """The segmentations that a check covers, without regard to the order of their columns."""
         covered = {frozenset(columns) for columns in self._named_by(check) or [(), *self.segments]}
         return covered - {frozenset()} if check.against in ("overall", *EXTREMES) else covered
+
+    def crossings(self, check: Check) -> dict[Segmentation, Segmentation]:
+        """With `within`: each segmentation that the check compares, or compares with, crossed with those columns."""
+        compared = [columns for columns in self._named_by(check) or self.segments if columns]
+        compared += [()] if check.against == "overall" else []
+        return {columns: tuple(dict.fromkeys(columns + check.within)) for columns in compared if check.within}
 
     @staticmethod
     def _named_by(check: Check) -> list[Segmentation]:

@@ -164,7 +164,9 @@ def discover(
 def _searchable(name: str, config: Config) -> tuple[Metric, Share]:
     """A metric that is a share of rows: only then is it clear how many errors a segment adds."""
     shares = {
-        each.name: share for each in METRICS.values() if (share := each.share(config.task)) and each.uses_prediction
+        each.name: share
+        for each in METRICS.values()
+        if (share := each.share(config.task)) and each.uses_prediction and not each.of_pair
     }
     if name not in shares:
         raise InputError(f"--metric: `discover` cannot search by {quoted([name])}. {suggestion(name, shares)}")

@@ -22,7 +22,7 @@ class Search:
     """One metric and one class, over every segment. The whole table is segment 0."""
 
     def __init__(self, tallies: Tallies, class_place: int, metric: Metric, share: Share, evidence: Evidence) -> None:
-        self._tallies, self._share, self._min_support = tallies, share, evidence.min_support
+        self._tallies, self._share, self._evidence = tallies, share, evidence
         self._tally, self.worth = tallies.of_class(class_place)
         self._rows = tallies.segments["rows"].to_numpy()
         self._lower_is_better = metric.higher_is_better is False
@@ -46,7 +46,7 @@ class Search:
     def weak(self) -> list[int]:
         """The segments to report, those that add the most errors first."""
         ids = np.arange(len(self._rows))
-        supported = self._share.total(self._tally.support) >= self._min_support
+        supported = self._evidence.is_enough(self._share.total(self._tally.support), self._rows / self._rows[0])
         found = ids[self._worse(self._tally, self.rest(ids), ids) & supported]
         distinct = self._beyond_their_parents(set(found.tolist()))
         ranked = [distinct[at] for at in np.argsort(-self.added_errors(distinct), kind="stable")[:_MAX_UNTANGLED]]

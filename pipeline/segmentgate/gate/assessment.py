@@ -93,8 +93,9 @@ class Assessment:
         config = self.config
         threshold = ["threshold"] if any(check.has_threshold for check in config.checks) else []
         pooled = ["pooled_runs"] if config.monitor else []
+        compared = ["compared"] if any(check.within for check in config.checks) else []
         streaks = ["since", "new"] if self.news else []
-        return [*PUBLIC_COLUMNS, *threshold, *pooled, *streaks]
+        return [*PUBLIC_COLUMNS, *threshold, *pooled, *compared, *streaks]
 
     @property
     def blocks_anew(self) -> bool:

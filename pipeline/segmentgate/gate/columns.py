@@ -14,7 +14,14 @@ STATUS, REASON = pl.Enum(["passed", "failed", "inconclusive"]), pl.Enum([*REASON
 _TEXT, _NUMBER, _COUNT, _INDEX, _FLAG = pl.String(), pl.Float64(), pl.Int64(), pl.Int32(), pl.Boolean()
 
 # A finding has a flag under the name of each.
-FINDING_DOUBTS = ("proven_breach", "unexpected_undefined", "unanswered_rows", "selective_labels", "thin_pass")
+FINDING_DOUBTS = (
+    "proven_breach",
+    "unexpected_undefined",
+    "unanswered_rows",
+    "selective_labels",
+    "thin_pass",
+    "few_compared",
+)
 
 
 def accepts(kind: str) -> str:
@@ -30,6 +37,8 @@ MEASURED = {
     **dict.fromkeys(("blocking", *FINDING_DOUBTS, *map(accepts, FINDING_DOUBTS)), _FLAG),
     # The value if invalid rows counted, and if the labelled rows stood for all.
     **dict.fromkeys(("with_invalid", "over_all_rows"), _NUMBER),
+    # With `within`: the share of the segment that had a counterpart.
+    "compared": _NUMBER,
     "reason": REASON,
 }
 # What the judge sees. `gx_unjudged` marks every finding that blocks. Unless `strict` is off there is also `gx_doubts`.
@@ -76,7 +85,7 @@ PUBLIC_COLUMNS = {
 }
 # `name` is the segment's, and `rank` counts from the worst finding. `threshold` is that of a check with `at`.
 FINDINGS = PUBLIC_COLUMNS | GX_COLUMNS | {"id": _COUNT, "number": _INDEX, "name": _TEXT, "blocking": _FLAG}
-FINDINGS |= {"rank": _COUNT, "threshold": _NUMBER, "pooled_runs": _COUNT}
+FINDINGS |= {"rank": _COUNT, "threshold": _NUMBER, "pooled_runs": _COUNT, "compared": _NUMBER}
 
 BLOCKS = pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")
 # Neither an override nor an earlier run makes up for rows that are absent or unusable.

@@ -13,6 +13,7 @@ from segmentgate.gate.acceptance import accepted_in
 from segmentgate.gate.columns import FINDING_DOUBTS, LACKS_ROWS, LEAST_SUPPORT, MEASURED, REASON, accepts, declared
 from segmentgate.gate.coverage import covered
 from segmentgate.gate.references import SmallReferences, small_references, with_extreme, with_named_reference
+from segmentgate.gate.within import measured_within
 from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.comparisons import Comparison, against_whole, independent
 from segmentgate.metrics.confusion import Targets
@@ -56,7 +57,7 @@ def measure_check(number: int, measured: Measurements, as_of: date) -> MeasuredC
     config = measured.plan.config
     check = config.checks[number]
     bounds = _bounds(check, measured, as_of)
-    candidates = covered(check, measured).with_columns(**bounds)
+    candidates = covered(check, measured).with_columns(**bounds, compared=pl.lit(None, pl.Float64))
     targets, measure = _measured(candidates, check, measured)
     findings = _with_reasons(_with_figures(targets, measure, check, measured), check, measured).with_columns(
         number=number,
@@ -69,7 +70,7 @@ def measure_check(number: int, measured: Measurements, as_of: date) -> MeasuredC
         **{accepts(kind): accepted_in(kind, measured) for kind in FINDING_DOUBTS},
     )
     small = None
-    if check.against in EXTREMES and check.severity == "error":
+    if check.against in EXTREMES and check.severity == "error" and not check.within:
         blocking = candidates.filter(~pl.col("warns"))
         small = small_references(blocking, check, measured, accepted_in("proven_breach", measured) | bounds["warns"])
     # The highest or lowest changes from run to run, so an override for today's is not unused.
@@ -98,6 +99,8 @@ def _measured(
         if check.against is None:
             return targets, model.estimate(metric, own(targets))
         return targets, measured.against_baseline(check.kind, metric, own(targets))
+    if check.within:
+        return measured_within(targets, check, measured)
     if check.against == "overall":
         targets = targets.with_columns(reference="whole")
         return targets, against_whole(check.kind, metric, model, own(targets), references(targets))
@@ -145,14 +148,15 @@ def _with_figures(
 def _with_reasons(findings: pl.DataFrame, check: Check, measured: Measurements) -> pl.DataFrame:
     """The first reason, if any, for which a finding cannot be judged."""
     missing = _missing(check, measured)
+    least_share = pl.min_horizontal("row_share", pl.lit(measured.segments["row_share"]).gather("reference"))
     reasons = {
         "missing": missing,
         "invalid_rows": _too_many_invalid(check, measured),
         "undefined": pl.col("value").is_null(),
-        "low_support": measured.plan.config.evidence_for(check).min_support > LEAST_SUPPORT,
+        "low_support": ~measured.plan.config.evidence_for(check).is_enough(LEAST_SUPPORT, least_share),
     }
     return findings.with_columns(
-        pl.when(~missing).then(pl.col("value", "low", "high", "reference_value")),
+        pl.when(~missing).then(pl.col("value", "low", "high", "reference_value", "compared")),
         reason=pl.coalesce(pl.when(applies).then(pl.lit(reason, REASON)) for reason, applies in reasons.items()),
     )
 

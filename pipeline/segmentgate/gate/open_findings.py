@@ -56,7 +56,7 @@ def _by_own_bins(
     judged, is_gap = reason.is_null().to_numpy(), reason.is_in(["undefined", "low_support"]).fill_null(False).to_numpy()
     # The rows selected are an estimate too, so a finding may or may not have the support to be judged.
     fewest, most = _support_limits(measure)
-    may_be_gap = (fewest < max(evidence.min_support, 1)) & (max(evidence.min_support, 1) <= most)
+    may_be_gap = (fewest < max(evidence.least_cases, 1)) & (max(evidence.least_cases, 1) <= most)
     harmless = passes & ({"undefined", "low_support"} <= set(evidence.allow))
     return np.asarray((judged & is_open) | ((judged | is_gap) & may_be_gap & ~harmless))
 

@@ -66,7 +66,7 @@ def with_extreme(targets: pl.DataFrame, check: Check, measured: Measurements) ->
     candidates = _candidates(check, measured, targets)
     # Where none is eligible, the best supported stands in, and its own reason makes the findings inconclusive.
     picks = (
-        candidates.filter(~pl.col("has_null"), ~pl.col("alone"))
+        candidates.filter(~pl.col("unknown"), ~pl.col("alone"))
         .sort(pl.when("eligible").then("merit"), "support", "id", descending=[True, True, False], nulls_last=True)
         .unique(_GROUP, keep="first", maintain_order=True)
         .select(*_GROUP, "eligible", reference="id")
@@ -90,11 +90,13 @@ def _candidates(check: Check, measured: Measurements, targets: pl.DataFrame) -> 
     if metric.per_class:
         classes = [number for number in classes if number != NO_CLASS]
     segments = measured.segments.filter("present", measured.among(measured.plan.covered_by(check)))
-    pairs = with_classes(segments.select("id", "whole", "segmentation", "has_null", "too_many_invalid"), classes)
+    pairs = with_classes(
+        segments.select("id", "whole", "segmentation", "unknown", "too_many_invalid", "row_share"), classes
+    )
     estimate = measured.model.estimate(metric, targets_of(pairs))
     pairs = pairs.with_columns(merit=defined(estimate.value).round(DECIMALS) * _sign(check), support=estimate.support)
-    sound = pl.col("merit").is_not_null() & ~pl.col("too_many_invalid") & ~pl.col("has_null")
-    supported = pl.col("support") >= config.evidence_for(check).min_support
+    sound = pl.col("merit").is_not_null() & ~pl.col("too_many_invalid") & ~pl.col("unknown")
+    supported = config.evidence_for(check).is_enough(pl.col("support"), pl.col("row_share"))
     return pairs.with_columns(eligible=sound & supported, is_small=sound & ~supported, alone=pl.len().over(_GROUP) == 1)
 
 
@@ -105,7 +107,7 @@ def small_references(
 
     `targets` have their bounds. `accepted` selects the segments whose doubt is known, which must hide no other.
     """
-    if measured.plan.config.evidence_for(check).min_support <= 1:
+    if measured.plan.config.evidence_for(check).is_enough(1, 0):
         return None
     metric = METRICS[check.metric]
     targets = targets.filter("present", ~pl.col("too_many_invalid"))

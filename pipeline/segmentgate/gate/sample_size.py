@@ -26,9 +26,9 @@ def more_cases(decided: pl.DataFrame, measured_checks: Sequence[MeasuredCheck]) 
     for number in decided.select(pl.col("number").filter(uncertain).unique()).to_series():
         own = decided["number"] == number
         to_settle[own.to_numpy()] = _to_settle(decided.filter(own), measured_checks[number])
-    needed = pl.lit(pl.Series([measured_check.evidence.min_support for measured_check in measured_checks])).gather(
-        "number"
-    )
+    # No number of cases makes up for too small a share of the rows.
+    least = [None if each.evidence.least_share else each.evidence.least_cases for each in measured_checks]
+    needed = pl.lit(pl.Series(least, dtype=pl.Int64)).gather("number")
     return (
         pl.when(pl.col("reason") == "low_support")
         .then(needed - LEAST_SUPPORT)

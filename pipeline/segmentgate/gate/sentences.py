@@ -59,6 +59,8 @@ def _at(check: Check, thresholds: Thresholds) -> str:
 def _statement(check: Check, config: Config) -> pl.Expr:
     metric = METRICS[check.metric]
     phrase = metric.phrase(config.task) + (", before weighting" if config.columns.weight and check.weighted else "")
+    if check.within and not phrase.endswith("weighting"):
+        phrase += ", before pooling"
     pieces = []
     for text, name, _, _ in Formatter().parse(phrase):
         singular = re.sub(r"\b(row|positive|negative)s\b", r"\1", text)
@@ -81,6 +83,9 @@ def _comparison(check: Check) -> pl.Expr:
         result = pl.when(value.is_finite()).then("a ratio of " + _number(value)).otherwise(pl.lit("an infinite ratio"))
     else:
         result = "a difference of " + _either(value.round(DECIMALS) > 0, "+", "") + _number(value)
+    if check.within:
+        compared = (pl.col("compared") * 100 + 1e-9).floor().cast(pl.Int64)
+        result = pl.format("{}, where {}% of its rows had a counterpart", result + check.strata, compared)
     return pl.format(" against {} for {}, {}", _number(pl.col("reference_value")), reference, result)
 
 
@@ -114,7 +119,12 @@ def _more() -> pl.Expr:
 
 
 def _support_needed(check: Check, config: Config) -> pl.Expr:
-    needed = f"judging it takes a support of {config.evidence_for(check).min_support:,}, so " + _more()
+    evidence = config.evidence_for(check)
+    if evidence.least_share:
+        is_small = pl.col("row_share") < evidence.least_share
+        who = pl.when(is_small).then(pl.lit("it")).otherwise(_reference(check))
+        return who + f" holds under {evidence.min_support} of the table's rows, which judging it takes"
+    needed = f"judging it takes a support of {evidence.least_cases:,}, so " + _more()
     if check.against is None:
         return needed
     reference_lacks_more = pl.col("support") > pl.col("reference_support")
@@ -147,10 +157,10 @@ def _why_missing(check: Check, config: Config) -> pl.Expr:
     elif check.against in (None, "baseline", "overall"):
         other = no_class
     else:
-        only_nulls = pl.col("has_null") & pl.lit(check.against in EXTREMES)
+        only_nulls = pl.col("unknown") & pl.lit(check.against in EXTREMES)
         alone = _either(
             only_nulls,
-            "every segment of its segmentation has a null value",
+            "every segment of its segmentation has a null" + (" or unknown value" if config.unknown else " value"),
             "there is no other segment to compare",
         )
         other = pl.when(pl.col("reference").is_null()).then(alone).otherwise(no_class)
@@ -184,6 +194,8 @@ def _why_undefined(check: Check, config: Config) -> pl.Expr:
         .then(pl.lit("it has no valid rows"))
         .when((labelled == 0) & pl.lit(not metric.uses_unlabeled or bool(config.columns.weight and check.weighted)))
         .then(pl.lit("it has no labelled rows"))
+        .when(pl.col("compared") == 0)
+        .then(pl.lit(f"none of its cases has a counterpart{check.strata}"))
         .when(pl.lit(metric.per_class) & (pl.col("class_number") == NO_CLASS))
         .then(pl.lit(WEIGHTLESS))
         .otherwise(pl.lit(metric.lack(config.task, bool(config.columns.weight) and check.weighted)))

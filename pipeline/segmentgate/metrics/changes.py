@@ -35,8 +35,7 @@ def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
     earlier = pl.col("baseline_present") if plan.stored_baseline else present
     who = segments.filter(present, earlier).select("id", measured.whole_class())
     frames = []
-    for name in metrics:
-        metric = METRICS[name]
+    for metric in (METRICS[name] for name in metrics if not METRICS[name].of_pair):
         if metric.per_class and not plan.binary:  # It has no one value for a segment.
             who = who.clear()
         compared = measured.against_baseline("difference", metric, targets_of(who))

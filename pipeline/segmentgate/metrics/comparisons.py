@@ -114,7 +114,7 @@ def independent(kind: str, segment: Estimate, reference: Estimate, *, one_thresh
 
 
 def against_whole(kind: str, metric: Metric, model: Estimator, targets: Targets, overall_ids: Targets) -> Comparison:
-    return over_variants(partial(_against_whole, kind, metric, targets, overall_ids), model, metric)
+    return over_variants(partial(_against_whole, kind, metric, targets, overall_ids), model.for_metric(metric), metric)
 
 
 def _against_whole(

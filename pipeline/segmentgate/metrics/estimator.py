@@ -13,6 +13,7 @@ from segmentgate.metrics.averages import Averaged, averaged
 from segmentgate.metrics.class_areas import ClassAreas
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes
 from segmentgate.metrics.clusters.buckets import ByBucket
+from segmentgate.metrics.clusters.jackknife import Clustering
 from segmentgate.metrics.combining import cost_interval, ratio_interval
 from segmentgate.metrics.confusion import Chosen, Confusion, Floats, Integers, SampleScale, Sums, Tally, Targets
 from segmentgate.metrics.estimate import Estimate, of_spread, of_tally, share_estimate
@@ -41,6 +42,7 @@ from segmentgate.metrics.variants import Variants
 
 # Each average holds five numbers for each pair of a segment and a class, so large ones are worked out anew.
 _MOST_KEPT_PAIRS = 500_000
+_CHANGED = "changed"
 Made = TypeVar("Made")
 
 
@@ -71,6 +73,12 @@ class Design:
     def of_rest(self, model: "Estimator", metric: Metric, share: Share, inside: Targets, overall: Targets) -> Estimate:
         """A share in the rows that are left of each whole table without its segment."""
         return share_estimate(metric, share, model.tally(metric, overall).minus(model.tally(metric, inside)))
+
+    def of_sums(
+        self, model: "Estimator", metric: Metric, tally: Tally, parts: Targets, owners: Integers, factors: Floats
+    ) -> Clustering | None:
+        """For a share in `tally`, each entry of which adds up the parts that it owns, times their factors."""
+        return None
 
     def worth_of_rows(self, ids: Integers, level: Level) -> SampleScale:
         """What a row is worth, in independent ones, for telling the share of a segment that has no label."""
@@ -142,7 +150,27 @@ class Estimator:
         return Confusion(*self.confusion_parts(self.cells)) if adds_rows else self.labelled
 
     def tally(self, metric: Metric, targets: Targets) -> Tally:
-        return (self.with_unlabeled if metric.uses_unlabeled else self.labelled).tally(targets)
+        model = self.for_metric(metric)
+        return (model.with_unlabeled if metric.uses_unlabeled else model.labelled).tally(targets)
+
+    def for_metric(self, metric: Metric) -> "Estimator":
+        """Itself or, for a metric of a pair, the model that is right on just the rows that the metric counts."""
+        if not metric.of_pair or self.answer == _CHANGED:
+            return self
+        return self.once(metric.name, lambda: self._of_changes(metric))
+
+    def _of_changes(self, metric: Metric) -> "Estimator":
+        label, changed = pl.col("label"), pl.col(self.answer) != pl.col("baseline")
+        if not metric.uses_unlabeled:
+            changed &= pl.col("baseline") == label
+        counts = (label != NO_CLASS) | (metric.uses_unlabeled and self.weighs_unlabeled)
+
+        def recoded(cells: pl.DataFrame) -> pl.DataFrame:
+            answer = changed.cast(pl.Int32).alias(_CHANGED)
+            return cells.filter(counts).with_columns(answer, label=pl.lit(POSITIVE, pl.Int32))
+
+        design = self.design.mapped(lambda tables: replace(tables, cells=recoded(tables.cells)))
+        return Estimator(recoded(self.cells), _CHANGED, self.classes, self.overall_ids, design=design)
 
     def method(self, metric: Metric) -> Method | None:
         """None where the metric does not suit the task, or lacks its costs."""
@@ -179,7 +207,8 @@ class Estimator:
         return Estimator(cells, "agreed", self.classes, self.overall_ids, design=self.design)
 
     def estimate(self, metric: Metric, targets: Targets) -> Estimate:
-        found = self.design.estimate(self, metric, targets)
+        model = self.for_metric(metric)
+        found = model.design.estimate(model, metric, targets)
         if variants := self.variants(metric):
             found = replace(found, variants=variants.map(lambda model: model.estimate(metric, targets)))
         return found

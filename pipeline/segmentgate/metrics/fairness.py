@@ -48,7 +48,9 @@ class Fairness:
 def fairness(measured: Measurements) -> list[Fairness]:
     classes = measured.classes
     numbers = [POSITIVE] if classes.binary else classes.found_numbers
-    present = measured.segments.select("id", "segmentation", "too_many_invalid", "present").filter("present")
+    present = measured.segments.select("id", "segmentation", "too_many_invalid", "row_share", "present").filter(
+        "present"
+    )
     summaries = []
     criteria = CRITERIA if measured.plan.labelled else {"demographic_parity": CRITERIA["demographic_parity"]}
     for number, columns in enumerate(measured.plan.segmentations):
@@ -64,7 +66,8 @@ def fairness(measured: Measurements) -> list[Fairness]:
 
 def _gaps(measured: Measurements, metric: str, pairs: pl.DataFrame, classes: int) -> list[Gap]:
     estimate = measured.model.estimate(METRICS[metric], targets_of(pairs))
-    usable = (estimate.support >= max(measured.plan.evidence.min_support, 1)) & ~pairs["too_many_invalid"].to_numpy()
+    supported = measured.plan.evidence.is_enough(estimate.support, pairs["row_share"].to_numpy())
+    usable = supported & (estimate.support > 0) & ~pairs["too_many_invalid"].to_numpy()
     by_class = (
         np.split(array, classes) for array in (pairs["id"].to_numpy(), estimate.value, estimate.support, usable)
     )

@@ -28,6 +28,8 @@ class Metric:
     undefined_when: str = ""
     # Beside those of each class, which a multilabel task has as they are.
     multilabel: Method | None = None
+    # Whether it is of the model and its paired baseline together, so that the baseline has no value of its own.
+    of_pair: bool = False
 
     @property
     def meaning(self) -> str:
@@ -103,6 +105,11 @@ def _area(name: str, meaning: str, **more: Any) -> Metric:
 def _of_classes(name: str, meaning: str, average: Average, *rests_on: str, **more: Any) -> Metric:
     of_sets = replace(average, rests_on=rests_on or average.rests_on)
     return Metric(name, meaning, None, average, multilabel=of_sets, **more)
+
+
+def _of_pair(name: str, meaning: str, phrase: str, **more: Any) -> Metric:
+    """The accuracy of a model that is right where the answer changed: see `Estimator.for_metric`."""
+    return Metric(name, meaning, _ACCURACY, _ACCURACY, phrase, higher_is_better=False, of_pair=True, **more)
 
 
 _PRECISION, _RECALL, _F1 = Share.of("tp", "fp"), Share.of("tp", "fn"), f_score(1)
@@ -280,6 +287,18 @@ _METRICS = [
         higher_is_better=None,
         range=_FROM_0,
         undefined_when="no row{} is labelled positive",
+    ),
+    _of_pair(
+        "flip_rate",
+        "the share of all valid rows that a paired baseline predicts otherwise",
+        "{part} of {support} rows predicted otherwise",
+        uses_unlabeled=True,
+    ),
+    _of_pair(
+        "lost_rate",
+        "the share of rows that only a paired baseline predicts right",
+        "{part} of {support} rows right only under the baseline",
+        multilabel=_ACCURACY,
     ),
 ]
 METRICS = {metric.name: metric for metric in _METRICS}

@@ -38,6 +38,7 @@ def list_segments(plan: Plan, counts: Counts, baseline: Counts | None) -> pl.Dat
     """Every segment in this run or the baseline run, or that the config insists on, in natural order.
 
     `present` ones have rows in this run. `too_many_invalid` ones are past `max_invalid` by themselves.
+    `unknown` ones have a value that is null, or listed as unknown. `row_share` is their share of the table's rows.
     `whole` is the id of a segment's whole table, so that several tables can be stacked and judged at once.
     """
     required = [{column: value} for column, values in plan.require.items() for value in values]
@@ -54,13 +55,24 @@ def list_segments(plan: Plan, counts: Counts, baseline: Counts | None) -> pl.Dat
         if len(parts) > 1:
             joined = joined.group_by(keys(columns)).sum() if columns else joined.sum()
         ordered = joined.sort(_natural_order(columns, plan), nulls_last=True) if columns else joined
-        frames.append(ordered.with_columns(segmentation=pl.lit(number, pl.Int32), **_names(columns)))
+        unknown = pl.any_horizontal(False, *(_is_unknown(column, plan, counts) for column in columns))
+        frames.append(ordered.with_columns(segmentation=pl.lit(number, pl.Int32), unknown=unknown, **_names(columns)))
     segments = pl.concat(pl.collect_all(frames), how="diagonal")
     is_required = pl.any_horizontal(False, *(_is_required(column, plan, counts) for column in plan.require))
     flags = _flags(plan, "") | (_flags(plan, "baseline_") if baseline else {})
+    held = pl.sum_horizontal("rows", "invalid", "unlabeled")
     return segments.with_columns(
-        id=pl.int_range(pl.len(), dtype=pl.Int64), whole=pl.lit(0, pl.Int64), required=is_required, **flags
+        row_share=(held / held.first()).fill_nan(0),
+        id=pl.int_range(pl.len(), dtype=pl.Int64),
+        whole=pl.lit(0, pl.Int64),
+        required=is_required,
+        **flags,
     )
+
+
+def _is_unknown(column: str, plan: Plan, counts: Counts) -> pl.Expr:
+    listed = pl.Series([stored({column: text}, counts)[column] for text in plan.unknown], dtype=pl.String)
+    return pl.col(key(column)).is_in(listed.implode()).fill_null(True)
 
 
 def _is_required(column: str, plan: Plan, counts: Counts) -> pl.Expr:
@@ -100,18 +112,12 @@ def _natural_order(columns: Segmentation, plan: Plan) -> list[pl.Expr]:
 def _names(columns: Segmentation) -> dict[str, pl.Expr]:
     """A segment as people read it (`name`) and as programs do (`segment`, a JSON object)."""
     if not columns:
-        name, json, has_null = pl.lit(WHOLE_TABLE), pl.lit("{}"), pl.lit(False)
+        name, json = pl.lit(WHOLE_TABLE), pl.lit("{}")
     else:
         pairs = (pl.lit(f"{column}=") + pl.col(key(column)).fill_null(NULL_SEGMENT) for column in columns)
         name = pl.concat_str(pairs, separator=", ")
         json = pl.struct(keys(columns)).struct.rename_fields(list(columns)).struct.json_encode()
-        has_null = pl.any_horizontal(pl.col(keys(columns)).is_null())
-    return {
-        "name": name,
-        "segment": json,
-        "has_null": has_null,
-        "segmentation_name": pl.lit(segmentation_name(columns)),
-    }
+    return {"name": name, "segment": json, "segmentation_name": pl.lit(segmentation_name(columns))}
 
 
 def with_ids(tables: Mapping[Segmentation, pl.DataFrame], segments: pl.DataFrame, plan: Plan) -> pl.LazyFrame:

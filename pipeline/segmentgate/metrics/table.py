@@ -40,6 +40,8 @@ def metric_table(measured: Measurements, block_pairs: int = _BLOCK_PAIRS) -> pl.
 
 def _suits(metric: Metric, measured: Measurements) -> bool:
     statistic = metric.statistic(measured.plan.task)
+    if metric.of_pair and (measured.plan.sampled or not measured.plan.paired):
+        return False
     if metric.needs_scores and (measured.plan.sampled or statistic not in measured.counts.tables):
         return False
     if statistic == LOSSES and no_probabilities(measured.model, ""):
@@ -61,7 +63,7 @@ def _counted(metric: Metric, who: pl.DataFrame, measured: Measurements) -> pl.Da
 
 
 def _rows(metric: Metric, who: pl.DataFrame, measured: Measurements) -> pl.DataFrame:
-    targets, baseline = targets_of(who), measured.baseline
+    targets, baseline = targets_of(who), None if metric.of_pair else measured.baseline
     estimate = measured.model.estimate(metric, targets)
     low, high = estimate.interval(Level.of(measured.plan.evidence.confidence))
     return who.select(

@@ -37,6 +37,7 @@ class Plan:
     # Everything to count, the whole table first.
     segmentations: Sequence[Segmentation]
     require: Mapping[str, Sequence[str | None]]
+    unknown: Sequence[str]
     # The values of a derived column, where they have an order of their own.
     value_orders: Mapping[str, Sequence[str]]
     max_invalid: float
@@ -65,6 +66,7 @@ class Plan:
             costs=config.costs,
             segmentations=config.segmentations,
             require=config.require,
+            unknown=config.unknown,
             value_orders={name: derived.value_names for name, derived in config.derive.items()},
             max_invalid=config.max_invalid,
             evidence=config.evidence,
@@ -84,6 +86,17 @@ class Plan:
         covered = {columns for check in checks for columns in self.config.scope(check)}
         return [columns for columns in self.segmentations if frozenset(columns) in covered]
 
+    def crossings(self, check: Check) -> dict[Segmentation, Segmentation]:
+        """The config's, with their columns in the order in which they are counted."""
+        counted = {frozenset(columns): columns for columns in self.segmentations}
+        crossings = self.config.crossings(check).items()
+        return {counted[frozenset(columns)]: counted[frozenset(crossing)] for columns, crossing in crossings}
+
+    def read_by(self, *checks: Check) -> list[Segmentation]:
+        """The segmentations that the checks cover, and those by which they compare `within`."""
+        crossings = (crossing for check in checks for crossing in self.crossings(check).values())
+        return list(dict.fromkeys([*self.covered_by(*checks), *crossings]))
+
     def covers(self, check: Check, column: str) -> bool:
         """Whether the check speaks for every value of the column."""
         return not check.only and any(column in columns for columns in self.covered_by(check))
@@ -95,7 +108,7 @@ class Plan:
             names |= {BY_BUCKET[name] for name in names}
         if self.sampled:
             names |= {STRATA}
-        return [(name, columns) for name in sorted(names) for columns in self.covered_by(check)]
+        return [(name, columns) for name in sorted(names) for columns in self.read_by(check)]
 
     def needing(self, statistic: str) -> set[Segmentation]:
         """The segmentations of which a check needs this statistic."""

@@ -147,6 +147,7 @@ class Finding(_OfClass):
     more_cases: Annotated[int | None, _is("Roughly how much more support would settle it.")]
     message: Annotated[str, _is("For people. Its wording may change.")]
     threshold: NotRequired[Annotated[Figure, _is("The least score that this finding's counts take as positive.")]]
+    compared: NotRequired[Annotated[Figure, _is("With `within`, the share of the segment that had a counterpart.")]]
     pooled_runs: NotRequired[Annotated[int | None, _is("The runs that together prove its breach, if it failed.")]]
     since: NotRequired[Annotated[str | None, _is("The first day of its streak in this status. Null if it passed.")]]
     new: NotRequired[

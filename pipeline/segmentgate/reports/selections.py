@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from segmentgate.config.checks import Evidence
 from segmentgate.config.model import Config
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.columns import DECIMALS
@@ -18,7 +19,7 @@ _GROUP = ("segmentation", "class")
 
 
 def selections(result: Assessment, most: int) -> Figures:
-    table = _with_ratios(_counted(result), _least_support(result.config))
+    table = _with_ratios(_counted(result), _evidence(result.config))
     shown = _shown(table, most).with_columns(starts_group=pl.struct(_GROUP).is_first_distinct())
     counts = ["rows", "invalid", "selected"] if result.rows.invalid else ["rows", "selected"]
     labels = told_apart(shown["name"])
@@ -37,7 +38,7 @@ def selections(result: Assessment, most: int) -> Figures:
 
 def _shown(table: pl.DataFrame, most: int) -> pl.DataFrame:
     """In the config's order. Of more than `most` lines, the unknown groups and the worst."""
-    is_unknown = pl.col("has_null") & ~pl.col("crossed")
+    is_unknown = pl.col("unknown") & ~pl.col("crossed")
     first = [pl.col("id") != 0, ~is_unknown]
     if table.filter(~pl.col("crossed")).height <= most:  # Only the crossings need be cut.
         first += [pl.col("crossed"), ~pl.col("is_highest")]
@@ -51,7 +52,7 @@ def _figure(value: float | None) -> str:
 def _counted(result: Assessment) -> pl.DataFrame:
     """A row for each segment and class. A segment that a check misses has one too."""
     measured, config = result.measured, result.config
-    rates = result.metrics.select("id", "class", "value", "support").collect()
+    rates = result.metrics.filter(metric=_RATE.name).select("id", "class", "value", "support").collect()
     if config.checks and all(check.classes for check in config.checks):
         named = measured.classes.numbers(name for check in config.checks for name in check.classes or ())
         rates = rates.filter(pl.col("class").is_in(named))
@@ -70,29 +71,36 @@ def _counted(result: Assessment) -> pl.DataFrame:
     )
 
 
-def _least_support(config: Config) -> int:
+def _evidence(config: Config) -> Evidence:
     """That of the check which compares with the highest, so that the table shows the ratios that it judged."""
     comparing = (config.evidence_for(check) for check in config.checks if check.against == "highest")
-    return next(comparing, config.evidence).min_support
+    return next(comparing, config.evidence)
 
 
-def _with_ratios(table: pl.DataFrame, least_support: int) -> pl.DataFrame:
+def _with_ratios(table: pl.DataFrame, evidence: Evidence) -> pl.DataFrame:
     """As in a check, a segment that is unknown, too small or unsound is never the one compared with."""
     rate = pl.col("value")
-    eligible = (pl.col("id") != 0) & ~pl.col("has_null") & ~pl.col("too_many_invalid")
-    eligible &= pl.col("support") >= least_support
+    eligible = (pl.col("id") != 0) & ~pl.col("unknown") & ~pl.col("too_many_invalid")
+    eligible &= evidence.is_enough(pl.col("support"), pl.col("row_share"))
     highest = rate.filter(eligible).max().over(_GROUP)
     is_highest = eligible & (rate.round(DECIMALS) == highest.round(DECIMALS))
     return table.with_columns(ratio=pl.when(highest > 0).then(rate / highest), is_highest=is_highest.fill_null(False))
 
 
 def _notes(result: Assessment, table: pl.DataFrame, shown: int) -> list[str]:
-    config, least = result.config, _least_support(result.config)
-    barred = [f"an unknown group, shown as {NULL_SEGMENT},"] if table["has_null"].any() else []
-    barred += [f"a group of under {plural(least, 'row')}"] if (table["support"] < least).any() and least > 1 else []
+    config, evidence = result.config, _evidence(result.config)
+    barred = []
+    if table["unknown"].any():
+        unknown = f"a group that is {NULL_SEGMENT} or listed under `unknown`,"
+        barred.append(unknown if config.unknown else f"a group with no value, shown as {NULL_SEGMENT},")
+    if not (evidence.is_enough(1, 0) or evidence.is_enough(table["support"], table["row_share"]).all()):
+        least = f"{evidence.min_support} of the rows" if evidence.least_share else plural(evidence.least_cases, "row")
+        barred.append(f"a group of under {least}")
     notes = [f"The highest is never {' or '.join(barred).rstrip(',')}."] if barred else []
     if any(check.measure != check.metric for check in config.checks):
         notes.append("These are the run's own selections. A check with `at` or by rows judges other figures.")
+    if any(check.within for check in config.checks):
+        notes.append("These ratios are over all rows. A check with `within` judges the pooled ratio in its finding.")
     if shown < table.height:
         notes.append(f"These are {shown:,} of {plural(table.height, 'line')}; metrics.csv has every rate.")
     return notes

@@ -144,5 +144,5 @@ def _at_stake(by_check: Sequence[Measurements], trials: range) -> pl.Series:
     for number, check in enumerate(config.checks):
         if (metric := METRICS[check.metric]).follows_threshold and not check.at:
             support = np.maximum(*(end[number].model.estimate(metric, everyone).support for end in ends))
-            stakes[number] = support >= config.evidence_for(check).min_support
+            stakes[number] = config.evidence_for(check).is_enough(support, segments["row_share"].to_numpy())
     return pl.Series((stakes & ~segments["too_many_invalid"].to_numpy()).ravel())

@@ -1,5 +1,6 @@
 """The doubts about single findings, as records. `decide` has marked the findings that they are about."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -60,6 +61,11 @@ _WORDINGS = {
             f"ones do not prove a pass for all{_would_be(row['over_all_rows'], 'rows, where it is about')}"
         ),
         "Label more of the other rows, at random.",
+    ),
+    "few_compared": _Wording(
+        pl.col("compared"),
+        lambda row: f"finds a counterpart for only {math.floor(row['compared'] * 100 + 1e-9)}% of its rows",
+        "The others were not compared. Use coarser columns in `within`.",
     ),
     "thin_pass": _Wording(
         LEAST_SUPPORT,

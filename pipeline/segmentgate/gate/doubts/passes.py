@@ -13,6 +13,7 @@ from segmentgate.gate.columns import FINDING_DOUBTS, LEAST_SUPPORT, room
 from segmentgate.gate.doubts.chance import beyond_chance
 from segmentgate.gate.measured_checks import MeasuredCheck, measure_check
 from segmentgate.gate.proofs import EXPECTED_SUPPORT, adjusted, beyond_bounds
+from segmentgate.gate.within import LEAST_COMPARED
 from segmentgate.metrics.measurements import Measurements, defined, targets_of
 from segmentgate.metrics.methods import Mean
 from segmentgate.metrics.registry import METRICS
@@ -55,6 +56,7 @@ class Questions:
         passes = (room(own.evidence.decide_by) >= 0).fill_null(False)
         doubts = {
             "thin_pass": passes & _is_thin(own),
+            "few_compared": self._few_compared(own),
             **self._unanswered(own, number, as_of),
             **self._selective(own, number, as_of),
         }
@@ -75,6 +77,16 @@ class Questions:
                 pl.lit((usual / usual.head(1)).fill_nan(None)).gather(pl.col("id") - pl.col("whole")).fill_null(rarity)
             )
         return expected * rarity.fill_null(1).clip(upper_bound=1)
+
+    def _few_compared(self, own: MeasuredCheck) -> pl.Expr:
+        """Also where so few are compared that a segment which is large enough goes unjudged."""
+        if not own.check.within:
+            return pl.lit(False)
+        view, metric = self.by_check[own.findings["number"][0]], METRICS[own.check.metric]
+        classes = pl.col("class_number").clip(0) if metric.per_class else pl.col("class_number")
+        cases = view.model.estimate(metric, targets_of(own.findings.select("id", classes.alias("class")))).support
+        is_large = own.evidence.is_enough(pl.Series(cases), view.segments["row_share"].gather(own.findings["id"]))
+        return (pl.col("compared") < LEAST_COMPARED) & is_large
 
     def _unanswered(self, own: MeasuredCheck, number: int, as_of: date) -> dict[str, pl.Expr]:
         view, fuller, decide_by = self.by_check[number], self.with_invalid[number], own.evidence.decide_by

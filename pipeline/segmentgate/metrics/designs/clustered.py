@@ -10,7 +10,7 @@ from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.clusters import influence
 from segmentgate.metrics.clusters.buckets import BucketMatrices, ByBucket, remainder
 from segmentgate.metrics.clusters.jackknife import Clustering, Influence
-from segmentgate.metrics.confusion import Integers, SampleScale, Targets
+from segmentgate.metrics.confusion import Floats, Integers, SampleScale, Tally, Targets
 from segmentgate.metrics.estimate import Estimate
 from segmentgate.metrics.estimator import INDEPENDENT, Design, Estimator
 from segmentgate.metrics.intervals import EVERY, Level
@@ -39,6 +39,21 @@ class Clustered(Design):
         tally = INDEPENDENT.of_rest(near, metric, share, inside, overall).tally
         found = INDEPENDENT.of_rest(model, metric, share, inside, overall)
         return replace(found, clustering=influence.of_cells(share, tally, matrices))
+
+    def of_sums(
+        self, model: Estimator, metric: Metric, tally: Tally, parts: Targets, owners: Integers, factors: Floats
+    ) -> Clustering:
+        from scipy.sparse import csr_matrix  # Slow to import.
+
+        owned = csr_matrix((factors, (owners, np.arange(len(owners)))), shape=(len(tally.weight.tp), len(owners)))
+        share, of_parts = metric.share(model.task), self._matrices(model, metric, parts)
+        assert share
+
+        def matrices(chosen: Integers) -> Matrix:
+            used = np.unique(owned[chosen].indices)
+            return Matrix(*(owned[chosen][:, used] @ cell for cell in of_parts(used)))
+
+        return influence.of_cells(share, tally, matrices)
 
     def worth_of_rows(self, ids: Integers, level: Level) -> SampleScale:
         return influence.of_unlabeled(self.tables, ids).sample_scale(level, EVERY, 1.0)
@@ -99,7 +114,8 @@ class ClusteredSets(Clustered):
     members: pl.DataFrame = field(kw_only=True)
 
     def _new_buckets(self, model: Estimator, unlabeled: bool) -> BucketMatrices:
-        assert isinstance(model, SetEstimator)
+        if not isinstance(model, SetEstimator):  # A metric of a pair is one of whole rows.
+            return super()._new_buckets(model, unlabeled)
         confusion = model.with_unlabeled if unlabeled else model.labelled
         cells = self.members.filter(pl.col("labelled") | unlabeled)
         return BucketMatrices(confusion, cells, model.answer, model.spare, super()._new_buckets(model.rows, unlabeled))

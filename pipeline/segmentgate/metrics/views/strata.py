@@ -48,7 +48,7 @@ class Strata:
         if not (measured.plan.labelled and measured.segments["unlabeled"][0]):
             return None
         segments, plan = measured.segments, measured.plan
-        checked = measured.among([(), *plan.covered_by(*plan.blocking_checks)])
+        checked = measured.among([(), *plan.read_by(*plan.blocking_checks)])
         strata = _strata(measured).join(segments.filter(checked).select("id", "whole"), "id")
         # Chernoff's bound: a likelihood ratio exceeds x with a chance of at most 1 / x.
         is_telling = _log_likelihood_ratio("id") > (pl.len().over("whole") / level.tail).log()

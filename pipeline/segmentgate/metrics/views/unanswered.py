@@ -38,7 +38,7 @@ def _others(check: Check, task: str) -> str:
     """What becomes of the unanswered rows that are not positive. No answer flags nobody, and is not right either."""
     metric = METRICS[check.metric]
     if metric.uses_unlabeled:
-        return "unflagged"
+        return "flipped" if metric.of_pair else "unflagged"
     return "left out" if task == "binary" and (metric.per_class or metric.needs_costs) else "wrong"
 
 
@@ -72,7 +72,7 @@ def _answered(cells: pl.DataFrame, others: str, *, negated: bool) -> pl.DataFram
     if others == "left out":
         may_be_positive = (_LABEL == NO_CLASS) & ("stratum" in cells)
         cells = cells.filter(~_UNANSWERED | (_LABEL == POSITIVE) | may_be_positive)
-    flagged = (_LABEL == 0) & (others == "wrong")
+    flagged = pl.col("baseline") == 0 if others == "flipped" else (_LABEL == 0) & (others == "wrong")
     answers = {"prediction": flagged.cast(pl.Int32)}
     if "rank" in cells:
         answers["rank"] = (flagged != negated).cast(pl.Int64) * _TOP_RANK

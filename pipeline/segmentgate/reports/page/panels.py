@@ -140,6 +140,8 @@ def _rule(check: Check, result: Assessment, threshold: float | None) -> str:
         sentences.append("A breach is only a warning.")
     if evidence.decide_by == "interval":
         sentences.append(f"The whole {evidence.confidence * 100:g}% interval must meet it.")
-    if evidence.min_support > 1:
-        sentences.append(f"Judged from {plural(evidence.min_support, 'case')} up.")
+    if evidence.least_share:
+        sentences.append(f"Judged from {evidence.min_support} of the rows up.")
+    if evidence.least_cases > 1:
+        sentences.append(f"Judged from {plural(evidence.least_cases, 'case')} up.")
     return " ".join(sentences)
