@@ -27,9 +27,12 @@ def sampling_mistakes(config: "Config") -> Iterator[KeyMistakeError]:
         yield KeyMistakeError(f"`sampled_by` cannot go with {other}. Remove one of them.", "sampled_by")
     yield from _strata(config)
     for index, check in enumerate(config.checks):
-        if METRICS[check.metric].needs_scores:
+        if METRICS[check.metric].needs_scores or METRICS[check.metric].of_pair:
             message = f"with `sampled_by`, {check.metric} has no honest interval. Check a metric such as recall."
             yield KeyMistakeError(message, "checks", index, "metric")
+        if check.within and not METRICS[check.metric].uses_unlabeled:
+            message = "with `sampled_by`, `within` has no honest interval. Cross the segments with these columns."
+            yield KeyMistakeError(message, "checks", index, "within")
         if check.at:
             message = "with `sampled_by`, `at` has no honest interval. Remove it, and judge the model's own answers."
             yield KeyMistakeError(message, "checks", index, "at")
