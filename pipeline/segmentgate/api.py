@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from functools import cached_property
 from numbers import Number
@@ -13,6 +13,8 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
+from segmentgate.candidates.lineup import Candidate, candidates, entries, named_tables
+from segmentgate.candidates.ranking import Contest
 from segmentgate.config.load import Settings
 from segmentgate.config.model import Config
 from segmentgate.errors import GateError, InputError
@@ -21,11 +23,12 @@ from segmentgate.integrations import mlflow
 from segmentgate.phrases import printable, quoted
 from segmentgate.publishing import publish
 from segmentgate.reports import document
+from segmentgate.reports.contest import contest_document, headline
 from segmentgate.reports.digest import obstacles
 from segmentgate.reports.page.notebook import display
 from segmentgate.reports.tables import findings_table, metrics_table
 from segmentgate.runs import Run, parse_day
-from segmentgate.stages import assess_rows
+from segmentgate.stages import assess_candidates, assess_rows
 from segmentgate.store.folder import OutputFolder
 
 
@@ -120,10 +123,72 @@ def evaluate(
     unless `report_only` is set.
     """
     config, second = _validated(config)
+    run = _start(config, as_of, report_only, tags, run_id)
+    config, data = _reading(config, data)
+    return Result(assess_rows(config, run, data, second=second))
+
+
+class Comparison:
+    """What `compare` found."""
+
+    def __init__(self, contest: Contest) -> None:
+        self._contest = contest
+        # The name of the one to ship, or None if none passed.
+        self.best = contest.best
+        self.verdict = contest.verdict
+        # Each one's result by its name, best first.
+        self.candidates = {each.name: Result(each.result) for each in contest.ranked}
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What compare.json holds."""
+        return dict(json.loads(document.encode(contest_document(self._contest))))
+
+    def __repr__(self) -> str:
+        return f"<Comparison {self.verdict}: {headline(self._contest)}>"
+
+    def __bool__(self) -> bool:
+        return self.best is not None
+
+
+def compare(
+    data: Any,
+    config: str | os.PathLike[str] | Mapping[str, Any] | Config,
+    *,
+    predictions: Sequence[str] = (),
+    scores: Sequence[str] = (),
+    as_of: date | str | None = None,
+    report_only: bool = False,
+    tags: Mapping[str, str | float] | None = None,
+    run_id: str | None = None,
+) -> Comparison:
+    """Judge several candidates under one config. Nothing is written.
+
+    The candidates are the columns `predictions` or `scores` of `data`, which is as in `evaluate`.
+    Otherwise `data` has a table for each: a list of paths, or a mapping from names to paths or tables.
+    """
+    settings, second = _settings(config.resolved() if isinstance(config, Config) else config)
+    predictions, scores = ([names] if isinstance(names, str) else list(names) for names in (predictions, scores))
+    are_columns = max(len(predictions), len(scores)) > 1
+    lineup = candidates(settings, entries(predictions, scores, [] if are_columns else named_tables(data)))
+    if are_columns:
+        lineup = [Candidate(each.name, *_reading(each.config, data)) for each in lineup]
+    run = _start(lineup[0].config, as_of, report_only, tags, run_id)
+    return Comparison(assess_candidates(lineup, run, second=second))
+
+
+def _start(config: Config, as_of: date | str | None, report_only: bool, tags: object, run_id: object) -> Run:
     if config.gx:
         raise InputError("`gx` writes to a project, and evaluate writes nothing. Remove it, or use `segmentgate run`.")
     if not report_only:
         config.require_gate()
+    if not isinstance(run_id, str | None):
+        raise InputError(f"`run_id` is a {type(run_id).__name__}. Pass text, such as 'nightly-7'.")
+    return Run.start(run_id, _day(as_of, config.timezone), _tags({} if tags is None else tags)).in_zone(config.timezone)
+
+
+def _reading(config: Config, data: Any) -> tuple[Config, Any]:
+    """Paths become the config's `input`."""
     if isinstance(data, str | os.PathLike):
         data = [data]
     if isinstance(data, list | tuple):
@@ -135,25 +200,27 @@ def evaluate(
         config, data = config.model_copy(update={"input": paths}), None
     elif data is not None:
         config = config.model_copy(update={"input": ()})
-    if not isinstance(run_id, str | None):
-        raise InputError(f"`run_id` is a {type(run_id).__name__}. Pass text, such as 'nightly-7'.")
-    run = Run.start(run_id, _day(as_of, config.timezone), _tags({} if tags is None else tags))
-    return Result(assess_rows(config, run.in_zone(config.timezone), data, second=second))
+    return config, data
 
 
 def _validated(config: object) -> tuple[Config, dict[str, Any]]:
     """With the second tables that a mapping holds, by name."""
     if isinstance(config, Config):
         return config, {}
+    settings, frames = _settings(config)
+    return settings.validated(), frames
+
+
+def _settings(config: object) -> tuple[Settings, dict[str, Any]]:
     if isinstance(config, Mapping):
         sections, frames = dict(config), {}
         for name in ("labels", "baseline"):
             section = {"input": config[name]} if _is_table(config.get(name)) else config.get(name)
             if isinstance(section, Mapping) and _is_table(section.get("input")):
                 frames[name], sections[name] = section["input"], {**section, "input": []}
-        return Settings.from_mapping(sections).validated(), frames
+        return Settings.from_mapping(sections), frames
     if isinstance(config, str | os.PathLike):
-        return Settings.from_file(Path(config).expanduser()).validated(), {}
+        return Settings.from_file(Path(config).expanduser()), {}
     raise InputError(f"a {type(config).__name__} is no config. Pass a path, a mapping or a Config.")
 
 

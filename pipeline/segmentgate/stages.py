@@ -1,17 +1,24 @@
 """The stages in order: count, recall, assess. The command and `evaluate` both go through here."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import date
 from typing import Any
 
+from segmentgate.candidates.lineup import Candidate
+from segmentgate.candidates.ranking import Contest
+from segmentgate.candidates.same_ids import id_digest, refuse_other_ids
 from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
-from segmentgate.counting.engines import count
-from segmentgate.errors import InputError
+from segmentgate.counting.counts import Counts
+from segmentgate.counting.engines import Counted, count, count_each
+from segmentgate.errors import InputError, RowError
 from segmentgate.gate.acceptance import open_doubts
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.data.checks import check_data
+from segmentgate.gate.data.results import DataChecked
 from segmentgate.gate.doubts.feed import KINDS, night_doubts
 from segmentgate.gate.nights.feed import Watch
 from segmentgate.gate.nights.past import Past
@@ -25,7 +32,7 @@ from segmentgate.metrics.measurements import Measurements
 from segmentgate.phrases import quoted
 from segmentgate.plan.counting import count_spec
 from segmentgate.plan.plan import Plan
-from segmentgate.rows.row_sources import Frames
+from segmentgate.rows.row_sources import PREDICTIONS, Frames
 from segmentgate.rows.stream import Progress
 from segmentgate.runs import Run
 from segmentgate.sources.memory import rereadable
@@ -38,7 +45,52 @@ def assess_rows(
     earlier = baseline_counts(config)
     data, second = rereadable(data), {name: rereadable(table) for name, table in (second or {}).items()}
     checked = check_data(config, run.as_of, data, second)
-    counted = count(count_spec(config, run.as_of), data, progress, second)
+    return _assessed(count(count_spec(config, run.as_of), data, progress, second), config, run, earlier, checked)
+
+
+def assess_candidates(
+    lineup: Sequence[Candidate],
+    run: Run,
+    progress: Progress | None = None,
+    second: Frames | None = None,
+    outputs: Mapping[str, str] | None = None,
+) -> Contest:
+    """Each as `assess_rows` would, but those of one table share its passes. `outputs` has each one's own folder."""
+    second = {name: rereadable(table) for name, table in (second or {}).items()}
+    tables: defaultdict[object, list[Candidate]] = defaultdict(list)
+    for each in lineup:  # A baseline in a table of its own may be read by the name of each candidate's column.
+        tables[each.config.input, id(each.data), repr(each.config.baseline)].append(each)
+    id_columns = lineup[0].config.columns.id
+    has_several = len({(each.config.input, id(each.data)) for each in lineup}) > 1
+    results, digests = {}, {}
+    for sharing in tables.values():
+        first, data = sharing[0], rereadable(sharing[0].data)
+        specs = [count_spec(each.config, run.as_of) for each in sharing]
+        with _naming(first.name) if has_several else nullcontext():
+            checked = check_data(first.config, run.as_of, data, second)
+            counted = count_each(specs, data, progress, second)
+        if has_several and id_columns:
+            digests[first.name] = id_digest(specs[0], {PREDICTIONS: data, **second})
+            refuse_other_ids(digests, id_columns)
+        for each, own in zip(sharing, counted, strict=True):
+            config = each.config.model_copy(update={"output": outputs[each.name]} if outputs else {})
+            with _naming(each.name):
+                results[each.name] = _assessed(own, config, run, baseline_counts(config), checked)
+    return Contest.of(results)
+
+
+@contextmanager
+def _naming(candidate: str) -> Iterator[None]:
+    place = f"the candidate {quoted([candidate])}"
+    try:
+        yield
+    except RowError as error:
+        raise RowError(f"{place}: {error.message}", error.example) from None
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _assessed(counted: Counted, config: Config, run: Run, earlier: Counts | None, checked: DataChecked) -> Assessment:
     origins = [Origin.of(run, config, counted)]
     past, earlier, left_out = recall(config, run, counted.counts, origins, earlier)
     past = replace(past, nights=earlier_nights(config, run), origins=origins)

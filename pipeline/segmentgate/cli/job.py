@@ -65,7 +65,7 @@ def job(
         settings, mistake = _read_anyway(flags, optional=bool(flags.inputs or judged))
         folder = OutputFolder(_location(settings, flags), names)
         if names == RUN_FILES:
-            _refuse_to_lose_runs(folder, settings, flags, judged or ())
+            refuse_to_lose_runs(folder, settings, flags, judged or ())
         with ExitStack() as stack:
 
             @cache
@@ -98,7 +98,7 @@ def _location(settings: Settings, flags: Flags) -> Path:
     return Path(settings.path("output") or absolute("reports", settings.folder))
 
 
-def _refuse_to_lose_runs(folder: OutputFolder, settings: Settings, flags: Flags, judged: Sequence[str]) -> None:
+def refuse_to_lose_runs(folder: OutputFolder, settings: Settings, flags: Flags, judged: Sequence[str]) -> None:
     if flags.inputs and folder.holds_counted_run():
         named = [name for name in flags.inputs if name and folder.holds_only_results(name)]
         folder.refuse_if_among(named, "the input")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from segmentgate import __version__
-from segmentgate.cli import advice, exits, history, init, run, screen, validate
+from segmentgate.cli import advice, compare, exits, history, init, run, screen, validate
 from segmentgate.cli.options import Help
 from segmentgate.cli.usage import Command, Commands
 
@@ -63,6 +63,7 @@ for _command in (
     validate.validate,
     init.init,
     run.judge,
+    compare.compare,
     history.history,
     advice.tune,
     advice.discover,

@@ -110,6 +110,18 @@ class Evidence(Section):
     """The level of the two-sided intervals."""
     decide_by: Annotated[Literal["value", "interval"], one_of("value", "interval")] = "value"
     """What must be within the bounds: the measured `value`, or its `interval`."""
+    candidates: int = Field(default=1, ge=1, le=10**6)
+    """Deciding by interval, how many models share the chance of a false pass. `compare` sets it."""
+
+    @property
+    def rivals(self) -> int:
+        """Among how many the level of a finding's interval is divided."""
+        return self.candidates if self.decide_by == "interval" else 1
+
+    @property
+    def percent(self) -> str:
+        """That level."""
+        return f"{(1 - (1 - self.confidence) / self.rivals) * 100:g}%"
 
     @property
     def least_cases(self) -> int:
@@ -125,7 +137,8 @@ class Evidence(Section):
 
     def resolved(self) -> dict[str, Any]:
         """Written out, the default of `min_support` would say that one case is enough."""
-        return self.model_dump(mode="json", exclude={"min_support"} - self.model_fields_set)
+        unsaid = {"min_support"} - self.model_fields_set | ({"candidates"} if self.candidates == 1 else set())
+        return self.model_dump(mode="json", exclude=unsaid)
 
 
 class Bounds(Section):

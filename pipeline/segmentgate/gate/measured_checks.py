@@ -52,6 +52,12 @@ class PooledCheck:
     rows: pl.Series
 
 
+def passing_level(evidence: Evidence) -> Level:
+    """That of a finding's interval. Of many candidates on a bound, one would otherwise pass by luck."""
+    level = Level.of(evidence.confidence)
+    return level.shared(evidence.rivals) if evidence.rivals > 1 else level
+
+
 def measure_check(number: int, measured: Measurements, as_of: date) -> MeasuredCheck:
     """`measured` is the check's own view of the counts."""
     config = measured.plan.config
@@ -130,7 +136,7 @@ def _with_figures(
     """The value and its interval, and the counts behind them."""
     config = measured.plan.config
     own, other = (measure.segment, measure.reference) if isinstance(measure, Comparison) else (measure, None)
-    low, high = measure.interval(Level.of(config.evidence_for(check).confidence))
+    low, high = measure.interval(passing_level(config.evidence_for(check)))
     values = {"value": measure.value, "low": low, "high": high, "own_value": own.value}
     rows, share = own.tally.support, METRICS[check.metric].share(config.task)
     part = share.numerator(rows) if share else rows.tp

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.gate.columns import COARSE_SCORES, DECIMALS, REASON
-from segmentgate.gate.measured_checks import MeasuredCheck
+from segmentgate.gate.measured_checks import MeasuredCheck, passing_level
 from segmentgate.gate.proofs import FamilySize
 from segmentgate.metrics.comparisons import Comparison
 from segmentgate.metrics.confusion import Floats
@@ -46,12 +46,12 @@ def _by_own_bins(
     passes = _within(findings, limits)
     is_open = ~passes & ~_beyond(findings, limits)
     if evidence.decide_by == "interval" and measure.variants:
-        entries, proof = np.arange(findings.height), level.shared(family_size)
-        passes = _within(findings, measure.interval(level))
+        entries, plain, proof = np.arange(findings.height), passing_level(evidence), level.shared(family_size)
+        passes = _within(findings, measure.interval(plain))
         is_open = _beyond(findings, measure.variants.innermost(proof, entries))
         is_open &= ~_beyond(findings, measure.interval(proof))
         if "uncertain" not in evidence.allow:
-            is_open |= _within(findings, measure.variants.innermost(level, entries)) & ~passes
+            is_open |= _within(findings, measure.variants.innermost(plain, entries)) & ~passes
     reason = findings["reason"]
     judged, is_gap = reason.is_null().to_numpy(), reason.is_in(["undefined", "low_support"]).fill_null(False).to_numpy()
     # The rows selected are an estimate too, so a finding may or may not have the support to be judged.

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.gate.columns import LEAST_SUPPORT, rounded
-from segmentgate.gate.measured_checks import MeasuredCheck
+from segmentgate.gate.measured_checks import MeasuredCheck, passing_level
 from segmentgate.metrics.confusion import Floats, Integers
 from segmentgate.metrics.intervals import IntervalFn, Level
 from segmentgate.metrics.measurements import defined
@@ -49,8 +49,9 @@ def _to_settle(findings: pl.DataFrame, measured_check: MeasuredCheck) -> Floats:
     """For each finding of one check: NaN unless it is uncertain, and more cases of the same kind would settle it."""
     uncertain = findings["reason"].eq_missing("uncertain").to_numpy()
     value, lower, upper, support = findings.select("value", "min", "max", LEAST_SUPPORT).cast(pl.Float64).to_numpy().T
-    plain = Level.of(measured_check.evidence.confidence)
-    proof = plain.shared(findings["family_size"].to_numpy())
+    evidence = measured_check.evidence
+    plain = passing_level(evidence)
+    proof = Level.of(evidence.confidence).shared(np.maximum(findings["family_size"].to_numpy(), evidence.rivals))
     # A value within its bounds is settled by passing, and one outside by failing, which takes the wider interval.
     under, over = value < lower, value > upper
     searches = (

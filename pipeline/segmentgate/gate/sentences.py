@@ -41,7 +41,7 @@ def message(check: Check, config: Config, reason: str | None, thresholds: Thresh
         statement += _comparison(check)
     evidence = config.evidence_for(check)
     if evidence.decide_by == "interval":
-        statement += _interval(evidence.confidence)
+        statement += _interval(evidence.percent)
     sentence = pl.format("{}: {}; {}.", who, statement, _bounds(check))
     return sentence + _what_would_settle_it() if reason == "uncertain" else sentence
 
@@ -89,9 +89,9 @@ def _comparison(check: Check) -> pl.Expr:
     return pl.format(" against {} for {}, {}", _number(pl.col("reference_value")), reference, result)
 
 
-def _interval(confidence: float) -> pl.Expr:
+def _interval(percent: str) -> pl.Expr:
     low, high = _number(pl.col("low")), _number(pl.col("high"))
-    return pl.format(", {} interval {} to {}", pl.lit(f"{confidence * 100:g}%"), low, high)
+    return pl.format(", {} interval {} to {}", pl.lit(percent), low, high)
 
 
 def _bounds(check: Check) -> pl.Expr:

@@ -77,6 +77,9 @@ def inherit(settings: Settings, runs: Sequence[SavedRun]) -> None:
     for key in ("columns", "derive", "labels"):
         if isinstance(own.get(key), dict) and isinstance(saved.get(key), dict):
             own[key] = saved[key] | own[key]
+    among, evidence = max(run.candidates for run in runs), own.get("evidence", {})
+    if among > 1 and isinstance(evidence, dict):  # Judged again, a candidate is still one of several.
+        own["evidence"] = {"candidates": among} | evidence
     settings.values = saved | own
 
 

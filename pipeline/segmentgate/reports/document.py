@@ -69,7 +69,7 @@ def report(result: Assessment) -> entries.Result:
         "run": cast(entries.Run, about_run(result)),
         "rows": cast(entries.Rows, result.rows.as_dict()),
         "segments": _segments(result, listed if listed.height < present.height else listed.sort("id")),
-        "findings": _findings((findings if truncated else result.findings).select(result.public_columns)),
+        "findings": finding_entries((findings if truncated else result.findings).select(result.public_columns)),
         **cast(entries.Extras, optional | data_entries(result.data)),
         "fairness": _fairness(result),
         "baseline": _baseline(result),
@@ -120,7 +120,7 @@ def _resolved(news: News) -> list[entries.Resolved]:
     return _entries(entries.Resolved, listed.select("check", "segment", "class"))
 
 
-def _findings(findings: pl.DataFrame) -> list[entries.Finding]:
+def finding_entries(findings: pl.DataFrame) -> list[entries.Finding]:
     listed = _entries(entries.Finding, findings)
     for finding in listed:
         if override := finding["override"]:

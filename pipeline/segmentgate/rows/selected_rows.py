@@ -41,7 +41,7 @@ def header(spec: CountSpec, data: Any) -> list[str]:
     if not stems:
         return names
     # A column may have a dot in its name too, so it takes the type of the stem to tell.
-    table = RowSource.open(_only_selecting(spec, dict.fromkeys(stems, "`data_checks`")), data).table
+    table = RowSource.open(only_selecting(spec, dict.fromkeys(stems, "`data_checks`")), data).table
     schema = next(table.chunks()).frame.collect_schema()
     paths = tuple(f"{stem}." for stem in stems if schema[raw(stem)].is_nested())
     return [name for name in names if not name.startswith(paths)]
@@ -55,13 +55,16 @@ def selected_rows(spec: CountSpec, frames: Frames, wanted: Wanted) -> SelectedRo
         if not (spec.selecting or spec.ids.drops_copies or "count" in spec.roles):
             _refuse_many(total or 0)
 
-    if needs_join(spec):
-        reading = replace(spec, wanted={**wanted, **spec.wanted}, ids=replace(spec.ids, carried=tuple(wanted)))
-    else:
-        reading = _only_selecting(spec, wanted)
-    with opened([reading], frames, refuse_early) as stream:
-        stream = replace(stream, specs=[_only_selecting(stream.specs[0], wanted)])
+    with opened([reading_for(spec, wanted)], frames, refuse_early) as stream:
+        stream = replace(stream, specs=[only_selecting(stream.specs[0], wanted)])
         return stream.settled(partial(stream.feed, [partial(_Collector, stream.specs[0], wanted)]))[0]
+
+
+def reading_for(spec: CountSpec, wanted: Wanted) -> CountSpec:
+    """What to open, for a sink that wants only these columns of the selected rows."""
+    if needs_join(spec):
+        return replace(spec, wanted={**wanted, **spec.wanted}, ids=replace(spec.ids, carried=tuple(wanted)))
+    return only_selecting(spec, wanted)
 
 
 class _Collector:
@@ -88,7 +91,7 @@ class _Collector:
         return SelectedRows(self.rows, self.columns)
 
 
-def _only_selecting(spec: CountSpec, wanted: Wanted) -> CountSpec:
+def only_selecting(spec: CountSpec, wanted: Wanted) -> CountSpec:
     roles = {role: column for role, column in spec.roles.items() if role == "count"}
     needed = [*spec.selecting, *roles.values()]
     # Some column must be read, or a CSV's header and rows could not be told.

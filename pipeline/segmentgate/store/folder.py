@@ -30,7 +30,8 @@ _TABLES = ("findings.parquet", "metrics.parquet", "feed.parquet")
 RUN_FILES = (REPORT, MANIFEST, *_REPORTS, *_TABLES, *reversed(STORED.values()))
 TUNE_FILES = ("tune.json", "tune.html")
 DISCOVER_FILES = ("discover.json", "discover.html")
-_ALL_FILES = (*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES)
+COMPARE_FILES = ("compare.json", "compare.html")
+ALL_FILES = (*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES, *COMPARE_FILES)
 LOCK = ".segmentgate.lock"
 # On their way to `EARLIER`: the last report.json, and then the folder that its run's files gather in.
 _WITHDRAWN, _GATHERING = ".earlier-report", ".earlier-draft"
@@ -51,7 +52,7 @@ def _same_folder(first: str | Path, second: str | Path) -> bool:
 def run_folder(name: str | Path) -> Path:
     """Any of a run's files names its folder."""
     path = Path(name)
-    for part in map(Path, _ALL_FILES):
+    for part in map(Path, ALL_FILES):
         if path.parts[-len(part.parts) :] == part.parts and path.is_file():
             return path.parents[len(part.parts) - 1]
     return path
@@ -78,7 +79,7 @@ class OutputFolder:
 
     def holds_only_results(self, name: str | Path) -> bool:
         """Whether this input is the folder, or a part of it, with nothing in it but what segmentgate wrote."""
-        ours = [self.path / each for each in (*_ALL_FILES, "gx")]
+        ours = [self.path / each for each in (*ALL_FILES, "gx")]
         if _same_folder(name, self.path):
             return all(path in ours for path in self.path.glob("[!.]*"))
         return any(_same_folder(name, path) for path in ours)

@@ -95,6 +95,11 @@ class SavedRun:
             raise DamagedError(self.files, "this release does not know its config", "Upgrade segmentgate.") from None
 
     @property
+    def candidates(self) -> int:
+        """Among how many `compare` divided its chance of a false pass."""
+        return int(self._footer.config.get("evidence", {}).get("candidates", 1))
+
+    @property
     def origins(self) -> list[Origin]:
         return self._footer.origins
 

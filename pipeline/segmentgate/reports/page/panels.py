@@ -139,7 +139,9 @@ def _rule(check: Check, result: Assessment, threshold: float | None) -> str:
     if check.severity == "warning":
         sentences.append("A breach is only a warning.")
     if evidence.decide_by == "interval":
-        sentences.append(f"The whole {evidence.confidence * 100:g}% interval must meet it.")
+        sentences.append(f"The whole {evidence.percent} interval must meet it.")
+    if evidence.rivals > 1:
+        sentences.append(f"That level allows for {evidence.rivals} candidates.")
     if evidence.least_share:
         sentences.append(f"Judged from {evidence.min_support} of the rows up.")
     if evidence.least_cases > 1:
