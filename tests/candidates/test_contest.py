@@ -106,7 +106,9 @@ def test_the_chance_of_a_false_pass_is_divided():
     assert [own.verdict for own in result.candidates.values()] == ["passed", "inconclusive", "inconclusive", "failed"]
     assert gate(table, columns={"prediction": "b"}, checks=FLOOR, evidence={"decide_by": "interval"})
     more = finding(result.candidates["b"])["more_cases"]
-    assert proportion_confint(337 / 400 * (400 + more), 400 + more, 0.05 / 4, "beta")[0] == pytest.approx(0.8, abs=0.002)
+    assert proportion_confint(337 / 400 * (400 + more), 400 + more, 0.05 / 4, "beta")[0] == pytest.approx(
+        0.8, abs=0.002
+    )
 
 
 @pytest.mark.parametrize("check", [{"metric": "recall", "min": 0.5}, {"metric": "fnr", "max": 0.5}])
