@@ -24,6 +24,14 @@ def _names_a_folder(run_id: str) -> bool:
 
 
 @dataclass(frozen=True)
+class Rereading:
+    """The arguments with which `errors` reads a run's rows, and an ending that its file may have."""
+
+    arguments: tuple[str, ...]
+    ending: str
+
+
+@dataclass(frozen=True)
 class Run:
     id: str
     started_at: str
@@ -31,6 +39,8 @@ class Run:
     tags: Mapping[str, str] = field(default_factory=dict)
     # Whether nobody named the day, so that it is the one on which the run started.
     is_today: bool = field(default=False, compare=False)
+    # Only where a command can read its rows again.
+    rereading: Rereading | None = field(default=None, compare=False)
 
     @classmethod
     def start(

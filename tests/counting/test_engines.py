@@ -17,8 +17,11 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import segmentgate
+from segmentgate.config.load import Settings
+from segmentgate.misses import find_misses
 from segmentgate.rows import spark as spark_engine
 from segmentgate.rows.joins import joined
+from segmentgate.rows.wrong_rows import Asked
 from tests.counting import test_sets
 from tests.counting.connectors import ThroughConnectors, mounted
 from tests.counting.test_bins import SCORED as SCORED_BY_G
@@ -183,6 +186,23 @@ class AnySession:
         assert_frame_equal(found.metrics, expected.metrics)
         assert found._assessment.rows == expected._assessment.rows
         assert found._assessment.doubts == expected._assessment.doubts != []
+
+    @pytest.mark.parametrize("joins", [False, True])
+    def test_spark_finds_the_misses_that_one_machine_does(self, spark, tmp_path, joins):
+        table = outcomes(tp=30, fn=40, fp=10, tn=40).with_row_index("id")
+        table = table.with_columns(
+            score=pl.col("id") / 200, g=pl.col("id") % 2, meta=pl.struct(tags=pl.concat_list("id"))
+        )
+        for number in range(2):  # Each layout is a task's.
+            part = table[60 * number : 60 * number + 60].with_columns(pl.col("g").cast([pl.Int8, pl.Int64][number]))
+            part.write_parquet(tmp_path / f"in/{number}.parquet", mkdir=True)
+        table.select("id", "label").write_parquet(tmp_path / "labels.parquet")
+        config = {"input": str(tmp_path / "in"), "engine": "spark", "columns": {"score": "score", "id": "id"}}
+        config |= {"labels": {"input": str(tmp_path / "labels.parquet")}} if joins else {"columns": {"score": "score"}}
+        asked = Asked({"g": "1"}, "fn", limit=18)
+        wrong = find_misses(Settings.from_mapping(config).validated(), date(2026, 3, 1), asked).wrong
+        assert wrong.total == 20
+        assert wrong.rows.select(table.columns).equals(table.filter(label=1, prediction=0, g=1).head(18))
 
     def test_spark_counts_clusters_as_one_machine_does(self, spark):
         table = outcomes(tp=60, fn=20, fp=10, tn=40).with_columns(patient=pl.int_range(130) // 5, score="prediction")

@@ -89,7 +89,7 @@ def test_a_bin_does_not_read_as_another_sign(written):
     run = written("example")
     for text in texts(run)[:2]:
         assert all(f"age_band = {name}" in text for name in ("<30", "[30, 45)", ">=60"))
-        assert "age_band=" not in text
+        assert "age_band=" not in re.sub(r"--segment '?age_band=", "", text)
     assert 'age_band<bdi class="is">=</bdi>&gt;=60' in run.text("report.html")
     case = ElementTree.parse(run.folder / "junit.xml").find(".//testcase[@name='age_band=<30']/skipped")
     assert case.get("message").startswith("warning: age_band = <30: recall")

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from segmentgate import __version__
-from segmentgate.cli import advice, compare, exits, history, init, run, screen, validate
+from segmentgate.cli import advice, compare, errors, exits, history, init, run, screen, validate
 from segmentgate.cli.options import Help
 from segmentgate.cli.usage import Command, Commands
 
@@ -64,6 +64,7 @@ for _command in (
     init.init,
     run.judge,
     compare.compare,
+    errors.errors,
     history.history,
     advice.tune,
     advice.discover,

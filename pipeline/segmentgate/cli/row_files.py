@@ -17,6 +17,8 @@ from segmentgate.store.folder import LOCK
 from segmentgate.store.manifest import MANIFEST
 from segmentgate.store.ownership import holds_our_files
 
+_NEGATIVE_NUMBER = r"^-[0-9]+([.,][0-9]+)?([eE][-+]?[0-9]+)?$"
+
 
 @dataclass(frozen=True)
 class RowFile:
@@ -34,7 +36,8 @@ class RowFile:
             raise _taken(path)
         if results := _results_around(path, config):
             raise InputError(f"--to {path} lies in {results}, which must hold no rows. Name a file elsewhere.")
-        if any(_would_read(location, path) for location in config.input):
+        inputs = (*config.input, *(location for lookup in config.lookups for location in lookup.source.input))
+        if any(_would_read(location, path) for location in inputs):
             raise InputError(f"--to {path} would be read as a part of the input. Name a file elsewhere.")
         return cls(path)
 
@@ -103,5 +106,6 @@ def _cells(column: pl.Series) -> pl.Series:
     if column.dtype == pl.Duration:
         return column.dt.to_string("iso")
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
-        return column.cast(pl.String).str.replace(FORMULA_START, "'$0")
+        text = column.cast(pl.String)  # A CSV's numbers are text too, and must stay numbers.
+        return text.zip_with(text.str.contains(_NEGATIVE_NUMBER), text.str.replace(FORMULA_START, "'$0"))
     return column

@@ -7,6 +7,7 @@ import typer
 
 from segmentgate.cli import screen
 from segmentgate.cli.deliveries import deliver
+from segmentgate.cli.errors import with_rereading
 from segmentgate.cli.exits import BY_VERDICT, FAULT
 from segmentgate.cli.flags import start_run
 from segmentgate.cli.options import MODEL, POLICY, TABLE, VERDICT, Flags, takes
@@ -47,9 +48,9 @@ def run(
             from segmentgate.publishing import publish
             from segmentgate.stages import assess_rows
 
-            team = team_project(config)
+            team, this = team_project(config), with_rereading(this.in_zone(config.timezone), flags, config)
             with counting(config, quiet=flags.quiet, mlflow=flags.mlflow) as progress:
-                result = assess_rows(config, this.in_zone(config.timezone), progress=progress)
+                result = assess_rows(config, this, progress=progress)
                 document = publish(result, work.folder, History(Path(config.history)) if config.history else None)
             _tell(result, work, document)
         arrived = deliver(result, work.folder.path, team, mlflow=flags.mlflow)

@@ -62,7 +62,7 @@ def show(parts: Iterable[RenderableType], whole: int = 0) -> None:
     console = Console(width=width, highlight=False, color_system=None if os.getenv("NO_COLOR") else "auto")
     with console.capture() as capture:
         for number, part in enumerate(parts):
-            console.print(part, soft_wrap=number < whole)
+            console.print(part, soft_wrap=number < whole, crop=False)
     lines = (line.rstrip() + "\n" for line in capture.get().splitlines())
     emit("".join(lines).encode(console.encoding, "backslashreplace"))
 

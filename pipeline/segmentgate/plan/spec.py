@@ -36,6 +36,8 @@ class Ids:
     lookups: tuple[Lookup, ...] = ()
     # Further columns for a join to carry, which a sink reads.
     carried: tuple[str, ...] = ()
+    # Columns of the predictions that it hands on as they are stored. Copies of an id need not agree in them.
+    passengers: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from segmentgate.gate.findings import standing
 from segmentgate.phrases import plural, printable, quoted, segment_name, shortened
 from segmentgate.reports.baseline import baseline_sentences
 from segmentgate.reports.names import listed, told_apart, with_class
+from segmentgate.reports.row_commands import row_command
 
 VERDICTS = {"passed": "Passed", "failed": "Failed", "inconclusive": "Inconclusive", "not_gated": "Not gated"}
 _SENTENCE_WIDTH = 400
@@ -54,6 +55,8 @@ class Passage:
     # Of findings: the segment of each sentence and, where they could not be judged, the names of all the segments.
     segments: list[int] = field(default_factory=list)
     unjudged: str = ""
+    # By the position of its sentence: the command that writes a finding's rows.
+    commands: dict[int, str] = field(default_factory=dict)
 
 
 def _first(kind: str, heading: str, sentences: list[str], most: int) -> Passage | None:
@@ -155,6 +158,7 @@ def finding_passages(result: Assessment, most: int) -> list[Passage]:
             ages = ("New" if new else f"Since {since}" for new, since in worst.select("new", "since").rows())
             sentences = [f"{age}: {sentence}" for age, sentence in zip(ages, sentences, strict=True)]
         unjudged = found.filter(status="inconclusive")["id"].unique(maintain_order=True).to_list()
+        commands = (row_command(result, finding) for finding in worst.to_dicts())
         passage = Passage(
             kind,
             heading,
@@ -163,6 +167,7 @@ def finding_passages(result: Assessment, most: int) -> list[Passage]:
             remedies=_remedies(result, found) if kind == "inconclusive" else [],
             segments=worst["id"].to_list(),
             unjudged=listed(result, unjudged, _NAMED),
+            commands={position: command for position, command in enumerate(commands) if command},
         )
         passages.append(passage)
     return passages

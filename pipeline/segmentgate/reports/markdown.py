@@ -46,7 +46,10 @@ def _lines(result: Assessment, most: int) -> Iterator[str]:
 def _passages(passages: list[Passage]) -> Iterator[str]:
     for passage in passages:
         yield f"\n### {passage.heading}\n"
-        yield from (f"- {_escaped(sentence)}" for sentence in passage.sentences)
+        for position, sentence in enumerate(passage.sentences):
+            yield f"- {_escaped(sentence)}"
+            if command := passage.commands.get(position):
+                yield f"  ```sh\n  {command}\n  ```"
         if passage.more:
             yield f"- and {passage.more:,} more"
         yield from (f"\n{remedy}" for remedy in passage.remedies)

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
@@ -80,7 +80,10 @@ def passage_lines(passage: Passage | None, most: int | None = None) -> Iterator[
     more = passage.more + len(passage.sentences) - len(shown)
     heading = Text(passage.heading, f"bold {STYLES.get(passage.kind, '')}")
     yield from _section(Text.assemble(heading, (f" ({more:,} more in the report)" if more else "", "dim")))
-    yield bullets(shown)
+    for position, sentence in enumerate(shown):
+        yield bullets([sentence])
+        if command := passage.commands.get(position):  # On one line, so that it can be pasted.
+            yield Group(Text(f"  {command}", "dim", no_wrap=True, overflow="ignore"))
     if passage.remedies:
         yield Padding(bullets(passage.remedies, ">"), 0, style="cyan", expand=False)
 

@@ -58,7 +58,7 @@ class RowExpressions(Selection):
         if self.spec.sets:
             # A reader of its own spares a cycle that would hold on to the chunk.
             self.sets = SetReader(ChunkReader(self.spec, self.chunk, self.kept), self.spec.sets, self.used)
-            columns |= self.sets.columns(self._threshold)
+            columns |= self.sets.columns(self.threshold)
             self.formatters |= dict.fromkeys(self.sets.roles, lambda mark: mark.cast(pl.String))
         else:
             columns |= {role: self.classes(role) for role in self.spec.class_roles}
@@ -85,7 +85,7 @@ class RowExpressions(Selection):
         role, meaning, columns = model.score, model.score_means, {}
         score, precision = self.numbers(self.spec.roles[role])
         if predicted is None:
-            met = score >= self._threshold(model).cast(precision)
+            met = score >= self.threshold(model).cast(precision)
             columns[model.prediction] = ~met if meaning == "negative" else met
             names = {True: self.spec.positive.name, False: NOT_POSITIVE}
             self.formatters[model.prediction] = lambda selected: selected.replace_strict(names)
@@ -114,7 +114,7 @@ class RowExpressions(Selection):
         self.formatters[model.prediction] = lambda best: pl.lit(pl.Series(scores.classes)).gather(best)
         return ranking.in_roles(role) | {model.prediction: ranking.best_class(role)}
 
-    def _threshold(self, model: Model) -> pl.Expr:
+    def threshold(self, model: Model) -> pl.Expr:
         rule = model.threshold
         if not isinstance(rule, SegmentThresholds):
             return pl.lit(rule, pl.Float64)

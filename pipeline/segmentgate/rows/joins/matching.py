@@ -164,12 +164,12 @@ class Matcher:
 
 
 def _filled(column: pl.Series | None, is_listed: pl.Series, present: str | None, absent: str | None) -> pl.Series:
-    listed = present if column is None else _texts(column)
+    listed = present if column is None else comparable_texts(column)
     chosen = pl.when(is_listed).then(pl.lit(listed, pl.String)).otherwise(pl.lit(absent, pl.String))
     return pl.select(chosen).to_series()
 
 
-def _texts(column: pl.Series) -> pl.Series:
+def comparable_texts(column: pl.Series) -> pl.Series:
     """A list of scores is printed as `columns.scores` reads it."""
     if isinstance(column.dtype, pl.List | pl.Array):
         return ("[" + _items(column).list.join(",", ignore_nulls=False) + "]").alias(column.name)
@@ -191,10 +191,10 @@ def _as_texts(rows: pl.DataFrame, side: Side) -> pl.DataFrame:
 def _agreeing(column: pl.Series, alias: str, side: Side) -> pl.Series:
     """Classes agree as they are counted. A set has no order and no repeats."""
     if alias not in side.classes:
-        return _texts(column)
+        return comparable_texts(column)
     keyed = partial(_as_counted, spec=side.spec, role=side.classes[alias])
     if not (side.spec.sets and side.classes[alias]):
-        return each_distinct(_texts(column), keyed)
+        return each_distinct(comparable_texts(column), keyed)
     if column.dtype != pl.List:
         column = column.cast(pl.String).str.split(side.spec.sets.separator or "\0")
     return _items(column).list.eval(keyed(pl.element())).list.unique().list.sort()
@@ -233,7 +233,7 @@ def _in_common_types(side: Side, layouts: list[Share]) -> pl.DataFrame:
         if all(column.dtype == columns[0].dtype for column in columns):
             continue
         holds_sets = side.spec.sets and side.classes.get(alias)
-        spelled = _sets_alike(columns, name, side) if holds_sets else map(_texts, columns)
+        spelled = _sets_alike(columns, name, side) if holds_sets else map(comparable_texts, columns)
         frames = [frame.with_columns(column) for frame, column in zip(frames, spelled, strict=True)]
     return pl.concat(frames)
 

@@ -49,6 +49,7 @@ class Side:
     lacks: tuple[str, ...] = ()
     # Labels of its own, which are only held against the run's: the name of each when carried, and that of the run's.
     compared: dict[str, str] = field(default_factory=dict)
+    passengers: tuple[str, ...] = ()
     token: str = field(default_factory=secrets.token_hex)
 
     @property
@@ -91,7 +92,7 @@ class Side:
             column, dtype = reader.column(name, lists=lists)
             codes = pl.Categorical(pl.Categories(f"{self.token} {alias}"))
             columns[raw(alias)] = column.cast(codes) if alias in self.coded and dtype == pl.String else column
-        return columns
+        return columns | {as_passenger(name): pl.col(raw(name)) for name in self.passengers}
 
     def _kept(self, chunk: Chunk, tally: Tally) -> pl.LazyFrame:
         selection = Selection(self.spec, chunk)
@@ -135,6 +136,10 @@ class Side:
             tally.examples.setdefault((self.name, kind), example(ids))
 
 
+def as_passenger(name: str) -> str:
+    return f"stored:{name}"
+
+
 def _may_hold_classes(dtype: pl.DataType, lists: bool) -> bool:
     inner = dtype.inner if lists and isinstance(dtype, pl.List | pl.Array) else dtype
     return not (inner.is_nested() or inner.is_object())
@@ -163,7 +168,8 @@ def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
     used |= set(spec.ids.carried)
     coded = tuple(name for name in spec.segment_columns if name not in spec.scope.derive)
     carried = {name: name for name in own if name in used}
-    sides = [Side(PREDICTIONS, _reading(spec, own), spec.ids.columns, carried, coded, _classes(spec))]
+    predictions = Side(PREDICTIONS, _reading(spec, own), spec.ids.columns, carried, coded, _classes(spec))
+    sides = [replace(predictions, passengers=spec.ids.passengers)]
     for lookup in spec.ids.lookups:
         lent = borrowed if lookup.name == "labels" else []
         sides.append(_second_side(spec, lookup, has.get(lookup.name, set()), lent, coded))

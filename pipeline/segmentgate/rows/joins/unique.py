@@ -24,7 +24,7 @@ def proven_unique(spec: CountSpec, source: RowSource) -> bool:
     table = source.table
     if source.spark or table.rows is None or 8 * (table.rows - table.pruned_rows) > shares.MEMORY_BYTES:
         return False
-    side = replace(sides_of(spec, {})[0], carried={})
+    side = replace(sides_of(spec, {})[0], carried={}, passengers=())
     hashes, found = np.empty(table.rows - table.pruned_rows, np.uint64), 0
     for chunk in table.chunks():
         tally = Tally()

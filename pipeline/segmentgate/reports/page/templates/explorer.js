@@ -44,7 +44,7 @@ function linkNames(ids, links) {
   }
   for (const sentence of document.querySelectorAll("[data-opens]")) {
     const href = linkOf.get(sentence.dataset.opens);
-    if (href) sentence.append(make("a", { href }, "Open"));
+    if (href) sentence.insertBefore(make("a", { href }, "Open"), sentence.querySelector(".rows"));
   }
 }
 
