@@ -146,6 +146,12 @@ def test_ranked_scores_belong_to_no_class(project, names, scores):
     assert value(result, "accuracy") == pytest.approx(RIGHT_KIND)
 
 
+def test_ranked_scores_vouch_for_a_perfect_answer_and_give_none_themselves(project):
+    table = {"Label": KIND} | by_class("#* Score", -np.sort(-CHANCES), "123")
+    project.command("init", write(project, table)).expect(2, "in order of size")
+    assert 'The prediction is column "Assigned"' in said(project, write(project, table | {"Assigned": KIND}))
+
+
 def test_a_feature_of_0_and_1_is_not_taken_for_the_prediction_unasked(project):
     (flags,) = readings(project, write(project, {"label": TRUTH, "smoker": SMOKER, "flagged": ANSWER}))
     assert_is_the_model(drafted(project, "t.csv", *flags)[1], scored=False)
@@ -203,6 +209,7 @@ def test_a_repeated_header_is_read_or_named(project, monkeypatch, sampled):
     [
         ({"label": PET, "prediction": SAYS_PET[:, None].tolist()}, RIGHT_KIND),
         ({"label": PET[:, None].tolist(), "prediction": SAYS_PET}, RIGHT_KIND),
+        ({"target": PET, "replies": SAYS_PET[:, None].tolist()}, RIGHT_KIND),
         ({"label": TRUTH, "predictions": CHANCE[:, None].tolist()}, RIGHT),
     ],
 )
@@ -250,6 +257,13 @@ def test_an_audit_of_a_models_usual_columns_needs_no_other_flag(project, answer)
     config, result = drafted(project, write(project, answer | {"sex": INDEX // 300, "label": TRUTH}), "--no-labels")
     assert (config["labels"], config["segments"]) == ("none", ["sex"])
     assert value(result, "selection_rate") == pytest.approx(ANSWER.mean(), abs=0.002)
+
+
+def test_those_who_did_not_say_are_no_standard_for_the_others(project):
+    sex = np.resize(["F", "M", "Prefer not to say"], ROWS)
+    table = {"sex": sex, "race": np.where(INDEX < 300, "NA", "Unknown"), "pred": (INDEX % 2 == 0) | (INDEX % 3 == 2)}
+    config, _ = drafted(project, write(project, table), "--no-labels")
+    assert config["unknown"] == ["Prefer not to say", "Unknown"]
 
 
 def test_an_audit_needs_groups(project):

@@ -27,6 +27,7 @@ from tests.counting.connectors import ThroughConnectors, mounted
 from tests.counting.test_bins import SCORED as SCORED_BY_G
 from tests.counting.test_bins import TABLES, areas_off
 from tests.counting.test_counter import counts_of
+from tests.metrics import test_other_answers
 from tests.support import RECALL_FLOOR, ROOT, gate, outcomes, value
 
 pytestmark = [pytest.mark.xdist_group("spark"), pytest.mark.filterwarnings("ignore::FutureWarning")]
@@ -233,6 +234,11 @@ class TestLocal(AnySession, ThroughConnectors):
         frame = spark.read.parquet(str(project.folder / "many.parquet")).repartition(2)
         scores = counts_of(frame, **SCORED_BY_G).scores["g",]
         assert max(areas_off(table, scores).values()) < 0.001
+
+    def test_free_text_answers(self, spark):
+        table, config = test_other_answers.TABLE, test_other_answers.WRONG
+        found = gate(spark.createDataFrame(table.to_arrow()).repartition(2), **config)
+        assert_frame_equal(found.metrics, gate(table, **config).metrics)
 
     def test_sets_of_classes(self, spark, project):
         path = project.write("sets.parquet", test_sets.LISTS)

@@ -1,7 +1,7 @@
 """A draft for `--no-labels`: who is selected, and the four-fifths rule."""
 
 from segmentgate.errors import InputError
-from segmentgate.init.draft import ConfigDraft, QuestionError, which_column
+from segmentgate.init.draft import ConfigDraft, QuestionError, named, which_column
 from segmentgate.init.names import bare, hinted, is_protected, most_usual, usual_positive
 from segmentgate.init.scores import guess_score, no_answer, score_columns
 from segmentgate.init.shapes import ask_about_lists_of_one, check_spoiled_scores
@@ -22,6 +22,10 @@ def guess_selections(draft: ConfigDraft) -> None:
         draft.values |= {"task": "binary", "positive": draft.values.get("positive", "1")}
         guess_score(draft, [draft.values["positive"]])
         return
+    if (column := draft.column("prediction")) and column.lists is not None:
+        raise InputError(
+            f"column {named(column)} holds lists. Name a column with one decision a row with --prediction."
+        )
     decisions = _decisions(draft)
     binary = len(decisions) <= 2 or "positive" in draft.values
     if draft.values.setdefault("task", "binary" if binary else "multiclass") != "binary":

@@ -50,6 +50,8 @@ class ConfigDraft:
 
     values: dict[str, Any]
     table: dict[str, Column]
+    # Columns of lists that were not sampled.
+    unseen: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
     # What changes no number, and is shown last.
     asides: list[str] = field(default_factory=list)

@@ -195,8 +195,10 @@ def _prediction_by_values(draft: ConfigDraft) -> None:
     vectors = likely_vectors(draft, classes)
     if not all(each.are_ranked for each in vectors) or (len(_classes(label)) <= 2 and score_columns(draft)):
         return
-    free = [column for column in draft.free() if _answers(column, label) and not _equal(column, label)]
-    found = _distinct([column for column in free if _agree(label, column)])
+    free = [column for column in draft.free() if _answers(column, label)]
+    differing = _distinct([column for column in free if not _equal(column, label) and _agree(label, column)])
+    # Without scores beside it, one that equals the label is more likely its copy.
+    found = differing or _distinct([column for column in free if vectors and _equal(column, label)])
     is_distinctive = not _classes(label) <= _COMMON and label.numbers is None
     if len(found) == 1 and (vectors or is_distinctive):
         draft.roles["prediction"] = found[0].name

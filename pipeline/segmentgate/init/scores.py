@@ -114,6 +114,7 @@ def no_answer(draft: ConfigDraft) -> InputError:
         f"cannot tell which column is the prediction.{aside} Name one of {quoted(draft.table, 25)} "
         "with --prediction or --score.",
         *((f"{named(column)} is the model's score", ["--score", column.name]) for column in chances[:3]),
+        *((f"{quoted([name])} holds it in a list of one", ["--prediction", f"{name}[0]"]) for name in draft.unseen[:3]),
     )
 
 

@@ -1,5 +1,7 @@
 """The columns that describe a row: its segments, its id, and those that are only pointed out."""
 
+import re
+
 from segmentgate.config.fields import loose
 from segmentgate.init.agreement import explained
 from segmentgate.init.draft import ConfigDraft, named
@@ -13,6 +15,11 @@ _MOST_SEGMENTATIONS = 6
 _BINS = 3
 # With fewer, an id is more likely a store's than a ticket's.
 _LEAST_CLUSTERS = 10
+# `NA` may be North America, and `None` or `Other` an answer.
+_NO_ANSWER = re.compile(
+    r"unk(nown)?|declined?( to \w+)?|refused|missing|n/a|\?|un(specified|disclosed|reported)|no (answer|response)"
+    r"|prefers? not to \w+|not (known|specified|stated|reported|provided|disclosed|available|recorded|given)"
+)
 # What tools write about a row's result or its fold.
 _BOOKKEEPING = {"error", "wrong", "misclassified", "distribution", "fold", "config", "inst", "identifier"}
 
@@ -63,6 +70,18 @@ def _suits(column: Column, classes: list[str]) -> bool:
     if is_probability and SCORE_WORD.search(words(column.name)):
         return False
     return not unsuitable(column, MOST_VALUES, classes)
+
+
+def guess_unknown(draft: ConfigDraft) -> None:
+    names = dict.fromkeys(name for columns in draft.config().segments for name in columns)
+    values = {value for name in names if (column := draft.find(name)) for value in column.values}
+    if unknown := sorted(
+        text for text in values if _NO_ANSWER.fullmatch(text.lower().strip("()[]<>").replace("_", " "))
+    ):
+        draft.values["unknown"] = unknown
+        draft.guesses.append(
+            f"Unknown groups, which are judged but are never the highest or lowest: {quoted(unknown)}."
+        )
 
 
 def id_candidates(draft: ConfigDraft) -> list[str]:

@@ -28,7 +28,7 @@ _MAIN = {
 _FINE_PRINT = {
     "recode": "Values that stand for other classes; null is a missing value.",
     "other_answers": "An answer that is no class of the labels, such as a refusal, is a miss.",
-    "unknown": "Segment values that say nothing of a row. They are judged, and no other is compared with them.",
+    "unknown": "Segment values that stand for no answer. They are judged, and are never the highest or lowest.",
     "max_invalid": "The share of rows that may lack the model's answer.",
     "max_unlabeled": "The share of rows that may lack a label.",
     "evidence": "A segment with fewer cases than min_support is reported as not judged, and does not block.",

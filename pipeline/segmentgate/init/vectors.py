@@ -71,6 +71,11 @@ def find_vectors(draft: ConfigDraft, classes: list[str]) -> Vectors | None:
     if ranked := [each.name for each in candidates if each.are_ranked]:
         draft.guesses.append(f"The scores {quoted(ranked)} are in order of size, not of class, and are not used.")
     candidates = [each for each in candidates if each.name not in ranked]
+    if ranked and not candidates and "prediction" not in draft.roles:
+        raise InputError(
+            f"the scores {quoted(ranked)} are in order of size in every row, so they do not say which class was "
+            "predicted. Name that class's column with --prediction."
+        )
     candidates = [each for each in candidates if each.are_probabilities] or candidates
     if "prediction" not in draft.roles and any(not each.highest.equals(candidates[0].highest) for each in candidates):
         readings = ((f"they are {quoted([each.name])}", ["--scores", each.name]) for each in candidates)
