@@ -77,6 +77,18 @@ def decimal(value: float | None, places: int = 3) -> str:
     return f"{value:.{places}f}"
 
 
+def percentages(first: float, second: float) -> tuple[str, str]:
+    """Two shares, with as many decimals as it takes to tell them apart."""
+    places = next((n for n in range(3) if f"{first:.{n}%}" != f"{second:.{n}%}"), 0)
+    return f"{first:.{places}%}", f"{second:.{places}%}"
+
+
+def points(change: float) -> str:
+    """A change in a share, in signed percentage points."""
+    size = round(100 * change, 1)
+    return f"{size:+g} point{'' if abs(size) == 1 else 's'}" if size else "0 points"
+
+
 def amount(value: float) -> str:
     """A count, or a sum of weights."""
     return f"{value:,.0f}" if float(value).is_integer() or value >= 1000 else f"{value:.4g}"

@@ -12,11 +12,11 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 
 
-def parse_day(text: str | None) -> date | None:
+def parse_day(text: str | None, flag: str = "--as-of") -> date | None:
     try:
         return None if text is None else date.fromisoformat(text)
     except ValueError:
-        raise InputError(f"--as-of {quoted([text])} is not a date. Write it like 2026-03-07.") from None
+        raise InputError(f"{flag} {quoted([text])} is not a date. Write it like 2026-03-07.") from None
 
 
 def _names_a_folder(run_id: str) -> bool:

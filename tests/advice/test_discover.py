@@ -65,9 +65,7 @@ def test_segments_rank_by_the_errors_they_add(project):
 def test_numbers_are_binned_and_the_snippet_puts_the_segment_under_the_gate(project):
     report = found(project, table_with(pl.col("age") < 33))
     assert report["segments"][0]["segment"] == {"age_band": "<33"}
-    project.configure(checks=[{"metric": "recall", "min": 0.7}], **yaml.safe_load(report["snippet"])).command(
-        "run"
-    ).expect(1)
+    project.configure(**yaml.safe_load(report["snippet"])).command("run").expect(1)
     assert [each["segment"] for each in project.json()["findings"] if each["status"] == "failed"] == [
         {"age_band": "<33"}
     ]

@@ -250,22 +250,46 @@ def test_discovers_snippet_repeats_nothing_that_the_config_has(project):
     project.configure(two_weak_groups(), **config).command("discover", "--depth", 1).expect(0)
     add(project, project.json("reports/discover.json")["snippet"]).expect(1)
     assert config_of(project)["segments"] == ["band", "g"]
-    assert "already has them" in project.command("discover", "--depth", 1).expect(0).stdout
+    assert "already fails them" in project.command("discover", "--depth", 1).expect(0).stdout
 
 
 @pytest.mark.parametrize(
-    ("check", "tolerated"),
+    ("check", "fails"),
     [
-        ({"min": 0.3}, True),
-        ({"min": 0.8, "overrides": [{"where": {"g": "b"}, "severity": "warning"}]}, True),
-        ({"min": 0.8}, False),
+        ({"min": 0.3}, False),
+        ({"against": "overall", "min_ratio": 0.2}, False),
+        ({"min": 0.8, "overrides": [{"where": {"g": "b"}, "severity": "warning"}]}, False),
+        ({"min": 0.8}, True),
+        ({"against": "highest", "min_ratio": 0.8}, True),
     ],
 )
-def test_discover_says_when_the_gate_would_still_pass_what_it_found(project, check, tolerated):
+def test_discover_says_that_the_config_fails_a_segment_only_if_it_does(project, check, fails):
     table = joined(outcomes(tp=950, fn=50, g="a"), outcomes(tp=50, fn=100, g="b"))
     told = project.configure(table, segments=["g"], checks=[{"metric": "recall"} | check]).command("discover").stdout
-    assert ("may still let 1 of them pass" in told) == tolerated
-    project.command("run").expect(0 if tolerated else 1)
+    assert ("already fails them" in told) == fails
+    project.command("run").expect(int(fails))
+    if not fails:
+        add(project, project.json("reports/discover.json")["snippet"]).expect(1)
+
+
+@pytest.mark.parametrize(("hits", "misses"), [(500, 500), (8700, 1300)])
+def test_discovers_check_fails_the_weak_segment_and_not_a_small_one_by_chance(project, hits, misses):
+    small = outcomes(tp=12, fn=4, g="small"), outcomes(tn=5, g="no positives")
+    table = joined(outcomes(tp=18_000, fn=2_000, g="a"), outcomes(tp=hits, fn=misses, g="b"), *small)
+    project.configure(table, checks=[]).command("discover").expect(0)
+    add(project, project.json("reports/discover.json")["snippet"]).expect(1)
+    assert [each["segment"] for each in project.json()["findings"] if each["status"] == "failed"] == [{"g": "b"}]
+
+
+def test_the_snippet_of_a_search_inside_a_segment_fails_just_what_it_found(project):
+    inside = outcomes(tp=980, fn=20, eu=True, g="a"), outcomes(tp=800, fn=200, eu=True, g="b")
+    table = joined(*inside, outcomes(tp=600, fn=400, eu=False, g="a"), outcomes(tp=700, fn=300, eu=False, g="b"))
+    project.configure(table).command("discover", "--where", "EU=True").expect(0)
+    found = project.json("reports/discover.json")
+    assert [(each["segment"], each["rest"]) for each in found["segments"]] == [({"g": "b"}, 0.98)]
+    add(project, found["snippet"]).expect(1)
+    failed = [each["segment"] for each in project.json()["findings"] if each["status"] == "failed"]
+    assert failed == [{"eu": "true", "g": "b"}]
 
 
 def test_discover_says_what_a_stored_baseline_lacks(project):

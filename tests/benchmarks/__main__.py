@@ -9,6 +9,7 @@ from importlib.util import find_spec
 
 from tests.benchmarks import (
     advice,
+    causes,
     classes,
     clusters,
     coverage,
@@ -44,6 +45,7 @@ def statistics():
     for case in false_alarms.CASES:
         print(f"| {case} | {false_alarms.failed_runs(case, 1000):.1%} | {false_alarms.caught_drops(case, 1000):.1%} |")
     nights.report()
+    causes.report()
     first, anything = discovery.rates(FOLDER)
     print(f"\ndiscover: the planted crossing came first in {first:.0%}; plain tables gave a report in {anything:.0%}.")
 

@@ -8,10 +8,11 @@ import typer
 from rich.text import Text
 
 from segmentgate.cli import screen
-from segmentgate.cli.flags import start_run
+from segmentgate.cli.flags import one_segment, start_run
 from segmentgate.cli.options import MODEL, POLICY, TABLE, Flags, takes
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable
+from segmentgate.runs import parse_day
 
 _SHOWN = 10
 _NOT_DELIVERED = "Note: only run and judge give a verdict, so the project in `gx` gets nothing and no action fires."
@@ -96,8 +97,15 @@ def discover(
         ),
     ] = None,
     depth: Annotated[int, typer.Option(metavar="N", help="How many columns a segment may cross, up to 3.")] = 2,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=VALUE", help="Search inside this segment. Repeat it for a crossing."),
+    ] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Explain the change since the window as of this day.")
+    ] = None,
 ) -> None:
-    """Find weak segments that nobody declared.
+    """Find weak segments that nobody declared, or the causes of a fall.
 
     Example: segmentgate discover predictions.parquet --metric precision --depth 3
 
@@ -112,7 +120,7 @@ def discover(
         if config.gx and not flags.quiet:
             screen.warn(_NOT_DELIVERED)
         from segmentgate.discover.search import discover as search
-        from segmentgate.reports import advice
+        from segmentgate.reports import advice, causes
         from segmentgate.reports.digest import Passage
         from segmentgate.reports.document import encode
         from segmentgate.reports.page.advice import write_discover_page
@@ -120,8 +128,9 @@ def discover(
 
         if metric is None:
             metric = "recall" if config.labelled else "selection_rate"
+        segment, earlier = one_segment(where or [], "--where"), parse_day(since, "--since")
         with counting(config, quiet=flags.quiet, judges=False) as progress:
-            found = search(config, this, metric, columns or [], depth, progress)
+            found = search(config, this, metric, columns or [], depth, progress, segment, earlier)
         document = encode(advice.discover_document(found))
         page = partial(write_discover_page, found)
         work.folder.write({"discover.html": page, "discover.json": lambda file: file.write(document)})
@@ -134,7 +143,9 @@ def discover(
         ]
         if sentences := [printable(weakness.message, 400) for weakness in found.weaknesses]:
             lines += passage_lines(Passage("warning", "Those that cost the most", sentences), _SHOWN)  # type: ignore[arg-type]
+        if sentences := [printable(sentence, 400) for _, _, sentence in causes.causes(found)]:
+            lines += passage_lines(Passage("warning", "What accounts for it", sentences), _SHOWN)  # type: ignore[arg-type]
         screen.show(lines)
-        if found.weaknesses:
-            screen.show_snippet(advice.discover_advice(found), found.snippet)
+        if found.gating:
+            screen.show_snippet(advice.discover_advice(found), found.gating.snippet)
         screen.show([Text(), Text(f"Page: {work.path('discover.html')}", "dim")])

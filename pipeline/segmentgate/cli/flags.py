@@ -1,11 +1,12 @@
 """How the options change the config, and name the run."""
 
+import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from segmentgate.cli.options import Flags
 from segmentgate.errors import InputError
-from segmentgate.phrases import printable, quoted
+from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, printable, quoted
 from segmentgate.runs import Run, parse_day
 
 if TYPE_CHECKING:
@@ -26,6 +27,13 @@ def pairs(texts: Iterable[str], flag: str, example: str) -> dict[str, str]:
         if values.setdefault(key, value) != value:
             raise InputError(f"{flag} gives {quoted([key])} two values. Keep one.")
     return values
+
+
+def one_segment(texts: Iterable[str], flag: str) -> dict[str, str | None]:
+    # A comma starts the next column only where a name and an equals sign follow, so `[25, 45)` stays whole.
+    parts = [part for text in texts if text != WHOLE_TABLE for part in re.split(r",\s*(?=[^,=<>]+=)", text)]
+    values = pairs(parts, flag, "region=EU").items()
+    return {column: None if value.strip() in ("", NULL_SEGMENT) else value.strip() for column, value in values}
 
 
 def start_run(run_id: str | None, as_of: str | None, tags: list[str] | None = None) -> Run:

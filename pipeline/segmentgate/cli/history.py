@@ -1,6 +1,5 @@
 """`segmentgate history`."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,10 +8,10 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from segmentgate.cli import screen
-from segmentgate.cli.flags import pairs
+from segmentgate.cli.flags import one_segment
 from segmentgate.cli.options import Flags, takes
 from segmentgate.errors import InputError
-from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, decimal, plural, printable, segment_name
+from segmentgate.phrases import decimal, plural, printable, segment_name
 from segmentgate.versions import FORMAT_VERSION
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def history(
         if not Path(location).is_dir() and (folder or "://" in str(location) or Path(location).exists()):
             raise InputError(f"the history {location} is not a folder. Check the path.")
         runs = past_runs(History(Path(location)), last or (None if flags.as_json else 30))
-        values = _segment(segment or [])
+        values = one_segment(segment or [], "--segment")
         metric, points = follow(runs, metric, values, class_name)
     if flags.as_json:
         listed = [
@@ -78,13 +77,6 @@ def history(
         screen.show(
             [Text(printable(title), "bold"), _table(runs, metric, points)] if runs else [Text("No run is kept yet.")]
         )
-
-
-def _segment(texts: list[str]) -> dict[str, str | None]:
-    # A comma starts the next column only where a name and an equals sign follow, so `[25, 45)` stays whole.
-    parts = [part for text in texts if text != WHOLE_TABLE for part in re.split(r",\s*(?=[^,=<>]+=)", text)]
-    values = pairs(parts, "--segment", "region=EU").items()
-    return {column: None if value.strip() in ("", NULL_SEGMENT) else value.strip() for column, value in values}
 
 
 def _verdict(run: "PastRun") -> str:

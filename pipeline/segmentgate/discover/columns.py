@@ -1,6 +1,6 @@
 """The columns that `discover` searches: which suit, how to bin them, and about how many values each has."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
@@ -36,18 +36,28 @@ class SearchColumns:
     left_out: dict[str, str] = field(default_factory=dict)
 
 
-def search_columns(config: Config, named: Sequence[str], as_of: date) -> SearchColumns:
-    """Those `named`, or else all that suit."""
+def spelled_segment(config: Config, where: Mapping[str, str | None]) -> dict[str, str | None]:
+    """With its columns as the table or `derive` has them."""
+    own = column_names(config.source, [*config.roles.values(), *where])
+    names = [*own, *_lent_by_labels(config, own)]
+    return {_spelled(name, names, config, "--where"): value for name, value in where.items()}
+
+
+def search_columns(config: Config, named: Sequence[str], as_of: date, fixed: Mapping[str, str]) -> SearchColumns:
+    """Those `named`, or else all that suit. `fixed` holds those that the search itself sets, and why."""
     own = column_names(config.source, config.roles.values())
     lent = _lent_by_labels(config, own)
     names = [*own, *lent]
-    candidates = [_spelled(name, names, config) for name in named] or _unused(config, names, as_of)
+    candidates = [_spelled(name, names, config, "--column") for name in named] or _unused(config, names, as_of)
+    reasons = {loose(name): reason for name, reason in fixed.items()}
     columns, classes = _sampled(config, [name for name in candidates if name not in config.derive], own, lent)
     segmented = {loose(name) for columns in config.segmentations for name in columns}
     found = SearchColumns(dict(config.derive))
     for name in candidates:
         is_declared = loose(name) in segmented | set(map(loose, config.filter))
-        if name not in config.derive and name not in columns:
+        if loose(name) in reasons:
+            found.left_out[name] = reasons[loose(name)]
+        elif name not in config.derive and name not in columns:
             found.left_out[name] = "is nested"
         elif not named and (reason := _unsuitable(name, columns, classes, config, is_declared)):
             found.left_out[name] = reason
@@ -66,10 +76,8 @@ def search_columns(config: Config, named: Sequence[str], as_of: date) -> SearchC
         found.sizes[name] = size
         del found.left_out[name]
     if not found.sizes:
-        reasons = "; ".join(f"{quoted([name])} {reason}" for name, reason in list(found.left_out.items())[:8])
-        raise InputError(
-            f"the input has no column to search ({reasons or 'it has no others'}). Name one with --column."
-        )
+        causes = "; ".join(f"{quoted([name])} {reason}" for name, reason in list(found.left_out.items())[:8])
+        raise InputError(f"the input has no column to search ({causes or 'it has no others'}). Name one with --column.")
     return found
 
 
@@ -82,11 +90,11 @@ def _lent_by_labels(config: Config, own: Sequence[str]) -> list[str]:
     return [name for name in column_names(lookup.source, lookup.id) if loose(name) not in taken]
 
 
-def _spelled(name: str, names: list[str], config: Config) -> str:
+def _spelled(name: str, names: list[str], config: Config, flag: str) -> str:
     """As the table or `derive` has it."""
     known = {loose(each): each for each in (*names, *config.derive)}
     if loose(name) not in known:
-        raise InputError(f"--column: {quoted([name])} is not in the input. {suggestion(name, known.values())}")
+        raise InputError(f"{flag}: {quoted([name])} is not in the input. {suggestion(name, known.values())}")
     return name if name in names else known[loose(name)]
 
 

@@ -2,21 +2,22 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from itertools import combinations
 from math import comb, prod
 
 import numpy as np
 
-from segmentgate.config.checks import Check
 from segmentgate.config.fields import Segmentation, loose
 from segmentgate.config.model import Config
 from segmentgate.config.sampling import refuse_sampled
-from segmentgate.config.shaping import Derived
-from segmentgate.config.writing import as_section
-from segmentgate.discover.columns import search_columns
+from segmentgate.discover.columns import search_columns, spelled_segment
+from segmentgate.discover.gating import Gating, gating
+from segmentgate.discover.scope import Where, inside, naming_the_nearest, refuse_misplaced
+from segmentgate.discover.since import Change, changes, unshared_columns
 from segmentgate.discover.tallies import Tallies, tally_segments, too_large
-from segmentgate.discover.weakness import MAX_REPORTED, Search
+from segmentgate.discover.weakness import MAX_REPORTED, Search, Weakness
 from segmentgate.errors import InputError
 from segmentgate.gate.account import Rows
 from segmentgate.gate.data.checks import check_data
@@ -26,7 +27,6 @@ from segmentgate.metrics.intervals import EVERY, Level
 from segmentgate.metrics.methods import Share
 from segmentgate.metrics.registry import METRICS, Metric
 from segmentgate.phrases import amount, decimal, quoted, segment_name, suggestion
-from segmentgate.rows.profile import as_written
 from segmentgate.rows.spark import connector_inputs
 from segmentgate.rows.stream import Progress
 from segmentgate.runs import Run
@@ -34,102 +34,95 @@ from segmentgate.runs import Run
 MAX_DEPTH = 3
 MAX_SEGMENTATIONS = 1_500
 MAX_SEGMENTS = 500_000
-# How far behind the whole table the check that is suggested lets a segment fall.
-_TOLERATED_GAP = 0.05
-
-
-@dataclass(frozen=True)
-class Weakness:
-    segment: dict[str, str | None]
-    class_name: str | None
-    metric: str
-    value: float
-    low: float
-    high: float
-    support: int
-    rest: float
-    added_errors: float
-    message: str
 
 
 @dataclass(frozen=True)
 class Discovery:
     run: Run
     config: Config
-    # Those that were made for the search, which the config's `derive` lacks.
-    bins: dict[str, Derived]
     rows: Rows
     metric: str
     depth: int
+    # The segment that was searched inside.
+    where: Where
     columns: list[str]
     # Each column that was not searched, and why.
     left_out: dict[str, str]
     searched: int
-    # Whether the whole table has a value of the metric, for any class.
-    defined: bool
-    weaknesses: list[Weakness]
     data: DataChecked
-
-    @property
-    def snippet(self) -> str:
-        """What to add to the config to put every segment that was found under the gate."""
-        used = {column for columns in self._undeclared for column in columns}
-        lacks_check = self.weaknesses and not any(map(self._covers_new_segments, self.config.checks))
-        sections = {
-            "derive": {name: rule.model_dump(exclude_none=True) for name, rule in self.bins.items() if name in used},
-            "segments": list(map(as_written, self._undeclared)),
-            "checks": [self._check] if lacks_check else [],
-        }
-        return "\n".join(as_section(key, items) for key, items in sections.items() if items)
-
-    @property
-    def tolerated(self) -> int:
-        """How many of the segments the config's own checks would cover, and might let through as they are."""
-        checks = list(filter(self._covers_new_segments, self.config.checks))
-        return sum(all(_tolerates(check, each) for check in checks) for each in self.weaknesses) if checks else 0
-
-    @property
-    def outgrows_baseline(self) -> bool:
-        """Whether the snippet would have a check ask stored runs for segments that they may not have counted."""
-        compared = (check for check in self.config.checks if check.against == "baseline")
-        follows_segments = any(not (check.segments or check.only) for check in compared)
-        return self.config.stored_baseline and follows_segments and bool(self._undeclared)
-
-    @property
-    def _undeclared(self) -> list[Segmentation]:
-        declared = {frozenset(map(loose, columns)) for columns in self.config.segments}
-        found = dict.fromkeys(tuple(weakness.segment) for weakness in self.weaknesses)
-        return [columns for columns in found if frozenset(map(loose, columns)) not in declared]
-
-    def _covers_new_segments(self, check: Check) -> bool:
-        """Whether it blocks on what was searched, in whatever `segments` lists."""
-        is_narrowed = check.segments or check.only or check.classes or check.at or isinstance(check.against, dict)
-        # Against the baseline, a segment passes by being as weak as it was.
-        is_relevant = check.metric == self.metric and check.against != "baseline"
-        return is_relevant and check.severity == "error" and not is_narrowed
-
-    @property
-    def _check(self) -> dict[str, object]:
-        check: dict[str, object] = {"metric": self.metric, "against": "overall"}
-        if METRICS[self.metric].higher_is_better is False:
-            return check | {"max_difference": _TOLERATED_GAP}
-        return check | {"min_difference": -_TOLERATED_GAP}
-
-
-def _tolerates(check: Check, weakness: Weakness) -> bool:
-    if any(override.where.items() <= weakness.segment.items() for override in check.overrides):
-        return True
-    lower, upper = check.bounds()
-    meets = (lower is None or weakness.value >= lower) and (upper is None or weakness.value <= upper)
-    return meets and check.against is None
+    # Whether the whole table has a value of the metric, for any class.
+    defined: bool = True
+    weaknesses: Sequence[Weakness] = ()
+    gating: Gating | None = None
+    # With `--since`, these take the place of the weaknesses.
+    since: date | None = None
+    earlier_rows: Rows | None = None
+    changes: Sequence[Change] = ()
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def discover(
-    config: Config, run: Run, metric_name: str, named: Sequence[str], depth: int, progress: Progress | None = None
+    config: Config,
+    run: Run,
+    metric_name: str,
+    named: Sequence[str],
+    depth: int,
+    progress: Progress | None = None,
+    where: Where | None = None,
+    since: date | None = None,
 ) -> Discovery:
     refuse_sampled(config, "discover")
     metric, share = _searchable(metric_name, config)
+    _refuse_misfits(config, depth)
+    if since:
+        refuse_misplaced(since, config, run.as_of)
+    where = spelled_segment(config, where) if where else {}
+    columns = search_columns(inside(config, where), named, run.as_of, _fixed(config, where, since))
+    binned = config.model_copy(update={"derive": columns.derive})
+
+    def tallied(sizes: dict[Segmentation, int], as_of: date) -> Tallies:
+        with naming_the_nearest(config, where, as_of):
+            return tally_segments(sizes, metric, share, inside(binned, where), as_of, progress)
+
+    crossings = _crossings(columns.sizes, depth)
+    tallies = tallied(crossings, run.as_of)
+    discovery = Discovery(
+        run=run,
+        config=config,
+        rows=tallies.rows,
+        metric=metric.name,
+        depth=depth,
+        where=where,
+        columns=list(columns.sizes),
+        left_out=columns.left_out,
+        searched=tallies.tests,
+        data=check_data(config, run.as_of),
+    )
+    if since:
+        try:
+            windows = tallied(crossings, since), tallies
+        except InputError as error:
+            raise InputError(f"as of --since {since}: {error}") from None
+        unshared = unshared_columns(windows, discovery.columns)
+        sizes = {name: size for name, size in columns.sizes.items() if name not in unshared}
+        confidence = config.evidence.confidence
+        moved = changes(
+            windows, sizes, metric, share, confidence, lambda by: (tallied(by, since), tallied(by, run.as_of))
+        )
+        left_out = dict.fromkeys(unshared, "has no value that both windows share") | columns.left_out
+        discovery = replace(discovery, columns=list(sizes), left_out=left_out, defined=bool(moved))
+        return replace(discovery, since=since, earlier_rows=windows[0].rows, changes=moved)
+    found, defined = list[Weakness](), False
+    for place, class_name in enumerate(tallies.class_names):
+        search = Search(tallies, place, metric, share, config.evidence)
+        found += _weaknesses(search, tallies, class_name, metric, share, config)
+        defined |= bool(share.total(search.tally([0]).support).any())
+    worst = sorted(found, key=lambda weakness: -weakness.added_errors)[:MAX_REPORTED]
+    advice = gating(worst, where, config, columns.derive, run.as_of) if worst else None
+    return replace(discovery, defined=defined, weaknesses=worst, gating=advice)
+
+
+def _refuse_misfits(config: Config, depth: int) -> None:
     if not 1 <= depth <= MAX_DEPTH:
         raise InputError(f"--depth {depth} is outside 1 to {MAX_DEPTH}. Choose 1, 2 or 3.")
     if config.engine == "spark" and (foreign := connector_inputs(config.source)):
@@ -137,28 +130,16 @@ def discover(
             f"`discover` samples the columns on the driver, so it cannot read {foreign[0]} through Spark's connectors. "
             "Give a path, or a URL that starts with s3://, gs:// or az://."
         )
-    columns = search_columns(config, named, run.as_of)
-    binned = config.model_copy(update={"derive": columns.derive})
-    tallies = tally_segments(_crossings(columns.sizes, depth), metric, share, binned, run.as_of, progress)
-    found, defined = list[Weakness](), False
-    for place, class_name in enumerate(tallies.class_names):
-        search = Search(tallies, place, metric, share, config.evidence)
-        found += _weaknesses(search, tallies, class_name, metric, share, config)
-        defined |= bool(share.total(search.tally([0]).support).any())
-    return Discovery(
-        run=run,
-        config=config,
-        bins={name: rule for name, rule in columns.derive.items() if name not in config.derive},
-        rows=tallies.rows,
-        metric=metric.name,
-        depth=depth,
-        columns=list(columns.sizes),
-        left_out=columns.left_out,
-        searched=tallies.tests,
-        defined=defined,
-        weaknesses=sorted(found, key=lambda weakness: -weakness.added_errors)[:MAX_REPORTED],
-        data=check_data(config, run.as_of),
-    )
+
+
+def _fixed(config: Config, where: Where, since: date | None) -> dict[str, str]:
+    """The columns that the search itself sets, and so cannot search."""
+    fixed = dict.fromkeys(where, "is set by --where")
+    if since and config.window:
+        day = config.window.column
+        periods = (name for name, rule in config.derive.items() if loose(rule.column) == loose(day))
+        fixed |= dict.fromkeys([day, *periods], "dates the windows")
+    return fixed
 
 
 def _searchable(name: str, config: Config) -> tuple[Metric, Share]:

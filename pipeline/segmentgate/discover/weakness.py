@@ -1,5 +1,6 @@
 """Which of many overlapping segments are really weak, each weakness once."""
 
+from dataclasses import dataclass
 from itertools import combinations, permutations
 
 import numpy as np
@@ -16,6 +17,20 @@ Ids = Integers | list[int]
 MAX_REPORTED = 50
 # Only this many of the worst are untangled from one another.
 _MAX_UNTANGLED = 200
+
+
+@dataclass(frozen=True)
+class Weakness:
+    segment: dict[str, str | None]
+    class_name: str | None
+    metric: str
+    value: float
+    low: float
+    high: float
+    support: int
+    rest: float
+    added_errors: float
+    message: str
 
 
 class Search:

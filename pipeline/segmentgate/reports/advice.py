@@ -8,7 +8,8 @@ from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.config.writing import as_yaml
 from segmentgate.discover.search import Discovery
 from segmentgate.gate.columns import BLOCKS
-from segmentgate.phrases import decimal, number_text, plural, printable, quoted
+from segmentgate.phrases import decimal, number_text, plural, printable, quoted, segment_name, shortened
+from segmentgate.reports import causes
 from segmentgate.reports.digest import Passage, data_passages, doubt_passage, finding_passages, obstacles
 from segmentgate.reports.document import Json, about_run, data_entries, notice_entries
 from segmentgate.tune.choice import NEARLY_ALL
@@ -195,10 +196,14 @@ def _nearest_miss(tuning: Tuning) -> Json:
 
 def discover_headline(discovery: Discovery) -> str:
     if not discovery.defined:
-        return f"Nothing could be compared: {discovery.metric} is undefined in these rows."
+        rows = "one of the windows" if discovery.since else "these rows"
+        return f"Nothing could be compared: {discovery.metric} is undefined in {rows}."
+    if discovery.since:
+        return causes.headline(discovery)
     found = plural(len(discovery.weaknesses), "segment") if discovery.weaknesses else "No segment"
     worse = "worse" if discovery.config.labelled else "a lower"
-    return f"{found} with {worse} {discovery.metric} than the rest, beyond chance."
+    rest = f"the rest of {shortened(segment_name(discovery.where))}" if discovery.where else "the rest"
+    return f"{found} with {worse} {discovery.metric} than {rest}, beyond chance."
 
 
 def discover_scope(discovery: Discovery) -> list[str]:
@@ -210,18 +215,21 @@ def discover_scope(discovery: Discovery) -> list[str]:
     more = f"; and {len(reasons) - 6} more" if len(reasons) > 6 else ""
     data = discovery.data
     checked = [data.summary, *(printable(each.message) for each in data.unmet[:5])] if data.results else []
-    return [searched, *([f"Left out: {'; '.join(reasons[:6])}{more}."] if reasons else []), *checked]
+    compared = [causes.windows(discovery)] if discovery.since else []
+    return [*compared, searched, *([f"Left out: {'; '.join(reasons[:6])}{more}."] if reasons else []), *checked]
 
 
 def discover_advice(discovery: Discovery) -> str:
     """It comes before the snippet, if there is one."""
-    caveat = ""
-    if tolerated := discovery.tolerated:
-        caveat = f"The config's bounds or overrides on {discovery.metric} may still let {tolerated:,} of them pass. "
-    if not discovery.snippet:
-        return f"The config already has them under the gate. {caveat}".strip()
-    advice = f"{caveat}To gate them, add these items under the same keys of the config"
-    if discovery.outgrows_baseline:
+    if not (gating := discovery.gating):
+        return ""
+    if gating.tolerated == len(discovery.weaknesses):
+        return "No check was found that would fail them on proof. A floor that you choose can, under `only`."
+    caveat = f"{gating.tolerated:,} of them would still not fail. " if gating.tolerated else ""
+    if not gating.snippet:
+        return f"{caveat}The config already fails {'the others' if caveat else 'them'}."
+    advice = f"{caveat}To fail {'the others' if caveat else 'them'}, add these items under the same keys of the config"
+    if gating.outgrows_baseline:
         advice += ". The baseline has no counts of them, so give each check against it the `segments` that it has now"
     return f"{advice}:"
 
@@ -233,13 +241,16 @@ def discover_document(discovery: Discovery) -> Json:
             {"class" if key == "class_name" else key: value for key, value in asdict(weakness).items()}
             for weakness in discovery.weaknesses
         ],
+        **(causes.document(discovery) if discovery.since else {}),
+        "summary": discover_headline(discovery),
+        "where": discovery.where,
         "metric": discovery.metric,
         "depth": discovery.depth,
         "columns": discovery.columns,
         "left_out": discovery.left_out,
         "searched": discovery.searched,
         "confidence": discovery.config.evidence.confidence,
-        "snippet": discovery.snippet,
+        "snippet": discovery.gating.snippet if discovery.gating else "",
         **data_entries(discovery.data),
         "run": discovery.run.about(),
         "rows": discovery.rows.as_dict(),

@@ -4,8 +4,8 @@ from typing import BinaryIO
 
 from segmentgate.discover.search import Discovery
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import segment_name
-from segmentgate.reports import advice
+from segmentgate.phrases import percentages, segment_name
+from segmentgate.reports import advice, causes
 from segmentgate.reports.page.panels import check_panels
 from segmentgate.reports.page.record import record
 from segmentgate.reports.page.rendering import render
@@ -33,7 +33,23 @@ def write_tune_page(tuning: Tuning, file: BinaryIO) -> None:
     )
 
 
+def _write_causes_page(discovery: Discovery, file: BinaryIO) -> None:
+    render(
+        "causes.html",
+        file,
+        run=discovery.run,
+        discovery=discovery,
+        headline=advice.discover_headline(discovery),
+        scope=advice.discover_scope(discovery),
+        causes=causes.causes(discovery),
+        percentages=percentages,
+    )
+
+
 def write_discover_page(discovery: Discovery, file: BinaryIO) -> None:
+    if discovery.since:
+        _write_causes_page(discovery, file)
+        return
     found = discovery.weaknesses
     render(
         "discover.html",
