@@ -7,14 +7,22 @@ from segmentgate.errors import GateError, InputError
 from segmentgate.versions import VERSION
 
 if TYPE_CHECKING:
-    from segmentgate.api import Comparison, Result, compare, evaluate
+    from segmentgate.api import Comparison, Result, Sample, compare, evaluate, sample
     from segmentgate.config.model import Config
 
-__all__ = ["Comparison", "Config", "GateError", "InputError", "Result", "compare", "evaluate"]
+__all__ = ["Comparison", "Config", "GateError", "InputError", "Result", "Sample", "compare", "evaluate", "sample"]
 __version__ = VERSION
 
 # Loaded on first use, so that `segmentgate --help` does not wait for Polars.
-_HOMES = {"Comparison": "api", "compare": "api", "Config": "config.model", "Result": "api", "evaluate": "api"}
+_HOMES = {
+    "Sample": "api",
+    "sample": "api",
+    "Comparison": "api",
+    "compare": "api",
+    "Config": "config.model",
+    "Result": "api",
+    "evaluate": "api",
+}
 
 
 def __getattr__(name: str) -> object:

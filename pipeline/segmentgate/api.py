@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from functools import cached_property
-from numbers import Number
+from numbers import Integral, Number
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,15 +20,19 @@ from segmentgate.config.model import Config
 from segmentgate.errors import GateError, InputError
 from segmentgate.gate.assessment import Assessment
 from segmentgate.integrations import mlflow
+from segmentgate.labelling.choice import Choice, Request
+from segmentgate.labelling.keys import snippet
 from segmentgate.phrases import printable, quoted
 from segmentgate.publishing import publish
 from segmentgate.reports import document
 from segmentgate.reports.contest import contest_document, headline
 from segmentgate.reports.digest import obstacles
+from segmentgate.reports.labelling import forecast_lines, sample_document
 from segmentgate.reports.page.notebook import display
 from segmentgate.reports.tables import findings_table, metrics_table
+from segmentgate.rows.row_sources import PREDICTIONS
 from segmentgate.runs import Run, parse_day
-from segmentgate.stages import assess_candidates, assess_rows
+from segmentgate.stages import assess_candidates, assess_rows, choose_rows
 from segmentgate.store.folder import OutputFolder
 
 
@@ -175,6 +179,49 @@ def compare(
         lineup = [Candidate(each.name, *_reading(each.config, data)) for each in lineup]
     run = _start(lineup[0].config, as_of, report_only, tags, run_id)
     return Comparison(assess_candidates(lineup, run, second=second))
+
+
+class Sample:
+    """What `sample` chose."""
+
+    def __init__(self, choice: Choice) -> None:
+        self._choice = choice
+        # The ids, any further columns and an empty label, in random order.
+        self.rows = choice.rows
+
+    def snippet(self, path: str | os.PathLike[str] = "to-label.csv") -> str:
+        """The config's keys, as YAML, for when the rows are labelled and saved at this path."""
+        return snippet(self._choice.keys, Path(path), Path())
+
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """What `segmentgate sample --json` prints."""
+        return sample_document(self._choice, None, self.snippet())
+
+    def __repr__(self) -> str:
+        return f"<Sample of {self.rows.height:,} rows: {forecast_lines(self._choice)[0]}>"
+
+
+def sample(
+    data: Any,
+    config: str | os.PathLike[str] | Mapping[str, Any] | Config,
+    *,
+    rows: int,
+    columns: Sequence[str] = (),
+    seed: int = 0,
+    as_of: date | str | None = None,
+) -> Sample:
+    """Choose so many unlabeled rows, whose labels would settle the most findings. Nothing is written.
+
+    `data` and `config` are as in `evaluate`. `columns` are shown beside the ids.
+    """
+    if not (isinstance(rows, Integral) and isinstance(seed, Integral)):
+        raise InputError("`rows` and `seed` are whole numbers, as in rows=2000, seed=1.")
+    config, second = _validated(config)
+    config, data = _reading(config, data)
+    run = Run.start(None, _day(as_of, config.timezone), {}).in_zone(config.timezone)
+    request = Request(int(rows), int(seed), [columns] if isinstance(columns, str) else columns)
+    return Sample(choose_rows(config, run, request, {PREDICTIONS: data, **second}, lambda done, total: None))
 
 
 def _start(config: Config, as_of: date | str | None, report_only: bool, tags: object, run_id: object) -> Run:

@@ -27,7 +27,8 @@ from segmentgate.gate.notices import reading_notices
 from segmentgate.gate.origin import Origin
 from segmentgate.history.nights import FEED, earlier_nights
 from segmentgate.history.pooling import baseline_counts, pooled
-from segmentgate.history.select import recall
+from segmentgate.history.select import against_last_run, recall
+from segmentgate.labelling.choice import Choice, Request, choose
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.phrases import quoted
 from segmentgate.plan.counting import count_spec
@@ -96,6 +97,11 @@ def _assessed(counted: Counted, config: Config, run: Run, earlier: Counts | None
     past = replace(past, nights=earlier_nights(config, run), origins=origins)
     remarks = [*reading_notices(counted), *left_out]
     return _remembering(assess(counted.counts, config, run, origins, earlier, remarks, past, checked), past)
+
+
+def choose_rows(config: Config, run: Run, request: Request, frames: Frames, progress: Progress) -> Choice:
+    compared = against_last_run(config, run)
+    return choose(compared, run.as_of, request, frames, baseline_counts(compared), progress)
 
 
 def assess_saved(saved: Sequence[SavedRun], config: Config, run: Run) -> Assessment:

@@ -18,6 +18,7 @@ from tests.benchmarks import (
     doubts,
     false_alarms,
     history,
+    labelling,
     limits,
     misses,
     multilabel,
@@ -41,6 +42,7 @@ def statistics():
     multilabel.report()
     operating_points.report()
     doubts.report()
+    labelling.report()
     print("\n| every segment has | runs that fail | drops caught |\n|---|--:|--:|")
     for case in false_alarms.CASES:
         print(f"| {case} | {false_alarms.failed_runs(case, 1000):.1%} | {false_alarms.caught_drops(case, 1000):.1%} |")
@@ -57,6 +59,7 @@ def main():
             *speed.PARTS,
             *wide.PARTS,
             *limits.PARTS,
+            *labelling.PARTS,
             *misses.PARTS,
             clusters.clusters,
             classes.classes,

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from segmentgate import __version__
-from segmentgate.cli import advice, compare, errors, exits, history, init, run, screen, validate
+from segmentgate.cli import advice, compare, errors, exits, history, init, run, sample, screen, validate
 from segmentgate.cli.options import Help
 from segmentgate.cli.usage import Command, Commands
 
@@ -68,6 +68,7 @@ for _command in (
     history.history,
     advice.tune,
     advice.discover,
+    sample.sample,
     validate.schema,
 ):
     app.command(cls=Command)(_with_exit_codes(_command))

@@ -11,6 +11,7 @@ import polars as pl
 from segmentgate.config.fields import URL
 from segmentgate.config.load import absolute
 from segmentgate.config.model import Config
+from segmentgate.config.shaping import Csv
 from segmentgate.errors import InputError
 from segmentgate.phrases import FORMULA_START
 from segmentgate.store.folder import LOCK
@@ -45,8 +46,8 @@ class RowFile:
     def is_csv(self) -> bool:
         return self.path.suffix.lower() == ".csv"
 
-    def write(self, rows: pl.DataFrame) -> None:
-        """A failure leaves no part of the file."""
+    def write(self, rows: pl.DataFrame, read_by: Csv | None = None) -> None:
+        """A failure leaves no part of the file. A CSV that a config is to read again follows its `csv`."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         try:
             file = self.path.open("xb")
@@ -55,13 +56,24 @@ class RowFile:
         try:
             with file:
                 if self.is_csv:
-                    _for_a_spreadsheet(rows).write_csv(file, include_bom=True)
+                    file.write(_as_csv(rows, read_by or Csv()))
                 else:
                     rows.write_parquet(file)
         except BaseException:
             with suppress(OSError):
                 self.path.unlink()
             raise
+
+
+def _as_csv(rows: pl.DataFrame, options: Csv) -> bytes:
+    """A spreadsheet knows UTF-8 by its mark."""
+    text = _for_a_spreadsheet(rows).write_csv(separator=options.separator or ",")
+    try:
+        return text.encode("utf-8-sig" if options.encoding == "utf-8" else options.encoding)
+    except UnicodeEncodeError:
+        raise InputError(
+            f"the rows hold text that `csv.encoding` ({options.encoding}) cannot. Write Parquet."
+        ) from None
 
 
 def _taken(path: Path) -> InputError:

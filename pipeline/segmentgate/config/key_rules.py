@@ -80,6 +80,10 @@ def _sets(config: "Config") -> Mistakes:
     if config.label_separator is not None and all("*" in name for name in columns.values()):
         message = "each class has a column of its own, so there is no text to split. Remove it."
         yield KeyMistakeError(message, "label_separator")
+    if getattr(config.labels_table, "fallback", None):
+        yield KeyMistakeError(
+            "this cannot go with sets of classes. Put every label in the table.", "labels", "fallback"
+        )
     for key in ("present", "absent"):
         if getattr(config.labels_table, key, None):
             message = "this gives one class, and a multilabel row has a set. List every id with its set, and remove it."
@@ -120,6 +124,11 @@ def _shared_columns(config: "Config") -> Mistakes:
         scores = columns.scores.values() if isinstance(columns.scores, dict) else [columns.scores or ""]
         if loose(columns.label) in map(loose, scores):
             yield shared(columns.label, "label", "a score", "scores")
+    fallback = config.labels_table and config.labels_table.fallback
+    for role in ("prediction", "score", "weight"):
+        if fallback and loose(fallback) == loose(config.roles.get(role, "")):
+            message = f"column {quoted([fallback])} cannot be both the label and the {role}. Name a column for each."
+            yield KeyMistakeError(message, "labels", "fallback")
     # Counted by its label or its answer, a row of class 0 would vanish.
     for role, column in config.roles.items():
         if columns.count and role not in ("count", "weight") and loose(column) == loose(columns.count):

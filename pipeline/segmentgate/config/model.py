@@ -230,7 +230,8 @@ class Config(Section):
 
         found = []
         if labels := self.labels_table:
-            plain = lookup("labels", labels, "label")
+            of_sample = self.sampled_by is not None and not labels.present
+            plain = replace(lookup("labels", labels, "label"), fallback=labels.fallback, of_sample=of_sample)
             found.append(replace(plain, present=labels.present, absent=labels.absent, latest_by=labels.latest_by))
         if self.baseline and self.baseline.input is not None:
             found.append(lookup("baseline", self.baseline, "baseline", "baseline_score"))

@@ -24,6 +24,8 @@ class Labels(Section):
     """In place of `column`: the class of every id listed."""
     absent: Text | None = None
     """The class of an id that is not listed; by default it is unlabeled."""
+    fallback: Text | None = None
+    """A column of the input that holds the label where this table gives none."""
     latest_by: Text | None = None
     """A date or time. An id's latest row stands, and rows after the day `--as-of` are not known yet."""
     max_unmatched: Proportion | None = None
@@ -39,6 +41,8 @@ class Labels(Section):
         if self.column and self.present:
             raise KeyMistakeError("this and `labels.column` both give the class of a listed id. Keep one.", "present")
         for key in ("present", "absent"):
+            if getattr(self, key) and self.fallback:
+                raise KeyMistakeError(f"this cannot go with `labels.{key}`. Keep one.", "fallback")
             if (name := getattr(self, key)) and not name.strip():
                 raise KeyMistakeError("a blank is no class. Name one.", key)
         if self.present and self.present == self.absent:
@@ -118,6 +122,9 @@ class Lookup:
     present: str | None = None
     absent: str | None = None
     latest_by: str | None = None
+    fallback: str | None = None
+    # Whether it lists the rows that were chosen for labelling, so that a blank is a label that was not given.
+    of_sample: bool = False
 
     def alias(self, role: str) -> str:
         """What a role's column is called once it stands beside the predictions' own."""

@@ -63,7 +63,7 @@ class _Texts:
                 common = own if role == "label" else own.top_k(_REMEMBERED, by="rows")
                 text = expressions.formatters[role](pl.col(role))
                 self._add(common.select(is_label=pl.lit(role == "label"), text=text, rows="rows").drop_nulls())
-            refuse_many_classes(self.texts.filter("is_label")["text"], self.spec.roles["label"])
+            refuse_many_classes(self.texts.filter("is_label")["text"], self.spec.roles.get("label", ""))
 
     def _add(self, found: pl.DataFrame) -> None:
         texts = summed(pl.concat([self.texts, found]), ())

@@ -64,11 +64,16 @@ def count_each(
     """
     frames = {name: rereadable(table) for name, table in {PREDICTIONS: data, **(second or {})}.items()}
     with opened(specs, frames, progress or (lambda done, total: None)) as stream:
-        counted = stream.settled(partial(_within_limits, stream, statistics))
+        counted = count_stream(stream, statistics)
     if stream.join:
         return [_of_join(counts, stream.join) for counts in counted]
     of_ids = Tally().of_ids if specs[0].ids.columns else {}
     return [_of_source(replace(counts, of_ids=of_ids), stream.source) for counts in counted]
+
+
+def count_stream(stream: Stream, statistics: Sequence[Statistic] = ()) -> list[Counts]:
+    """For a caller that goes through an open table again. Rows that never reach the stream are not accounted for."""
+    return stream.settled(partial(_within_limits, stream, statistics))
 
 
 def _within_limits(stream: Stream, statistics: Sequence[Statistic]) -> list[Counts]:
@@ -82,18 +87,18 @@ def _within_limits(stream: Stream, statistics: Sequence[Statistic]) -> list[Coun
     with suppress(CrowdedError):
         return counted(stream.specs)
     clustered = any(each.name == CLUSTERS for each in statistics or statistics_of(stream.specs[0]))
-    specs = [_with_known_classes(spec, lambda new_sink: feed([new_sink])[0]) for spec in stream.specs]
+    specs = [with_known_classes(spec, lambda new_sink: feed([new_sink])[0]) for spec in stream.specs]
     for census in feed([partial(Census, spec, clustered) for spec in specs]):
         refuse_by_census(census)
     return counted(replace(spec, cells_fit=True) for spec in specs)
 
 
-def _with_known_classes(spec: CountSpec, one_pass: Pass) -> CountSpec:
+def with_known_classes(spec: CountSpec, one_pass: Pass) -> CountSpec:
     return with_answers(with_classes(spec, one_pass), one_pass)
 
 
 def _passes(spec: CountSpec, statistics: Sequence[Statistic], rows: int | None, one_pass: Pass) -> Counts:
-    spec = _with_known_classes(spec, one_pass)
+    spec = with_known_classes(spec, one_pass)
     if statistics:
         return one_pass(partial(RowCounter, spec, statistics))
     if spec.score_roles or spec.counts_ranks:

@@ -6,12 +6,12 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.counts import Counts
-from segmentgate.plan.columns import CONFUSION, STRATA, keys
+from segmentgate.plan.columns import CONFUSION, LISTED, STRATA, key, keys
 from segmentgate.plan.spec import CountSpec
 
 
 def _crossed(columns: Segmentation, spec: CountSpec) -> Segmentation:
-    return tuple(dict.fromkeys((*columns, *spec.stratum_columns)))
+    return tuple(dict.fromkeys((*columns, *spec.stratum_columns, *spec.listing)))
 
 
 def with_crossings(spec: CountSpec) -> tuple[Segmentation, ...]:
@@ -29,6 +29,7 @@ def with_strata(counts: Counts, spec: CountSpec) -> Counts:
         "stratum": stratum,
         "by_prediction": pl.lit(len(names) < len(spec.sampled_by)),
         "draw": pl.lit(None, pl.String),
+        "blank": _left_blank(counts.cells[_crossed((), spec)]) if spec.listing else pl.lit(False),
     }
     cells = {columns: counts.cells[columns] for columns in spec.segmentations}
     strata = {
@@ -36,3 +37,11 @@ def with_strata(counts: Counts, spec: CountSpec) -> Counts:
         for columns, own in cells.items()
     }
     return replace(counts, tables={**counts.tables, CONFUSION: cells, STRATA: strata})
+
+
+def _left_blank(whole: pl.DataFrame) -> pl.Expr:
+    """Chosen and not labelled. A table that lists every row, most with no label, does not say which were chosen."""
+    is_listed, rows = pl.col(key(LISTED)) == "true", pl.col("rows")
+    blank = is_listed & pl.col("label").is_null()
+    is_an_export = is_listed.all() & (2 * rows.filter(blank).sum() > rows.sum())
+    return blank & (not whole.select(is_an_export).item())

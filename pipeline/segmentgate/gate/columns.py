@@ -39,6 +39,8 @@ MEASURED = {
     **dict.fromkeys(("with_invalid", "over_all_rows"), _NUMBER),
     # With `within`: the share of the segment that had a counterpart.
     "compared": _NUMBER,
+    # Whether a pass would not survive the rows that were chosen and left blank being errors.
+    "rests_on_blanks": _FLAG,
     "reason": REASON,
 }
 # What the judge sees. `gx_unjudged` marks every finding that blocks. Unless `strict` is off there is also `gx_doubts`.

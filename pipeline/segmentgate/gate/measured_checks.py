@@ -72,6 +72,7 @@ def measure_check(number: int, measured: Measurements, as_of: date) -> MeasuredC
         expected=_expected_support(targets, check, measured),
         with_invalid=None,
         over_all_rows=None,
+        rests_on_blanks=False,
         **dict.fromkeys(FINDING_DOUBTS, False),
         **{accepts(kind): accepted_in(kind, measured) for kind in FINDING_DOUBTS},
     )

@@ -63,7 +63,10 @@ ROLE_BITS = dict(zip(CLASS_COLUMNS, (4, 2, 1), strict=True))
 
 # With `sampled_by`: the confusion, with further keys. `stratum` has the values of its columns as a JSON object, and
 # `by_prediction` says whether the predicted class parts the strata too. `draw` names the run, unless it is this one.
+# `blank` marks the rows that were chosen for labelling and have no label.
 STRATA = "strata"
+# With `sampled_by`, a join adds this column: whether the labels' table lists the row's id.
+LISTED = "labels:listed"
 
 # With `columns.cluster`, these statistics are counted once more, under these names, with the further key `bucket`.
 BY_BUCKET = {CONFUSION: "clusters"} | {

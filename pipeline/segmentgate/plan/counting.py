@@ -11,7 +11,7 @@ from segmentgate.config.sampling import PREDICTION
 from segmentgate.metrics.registry import METRICS
 from segmentgate.plan.answers import NAMED_ANSWERS
 from segmentgate.plan.classes import Positive
-from segmentgate.plan.columns import ABSENT, CLASS_SCORES, LOSSES, PRESENT, RANKS, SCORES
+from segmentgate.plan.columns import ABSENT, CLASS_SCORES, LISTED, LOSSES, PRESENT, RANKS, SCORES
 from segmentgate.plan.models import BASELINE, JUDGED, Model
 from segmentgate.plan.plan import Plan
 from segmentgate.plan.recoding import Recoding
@@ -40,6 +40,7 @@ def count_spec(config: Config, as_of: date, *, scores: bool = True) -> CountSpec
         class_order=config.class_order,
         named_answers=NAMED_ANSWERS if config.other_answers else 0,
         sampled_by=config.sampled_by,
+        listing=tuple(LISTED for lookup in config.lookups if lookup.of_sample),
     )
 
 
@@ -106,6 +107,8 @@ def _wanted(config: Config) -> dict[str, str]:
         if column in config.derive:
             column, keys = config.derive[column].column, ("derive", column)
         wanted.setdefault(column, config.place(*keys))
+    if config.labels_table and (fallback := config.labels_table.fallback):
+        wanted.setdefault(fallback, config.place("labels", "fallback"))
     if config.window:
         wanted.setdefault(config.window.column, config.place("window"))
     return wanted

@@ -80,6 +80,8 @@ class CountSpec:
     sets: Sets | None
     class_order: tuple[str, ...] | None
     sampled_by: tuple[str, ...] | None = None
+    # With `sampled_by` and a labels' table: the column that tells the rows chosen for labelling from the others.
+    listing: tuple[str, ...] = ()
     # By role, once the table is open: its scores for each class, and a multilabel task's columns of 0 and 1.
     by_class: Mapping[str, ClassScores] = field(default_factory=dict)
     # Whether a census has shown that the cells are within their limits, as nearly as it can.
@@ -139,7 +141,8 @@ class CountSpec:
     @property
     def segment_columns(self) -> list[str]:
         """Those that the rows are grouped by."""
-        return list(dict.fromkeys(name for names in (*self.segmentations, self.stratum_columns) for name in names))
+        every = *self.segmentations, self.stratum_columns, self.listing
+        return list(dict.fromkeys(name for names in every for name in names))
 
     @property
     def grouped(self) -> dict[str, Derived]:
@@ -185,4 +188,6 @@ class CountSpec:
     def only_reading(self, wanted: Mapping[str, str], roles: Mapping[str, str]) -> "CountSpec":
         """For a pass that selects rows, and has no segments and no predictions."""
         models = tuple(replace(model, prediction_column=None, score_column=None) for model in self.models)
-        return replace(self, wanted=wanted, columns=roles, models=models, segmentations=((),), sampled_by=None)
+        return replace(
+            self, wanted=wanted, columns=roles, models=models, segmentations=((),), sampled_by=None, listing=()
+        )

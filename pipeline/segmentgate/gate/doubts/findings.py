@@ -74,13 +74,24 @@ _WORDINGS = {
     ),
 }
 
+_OF_BLANKS = _Wording(
+    -pl.col("support"),
+    lambda row: f"{_passes_at(row)}, but would not if the rows that were chosen and left blank were errors",
+    "Label every row that the labels' table lists.",
+)
+
 
 def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> Iterator[Doubt]:
     names = pl.lit(measured.segments["name"])
-    for kind, wording in _WORDINGS.items():
-        if not decided[kind].any():
+    of_blanks = pl.col("rests_on_blanks") & pl.col("blocking")
+    cases = [
+        (kind, pl.col(kind) & ~(of_blanks & (kind == "selective_labels")), wording)
+        for kind, wording in _WORDINGS.items()
+    ]
+    for kind, applies, wording in [("selective_labels", of_blanks, _OF_BLANKS), *cases]:
+        if not (found := decided.filter(applies)).height:
             continue
-        found = decided.filter(kind).sort(wording.worst_first, maintain_order=True)
+        found = found.sort(wording.worst_first, maintain_order=True)
         found = found.with_columns(
             *(names.gather(side).alias(side) for side in ("breached_by", "breached_against")),
             class_name=measured.classes.name(pl.col("class_number")),

@@ -17,6 +17,7 @@ from segmentgate.gate.within import LEAST_COMPARED
 from segmentgate.metrics.measurements import Measurements, defined, targets_of
 from segmentgate.metrics.methods import Mean
 from segmentgate.metrics.registry import METRICS
+from segmentgate.metrics.views.blanks import with_blanks_wrong
 from segmentgate.metrics.views.of_checks import views
 from segmentgate.metrics.views.strata import Strata, needs_every_stratum, needs_labels
 from segmentgate.metrics.views.unanswered import with_invalid_rows
@@ -60,10 +61,19 @@ class Questions:
             **self._unanswered(own, number, as_of),
             **self._selective(own, number, as_of),
         }
-        findings = own.findings.with_columns(expected=self._expected(own), **doubts)
+        findings = own.findings.with_columns(expected=self._expected(own), **doubts, **self._blanks(own, number, as_of))
+        findings = findings.with_columns(pl.col("selective_labels") | pl.col("rests_on_blanks"))
         return replace(
             own, findings=findings.with_columns(pl.col(FINDING_DOUBTS).fill_null(False) & pl.col("blocking"))
         )
+
+    def _blanks(self, own: MeasuredCheck, number: int, as_of: date) -> dict[str, pl.Expr]:
+        view, check = self.by_check[number], own.check
+        if not view.plan.sampled or check.severity != "error" or METRICS[check.metric].uses_unlabeled:
+            return {}
+        others = (measure_check(number, each, as_of) for each in with_blanks_wrong(view, check))
+        falls = [pl.lit(_again(own, other, own.evidence.decide_by)["falls"]) for other in others]
+        return {"rests_on_blanks": pl.any_horizontal(False, *falls)}
 
     def _expected(self, own: MeasuredCheck) -> pl.Expr:
         """A segment may have fewer positives than the table: as few as on its earlier nights, or as others have now."""

@@ -10,7 +10,7 @@ import polars as pl
 from segmentgate.errors import InputError
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import class_key
-from segmentgate.plan.columns import ABSENT, PRESENT
+from segmentgate.plan.columns import ABSENT, LISTED, PRESENT
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.joins.ids import example, key_names, places, shared, span
 from segmentgate.rows.joins.shares import Share, Tally, stacked
@@ -66,6 +66,11 @@ class Matcher:
             rows = share.rows.with_columns(column.slice(start, size) for column in lent).drop(self.keys)
             rows = rows if kept.all() else rows.filter(kept.slice(start, size))
             for side in self.sides[1:]:
+                if side.lookup and side.lookup.fallback:
+                    label, own_label = (
+                        comparable_texts(rows[raw(name)]) for name in (side.lookup.alias("label"), side.lookup.fallback)
+                    )
+                    rows = rows.with_columns(_without_blanks(label).fill_null(own_label).alias(label.name))
                 if side.compared:
                     tally.counts[side.name, "other labels"] += _with_other_labels(rows, side)
                     rows = rows.drop(map(raw, side.compared))
@@ -119,6 +124,14 @@ class Matcher:
         copies = table.filter(repeated).with_columns(pl.col(IN_SCOPE).any().over(self.keys))
         if REPORTED in copies:
             copies = copies.filter(pl.col(REPORTED) == pl.col(REPORTED).max().over(self.keys))
+        if side.lookup and side.lookup.of_sample:  # A later round may fill in what an earlier one left blank.
+            labels = _without_blanks(comparable_texts(copies[raw(side.lookup.alias("label"))]))
+            has_label = pl.lit(labels.is_not_null())
+            copies = (
+                copies.with_columns(given=has_label)
+                .filter(pl.col("given") == pl.col("given").any().over(self.keys))
+                .drop("given")
+            )
         may_repeat = side.name == "labels" or self.drops_copies
         versions = (_as_texts(copies, side).unique() if may_repeat else copies).select(self.keys)
         disputed = versions.filter(versions.is_duplicated()).unique()
@@ -154,6 +167,8 @@ class Matcher:
         absent = (raw(alias) for alias in side.carried if raw(alias) not in found)
         columns = {name: pl.repeat(None, found.height, dtype=pl.String, eager=True) for name in absent}
         columns |= {raw(alias): found[raw(alias)] for alias in side.carried if raw(alias) in found}
+        if side.lookup.of_sample:
+            columns[raw(LISTED)] = is_listed
         if side.lookup.present:
             columns[label] = _filled(None, is_listed, PRESENT, side.lookup.absent and ABSENT)
         elif side.lookup.absent:

@@ -1,5 +1,6 @@
 """What the tally of a join must show for the run to go on, and what it puts in doubt."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from segmentgate.config.doubts import Doubt
@@ -18,6 +19,7 @@ def refuse_bad_ids(tally: Tally, sides: Sequence[Side], drops_copies: bool) -> N
         for kind, message in _faults(tally, side, drops_copies):
             if tally.counts[side.name, kind]:
                 shown = tally.examples.get((side.name, kind))
+                message += _of_spreadsheets(side, shown) if kind == "disputed" else ""
                 raise RowError(message, f"One of them is {shown}.") if shown else InputError(message)
     for side in sides[1:]:
         _refuse_unmatched(tally, side)
@@ -71,15 +73,28 @@ def _refuse_unmatched(tally: Tally, side: Side) -> None:
     if not tally.counts[side.name, "met"]:
         raise RowError(
             f"no id of {table} matches a prediction, of {ids:,}, which no `max_unmatched` allows. Check that "
-            f"`{side.name}.id` and `columns.id` name the same id, and spell it alike: 7 is not 007.",
+            f"`{side.name}.id` and `columns.id` name the same id, and spell it alike: 7 is not 007."
+            + _of_spreadsheets(side, shown),
             f"It has {shown}, and the predictions have {tally.examples[PREDICTIONS, 'any']}.",
         )
     if not side.lacks and unmatched / ids > limit:
         raise RowError(
             f"{_unmatched(tally, side)}, past `{side.name}.max_unmatched` ({limit:g}). A model looks better without "
-            "its hard rows: score them too, or raise `max_unmatched` to the share that you accept.",
+            "its hard rows: score them too, or raise `max_unmatched` to the share that you accept."
+            + _of_spreadsheets(side, shown),
             f"One of them is {shown}.",
         )
+
+
+def _of_spreadsheets(side: Side, shown: str | None) -> str:
+    """The likely cause, where an id of a CSV that a person saved has become a number."""
+    is_csv = side.name == "labels" and any(name.lower().endswith(".csv") for name in side.spec.source.input)
+    if not (is_csv and re.search(r'"-?\d[\d.,]*(E\+\d+)?"', shown or "", re.IGNORECASE)):
+        return ""
+    return (
+        " If a spreadsheet saved the file, it may have dropped leading zeros, or rounded long ids to 15 digits or to "
+        "a form such as 1.23E+18. Then import the id column as text, and paste the labels beside the original ids."
+    )
 
 
 def _unmatched(tally: Tally, side: Side) -> str:

@@ -10,7 +10,7 @@ import polars as pl
 from segmentgate.config.fields import loose
 from segmentgate.config.tables import Lookup
 from segmentgate.errors import InputError
-from segmentgate.phrases import quoted
+from segmentgate.phrases import FORMULA_START, quoted
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.joins.ids import as_key, example, hashed, inexact, key_names
 from segmentgate.rows.joins.shares import Share, Tally
@@ -26,6 +26,7 @@ EVERY_ID = "every id"
 # that it joins, and when the row was reported.
 IN_SCOPE, KEPT, REPORTED = "in scope", "kept", "reported"
 _KNOWN = "known"
+_GUARDED = f"^'({FORMULA_START.removeprefix('^')})"
 # Small batches are parted twice as quickly, but each share of one has a fixed cost.
 _BATCH_ROWS, _SHARE_ROWS = 2_000_000, 15_000
 # Does some work, and may try it again once it has learnt how the table writes its numbers and dates.
@@ -104,6 +105,10 @@ class Side:
         """No row is left out: a window never removes the label of a kept prediction."""
         reader = ChunkReader(self.spec, chunk)
         columns = self._columns(reader)
+        if (
+            self.lookup and self.lookup.of_sample and chunk.separator
+        ):  # `sample` guards an id that looks like a formula.
+            columns |= {name: columns[name].str.replace(_GUARDED, "$1") for name in key_names(self.id)}
         columns[IN_SCOPE] = Selection(self.spec, chunk, incomplete=True).kept
         if self.filters:
             own = self.spec.selecting_by({name: self.spec.scope.filter[name] for name in self.filters})
@@ -165,7 +170,7 @@ def sides_of(spec: CountSpec, columns: dict[str, Sequence[str]]) -> list[Side]:
     ]
     own = {name: place for name, place in spec.wanted.items() if name not in borrowed}
     used = {*spec.roles.values(), *spec.columns_by_class, *spec.choosing, *map(spec.read_from, spec.segment_columns)}
-    used |= set(spec.ids.carried)
+    used |= {*spec.ids.carried, *(lookup.fallback for lookup in spec.ids.lookups if lookup.fallback)}
     coded = tuple(name for name in spec.segment_columns if name not in spec.scope.derive)
     carried = {name: name for name in own if name in used}
     predictions = Side(PREDICTIONS, _reading(spec, own), spec.ids.columns, carried, coded, _classes(spec))

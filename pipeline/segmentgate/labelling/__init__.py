@@ -1,0 +1,1 @@
+"""`segmentgate sample`: which rows to label next."""
