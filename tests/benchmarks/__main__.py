@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from tests.benchmarks import (
     advice,
     causes,
+    audits,
     classes,
     clusters,
     coverage,
@@ -41,6 +42,7 @@ def statistics():
     clusters.report()
     multilabel.report()
     operating_points.report()
+    audits.report()
     doubts.report()
     labelling.report()
     print("\n| every segment has | runs that fail | drops caught |\n|---|--:|--:|")
@@ -58,6 +60,7 @@ def main():
         for part in (
             *speed.PARTS,
             *wide.PARTS,
+            *audits.PARTS,
             *limits.PARTS,
             *labelling.PARTS,
             *misses.PARTS,

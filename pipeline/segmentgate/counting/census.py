@@ -1,5 +1,7 @@
 """How many cells a table would make, told from a sample of their hashes. Holding them all could take gigabytes."""
 
+from functools import cache, partial
+
 import polars as pl
 
 from segmentgate.counting.counts import Counts, refuse_many_buckets, refuse_many_cells
@@ -9,6 +11,7 @@ from segmentgate.plan.columns import CLUSTERS, CONFUSION, CONFUSION_KEYS, keys
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.preparing import OUTCOME
 from segmentgate.rows.sinks import PreparedChunk
+from segmentgate.rows.tags import by_element, list_keys
 
 # The statistics whose cells are limited, and how many of them a counter takes on without a census.
 LIMITED, CROWDED_CELLS = (CONFUSION, CLUSTERS), 4_000_000
@@ -37,9 +40,10 @@ class Census:
     def add(self, rows: PreparedChunk) -> None:
         needed = pl.selectors.by_name(*keys(self.spec.segment_columns), *OUTCOME, "bucket", require_all=False)
         for batch in rows.batches():
-            cells = rows.expressions.cells(batch.select(needed)).select(pl.all().hash())
+            hashed = cache(partial(_hashed_cells, batch.select(needed), rows))
             for name, tables in self.tables.items():
                 for columns, earlier in tables.items():
+                    cells = hashed(list_keys(batch.schema, keys(columns)))
                     hashes = cells.select(*keys(columns), *self.further[name]).hash_rows()
                     sample = (
                         hashes.filter(hashes % _ONE_IN == 0).to_frame("hash").with_columns(rows=pl.lit(1, pl.Int64))
@@ -49,6 +53,11 @@ class Census:
 
     def result(self) -> Counts:
         return Counts({f"hashes of {name}": tables for name, tables in self.tables.items()})
+
+
+def _hashed_cells(batch: pl.DataFrame, rows: PreparedChunk, lists: tuple[str, ...]) -> pl.DataFrame:
+    single = by_element(batch.lazy(), lists).drop(pl.selectors.list()).collect()
+    return rows.expressions.cells(single).select(pl.all().hash())
 
 
 def refuse_by_census(census: Counts) -> None:

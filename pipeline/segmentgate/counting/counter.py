@@ -88,6 +88,7 @@ class RowCounter:
         self.rows_by_file = Counter[str | None]()
         self.expanded_rows = Counter[str | None]()
         self.typed_columns: set[str] = set()
+        self.list_columns: set[str] = set()
         self.score_types: set[tuple[str, str]] = set()
         self.kept_values: set[Seen] = set()
 
@@ -116,6 +117,7 @@ class RowCounter:
             self.filtered,
             self.rows_by_file,
             typed_columns=frozenset(self.typed_columns),
+            list_columns=frozenset(self.list_columns),
             kept_values=frozenset(self.kept_values),
             score_types=frozenset(self.score_types),
             expanded_rows=self.expanded_rows,
@@ -125,6 +127,7 @@ class RowCounter:
         """Returns how many selected rows were found."""
         outcome, expressions = [name for name in OUTCOME if name in rows.columns], rows.expressions
         self.typed_columns |= expressions.typed_columns
+        self.list_columns |= expressions.list_columns
         self.score_types |= expressions.score_types()
         if not self.distinct:
             self._probe(rows)
@@ -145,7 +148,9 @@ class RowCounter:
             totals.give_up(lambda columns: not large.isdisjoint(keys(columns)))
 
     def _measure(self, rows: pl.LazyFrame) -> None:
-        counted = rows.select(pl.col(_row_keys(rows.collect_schema())).hash().approx_n_unique()).collect()
+        schema = rows.collect_schema()
+        values = (pl.col(name).explode() if schema[name] == pl.List else pl.col(name) for name in _row_keys(schema))
+        counted = rows.select(each.hash().approx_n_unique() for each in values).collect()
         self._learn(counted.row(0, named=True))
 
     def _learn(self, distinct: dict[str, int]) -> None:
@@ -156,7 +161,7 @@ class RowCounter:
         for totals in self.totals:
             statistic = totals.statistic
             distinct = self.distinct | dict(statistic.sizes)
-            plans[totals] = choose_plan(list(totals.tables), [*outcome, *statistic.keys], distinct)
+            plans[totals] = choose_plan(list(totals.tables), [*outcome, *statistic.keys], distinct, self.list_columns)
         return plans
 
     def _count(self, rows: pl.LazyFrame, outcome: list[str], expressions: RowExpressions) -> int:
@@ -177,7 +182,8 @@ class RowCounter:
         self.kept_values |= expressions.used
         if any(totals.crowded for totals in self.totals):
             self._roll_up()
-        return int(groups[0][0]["rows"].sum())
+        once_each = (frame for frame, _ in groups if set(keys(self.list_columns)).isdisjoint(frame.columns))
+        return int(next(once_each)["rows"].sum())
 
     def _stop_if_crowded(self, outcome: list[str]) -> None:
         """Before the cells that there may be by the end of this chunk take much memory."""

@@ -30,6 +30,8 @@ class Counts:
     # Segment columns that hold numbers or Booleans, and the values seen in the filter's and the window's columns.
     typed_columns: frozenset[str] = frozenset()
     kept_values: frozenset[Seen] = frozenset()
+    # Segment columns that hold lists. Their segments share rows, so no table is ever summed over one of these.
+    list_columns: frozenset[str] = frozenset()
     # Each score's role with the float types that held it. The type is blank where an earlier release did not say.
     score_types: frozenset[tuple[str, str]] = frozenset()
     # Whether stored scores are those of the negative class, with their sign turned.
@@ -55,6 +57,10 @@ class Counts:
     @property
     def rows(self) -> int:
         return self.filtered + int(self.cells[()]["rows"].sum())
+
+    def partitions(self, columns: Segmentation) -> bool:
+        """Whether each row is in just one segment of this segmentation."""
+        return self.list_columns.isdisjoint(columns)
 
     def by_rows(self) -> "Counts":
         """The counts of the same rows without their weights."""
@@ -96,6 +102,7 @@ def merged(parts: Sequence[Counts]) -> Counts:
         filtered=sum(part.filtered for part in parts),
         rows_by_file=sum((Counter(part.rows_by_file) for part in parts), Counter()),
         typed_columns=frozenset().union(*(part.typed_columns for part in parts)),
+        list_columns=frozenset().union(*(part.list_columns for part in parts)),
         kept_values=frozenset().union(*(part.kept_values for part in parts)),
         score_types=frozenset().union(*(part.score_types for part in parts)),
         negated=any(part.negated for part in parts),

@@ -25,6 +25,12 @@ LEAST_COMPARED = 0.8
 
 def measured_within(targets: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Comparison]:
     """The targets, each with its `reference` and the share of it that was `compared`, and the pooled comparisons."""
+    if lists := sorted(measured.counts.list_columns.intersection(check.within or ())):
+        place = measured.plan.place("checks", measured.plan.checks.index(check), "within")
+        raise InputError(
+            f"{place}: {quoted(lists)} holds lists, so a row would be compared once for each element. "
+            "Name a column with one value in each row."
+        )
     within = _Within(check, measured)
     if check.against in EXTREMES:
         return within.against_worst(targets)

@@ -48,7 +48,12 @@ def baseline_counts(config: Config) -> Counts | None:
     if lost_answers(config, saved.key):
         refuse_difference("other_answers", ("this run", None), (where, "wrong"), remedy)
     plan = Plan.of(config)
-    shared = {column for columns in config.segmentations for column in columns if saved.source_of((column,))}
+    shared = {
+        column
+        for columns in config.segmentations
+        for column in columns
+        if saved.source_of((column,)) or saved.source_of(columns)
+    }
     for column in sorted(shared):
         mine, theirs = (each["derive"].get(column) for each in (counted, saved.key))
         refuse_difference(f"derive.{column}", ("this run", mine), (where, theirs), remedy)

@@ -44,7 +44,8 @@ def _of_metric(measured: Measurements, metric: Metric, share: Share) -> Iterator
     if metric.per_class and not plan.binary:
         named = [name for check in plan.checks if check.metric == metric.name for name in check.classes or names]
         classes = {number: names[number] for number in measured.classes.numbers(named)[:_CLASSES]}
-    for part in measured.segments.filter(pl.col("id") != 0).partition_by("segmentation"):
+    partitions = measured.among([columns for columns in plan.segmentations if measured.counts.partitions(columns)])
+    for part in measured.segments.filter(pl.col("id") != 0, partitions).partition_by("segmentation"):
         for number, name in classes.items():
             targets = Targets(part["id"].to_numpy(), np.full(part.height, number))
             if (split := _split(measured, metric, share, targets)) is not None:

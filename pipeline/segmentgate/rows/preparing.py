@@ -54,7 +54,7 @@ class RowExpressions(Selection):
     def columns(self) -> dict[str, pl.Expr]:
         """The segment columns, the outcome, and the numbers that statistics read."""
         roles = self.spec.roles
-        columns = {key(column): self.segment(column) for column in self.spec.segment_columns}
+        columns = {key(column): self.segment_or_list(column) for column in self.spec.segment_columns}
         if self.spec.sets:
             # A reader of its own spares a cycle that would hold on to the chunk.
             self.sets = SetReader(ChunkReader(self.spec, self.chunk, self.kept), self.spec.sets, self.used)

@@ -42,6 +42,7 @@ class Selection(ChunkReader):
     # None may refer to `self`: the cycle would keep every chunk's rows until the collector next runs.
     formatters: dict[str, Callable[[pl.Expr], pl.Expr]] = field(default_factory=dict)
     typed_columns: set[str] = field(default_factory=set)
+    list_columns: set[str] = field(default_factory=set)
     # A row's value in each filter column and, under None, its day.
     values: dict[str | None, pl.Expr] = field(default_factory=dict)
 
@@ -114,6 +115,17 @@ class Selection(ChunkReader):
         length, pattern = _PERIODS[str(derived.every)]
         self.formatters[key(name)] = partial(day_as_text, pattern=pattern)
         return period_start(self.days(derived.column), length)
+
+    def segment_or_list(self, name: str) -> pl.Expr:
+        """As `segment`, for a column that may hold lists. `tags.by_element` spells their elements."""
+        if name in self.spec.scope.derive or not self.stored(name)[1].is_nested():
+            return self.segment(name)
+        column = self.written(name, lists=True)[0]
+        self.list_columns.add(name)
+        if not is_text(self.type_of(column.list.first())):
+            self.typed_columns.add(name)
+        self.formatters[key(name)] = lambda text: text.cast(pl.String)
+        return column
 
     def as_in(self, name: str, value: str | None) -> str | None:
         """A value from the config, as that segment column spells it."""

@@ -21,6 +21,7 @@ def manifest_of(result: Assessment, counts: Counts, files: Mapping[str, Digest])
         key=count_key(result.config),
         statistics={name: list(counts.tables[name]) for name in STORED if counts.tables.get(name)},
         typed_columns=sorted(counts.typed_columns),
+        list_columns=sorted(counts.list_columns),
         score_types=sorted(counts.score_types),
         doubts=list(result.doubts),
         files=dict(sorted(files.items())),

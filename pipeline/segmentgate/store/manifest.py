@@ -65,6 +65,7 @@ class Manifest(BaseModel):
     # The segmentations by which each statistic was counted.
     statistics: dict[str, list[tuple[str, ...]]] = {}
     typed_columns: list[str] = []
+    list_columns: list[str] = []
     score_types: list[tuple[str, str]] = []
     doubts: list[Doubt] = []
     # Empty in version 1.

@@ -1,7 +1,7 @@
 """Opening the counts of an earlier run."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -133,8 +133,14 @@ class SavedRun:
     def source_of(self, columns: Segmentation, statistic: str = CONFUSION) -> Segmentation | None:
         """The coarsest segmentation with that statistic saved that rolls up to these columns."""
         saved = self.manifest.statistics.get(statistic, [])
-        sources = [other for other in saved if set(self._spelled(columns)) <= set(other)]
+        wanted = set(self._spelled(columns))
+        # Summed over a column of lists, a row would count once for each of its elements.
+        sources = [other for other in saved if wanted.issuperset(self._lists(other)) and wanted <= set(other)]
         return min(sources, key=len, default=None)
+
+    def _lists(self, columns: Iterable[str]) -> frozenset[str]:
+        lists = set(map(loose, self.manifest.list_columns))
+        return frozenset(name for name in columns if loose(name) in lists)
 
     def _spelled(self, columns: Segmentation) -> Segmentation:
         """As the run named them. As in a table, letter case matters only where two names differ in nothing else."""
@@ -177,7 +183,8 @@ class SavedRun:
     def layout(self) -> str:
         """Runs of one job that agree in this can be stacked as they are stored."""
         manifest = self.manifest
-        return json.dumps([manifest.statistics, manifest.typed_columns, manifest.score_types], sort_keys=True)
+        types = manifest.typed_columns, manifest.list_columns, manifest.score_types
+        return json.dumps([manifest.statistics, *types], sort_keys=True)
 
     def counts(
         self,
@@ -210,6 +217,7 @@ class SavedRun:
             tables,
             rows["filtered"],
             typed_columns=typed_columns,
+            list_columns=self._lists(name for columns in tables[CONFUSION] for name in columns),
             score_types=frozenset(self.manifest.score_types),
             negated="score" in self.config.negated,
             of_ids={kind: rows[kind] for kind in rows if kind == "repeated" or kind.startswith("unmatched_")},

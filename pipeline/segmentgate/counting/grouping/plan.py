@@ -4,7 +4,7 @@ One group-by over several segmentations' columns, rolled up afterwards, reads th
 as its keys approach a cell per row, so segmentations share a group-by only while it stays small.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from math import prod
 
@@ -36,8 +36,16 @@ class Plan:
     slice_rows: int | None
 
 
-def choose_plan(segmentations: Sequence[Segmentation], outcome: Sequence[str], distinct: Mapping[str, int]) -> Plan:
-    """`distinct` estimates how many values each key takes, and `outcome` lists the keys of every grouping."""
+def choose_plan(
+    segmentations: Sequence[Segmentation],
+    outcome: Sequence[str],
+    distinct: Mapping[str, int],
+    lists: Set[str] = frozenset(),
+) -> Plan:
+    """`distinct` estimates how many values each key takes, and `outcome` lists the keys of every grouping.
+
+    A row has several values in the columns of `lists`, so nothing is rolled up over one of those.
+    """
 
     def segments(columns: Iterable[str]) -> int:
         return prod(max(distinct[name], 1) for name in keys(columns))
@@ -54,6 +62,7 @@ def choose_plan(segmentations: Sequence[Segmentation], outcome: Sequence[str], d
         growth = [
             (segments(columns) / segments(grouping.columns), index)
             for index, (grouping, columns) in enumerate(zip(groupings, joined, strict=True))
+            if lists & set(grouping.columns) == lists & set(segmentation)
             if segments(columns) * outcomes <= _SHARED_CELLS or (columns == grouping.columns and not is_dear(columns))
         ]
         if growth:

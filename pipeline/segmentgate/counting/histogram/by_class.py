@@ -68,9 +68,8 @@ class ClassKernel:
 
     def _with_lists(self, edges: list[Floats] | None, coarse: list[Floats] | None) -> Counts:
         tables = {CLASS_SCORES: self._counted(Scope(self._affordable(edges, 1), edges))}
-        if any(
-            table["rows"].sum() != self.expanded_rows * self.lists.height for table in tables[CLASS_SCORES].values()
-        ):
+        once_each = (table for columns, table in tables[CLASS_SCORES].items() if self.counts.partitions(columns))
+        if any(table["rows"].sum() != self.expanded_rows * self.lists.height for table in once_each):
             raise changed_between_passes()
         if "cluster" in self.spec.roles:
             by_bucket = Scope(self._affordable(coarse, BUCKETS), coarse, by_bucket=True)

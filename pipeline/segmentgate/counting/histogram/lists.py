@@ -20,6 +20,7 @@ from segmentgate.rows.bins import bin_numbers
 from segmentgate.rows.class_scores.ranking import ARRAY, PLACE
 from segmentgate.rows.preparing import OUTCOME, RowExpressions, batch_rows
 from segmentgate.rows.sinks import PreparedChunk
+from segmentgate.rows.tags import by_element, list_keys
 from segmentgate.rows.values import positions
 
 Array = NDArray[Any]
@@ -223,9 +224,16 @@ class ListCounter:
         return (np.hstack(scores), np.hstack(sides)) if len(scores) > 1 else (scores[0], sides[0])
 
     def add_batch(self, rows: pl.DataFrame, expressions: RowExpressions) -> None:
+        by_lists: dict[tuple[str, ...], list[_Table]] = {}
+        for table in (table for table in self.tables.values() if not table.done):
+            by_lists.setdefault(list_keys(rows.schema, table.names), []).append(table)
+        for names, tables in by_lists.items():
+            self._add_to(tables, by_element(rows.lazy(), names).collect() if names else rows, expressions)
+
+    def _add_to(self, tables: list[_Table], rows: pl.DataFrame, expressions: RowExpressions) -> None:
         (scores, sides), sums, edges = self._matrices(rows), _sums(rows), self.scope.edges
         cells = _cells(scores, sides, edges) if edges and self.scope.binned else None
-        for table in (table for table in self.tables.values() if not table.done):
+        for table in tables:
             owners = table.numbers(rows, expressions)
             if self.scope.by_bucket:
                 owners = owners * BUCKETS + rows["bucket"].to_numpy()

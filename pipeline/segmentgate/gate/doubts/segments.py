@@ -81,7 +81,8 @@ def _totals_rows(measured: Measurements) -> Iterator[Doubt]:
     classes = {name: rows for part in CLASS_COLUMNS for name, rows in _totals(tables[()], part, []) if name}
     for name, rows in classes.items():
         yield Doubt("totals_row", f"The class {quoted([name])} has {rows} {advice}", {"class": name})
-    for column, cells in {column: cells for columns, cells in tables.items() for column in columns}.items():
+    partitions = filter(measured.counts.partitions, tables)
+    for column, cells in {column: tables[columns] for columns in partitions for column in columns}.items():
         for value, rows in _totals(cells, key(column), list(CLASS_COLUMNS)):
             subject = {"column": column, "value": value or NULL_SEGMENT}
             yield Doubt("totals_row", f"{quoted_values([value])} of {quoted([column])} has {rows} {advice}", subject)

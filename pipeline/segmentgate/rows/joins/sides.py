@@ -90,7 +90,8 @@ class Side:
             if alias in self.compared and not _may_hold_classes(reader.stored(name)[1], lists):
                 columns[raw(alias)] = pl.lit(None, pl.String)
                 continue
-            column, dtype = reader.column(name, lists=lists)
+            is_list = alias in self.coded and reader.stored(name)[1].is_nested()
+            column, dtype = reader.column(name, lists=lists or is_list)
             codes = pl.Categorical(pl.Categories(f"{self.token} {alias}"))
             columns[raw(alias)] = column.cast(codes) if alias in self.coded and dtype == pl.String else column
         return columns | {as_passenger(name): pl.col(raw(name)) for name in self.passengers}
