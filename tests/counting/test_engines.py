@@ -205,6 +205,12 @@ class AnySession:
         assert wrong.total == 20
         assert wrong.rows.select(table.columns).equals(table.filter(label=1, prediction=0, g=1).head(18))
 
+    def test_spark_counts_tags_as_one_machine_does(self, spark):
+        table = outcomes(tp=60, fn=20, fp=10, tn=30).with_columns(tags=pl.Series([["a", "b", "a"], ["b"], []] * 40))
+        found = gate(spark.createDataFrame(table.to_arrow()).repartition(2), segments=["tags"])
+        assert_frame_equal(found.metrics, gate(table, segments=["tags"]).metrics)
+        assert found._assessment.measured.counts.list_columns == {"tags"}
+
     def test_spark_counts_clusters_as_one_machine_does(self, spark):
         table = outcomes(tp=60, fn=20, fp=10, tn=40).with_columns(patient=pl.int_range(130) // 5, score="prediction")
         columns = {"cluster": "patient", "score": "score"}
@@ -283,7 +289,7 @@ class TestLocal(AnySession, ThroughConnectors):
             assert project.json(f"spark/{command}.json")[key] == project.json(f"reports/{command}.json")[key]
 
     def test_a_mistake_found_on_an_executor_keeps_its_message(self, spark, project):
-        project.configure(outcomes(tp=2, g=[1, 2]), segments=["g"], engine="spark").command("run").expect(
+        project.configure(outcomes(tp=2, g=[[1, 2]]), segments=["g"], engine="spark").command("run").expect(
             2, '"g"', "nested"
         )
 

@@ -108,7 +108,7 @@ def test_stored_counts_are_never_rolled_up_over_a_list(project):
 def test_a_change_is_not_split_over_segments_that_overlap(project):
     assert project.configure(tagged(), segments=["g", "tags"], output="old").command("run").code == 0
     assert project.configure(tagged(seed=1), segments=["g", "tags"], baseline={"run": "old"}).command("run").code == 0
-    assert {shift["segmentation"] for shift in project.json()["baseline"]["shifts"]} == {"g"}
+    assert {shift["segmentation"] for shift in project.json()["baseline"]["changes"]} == {"g"}
 
 
 def test_a_list_cannot_be_the_strata():

@@ -101,6 +101,17 @@ def test_a_segment_without_any_counterpart_is_not_let_through():
     assert "none of its cases has a counterpart within department" in finding(result, sex="X")["message"]
 
 
+@pytest.mark.parametrize("against", ["highest", "overall", {"sex": "M"}])
+@pytest.mark.parametrize("columns", [{}, {"cluster": "person"}])
+def test_a_lone_segment_does_not_pass(against, columns):
+    table = outcomes(tp=30, fn=10, tn=5, sex="M", department="A").with_row_index("person")
+    assert audit(table, {"columns": columns}, against=against).verdict == "inconclusive"
+
+
+def test_no_fairness_gap_is_taken_across_the_strata():
+    assert [each["segmentation"] for each in audit(table_of(BERKELEY)).report["fairness"]] == ["sex"]
+
+
 def test_copies_of_a_cluster_do_not_narrow_the_interval():
     table = table_of(BERKELEY).with_row_index("person")
     once = finding(audit(table), sex="F")

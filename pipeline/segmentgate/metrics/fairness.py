@@ -9,6 +9,7 @@ from segmentgate.config.fields import Segmentation
 from segmentgate.metrics.classes import POSITIVE
 from segmentgate.metrics.measurements import Measurements, targets_of
 from segmentgate.metrics.registry import METRICS
+from segmentgate.plan.plan import Plan
 
 CRITERIA = {
     "demographic_parity": ("selection_rate",),
@@ -51,17 +52,24 @@ def fairness(measured: Measurements) -> list[Fairness]:
     present = measured.segments.select("id", "segmentation", "too_many_invalid", "row_share", "present").filter(
         "present"
     )
-    summaries = []
+    summaries, strata = [], _only_strata(measured.plan)
     criteria = CRITERIA if measured.plan.labelled else {"demographic_parity": CRITERIA["demographic_parity"]}
     for number, columns in enumerate(measured.plan.segmentations):
         segments = present.filter(segmentation=number)
-        if columns and numbers and segments.height * len(numbers) <= _MAX_PAIRS:
+        if columns and columns not in strata and numbers and segments.height * len(numbers) <= _MAX_PAIRS:
             pairs = pl.DataFrame({"class": numbers}).join(segments, how="cross", maintain_order="left_right")
             gaps = {name: _gaps(measured, name, pairs, len(numbers)) for name in set().union(*criteria.values())}
             for row, class_number in enumerate(numbers):
                 widest = {name: _widest([gaps[metric][row] for metric in criteria[name]]) for name in criteria}
                 summaries.append(Fairness(columns, None if classes.binary else classes.names[class_number], widest))
     return summaries
+
+
+def _only_strata(plan: Plan) -> set[Segmentation]:
+    """Counted only for `within`. A gap across them would be the very one that it sets aside."""
+    declared = set(map(frozenset, plan.config.segments))
+    crossings = set(plan.read_by(*plan.checks)) - set(plan.covered_by(*plan.checks))
+    return {columns for columns in crossings if frozenset(columns) not in declared}
 
 
 def _gaps(measured: Measurements, metric: str, pairs: pl.DataFrame, classes: int) -> list[Gap]:

@@ -1,4 +1,4 @@
-"""A segment column that holds lists. A row is in the segment of each distinct element, and with none in the null one."""
+"""A segment column that holds lists. A row is in the segment of each distinct element. An empty list is null."""
 
 from collections.abc import Iterable
 from functools import partial
