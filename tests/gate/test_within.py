@@ -109,7 +109,7 @@ def test_a_lone_segment_does_not_pass(against, columns):
 
 
 def test_no_fairness_gap_is_taken_across_the_strata():
-    assert [each["segmentation"] for each in audit(table_of(BERKELEY)).report["fairness"]] == ["sex"]
+    assert [each["segmentation"] for each in audit(table_of(BERKELEY)).report["fairness"]] == [["sex"]]
 
 
 def test_copies_of_a_cluster_do_not_narrow_the_interval():
