@@ -9,8 +9,8 @@ from importlib.util import find_spec
 
 from tests.benchmarks import (
     advice,
-    causes,
     audits,
+    causes,
     classes,
     clusters,
     coverage,

@@ -111,6 +111,16 @@ def test_a_change_is_not_split_over_segments_that_overlap(project):
     assert {shift["segmentation"] for shift in project.json()["baseline"]["changes"]} == {"g"}
 
 
+def test_errors_writes_the_misses_of_a_tag(project):
+    table = tagged()
+    project.configure(table, segments=["tags"])
+    assert project.command("errors", "--segment", "tags=a", "--kind", "fn", "--to", "misses.csv").code == 0
+    missed = table.filter(pl.col("tags").list.contains("a"), label=1, prediction=0)
+    assert sorted(pl.read_csv("misses.csv")["id"]) == missed["id"].to_list()
+    refused = project.command("errors", "--segment", "tags=aa", "--to", "none.csv")
+    assert (refused.code, "tags=a" in refused.stderr.replace("tags=aa", "")) == (2, True)
+
+
 def test_a_list_cannot_be_the_strata():
     check = {"metric": "recall", "against": "highest", "within": "tags", "min_ratio": 0.8}
     with pytest.raises(InputError, match="holds lists"):

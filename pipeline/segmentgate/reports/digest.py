@@ -202,6 +202,9 @@ def _remedies(result: Assessment, unjudged: pl.DataFrame) -> list[str]:
     remedies = []
     for reason in filter(counts.get, _REMEDIES):
         remedy = f"{reason} ({counts[reason]:,}): {_REMEDIES[reason]}"
+        if reason == "low_support" and any(config.evidence_for(check).least_share for check in config.checks):
+            # Pooling runs leaves a segment's share of the rows as it is.
+            remedy = remedy.replace("Pool runs with `segmentgate judge`", "Lower `min_support`")
         if reason == "undefined" and any(check.has_threshold for check in config.checks):
             remedy += " Where no score meets an `at`, choose another condition."
         if reason in allowed:

@@ -17,6 +17,7 @@ from segmentgate.rows.joins.sides import as_passenger
 from segmentgate.rows.passes import changed_between_passes
 from segmentgate.rows.preparing import OUTCOME, RowExpressions
 from segmentgate.rows.sinks import PreparedChunk
+from segmentgate.rows.tags import by_element, list_keys
 from segmentgate.rows.values import each_distinct, is_text, positions
 from segmentgate.sources.table import Chunk, raw
 
@@ -145,14 +146,20 @@ class WrongRowKeeper:
     def _in_segment(self, batch: pl.DataFrame, expressions: RowExpressions) -> pl.Series:
         inside = pl.repeat(True, batch.height, eager=True)
         for name, value in self.asked.segment.items():
-            values = batch[key(name)]
+            # A row has several values in a column of lists.
+            numbered = batch.lazy().select(key(name)).with_row_index("row")
+            rows, values = by_element(numbered, list_keys(batch.schema, [key(name)])).collect()
             distinct = values.unique()
             spelled = expressions.formatted(distinct.to_frame()).to_series()
             meant = distinct.filter(spelled.eq_missing(pl.Series([expressions.as_in(name, value)], dtype=pl.String)))
-            inside &= values.is_in(meant.implode(), nulls_equal=True)
+            holders = rows.filter(values.is_in(meant.implode(), nulls_equal=True))
+            inside &= pl.repeat(False, batch.height, eager=True).scatter(holders, True)
         self.has_segment |= inside.any()
         if not self.has_segment and batch.height and len(self.segments) < _REMEMBERED:
-            others = batch.select(keys(self.asked.segment)).unique().head(_REMEMBERED)
+            named = batch.select(keys(self.asked.segment))
+            others = (
+                by_element(named.lazy(), list_keys(named.schema, named.columns)).unique().head(_REMEMBERED).collect()
+            )
             self.segments.update(expressions.formatted(others).rows())
         return inside
 

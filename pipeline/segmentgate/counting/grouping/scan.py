@@ -19,7 +19,8 @@ class GroupBy(NamedTuple):
 
 def grouped(rows: pl.LazyFrame, groups: Sequence[GroupBy], codes: Mapping[str, pl.DataType]) -> list[pl.DataFrame]:
     """Text is grouped by codes of the width in `codes`. Raises ComputeError if a column outgrows them."""
-    schema, frames = rows.collect_schema(), {}
+    schema = rows.collect_schema()
+    frames: dict[GroupBy, pl.DataFrame] = {}
     lists = [list_keys(schema, group.keys) for group in groups]
     for names in dict.fromkeys(lists):
         own = [group for group, its in zip(groups, lists, strict=True) if its == names]

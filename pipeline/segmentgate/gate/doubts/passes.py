@@ -96,7 +96,7 @@ class Questions:
         classes = pl.col("class_number").clip(0) if metric.per_class else pl.col("class_number")
         cases = view.model.estimate(metric, targets_of(own.findings.select("id", classes.alias("class")))).support
         is_large = own.evidence.is_enough(pl.Series(cases), view.segments["row_share"].gather(own.findings["id"]))
-        return (pl.col("compared") < LEAST_COMPARED) & is_large
+        return (pl.col("compared") < LEAST_COMPARED) & pl.lit(is_large)
 
     def _unanswered(self, own: MeasuredCheck, number: int, as_of: date) -> dict[str, pl.Expr]:
         view, fuller, decide_by = self.by_check[number], self.with_invalid[number], own.evidence.decide_by
