@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from tests.benchmarks import (
     advice,
     audits,
+    candidates,
     causes,
     classes,
     clusters,
@@ -45,6 +46,7 @@ def statistics():
     audits.report()
     doubts.report()
     labelling.report()
+    candidates.report()
     print("\n| every segment has | runs that fail | drops caught |\n|---|--:|--:|")
     for case in false_alarms.CASES:
         print(f"| {case} | {false_alarms.failed_runs(case, 1000):.1%} | {false_alarms.caught_drops(case, 1000):.1%} |")
@@ -71,6 +73,7 @@ def main():
             *history.PARTS,
             page.page,
             advice.advice,
+            candidates.candidates,
         )
     }
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks")
