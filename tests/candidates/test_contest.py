@@ -55,6 +55,16 @@ def test_scores_get_the_values_of_a_run(paired):
         assert_frame_equal(own.metrics, gate(scored(), columns=columns, **config).metrics)
 
 
+@pytest.mark.parametrize("ending", ["parquet", "csv"])
+def test_odd_segment_values_are_read_as_a_run_reads_them(tmp_path, ending):
+    values = pl.Series(["1,0", "1", " a", "a", "", None, "NA", "1.0", "007", "é"] * 200)
+    table, path = scored().with_columns(g=values, tag=values.reverse()), tmp_path / f"table.{ending}"
+    table.write_csv(path, separator=";") if ending == "csv" else table.write_parquet(path)
+    config = {"segments": ["g", ["g", "tag"]], "require": {"g": ["a"]}}
+    together = compare(path, ["p1", "p2"], **config).candidates["p2"]
+    assert_frame_equal(together.metrics, gate(path, columns={"prediction": "p2"}, **config).metrics)
+
+
 def test_a_baseline_table_is_read_by_each_candidates_own_column():
     earlier = scored().select("id", p1="p2", p2="p1")
     config = {"checks": [{"metric": "recall", "against": "baseline", "min_difference": 0}]}

@@ -58,9 +58,9 @@ def assert_same(ours, theirs):
     ],
 )
 def test_three_candidates_in_one_scan_equal_three_runs(project, monkeypatch, settings):
-    monkeypatch.setattr(sinks, "_BATCH_ROWS", 200)
-    candidates()[:130].write_parquet("first.parquet")
-    candidates()[130:].write_parquet("second.parquet")
+    monkeypatch.setattr(sinks, "_SHARED_BYTES", 4_000)
+    candidates()[:130].write_parquet("first.parquet", row_group_size=50)
+    candidates()[130:].write_parquet("second.parquet", row_group_size=50)
     specs = [spec_of(**{"input": "*.parquet"} | settings(name)) for name in NAMES]
     for spec, together in zip(specs, count_each(specs), strict=True):
         alone = count(spec)

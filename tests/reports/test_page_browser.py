@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from segmentgate.reports.page import explorer
+from tests.candidates.tables import FLOOR, three_models
 from tests.reports.scenarios import ARABIC, MARKUP, classes
 from tests.support import gate, joined, outcomes
 
@@ -334,3 +335,27 @@ def test_the_filter_of_classes_matches_the_starts_of_words(visit):
     for text, count in {"ind": 0, "KIND 59": 1, "9": 1}.items():
         page.get_by_label("Filter classes").fill(text)
         assert page.locator("#classes tbody tr:visible").count() == count
+
+
+@pytest.mark.usefixtures("quick_judge")
+def test_candidates_stand_side_by_side(project, visit, trouble):
+    odd = f"../{MARKUP}"
+    table = three_models().with_columns(pl.col("m2").alias(f"m{number}") for number in range(4, 9))
+    table = table.rename({"m1": odd}).with_columns(m4=pl.col("m4").shift(-2, fill_value=0))
+    flags = [word for name in table.columns[3:] for word in ("--prediction", name)]
+    project.configure(table, segments=["g"], checks=FLOOR).command("compare", *flags).expect(0)
+    for viewport in (DESK, PHONE):
+        page = visit(project.folder / "reports", name="compare.html", viewport=viewport)
+        assert page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
+    assert page.locator("h1").inner_text() == "Ship m2"
+    rows = [row.locator("td").all_inner_texts() for row in page.locator(".board tbody tr").all()]
+    # The columns go from the best, so the last two are m1 and m3.
+    assert [[" ".join(cell.split()) for cell in (row[0], *row[-2:])] for row in rows] == [
+        ["▼ 0.865", "▲ 0.940", "▼ 0.550 failed"],
+        ["▼ 0.867", "▲ 0.989", "▼ 0.556 failed"],
+        ["≈ 0.850", "▼ 0.500 failed", "▼ 0.500 failed"],
+    ]
+    assert not trouble
+    page.locator(".ranking a").nth(-2).click()
+    assert page.url.endswith("/report.html")
+    assert page.locator("h1").inner_text().startswith("Failed")

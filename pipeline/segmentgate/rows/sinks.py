@@ -11,11 +11,12 @@ from segmentgate.plan.seen import Seen
 from segmentgate.plan.spec import CountSpec
 from segmentgate.rows.passes import changed_between_passes, naming_damage, refuse_other_rows
 from segmentgate.rows.preparing import RowExpressions, batch_rows
-from segmentgate.sources.table import Chunk
+from segmentgate.sources.table import Chunk, raw
 
 Result_co = TypeVar("Result_co", covariant=True)
 Result = TypeVar("Result")
 _BATCH_ROWS = 1_500_000
+_SHARED_BYTES = 80_000_000
 
 
 class Account(NamedTuple):
@@ -96,7 +97,7 @@ def fed(new_sinks: Sequence[Callable[[], Sink[Result]]], chunks: Iterable[Chunk]
     sinks = [new() for new in new_sinks]
     for chunk in chunks:
         with naming_damage(chunk):
-            for part in _in_memory(chunk) if len(sinks) > 1 else [chunk]:
+            for part in _in_memory(chunk, [sink.spec for sink in sinks]) if len(sinks) > 1 else [chunk]:
                 for sink in (sink for sink in sinks if not sink.done):
                     sink.add(PreparedChunk(sink.spec, part))
                 if all(sink.done for sink in sinks):
@@ -104,10 +105,10 @@ def fed(new_sinks: Sequence[Callable[[], Sink[Result]]], chunks: Iterable[Chunk]
     return [sink.result() for sink in sinks]
 
 
-def _in_memory(chunk: Chunk) -> Iterator[Chunk]:
+def _in_memory(chunk: Chunk, specs: Sequence[CountSpec]) -> Iterator[Chunk]:
     """A batch at a time, each with its share of the files' rows."""
     left, found = dict(chunk.rows_by_file), 0
-    for batch in filter(len, chunk.frame.collect_batches(chunk_size=_BATCH_ROWS)):
+    for batch in _compact_batches(chunk, specs):
         found += batch.height
         by_file, unplaced = {}, batch.height
         for file, rows in left.items():
@@ -116,3 +117,31 @@ def _in_memory(chunk: Chunk) -> Iterator[Chunk]:
         if not unplaced:
             yield replace(chunk, frame=batch.lazy(), rows_by_file=by_file)
     refuse_other_rows(chunk, found)
+
+
+def _compact_batches(chunk: Chunk, specs: Sequence[CountSpec]) -> Iterator[pl.DataFrame]:
+    """Each batch costs each sink a fixed time, so as many rows as fit are packed into one."""
+    schema = chunk.frame.collect_schema()
+    classes = {raw(spec.roles[role]) for spec in specs for role in spec.class_roles}
+    whole = [name for name in classes if name in schema and schema[name].is_signed_integer()]
+    # A CSV's text is left as it is, since it may hold numbers with decimal commas.
+    named = (raw(name) for name in _only_segments(specs) if not chunk.provenance(name).separator)
+    codes = {name: pl.Categorical(pl.Categories.random()) for name in named if schema.get(name) == pl.String}
+    waiting, size = [], 0.0
+    for part in filter(len, chunk.frame.cast(pl.Schema(codes)).collect_batches()):
+        waiting.append(part.with_columns(part[name].shrink_dtype() for name in whole))
+        size += waiting[-1].estimated_size()
+        if size >= _SHARED_BYTES:
+            yield pl.concat(waiting, how="vertical_relaxed")
+            waiting, size = [], 0.0
+    if waiting:
+        yield pl.concat(waiting, how="vertical_relaxed")
+
+
+def _only_segments(specs: Sequence[CountSpec]) -> set[str]:
+    """The columns that name segments, and play no other part."""
+    names = {name for spec in specs for name in spec.segment_columns}
+    for spec in specs:
+        names -= {*spec.roles.values(), *spec.columns_by_class, *spec.selecting, *spec.scope.derive}
+        names -= {derived.column for derived in spec.scope.derive.values()}
+    return names
