@@ -75,6 +75,12 @@ def test_an_error_leaves_no_pass_and_loses_nothing(compared, arguments, words):
     assert compared.json("reports/m2/.earlier/report.json")["verdict"] == "passed"
 
 
+def test_a_folder_that_cannot_be_taken_leaves_no_pass(compared):
+    compared.write("reports/compare.html", "<p>Somebody's own page</p>")
+    compared.command("compare", *ALL).expect(2, "not written by segmentgate")
+    assert set(verdicts(compared).values()) == {"error"}
+
+
 def test_a_fault_in_the_last_folder_takes_back_the_first(compared, monkeypatch):
     def full_disk(result, folder, publish=publishing.publish):
         if folder.path.name == "m3":

@@ -65,6 +65,31 @@ def test_odd_segment_values_are_read_as_a_run_reads_them(tmp_path, ending):
     assert_frame_equal(together.metrics, gate(path, columns={"prediction": "p2"}, **config).metrics)
 
 
+@pytest.mark.parametrize(
+    ("changes", "config"),
+    [
+        ({"g": pl.concat_list("g", pl.lit("all"))}, {}),
+        ({"label": pl.when(pl.col("id") % 3 == 0).then("label")}, {"sampled_by": ["g"]}),
+        ({}, {"task": "multiclass", "checks": [{"metric": "recall", "min": 0.5}, {"metric": "macro_f1", "min": 0.5}]}),
+        (
+            {name: pl.concat_list(pl.col(name).cast(pl.String), "g") for name in ("label", "p1", "p2")},
+            {"task": "multilabel", "checks": [{"metric": "micro_f1", "min": 0.5}]},
+        ),
+        ({}, {"labels": "none", "checks": [{"metric": "selection_rate", "against": "highest", "min_ratio": 0.8}]}),
+        (
+            {"shop": (pl.col("id") % 3).cast(pl.String)},
+            {"checks": [{"metric": "recall", "against": {"g": "a"}, "within": ["shop"], "min_ratio": 0.8}]},
+        ),
+    ],
+)
+def test_beside_other_features_the_values_are_a_runs(changes, config):
+    table, config = scored().with_columns(**changes), {"segments": ["g"]} | config
+    result, alone = compare(table, ["p1", "p2"], **config), gate(table, columns={"prediction": "p2"}, **config)
+    assert_frame_equal(result.candidates["p2"].metrics, alone.metrics)
+    assert_frame_equal(result.candidates["p2"].findings.select("value"), alone.findings.select("value"))
+    assert "different rows" not in str(result.report["notes"])
+
+
 def test_a_baseline_table_is_read_by_each_candidates_own_column():
     earlier = scored().select("id", p1="p2", p2="p1")
     config = {"checks": [{"metric": "recall", "against": "baseline", "min_difference": 0}]}

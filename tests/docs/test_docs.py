@@ -14,7 +14,7 @@ from segmentgate.cli import exits
 from segmentgate.config.document import parse_document
 from segmentgate.config.doubts import DOUBTS
 from segmentgate.config.load import Settings
-from segmentgate.store.folder import DISCOVER_FILES, LOCK, RUN_FILES, TUNE_FILES
+from segmentgate.store.folder import COMPARE_FILES, DISCOVER_FILES, LOCK, RUN_FILES, TUNE_FILES
 from tests.docs.generate import DOCS, MARKED, generated, tables
 from tests.docs.pages import PAGES, anchors, blocks, lines_not_in, listed_names, name, prose, section, session
 from tests.support import ROOT, joined, outcomes
@@ -88,7 +88,13 @@ def test_each_exit_code_is_explained():
 
 
 def test_each_output_file_is_explained():
-    assert listed_names(DOCS / "outputs.md", "Output files") == {*RUN_FILES, *TUNE_FILES, *DISCOVER_FILES, LOCK}
+    assert listed_names(DOCS / "outputs.md", "Output files") == {
+        *RUN_FILES,
+        *TUNE_FILES,
+        *DISCOVER_FILES,
+        *COMPARE_FILES,
+        LOCK,
+    }
 
 
 @pytest.mark.parametrize(

@@ -350,7 +350,7 @@ def test_candidates_stand_side_by_side(project, visit, trouble):
     assert page.locator("h1").inner_text() == "Ship m2"
     rows = [row.locator("td").all_inner_texts() for row in page.locator(".board tbody tr").all()]
     # The columns go from the best, so the last two are m1 and m3.
-    assert [[" ".join(cell.split()) for cell in (row[0], *row[-2:])] for row in rows] == [
+    assert [[" ".join(cell.replace("✕", "").split()) for cell in (row[0], *row[-2:])] for row in rows] == [
         ["▼ 0.865", "▲ 0.940", "▼ 0.550 failed"],
         ["▼ 0.867", "▲ 0.989", "▼ 0.556 failed"],
         ["≈ 0.850", "▼ 0.500 failed", "▼ 0.500 failed"],

@@ -12,7 +12,7 @@ from segmentgate.config.fields import URL
 from segmentgate.config.load import Settings, absolute
 from segmentgate.config.model import Config
 from segmentgate.errors import InputError
-from segmentgate.phrases import quoted
+from segmentgate.phrases import printable, quoted
 
 MAX_CANDIDATES = 100
 _ENDING = re.compile(r"(?<=.)(\.(snappy|zstd|gz))?\.(parquet|pq|csv|tsv|txt|jsonl|ndjson|json|xlsx)(\.gz)?$", re.I)
@@ -68,7 +68,7 @@ def table_name(location: str) -> str:
     path = location.partition("?")[0] if URL.match(location) else absolute(location).replace(os.sep, "/")
     steps = [step for step in path.split("/") if step]
     plain = [step for step in steps if not re.search(r"[*?\[]", step) or os.path.exists(path)]
-    return _ENDING.sub("", plain[-1]) if plain else location
+    return printable(_ENDING.sub("", plain[-1]) if plain else location)
 
 
 def _refuse_one_name(names: Sequence[str]) -> None:

@@ -1,7 +1,7 @@
 """`segmentgate compare`."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from segmentgate.candidates.lineup import Candidate, Entry
     from segmentgate.candidates.ranking import Contest
     from segmentgate.cli.job import Job
+    from segmentgate.config.load import Settings
     from segmentgate.store.folder import OutputFolder
 
 _NOT_DELIVERED = "Note: a candidate is not deployed, so the project in `gx` gets nothing and no action fires."
@@ -42,16 +43,19 @@ def compare(
     """
     from segmentgate.candidates.lineup import entries, named_tables
     from segmentgate.cli.job import counting, job
-    from segmentgate.store.candidates import CandidateFolders, withdraw
+    from segmentgate.store.candidates import CandidateFolders
     from segmentgate.store.folder import COMPARE_FILES
 
-    with job(flags, names=COMPARE_FILES) as work, ExitStack() as claims:
-        inside, needed = CandidateFolders(work.folder), _needed(work)
-        withdraw(each for each in inside.marked() if not any(path and each.is_named_by(path) for path in needed))
+    def unclaimed(settings: "Settings", error: BaseException) -> None:
+        with suppress(OSError):
+            _withdraw_earlier(flags, settings)
+
+    with job(flags, names=COMPARE_FILES, unclaimed=unclaimed) as work, ExitStack() as claims:
+        _withdraw_earlier(flags, work.settings)
         if work.mistake:
             raise work.mistake
         found = entries(predictions or [], scores or [], named_tables(flags.inputs))
-        folders = {entry.name: inside.of(entry.name) for entry in found}
+        folders = {entry.name: CandidateFolders(work.folder).of(entry.name) for entry in found}
         _clear(work, list(folders.values()))
         lineup = _lineup(work, found)
         config = lineup[0].config
@@ -68,9 +72,15 @@ def compare(
     raise typer.Exit(0 if flags.report_only else BY_VERDICT[contest.verdict])
 
 
-def _needed(work: "Job") -> list[str | None]:
-    """An earlier winner may be today's baseline."""
-    return [work.flags.baseline or work.settings.path("baseline", "run")]
+def _withdraw_earlier(flags: Flags, settings: "Settings") -> None:
+    """The verdicts of earlier comparisons, but for a winner that is now the baseline."""
+    from segmentgate.cli.job import output_location
+    from segmentgate.store.candidates import CandidateFolders, withdraw
+    from segmentgate.store.folder import OutputFolder
+
+    baseline = flags.baseline or settings.path("baseline", "run")
+    earlier = CandidateFolders(OutputFolder(output_location(settings, flags))).marked()
+    withdraw(folder for folder in earlier if not (baseline and folder.is_named_by(baseline)))
 
 
 def _clear(work: "Job", folders: Sequence["OutputFolder"]) -> None:

@@ -63,7 +63,7 @@ def job(
     """`judged` holds the runs that `judge` was given. `unclaimed` hears of a folder that could not be taken."""
     with screen.errors_as_json(flags.as_json):
         settings, mistake = _read_anyway(flags, optional=bool(flags.inputs or judged))
-        folder = OutputFolder(_location(settings, flags), names)
+        folder = OutputFolder(output_location(settings, flags), names)
         if names == RUN_FILES:
             refuse_to_lose_runs(folder, settings, flags, judged or ())
         with ExitStack() as stack:
@@ -92,7 +92,7 @@ def _read_anyway(flags: Flags, *, optional: bool) -> tuple[Settings, InputError 
         return Settings(), error
 
 
-def _location(settings: Settings, flags: Flags) -> Path:
+def output_location(settings: Settings, flags: Flags) -> Path:
     if flags.output:
         return Path(absolute(flags.output))
     return Path(settings.path("output") or absolute("reports", settings.folder))

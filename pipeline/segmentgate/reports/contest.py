@@ -120,7 +120,7 @@ def contest_summary(contest: Contest) -> Iterator[RenderableType]:
         counts = (f"{contest.count(place, position):,}" for position in (AHEAD, BEHIND))
         table.add_row(Text(names[printable(each.name)]), verdict, f"{each.failed:,}", decimal(each.margin), *counts)
     yield table
-    yield Text("Beyond chance, it is ahead of all the others, or behind the leader, on so many findings.", "dim")
+    yield Text("ahead, behind: findings on which it beats all the others, or trails the leader, beyond chance.", "dim")
     yield Text()
     reasons = ((names[printable(each.name)], reason(each)) for each in contest.ranked[:_EXPLAINED])
     yield bullets([*(f"{name}: {sentence}" for name, sentence in reasons if sentence), *notes(contest)])
