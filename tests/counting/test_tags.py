@@ -121,6 +121,15 @@ def test_errors_writes_the_misses_of_a_tag(project):
     assert (refused.code, "tags=a" in refused.stderr.replace("tags=aa", "")) == (2, True)
 
 
+def test_rows_to_label_are_not_stratified_by_a_list(project):
+    config = {"columns": {"id": "id"}, "segments": ["g", "tags"], "evidence": {"min_support": "2%"}}
+    project.configure(tagged().drop("label"), **config)
+    assert project.command("sample", "--rows", "100", "--to", "chosen.csv").code == 0
+    assert pl.read_csv("chosen.csv")["id"].n_unique() == 100
+    with pytest.raises(InputError, match="single value"):
+        gate(tagged(), segments=["tags"], sampled_by=["tags"])
+
+
 def test_a_list_cannot_be_the_strata():
     check = {"metric": "recall", "against": "highest", "within": "tags", "min_ratio": 0.8}
     with pytest.raises(InputError, match="holds lists"):

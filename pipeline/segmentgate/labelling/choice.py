@@ -173,7 +173,8 @@ def _may_be_strata(surveyed: Counts, spec: CountSpec, budget: int) -> list[str]:
     segments = sum(int(np.prod([len(sizes[name]) for name in columns], dtype=float)) for columns in spec.segmentations)
     combinations = np.prod([len(sizes[name]) for name in spec.stratum_columns], dtype=float)
     chosen: list[str] = []
-    for name in sorted(names.keys() - {*spec.stratum_columns, PREDICTION}, key=lambda name: (sizes[name].min(), name)):
+    barred = {*spec.stratum_columns, *surveyed.list_columns, PREDICTION}
+    for name in sorted(names.keys() - barred, key=lambda name: (sizes[name].min(), name)):
         more = combinations * len(sizes[name])
         is_small = more <= min(budget / 4, _MOST_COMBINATIONS) and (not chosen or more * segments <= _MOST_CROSSED)
         if is_small and more > combinations:

@@ -40,7 +40,7 @@ def _of_check(cells: pl.DataFrame, own: MeasuredCheck, guess: Guess) -> pl.DataF
     findings = own.findings.filter("blocking").with_columns(room=pl.max_horizontal(room, least).clip(upper_bound=1))
     sides = pl.concat(findings.select("room", id=side) for side in ("id", "reference")).drop_nulls()
     segments = (
-        sides.group_by("id").agg(pl.col("room").min()).sort("id").with_columns(min_support=own.evidence.min_support)
+        sides.group_by("id").agg(pl.col("room").min()).sort("id").with_columns(min_support=own.evidence.least_cases)
     )
     method = guess.measured.model.method(metric)
     if plan.binary and isinstance(method, OfCells):

@@ -118,7 +118,8 @@ class Selection(ChunkReader):
 
     def segment_or_list(self, name: str) -> pl.Expr:
         """As `segment`, for a column that may hold lists. `tags.by_element` spells their elements."""
-        if name in self.spec.scope.derive or not self.stored(name)[1].is_nested():
+        # Strata must not share rows.
+        if name in (*self.spec.scope.derive, *self.spec.stratum_columns) or not self.stored(name)[1].is_nested():
             return self.segment(name)
         column = self.written(name, lists=True)[0]
         self.list_columns.add(name)
