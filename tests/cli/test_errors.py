@@ -107,6 +107,12 @@ def test_the_command_has_the_runs_flags_and_a_limit_that_takes_every_row(project
     assert not commands(project.command("judge", "reports", "-o", "again").stdout)
 
 
+def test_a_candidates_command_names_its_own_column(project):
+    project.configure(TABLE, checks=STRICT).command("compare", "--prediction", "prediction", "--prediction", "old")
+    (command,) = commands((project.folder / "reports/old/summary.md").read_text("utf-8"))
+    assert written(project, *shlex.split(command)[2:-2]).equals(TABLE.filter(label=1, old=0))
+
+
 @pytest.mark.parametrize(
     "check",
     [{"metric": "roc_auc"}, {"metric": "recall", "at": {"fpr": 0.1}}, {"metric": "recall", "weighted": False}],

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from segmentgate.cli import screen
+from segmentgate.cli.errors import with_rereading
 from segmentgate.cli.exits import BY_VERDICT, explain
 from segmentgate.cli.flags import apply_flags, start_run
 from segmentgate.cli.options import POLICY, TABLE, Flags, takes
+from segmentgate.runs import Run
 
 if TYPE_CHECKING:
     from segmentgate.candidates.lineup import Candidate, Entry
@@ -67,7 +69,11 @@ def compare(
         with counting(config, quiet=flags.quiet) as progress:
             outputs = {name: str(folder.path) for name, folder in folders.items()}
             contest = assess_candidates(lineup, this, progress, outputs=outputs)
-            document = _publish(contest, work, folders, claims)
+            runs = {
+                entry.name: with_rereading(this, _own_flags(flags, entry), each.config)
+                for entry, each in zip(found, lineup, strict=True)
+            }
+            document = _publish(contest, runs, work, folders, claims)
     _tell(contest, work, document)
     raise typer.Exit(0 if flags.report_only else BY_VERDICT[contest.verdict])
 
@@ -105,7 +111,15 @@ def _lineup(work: "Job", found: Sequence["Entry"]) -> list["Candidate"]:
     return lineup
 
 
-def _publish(contest: "Contest", work: "Job", folders: dict[str, "OutputFolder"], claims: ExitStack) -> bytes:
+def _own_flags(flags: Flags, entry: "Entry") -> Flags:
+    """Those of a run of this candidate alone."""
+    inputs = [entry.table] if entry.table else flags.inputs
+    return replace(flags, inputs=inputs, prediction=entry.prediction, score=entry.score)
+
+
+def _publish(
+    contest: "Contest", runs: dict[str, Run], work: "Job", folders: dict[str, "OutputFolder"], claims: ExitStack
+) -> bytes:
     """Every folder is held until compare.json is written, so that an error takes back all the verdicts."""
     from segmentgate.publishing import publish
     from segmentgate.reports.contest import contest_document
@@ -117,7 +131,7 @@ def _publish(contest: "Contest", work: "Job", folders: dict[str, "OutputFolder"]
         claims.enter_context(folder.claimed(explain))
         mark(folder)
     for each in contest.ranked:
-        publish(each.result, folders[each.name])
+        publish(replace(each.result, run=runs[each.name]), folders[each.name])
     names = {name: folder.path.name for name, folder in folders.items()}
     document = encode(contest_document(contest, names))
     page = partial(write_compare_page, contest, names)

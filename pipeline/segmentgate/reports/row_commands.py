@@ -50,7 +50,7 @@ def row_command(result: Assessment, finding: Mapping[str, Any]) -> str | None:
 
 def _asked(result: Assessment, finding: Mapping[str, Any]) -> Asked | None:
     check = result.config.checks[finding["number"]]
-    if finding["status"] != "failed" or check.metric not in _KINDS or check.at or finding["pooled_runs"] > 1:
+    if finding["status"] != "failed" or check.metric not in _KINDS or check.at or (finding["pooled_runs"] or 1) > 1:
         return None
     whole = result.measured.counts.cells[()]
     if not check.weighted and whole["rows"].sum() != whole["support"].sum():  # It counts rows of weight 0.
