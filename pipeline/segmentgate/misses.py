@@ -64,7 +64,8 @@ def _kept(stream: Stream, columns: list[str], marks: Mapping[str, str], binary: 
     spec = replace(stream.specs[0], segmentations=(tuple(asked.segment),))
     spec = with_classes(spec, lambda new_sink: stream.feed([new_sink], counts.merged)[0])
     keeper = partial(WrongRowKeeper, spec, asked, columns, marks, binary)
-    return stream.feed([keeper], partial(merged, limit=asked.limit))[0]
+    found: list[WrongRows] = stream.feed([keeper], partial(merged, limit=asked.limit))
+    return found[0]
 
 
 def _refuse_unanswerable(config: Config, asked: Asked) -> None:

@@ -17,6 +17,8 @@ Result_co = TypeVar("Result_co", covariant=True)
 Result = TypeVar("Result")
 _BATCH_ROWS = 1_500_000
 _SHARED_BYTES = 80_000_000
+# A row's place in its chunk.
+POSITION = "place in the chunk"
 
 
 class Account(NamedTuple):
@@ -62,10 +64,15 @@ class PreparedChunk:
         return expressions.sets.read(rows.collect()).lazy() if expressions.sets else rows
 
     def batches(self, more: Mapping[str, pl.Expr] | None = None, rows: int = _BATCH_ROWS) -> Iterator[pl.DataFrame]:
-        """All the selected rows in roles, held to the account. `expressions.per_row` tells which are valid."""
-        found = 0
-        for part in self.expressions.slices(batch_rows(self.spec) or rows) if self.account.selected else ():
-            batch = self.in_roles(part, more).collect()
+        """All the selected rows in roles, held to the account. `expressions.per_row` tells which are valid.
+
+        `more` may ask for `POSITION`.
+        """
+        found, size = 0, batch_rows(self.spec) or rows
+        for number, part in enumerate(self.expressions.slices(size) if self.account.selected else ()):
+            # Numbered before it is sliced, the chunk would be read from its start for every batch.
+            numbered = part.with_row_index(POSITION, number * size) if POSITION in (more or {}) else part
+            batch = self.in_roles(numbered, more).collect()
             found += int(batch["count"].sum()) if "count" in self.spec.roles else batch.height
             yield batch
         self.reconcile(found)

@@ -1,7 +1,7 @@
 """The sink that keeps the rows which the model got wrong, the most confident first, and counts them all."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
@@ -16,14 +16,14 @@ from segmentgate.rows.joins.matching import comparable_texts
 from segmentgate.rows.joins.sides import as_passenger
 from segmentgate.rows.passes import changed_between_passes
 from segmentgate.rows.preparing import OUTCOME, RowExpressions
-from segmentgate.rows.sinks import PreparedChunk
+from segmentgate.rows.sinks import POSITION, PreparedChunk
 from segmentgate.rows.tags import by_element, list_keys
-from segmentgate.rows.values import each_distinct, is_text, positions
+from segmentgate.rows.values import each_distinct, is_text
 from segmentgate.sources.table import Chunk, raw
 
 KINDS = ("fn", "fp", "lost")
 DEFAULT_LIMIT = 1_000
-_POSITION, _CUT, _SCORES = "place in the chunk", "cut", "scores"
+_CUT, _SCORES = "cut", "scores"
 # How far the score lies beyond the threshold and, since tiny scores are all as far, the score itself.
 _CONFIDENCE = ["margin", "strength"]
 # So many segments and classes are remembered, to name the nearest to one that has no rows.
@@ -103,16 +103,15 @@ class WrongRowKeeper:
 
     def add(self, rows: PreparedChunk) -> None:
         chunk, limit = rows.chunk, self.asked.limit
-        rows = PreparedChunk(self.spec, replace(chunk, frame=chunk.frame.with_row_index(_POSITION)))
         # The rows that were kept before take part, so that no row is read that could not outdo them.
-        best = self.kept.select(*_CONFIDENCE, pl.lit(None, pl.get_index_type()).alias(_POSITION))
-        for batch in rows.batches({_POSITION: pl.col(_POSITION), **self._scoring(rows)}):
+        best = self.kept.select(*_CONFIDENCE, pl.lit(None, pl.get_index_type()).alias(POSITION))
+        for batch in rows.batches({POSITION: pl.col(POSITION), **self._scoring(rows)}):
             wrong = self._wrong(batch, rows.expressions)
             self.lines += wrong.height
             self.total += int(wrong["count"].sum()) if "count" in wrong else wrong.height
             best = _most_confident(pl.concat([best, wrong.select(best.columns)]), limit)
-        new = best.drop_nulls(_POSITION).sort(_POSITION)
-        whole = self._whole(chunk, new[_POSITION]).hstack(new.select(_CONFIDENCE))
+        new = best.drop_nulls(POSITION).sort(POSITION)
+        whole = self._whole(chunk, new[POSITION]).hstack(new.select(_CONFIDENCE))
         self.kept = _most_confident(_stacked([self.kept, whole]), limit)
 
     def result(self) -> WrongRows:
@@ -134,11 +133,15 @@ class WrongRowKeeper:
     def _wrong(self, batch: pl.DataFrame, expressions: RowExpressions) -> pl.DataFrame:
         """Those of the rows in roles that were asked for, with their confidence."""
         outcome = batch.select(name for name in OUTCOME if name in batch)
-        distinct = outcome.unique()
-        cells = expressions.cells(distinct)
+        # Rows are matched to their cells by hash, which is several times quicker than a join.
+        hashes = outcome.hash_rows()
+        firsts = hashes.arg_unique()
+        cells = expressions.cells(outcome[firsts])
         self._note_classes(batch["class"].explode().to_frame("label") if self.spec.sets else cells)
         judged = cells.select(asked=self.is_wrong, positive=self.spec.positive.matches(pl.col("label")))
-        batch = batch.with_columns(judged[positions(outcome, distinct)])
+        batch = batch.with_columns(
+            hashes.is_in(hashes[firsts].filter(test).implode()).alias(test.name) for test in judged
+        )
         has_weight = pl.col("weight") > 0 if "weight" in batch else True  # No finding counts a row of weight 0.
         wrong = batch.filter("asked", has_weight, self._in_segment(batch, expressions))
         return self._by_members(wrong) if self.spec.sets else wrong.with_columns(**_confidence(wrong))
@@ -206,8 +209,8 @@ class WrongRowKeeper:
                 columns[raw(f"{alias.partition(':')[0]}.{name}" if raw(name) in columns else name)] = spelled
         if wanted.is_empty():
             return pl.DataFrame(schema=chunk.frame.select(**columns).collect_schema())
-        leading = chunk.frame.head(wanted[-1] + 1).with_row_index(_POSITION)
-        rows = leading.filter(pl.col(_POSITION).is_in(wanted.implode())).select(**columns).collect(engine="streaming")
+        leading = chunk.frame.head(wanted[-1] + 1).with_row_index(POSITION)
+        rows = leading.filter(pl.col(POSITION).is_in(wanted.implode())).select(**columns).collect(engine="streaming")
         if rows.height != len(wanted):
             raise changed_between_passes(chunk.place)
         return rows
