@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 from segmentgate import InputError, evaluate
 from segmentgate.config.load import Settings
 from segmentgate.counting import counter, counts
+from segmentgate.counting.census import Census, refuse_by_census
 from segmentgate.counting.engines import count, count_each
 from segmentgate.plan.counting import count_spec
 from segmentgate.rows import selection, sinks
@@ -155,6 +156,17 @@ def test_a_census_refuses_too_many_cells_before_any_is_counted(monkeypatch, limi
     monkeypatch.delattr(counter, "grouped")
     with pytest.raises(InputError, match=phrase):
         count(spec, table)
+
+
+def test_a_census_tells_the_pairs_of_a_segment_and_a_class():
+    rows = pl.int_range(100_000, eager=True)
+    table = pl.DataFrame({"g": rows // 100, "label": rows % 100, "prediction": (rows % 100 + 50).cast(pl.Float64)})
+    spec = spec_of(task="multiclass", segments=["g"])
+    with opened([spec], {"predictions": table}, lambda done, total: None) as stream:
+        (census,) = stream.feed([lambda: Census(spec, clustered=False)])
+    refuse_by_census(census, most_pairs=160_000)  # Each of 1,000 segments has 150 classes.
+    with pytest.raises(InputError, match="pairs, past the limit of 135,000"):
+        refuse_by_census(census, most_pairs=135_000)
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,8 @@ from segmentgate.config.outputs import Recode, SegmentThresholds
 from segmentgate.config.schema import config_schema
 from segmentgate.config.shaping import ColumnNames, Csv, Derived, Window
 from segmentgate.config.tables import Baseline, Labels
-from segmentgate.counting.counts import MAX_BUCKET_CELLS, MAX_CELLS, MAX_SEGMENTS
+from segmentgate.counting.counts import MAX_BUCKET_CELLS, MAX_CELLS, MAX_PAIRS, MAX_SEGMENTS
 from segmentgate.gate.limits import MAX_FINDINGS
-from segmentgate.metrics.measurements import MAX_PAIRS
 from segmentgate.metrics.methods import Average, Cost, Mean, Share
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import number_text

@@ -16,6 +16,8 @@ from segmentgate.plan.seen import Seen
 MAX_SEGMENTS = 1_000_000
 MAX_CELLS = 20_000_000
 MAX_BUCKET_CELLS = 10_000_000
+# Of a segment and a class.
+MAX_PAIRS = 3_000_000
 
 Tables = Mapping[Segmentation, pl.DataFrame]
 
@@ -126,6 +128,14 @@ def refuse_many_cells(sizes: Mapping[Segmentation, float], total: float) -> None
     if total > MAX_CELLS:
         raise InputError(
             f"the segments' confusion matrices have more than {MAX_CELLS:,} cells together, the limit. "
+            "Use fewer or coarser segmentations."
+        )
+
+
+def refuse_many_pairs(pairs: float, most: int = MAX_PAIRS) -> None:
+    if pairs > most:
+        raise InputError(
+            f"the segments and their classes make at least {pairs:,.0f} pairs, past the limit of {most:,}. "
             "Use fewer or coarser segmentations."
         )
 

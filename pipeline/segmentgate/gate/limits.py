@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import polars as pl
 
 from segmentgate.config.checks import Check
+from segmentgate.counting.counts import MAX_PAIRS, refuse_many_pairs
 from segmentgate.errors import InputError
 from segmentgate.gate.coverage import covered
 from segmentgate.metrics.classes import NO_CLASS
-from segmentgate.metrics.measurements import MAX_PAIRS, Measurements, refuse_many_pairs
+from segmentgate.metrics.measurements import Measurements
 
 MAX_FINDINGS = 10_000_000
 

@@ -8,13 +8,14 @@ import polars as pl
 
 from segmentgate.config.checks import EXTREMES, Check
 from segmentgate.config.fields import Segmentation
+from segmentgate.counting.counts import MAX_PAIRS
 from segmentgate.errors import InputError
 from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.references import with_named_reference
 from segmentgate.metrics.comparisons import Comparison
 from segmentgate.metrics.confusion import Floats, Targets
 from segmentgate.metrics.mantel_haenszel import Strata, pooled, worst_of
-from segmentgate.metrics.measurements import MAX_PAIRS, Measurements, defined
+from segmentgate.metrics.measurements import Measurements, defined
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import quoted
 from segmentgate.plan.columns import keys

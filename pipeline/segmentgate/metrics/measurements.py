@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from segmentgate.config.fields import Segmentation
-from segmentgate.counting.counts import Counts
+from segmentgate.counting.counts import Counts, refuse_many_pairs
 from segmentgate.errors import InputError
 from segmentgate.metrics.classes import NO_CLASS, POSITIVE, Classes, find_classes
 from segmentgate.metrics.comparisons import Comparison, independent
@@ -21,8 +21,6 @@ from segmentgate.metrics.segments import list_segments
 from segmentgate.phrases import plural
 from segmentgate.plan.columns import LOSSES, STRATA
 from segmentgate.plan.plan import Plan
-
-MAX_PAIRS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -135,11 +133,3 @@ def defined(values: Floats) -> pl.Series:
 def finite(column: str) -> pl.Expr:
     """As reports give a number: null where it is infinite."""
     return pl.when(pl.col(column).is_finite()).then(column)
-
-
-def refuse_many_pairs(pairs: int, most: int = MAX_PAIRS) -> None:
-    if pairs > most:
-        raise InputError(
-            f"the segments and their classes make {pairs:,} pairs, past the limit of {most:,}. "
-            "Use fewer or coarser segmentations."
-        )
