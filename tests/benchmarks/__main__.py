@@ -18,6 +18,7 @@ from tests.benchmarks import (
     data_checks,
     discovery,
     doubts,
+    expected,
     false_alarms,
     history,
     labelling,
@@ -47,6 +48,7 @@ def statistics():
     doubts.report()
     labelling.report()
     candidates.report()
+    expected.report()
     print("\n| every segment has | runs that fail | drops caught |\n|---|--:|--:|")
     for case in false_alarms.CASES:
         print(f"| {case} | {false_alarms.failed_runs(case, 1000):.1%} | {false_alarms.caught_drops(case, 1000):.1%} |")
@@ -71,6 +73,7 @@ def main():
             multilabel.multilabel,
             data_checks.data_checks,
             *history.PARTS,
+            expected.nannyml,
             page.page,
             advice.advice,
             candidates.candidates,

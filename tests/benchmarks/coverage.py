@@ -186,6 +186,7 @@ METRIC_CASES = [
     for task in ("binary", "multiclass")
     if metric.method(task)
     and not metric.of_pair
+    and not metric.is_expected
     and not (task == "multiclass" and (metric.per_class or metric.needs_scores))
     # worst_cases.py draws the scores that these need.
     and not isinstance(metric.binary, Mean)

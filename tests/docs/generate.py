@@ -66,6 +66,8 @@ def keys(model, prefix=""):
 
 
 def support(metric):
+    if metric.is_expected:
+        return "see [before the labels arrive](before-labels.md)"
     if isinstance(metric.binary, Share):
         cells = [*metric.binary.part, *metric.binary.rest]
         return "all rows" if len(cells) == 4 else " + ".join(cells)

@@ -118,7 +118,9 @@ def test_a_class_and_weights_are_named():
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
 def test_every_metric_has_a_sentence_for_every_finding(task):
-    names = [name for name, metric in METRICS.items() if metric.method(task) and not metric.of_pair]
+    names = [
+        name for name, metric in METRICS.items() if metric.method(task) and not (metric.of_pair or metric.is_expected)
+    ]
     checks = [{"metric": name, "against": "highest", "min_difference": -0.1} for name in names]
     columns = {"score": "score"} if task == "binary" else {"scores": "p_*", "prediction": "prediction"}
     table = TABLE.with_columns(score="prediction", p_0=1 - pl.col("prediction"), p_1="prediction")

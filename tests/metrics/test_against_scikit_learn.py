@@ -88,7 +88,9 @@ def hold(found, expected):
 
 def test_every_metric_has_an_oracle():
     of_sets = {"micro_precision", "micro_recall", "micro_f1"}  # In test_multilabel.py.
+    expected = {f"expected_{name}" for name in ("recall", "precision", "f1", "accuracy")}  # In test_expected.py.
     assert set(METRICS) == {
+        *expected,
         *PER_CLASS,
         *WHOLE,
         *AVERAGED,

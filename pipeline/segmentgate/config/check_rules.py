@@ -18,7 +18,7 @@ _TOP_K_METRICS = ("accuracy", "balanced_accuracy", "weighted_recall", "recall", 
 
 def check_mistakes(config: "Config") -> Iterator[KeyMistakeError]:
     for index, check in enumerate(config.checks):
-        for rule in (_metric, _class_scores, _inputs, _pair, _reference, _within, _threshold):
+        for rule in (_metric, _expected, _class_scores, _inputs, _pair, _reference, _within, _threshold):
             for key, message in rule(config, check):
                 yield KeyMistakeError(message, "checks", index, key)
 
@@ -26,15 +26,29 @@ def check_mistakes(config: "Config") -> Iterator[KeyMistakeError]:
 def _metric(config: "Config", check: Check) -> Misfits:
     metric = METRICS[check.metric]
     if not (config.labelled or metric.uses_unlabeled):
-        yield (
-            "metric",
-            f"{metric.name} needs labels. With `labels: none` the only metric is selection_rate, or flip_rate.",
-        )
+        has_stand_in = config.binary and f"expected_{metric.name}" in METRICS
+        stand_in = f" Until they arrive, expected_{metric.name} estimates it from a labelled run." * has_stand_in
+        message = f"{metric.name} needs labels. With `labels: none` the only metric is selection_rate, or flip_rate."
+        yield "metric", message + stand_in
     if not config.labelled and check.at and (condition := check.at.condition[0]) in METRICS:
         yield "at", f"{condition} needs labels. With `labels: none`, choose the threshold by `top` or `threshold`."
     if metric.method(config.task) is None:
         other = next(task for task in ("binary", "multiclass", "multilabel") if metric.method(task))
         yield "metric", f"{metric.name} is for a {other} task. Choose another metric, or set `task: {other}`."
+
+
+def _expected(config: "Config", check: Check) -> Misfits:
+    if not check.is_expected:
+        return
+    if not config.columns.score:
+        yield "metric", f"{check.metric} needs scores. Name their column in `columns.score`."
+    if not config.stored_baseline:
+        remedy = "Name its folder in `baseline.run` or with --baseline, or set `baseline.history`."
+        yield "metric", f"{check.metric} needs a baseline run that had labels, to tell what a score means. {remedy}"
+    if check.at:
+        yield "at", f"{check.metric} is for the run's own predictions. Remove `at`, or set `score_threshold`."
+    if config.columns.cluster:
+        yield "metric", f"{check.metric} has no interval that allows for `columns.cluster`. Remove one of them."
 
 
 def _class_scores(config: "Config", check: Check) -> Misfits:

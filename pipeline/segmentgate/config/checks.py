@@ -270,6 +270,14 @@ class Check(Bounds):
         return self.at is not None or METRICS[self.metric].needs_scores
 
     @property
+    def is_expected(self) -> bool:
+        return METRICS[self.metric].is_expected
+
+    @property
+    def uses_baseline(self) -> bool:
+        return self.against == "baseline" or self.is_expected
+
+    @property
     def reference_name(self) -> str | None:
         return segment_name(self.against) if isinstance(self.against, dict) else self.against
 

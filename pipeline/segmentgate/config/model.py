@@ -256,6 +256,16 @@ class Config(Section):
         return [check for check in self.checks if check.severity == "error"]
 
     @property
+    def expecting(self) -> list[Check]:
+        """The checks on expected metrics."""
+        return [check for check in self.checks if check.is_expected]
+
+    @property
+    def borrows_labels(self) -> bool:
+        """Whether it has no labels, and takes a baseline that had, however that got them."""
+        return bool(self.expecting) and not self.labelled
+
+    @property
     def gated(self) -> bool:
         return bool(self.blocking_checks)
 

@@ -7,7 +7,7 @@ from segmentgate.counting.clusters import by_bucket
 from segmentgate.counting.ranks import of_class_scores
 from segmentgate.counting.statistics import Statistic
 from segmentgate.counting.strata import with_crossings
-from segmentgate.plan.columns import BY_BUCKET, SCORES
+from segmentgate.plan.columns import BY_BUCKET, PREDICTED_SCORES, SCORES
 from segmentgate.plan.spec import CountSpec
 
 
@@ -33,6 +33,9 @@ def _of_scores(spec: CountSpec) -> list[Statistic]:
     if "label" in spec.roles:
         scored = [model for model in spec.models if model.score_column]
         counted += statistics.losses(scored, weighted, spec.positive, segmentations)
+    if asked := spec.needs.asked.get(PREDICTED_SCORES):
+        covered = tuple(columns for columns in spec.segmentations if columns in {(), *asked})
+        counted.append(statistics.predicted_scores(spec.positive, covered))
     return [*counted, statistics.ordering(spec.positive)] if "prediction" in spec.roles else counted
 
 

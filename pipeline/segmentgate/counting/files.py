@@ -3,6 +3,7 @@
 STORED = {
     "confusion": "counts.parquet",
     "scores": "scores.parquet",
+    "predicted_scores": "predicted_scores.parquet",
     "losses": "losses.parquet",
     "class_scores": "class_scores.parquet",
     "ranks": "ranks.parquet",

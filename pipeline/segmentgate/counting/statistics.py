@@ -16,6 +16,7 @@ from segmentgate.plan.columns import (
     MEMBERS,
     MODEL_OF,
     ORDERING,
+    PREDICTED_SCORES,
     QUANTITIES,
     ROLE_BITS,
     SCORES,
@@ -63,6 +64,10 @@ def scores(role: str, positive: Positive, segmentations: tuple[Segmentation, ...
 def ordering(positive: Positive) -> Statistic:
     finish = partial(_by_score, positive=positive, model=0, role="prediction")
     return replace(scores("score", positive, ((),)), name=ORDERING, finish=finish)
+
+
+def predicted_scores(positive: Positive, segmentations: tuple[Segmentation, ...]) -> Statistic:
+    return replace(ordering(positive), name=PREDICTED_SCORES, segmentations=segmentations)
 
 
 def in_bins(statistic: Statistic, edges: Mapping[str, pl.Series]) -> Statistic:

@@ -46,6 +46,9 @@ _USUAL_METRICS = {
     "multiclass": ["accuracy", "macro_f1", "balanced_accuracy"],
     "multilabel": ["micro_f1", "macro_f1", "accuracy"],
 }
+_NOT_MEASURED = (
+    "Expected metrics are not measured: no label was seen for them, and a change in what a score means cannot show."
+)
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,8 @@ class Assessment:
         sentences = ["; ".join([*self._findings_counted(), *self._doubts_counted()]) + "."]
         if self.data.results:
             sentences.insert(0 if self.data.blocking else 1, self.data.summary)
+        if self.config.expecting:
+            sentences.append(_NOT_MEASURED)
         sentences += [notice.message for notice in self.notices if notice.code == "unchecked_segments"]
         if cluster := self.config.columns.cluster:
             sentences.append(f"Intervals allow for the clusters of {quoted([cluster])}.")
@@ -155,7 +160,7 @@ class Assessment:
 def headline_metrics(config: Config) -> list[str]:
     """The metrics that a summary shows: those that the checks bound, then the usual ones."""
     if not config.labelled:
-        return ["selection_rate"]
+        return [*dict.fromkeys(check.metric for check in config.expecting), "selection_rate"]
     checked = [check.metric for check in config.checks if config.binary or not METRICS[check.metric].per_class]
     return list(dict.fromkeys([*checked, *_USUAL_METRICS[config.task]]))
 

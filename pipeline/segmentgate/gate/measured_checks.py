@@ -172,18 +172,19 @@ def _missing(check: Check, measured: Measurements) -> pl.Expr:
     missing = ~pl.col("present")
     if check.classes:
         missing |= pl.col("class").is_in(measured.classes.found_numbers).not_() & (pl.col("class") != NO_CLASS)
-    if check.against == "baseline" and measured.plan.stored_baseline:
+    if check.uses_baseline and measured.plan.stored_baseline:
         missing |= ~pl.col("baseline_present")
-    elif check.against not in (None, "baseline"):
+    if check.against not in (None, "baseline"):
         missing |= pl.col("reference").is_null() & _has_class(check)
     return missing
 
 
 def _too_many_invalid(check: Check, measured: Measurements) -> pl.Expr:
-    if check.against == "baseline" and measured.plan.stored_baseline:
-        return pl.col("too_many_invalid") | pl.col("baseline_too_many_invalid")
-    unsound = measured.segments["id"].filter(measured.segments["too_many_invalid"]).implode()
-    return pl.col("too_many_invalid") | pl.col("reference").is_in(unsound).fill_null(False)
+    too_many = pl.col("too_many_invalid")
+    if check.uses_baseline and measured.plan.stored_baseline:
+        too_many |= pl.col("baseline_too_many_invalid")
+    unsound = measured.segments.filter(too_many)["id"].implode()
+    return too_many | pl.col("reference").is_in(unsound).fill_null(False)
 
 
 def _expected_support(targets: pl.DataFrame, check: Check, measured: Measurements) -> pl.Expr:

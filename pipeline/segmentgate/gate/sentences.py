@@ -149,12 +149,7 @@ def _cannot_be_judged(check: Check) -> str:
 
 def _why_missing(check: Check, config: Config) -> pl.Expr:
     absent, no_class = pl.lit("it has no rows"), pl.lit("no row has that class")
-    if check.against == "baseline" and config.stored_baseline:
-        earlier = pl.col("baseline_present")
-        runs = "the baseline run" if config.baseline_run else "the earlier runs that make the baseline"
-        absent = pl.when(earlier).then(pl.lit(f"it is in {runs} and has no rows now")).otherwise(absent)
-        other = pl.when(earlier).then(no_class).otherwise(pl.lit(f"it is not in {runs}"))
-    elif check.against in (None, "baseline", "overall"):
+    if check.against in (None, "baseline", "overall"):
         other = no_class
     else:
         only_nulls = pl.col("unknown") & pl.lit(check.against in EXTREMES)
@@ -164,6 +159,11 @@ def _why_missing(check: Check, config: Config) -> pl.Expr:
             "there is no other segment to compare",
         )
         other = pl.when(pl.col("reference").is_null()).then(alone).otherwise(no_class)
+    if check.uses_baseline and config.stored_baseline:
+        earlier = pl.col("baseline_present")
+        runs = "the baseline run" if config.baseline_run else "the earlier runs that make the baseline"
+        absent = pl.when(earlier).then(pl.lit(f"it is in {runs} and has no rows now")).otherwise(absent)
+        other = pl.when(earlier).then(other).otherwise(pl.lit(f"it is not in {runs}"))
     return pl.when("present").then(other).otherwise(absent)
 
 
@@ -171,9 +171,12 @@ def _why_invalid(check: Check) -> pl.Expr:
     invalid, total = pl.col("invalid"), pl.sum_horizontal("rows", "invalid", "unlabeled")
     some = pl.format("{} of its {} rows {} invalid", _count(invalid), _count(total), _either(invalid == 1, "is", "are"))
     own = pl.when(total == 1).then(pl.lit("its only row is invalid")).otherwise(some)
-    if check.against is None:
+    if check.against is None and not check.is_expected:
         return own
-    return pl.when("too_many_invalid").then(own).otherwise("too many rows of " + _reference(check) + " are invalid")
+    other = _reference(check)
+    if check.is_expected:
+        other = pl.when("baseline_too_many_invalid").then(pl.lit("the baseline")).otherwise(other)
+    return pl.when("too_many_invalid").then(own).otherwise("too many rows of " + other + " are invalid")
 
 
 def _undefined(check: Check, config: Config) -> pl.Expr:
@@ -189,10 +192,11 @@ def _undefined(check: Check, config: Config) -> pl.Expr:
 
 def _why_undefined(check: Check, config: Config) -> pl.Expr:
     metric, labelled, unlabeled = METRICS[check.metric], pl.col("rows"), pl.col("unlabeled")
+    needs_labels = not metric.uses_unlabeled or bool(config.columns.weight and check.weighted)
     return (
         pl.when(labelled + unlabeled == 0)
         .then(pl.lit("it has no valid rows"))
-        .when((labelled == 0) & pl.lit(not metric.uses_unlabeled or bool(config.columns.weight and check.weighted)))
+        .when((labelled == 0) & pl.lit(needs_labels and not metric.is_expected))
         .then(pl.lit("it has no labelled rows"))
         .when(pl.col("compared") == 0)
         .then(pl.lit(f"none of its cases has a counterpart{check.strata}"))

@@ -15,7 +15,18 @@ from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.operating import as_counted
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.views.of_checks import AtThreshold, views
-from segmentgate.plan.columns import AREAS, BY_BUCKET, CLASS_SCORES, LOSSES, OPERATING, SCORE_OF, SCORES, SUMS, keys
+from segmentgate.plan.columns import (
+    AREAS,
+    BY_BUCKET,
+    CLASS_SCORES,
+    LOSSES,
+    OPERATING,
+    PREDICTED_SCORES,
+    SCORE_OF,
+    SCORES,
+    SUMS,
+    keys,
+)
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
@@ -33,6 +44,8 @@ def counts_to_store(measured: Measurements) -> Counts:
     for name in (SCORES, CLASS_SCORES, LOSSES):
         for each in tables.keys() & {name, BY_BUCKET[name]}:
             tables[each] = rounded_losses(tables[each]) if name == LOSSES else coarsened(tables[each], thresholds)
+    if PREDICTED_SCORES in tables:
+        tables[PREDICTED_SCORES] = coarsened(tables[PREDICTED_SCORES], thresholds)
     for name, frames in ((AREAS, list(_areas(measured, by_check))), (OPERATING, points)):
         if own := _by_segmentation(frames, measured):
             tables[name] = own

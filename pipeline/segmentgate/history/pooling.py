@@ -16,9 +16,9 @@ from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.history.overlap import distinct_rows, refuse_same_rows
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import quoted
+from segmentgate.phrases import quoted, segmentation_name
 from segmentgate.plan.classes import class_keys
-from segmentgate.plan.columns import BY_BUCKET, CLASS_SCORES
+from segmentgate.plan.columns import BY_BUCKET, CLASS_SCORES, SCORES
 from segmentgate.plan.plan import Plan
 from segmentgate.store.count_key import (
     COUNTING_KEYS,
@@ -27,6 +27,7 @@ from segmentgate.store.count_key import (
     count_key,
     lost_answers,
     meanings,
+    of_labels,
     refuse_difference,
     spelled,
 )
@@ -42,8 +43,10 @@ def baseline_counts(config: Config) -> Counts | None:
     saved = SavedRun.open(config.baseline_run)
     counted, where = count_key(config), f"the baseline run {saved.folder}"
     remedy = "Count the baseline again with this config."
+    if config.expecting:
+        _refuse_other_score(saved, config)
     for key in meanings(paired=True):
-        if key not in (*OF_THE_MODEL, "derive"):
+        if key not in (*OF_THE_MODEL, "derive") and not (config.borrows_labels and of_labels(key)):
             refuse_difference(key, ("this run", counted[key]), (where, saved.key.get(key)), remedy)
     if lost_answers(config, saved.key):
         refuse_difference("other_answers", ("this run", None), (where, "wrong"), remedy)
@@ -58,10 +61,38 @@ def baseline_counts(config: Config) -> Counts | None:
         mine, theirs = (each["derive"].get(column) for each in (counted, saved.key))
         refuse_difference(f"derive.{column}", ("this run", mine), (where, theirs), remedy)
     for check in config.checks:
-        if check.against == "baseline":
+        if check.against == "baseline" and not check.is_expected:
             for columns in plan.covered_by(check):
                 saved.require(columns, check.metric)
     return saved.counts(config.segmentations)
+
+
+def _refuse_other_score(saved: SavedRun, config: Config) -> None:
+    """An expected metric needs the labels of this very score, in each segment that it covers."""
+    counted, plan = count_key(config), Plan.of(config)
+    for check in config.expecting:
+        lead = f"{config.place('checks', config.checks.index(check))}: {check.metric} needs a baseline"
+        run = f"the run in {saved.folder}"
+        if not saved.config.labelled:
+            raise InputError(f"{lead} that had labels, and {run} had `labels: none`. Name a labelled run.")
+        if saved.config.sampled_by is not None:
+            raise InputError(
+                f"{lead} whose labels stand for themselves, and {run} had `sampled_by`, which leaves it no honest "
+                "interval. Name a run that had all its labels."
+            )
+        for key in ("columns.score", "score_means"):
+            if (theirs := saved.key.get(key)) != counted[key]:
+                raise InputError(
+                    f"{lead} of the same score, but `{key}` is {counted[key]} here and {theirs or 'not set'} in {run}. "
+                    "Name a labelled run of this score."
+                )
+        for columns in plan.covered_by(check):
+            saved.require(columns)
+            if saved.source_of(columns, SCORES) is None:
+                raise InputError(
+                    f"{lead} with the scores of each segment, and {run} left out those by "
+                    f"{quoted([segmentation_name(columns)])}. Run it again with a check on roc_auc there."
+                )
 
 
 def inherit(settings: Settings, runs: Sequence[SavedRun]) -> None:

@@ -34,6 +34,7 @@ from segmentgate.plan.columns import (
     CONFUSION,
     LOSSES,
     OPERATING,
+    PREDICTED_SCORES,
     RANKS,
     SCORES,
     keys,
@@ -50,6 +51,7 @@ from segmentgate.store.saved import SavedRun
 # Pools look at so many entries for each run that they may hold: older rows say little of today's model.
 _REACH = 8
 _SAME_ROWS = "may share rows with a later run (give each run a `window` of its own days, or a file of its own)"
+_NO_LABELS = "has no labels"
 _OF_SCORES = (SCORES, LOSSES, CLASS_SCORES, RANKS)
 
 
@@ -122,7 +124,7 @@ class RunSelector:
         """The statistics that no check uses, which are not read."""
         if any(check.needs_scores for check in self.config.checks):
             return ()
-        return (AREAS, OPERATING, *_OF_SCORES, *(BY_BUCKET[name] for name in _OF_SCORES))
+        return (AREAS, OPERATING, PREDICTED_SCORES, *_OF_SCORES, *(BY_BUCKET[name] for name in _OF_SCORES))
 
     @cached_property
     def in_baseline_run(self) -> set[tuple[str, str]]:
@@ -132,7 +134,7 @@ class RunSelector:
         """The runs of `baseline.history`, the baseline's counts, and the pools."""
         config, compared = self.config, list[SavedRun]()
         if config.baseline and config.baseline.history:
-            checks = [check for check in config.checks if check.against == "baseline"]
+            checks = [check for check in config.checks if check.uses_baseline]
             compared = self.chosen(config.baseline.history, checks, is_baseline=True)
             baseline = self.added_up(compared)
         pools = self.pools(config.monitor, baseline, compared) if config.monitor else []
@@ -151,7 +153,7 @@ class RunSelector:
             if len(chosen) == most:
                 break
             try:
-                saved = self.opened(entry.folder)
+                saved = self.opened(entry.folder, is_baseline and self.config.borrows_labels)
                 cause = saved if isinstance(saved, str) else self._objection(saved, checks, seen, is_baseline)
             except DamagedError as error:
                 cause = "is damaged, and its day was run again" if self._was_run_again(entry) else None
@@ -164,17 +166,18 @@ class RunSelector:
                 assert isinstance(saved, SavedRun)
                 chosen.append(saved)
                 seen.add(saved.origins)
+        left_out.pop(_NO_LABELS, None)  # The nights that wait for their labels are no news.
         purpose = "the baseline" if is_baseline else "the pools"
         self.notices += [_left_out(ids, purpose, cause) for cause, ids in left_out.items()]
         return chosen
 
-    def _opened(self, folder: Path) -> SavedRun | str:
+    def _opened(self, folder: Path, any_labels: bool) -> SavedRun | str:
         """Or why it cannot serve."""
         files = Files(folder)
         manifest = open_manifest(files)
         if manifest.verdict == "error":
             return "ended in an error"
-        if key := first_difference(self.config, manifest.key):
+        if key := first_difference(self.config, manifest.key, any_labels=any_labels):
             return f"had another `{key}`"
         check_files(files, manifest)
         return SavedRun(files, manifest)
@@ -188,7 +191,7 @@ class RunSelector:
         for entry in self.entries:
             if entry.as_of == damaged.as_of != "" and entry.started_at > damaged.started_at:
                 with suppress(DamagedError):
-                    saved = self.opened(entry.folder)
+                    saved = self.opened(entry.folder, self.config.borrows_labels)
                     if isinstance(saved, SavedRun) and its_input in (None, saved.manifest.input):
                         return True
         return False
@@ -198,8 +201,13 @@ class RunSelector:
             return _SAME_ROWS
         if any(check.against == "baseline" for check in checks) and _runs_in(saved) & self.in_baseline_run:
             return "is in the baseline, and would be compared with itself"
+        if is_baseline and self.config.expecting and not _has_labels(saved):
+            return _NO_LABELS
         for check in checks:
-            if any(saved.source_of(columns, name) is None for name, columns in self.plan.needs(check)):
+            needs = self.plan.needs(check)
+            if is_baseline:  # Its scores by label stand where this run has them by prediction.
+                needs = [(SCORES if name == PREDICTED_SCORES else name, columns) for name, columns in needs]
+            if any(saved.source_of(columns, name) is None for name, columns in needs):
                 return f"lacks counts that {quoted([check.title])} needs"
         if is_baseline and _regressed(saved):
             return "failed against its own baseline"
@@ -285,6 +293,10 @@ def _emptied(counts: Counts) -> Counts:
 
 def _runs_in(saved: SavedRun) -> set[tuple[str, str]]:
     return {(origin.run_id, origin.started_at) for origin in saved.origins}
+
+
+def _has_labels(saved: SavedRun) -> bool:
+    return saved.key.get("labels") != "none" and bool(saved.stored(CONFUSION)["label"].count())
 
 
 def _regressed(saved: SavedRun) -> bool:

@@ -35,7 +35,7 @@ def changes(measured: Measurements, metrics: list[str]) -> Changes | None:
     earlier = pl.col("baseline_present") if plan.stored_baseline else present
     who = segments.filter(present, earlier).select("id", measured.whole_class())
     frames = []
-    for metric in (METRICS[name] for name in metrics if not METRICS[name].of_pair):
+    for metric in (METRICS[name] for name in metrics if not (METRICS[name].of_pair or METRICS[name].is_expected)):
         if metric.per_class and not plan.binary:  # It has no one value for a segment.
             who = who.clear()
         compared = measured.against_baseline("difference", metric, targets_of(who))

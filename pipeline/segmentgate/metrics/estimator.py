@@ -17,6 +17,7 @@ from segmentgate.metrics.clusters.jackknife import Clustering
 from segmentgate.metrics.combining import cost_interval, ratio_interval
 from segmentgate.metrics.confusion import Chosen, Confusion, Floats, Integers, SampleScale, Sums, Tally, Targets
 from segmentgate.metrics.estimate import Estimate, of_spread, of_tally, share_estimate
+from segmentgate.metrics.expected.cells import Expectation
 from segmentgate.metrics.intervals import (
     Interval,
     Level,
@@ -29,6 +30,7 @@ from segmentgate.metrics.methods import (
     Average,
     ClassArea,
     Cost,
+    Expected,
     Formula,
     Mean,
     Method,
@@ -108,6 +110,8 @@ class Estimator:
     other_cells: Variants[Cells] | None = None
     # With -1 or 1, areas and losses are the least or the most that stored scores allow.
     lean: int = 0
+    # Where a check asks what is expected of the scores.
+    expectation: Expectation | None = None
     _memo: dict[str, Any] = field(default_factory=dict, init=False)
 
     def once(self, name: str, make: Callable[[], Made]) -> Made:
@@ -257,6 +261,10 @@ class Estimator:
         match method := self.method(metric):
             case Share():
                 return share_estimate(metric, method, tally)
+            case Expected() if self.expectation:
+                return self.expectation.estimate(metric, method.share, targets.ids)
+            case Expected():  # This is the baseline, whose scores are expected to give what its labels did.
+                return share_estimate(metric, method.share, self.labelled.tally(targets))
             case Formula():
                 return of_tally(metric, method, rarer_class, tally, formula_interval)
             case Ratio():

@@ -42,6 +42,7 @@ class Measurements:
         if earlier:
             theirs = Models(earlier, plan, segments, classes.of_run(earlier))
             baseline = theirs.estimator("prediction", negated=earlier.negated)
+            model = own.expecting(model, baseline) if plan.expecting else model
         elif plan.paired:
             baseline = own.estimator("baseline", negated="baseline_score" in plan.negated)
         measured = cls(plan, counts, classes, segments, model, baseline)

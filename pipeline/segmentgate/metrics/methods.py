@@ -173,6 +173,18 @@ class Area(Method):
 
 
 @dataclass(frozen=True)
+class Expected(Method):
+    """That `share` of the cells that the scores would give, if they mean what they meant in a labelled baseline."""
+
+    share: Share
+    statistic = "predicted_scores"
+
+    def undefined_when(self, task: str) -> str:
+        lack = "predicted" if "fn" not in self.share.rest else "expected to be"
+        return f"no row{{}} is {lack} positive, or the baseline has no label for it"
+
+
+@dataclass(frozen=True)
 class ClassArea(Method):
     """That `area` for each class against the rest or, if `macro`, its mean over the classes that are labelled."""
 

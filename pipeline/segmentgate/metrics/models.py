@@ -1,6 +1,6 @@
 """From one run's counted tables to an estimator for each model that they hold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -9,11 +9,14 @@ import polars as pl
 from segmentgate.counting.counts import Counts, Tables
 from segmentgate.metrics.areas import Ranking
 from segmentgate.metrics.class_areas import ClassAreas
-from segmentgate.metrics.classes import Classes
+from segmentgate.metrics.classes import POSITIVE, Classes
 from segmentgate.metrics.clusters.buckets import ByBucket
+from segmentgate.metrics.confusion import Targets
 from segmentgate.metrics.designs.clustered import Clustered, ClusteredSets
 from segmentgate.metrics.designs.stratified import Stratified, in_strata
 from segmentgate.metrics.estimator import INDEPENDENT, Design, Estimator
+from segmentgate.metrics.expected.baseline import refuse_unfit_baseline
+from segmentgate.metrics.expected.cells import Expectation
 from segmentgate.metrics.losses import Losses, surest
 from segmentgate.metrics.methods import Cost
 from segmentgate.metrics.segments import valid_cells, with_ids
@@ -26,6 +29,7 @@ from segmentgate.plan.columns import (
     CLUSTERS,
     LOSSES,
     MEMBERS,
+    PREDICTED_SCORES,
     SCORE_KEYS,
     SCORES,
     STRATA,
@@ -73,6 +77,16 @@ class Models:
             class_areas=class_areas,
             weighs_unlabeled=self._is_sample or not (plan.weighted and plan.labelled),
         )
+
+    def expecting(self, model: Estimator, baseline: Estimator) -> Estimator:
+        """The model, with what the baseline's labels say of its scores."""
+        assert baseline.ranking
+        scores, labelled = self._stacked(PREDICTED_SCORES, _NO_SCORES), baseline.ranking.scores
+        refuse_unfit_baseline(scores, labelled, self.plan)
+        every = Targets(np.arange(model.segments), np.full(model.segments, POSITIVE))
+        counted = replace(model, weighs_unlabeled=True).with_unlabeled.tally(every)
+        measured, segmentations = baseline.labelled.tally(every), self.segments["segmentation"].to_numpy()
+        return replace(model, expectation=Expectation(scores, labelled, counted, measured, segmentations))
 
     def _stacked(self, name: str, empty: pl.DataFrame, **only: int) -> pl.DataFrame:
         tables = self.counts.tables.get(name)

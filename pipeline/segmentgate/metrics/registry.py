@@ -6,7 +6,19 @@ from typing import Any
 
 from segmentgate.metrics import formulas
 from segmentgate.metrics.formulas import f_score, macro, micro, weighted
-from segmentgate.metrics.methods import WEIGHTLESS, Area, Average, ClassArea, Cost, Formula, Mean, Method, Ratio, Share
+from segmentgate.metrics.methods import (
+    WEIGHTLESS,
+    Area,
+    Average,
+    ClassArea,
+    Cost,
+    Expected,
+    Formula,
+    Mean,
+    Method,
+    Ratio,
+    Share,
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +78,11 @@ class Metric:
         return (self.binary or self.multiclass or Method).statistic != Method.statistic
 
     @property
+    def is_expected(self) -> bool:
+        """Whether it is worked out without the run's labels, and so is no measurement."""
+        return isinstance(self.binary, Expected)
+
+    @property
     def needs_costs(self) -> bool:
         return isinstance(self.binary, Cost)
 
@@ -110,6 +127,12 @@ def _of_classes(name: str, meaning: str, average: Average, *rests_on: str, **mor
 def _of_pair(name: str, meaning: str, phrase: str, **more: Any) -> Metric:
     """The accuracy of a model that is right where the answer changed: see `Estimator.for_metric`."""
     return Metric(name, meaning, _ACCURACY, _ACCURACY, phrase, higher_is_better=False, of_pair=True, **more)
+
+
+def _expected(name: str, share: Share) -> Metric:
+    meaning = f"what {name} would be if a score still means what it meant in the baseline; not measured"
+    phrase = "not measured, from scores; support {support}"
+    return Metric(f"expected_{name}", meaning, Expected(share), None, phrase, uses_unlabeled=True)
 
 
 _PRECISION, _RECALL, _F1 = Share.of("tp", "fp"), Share.of("tp", "fn"), f_score(1)
@@ -300,5 +323,10 @@ _METRICS = [
         "{part} of {support} rows right only under the baseline",
         multilabel=_ACCURACY,
     ),
+    # These stay last: a page that has none of them numbers the others alike.
+    _expected("recall", _RECALL),
+    _expected("precision", _PRECISION),
+    _expected("f1", _F1),
+    _expected("accuracy", _ACCURACY),
 ]
 METRICS = {metric.name: metric for metric in _METRICS}

@@ -44,6 +44,8 @@ def _suits(metric: Metric, measured: Measurements) -> bool:
         return False
     if metric.needs_scores and (measured.plan.sampled or statistic not in measured.counts.tables):
         return False
+    if metric.is_expected and not measured.model.expectation:
+        return False
     if statistic == LOSSES and no_probabilities(measured.model, ""):
         return False
     return bool(measured.model.method(metric)) and (measured.plan.labelled or metric.uses_unlabeled)

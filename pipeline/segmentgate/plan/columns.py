@@ -33,6 +33,8 @@ SCORE_KEYS = {"model": pl.Int32(), "positive": pl.Boolean()}
 SCORE_KEYS |= dict.fromkeys(("score", "lowest", "highest"), pl.Float64())
 # The same, with `positive` for what was predicted. Only for the whole table, where a column holds the prediction.
 ORDERING = "ordering"
+# The same again, for the segmentations that a check on an expected metric covers. This one is stored.
+PREDICTED_SCORES = "predicted_scores"
 
 # A row for each true class (`positive`) of the labelled rows and, where rows have weights, one more that is not
 # `weighted`. For each quantity q there are the sums `sum_q` of w q, `sum_q_by_squared` of w² q and `sum_q_squared` of

@@ -11,7 +11,7 @@ from segmentgate.config.sampling import PREDICTION
 from segmentgate.metrics.registry import METRICS
 from segmentgate.plan.answers import NAMED_ANSWERS
 from segmentgate.plan.classes import Positive
-from segmentgate.plan.columns import ABSENT, CLASS_SCORES, LISTED, LOSSES, PRESENT, RANKS, SCORES
+from segmentgate.plan.columns import ABSENT, CLASS_SCORES, LISTED, LOSSES, PREDICTED_SCORES, PRESENT, RANKS, SCORES
 from segmentgate.plan.models import BASELINE, JUDGED, Model
 from segmentgate.plan.plan import Plan
 from segmentgate.plan.recoding import Recoding
@@ -64,7 +64,7 @@ def _score_needs(plan: Plan) -> ScoreNeeds:
     # A negated score selects the rows beyond a threshold, and not those on it.
     negated = [end for cut in cuts for end in (-cut, math.nextafter(-cut, math.inf))] if plan.negated else []
     return ScoreNeeds(
-        asked={name: frozenset(plan.needing(name)) for name in (SCORES, LOSSES, CLASS_SCORES, RANKS)},
+        asked={name: frozenset(plan.needing(name)) for name in (SCORES, LOSSES, CLASS_SCORES, RANKS, PREDICTED_SCORES)},
         cuts=(*cuts, *negated),
         places_thresholds=any(point.threshold is None and not point.top_k for point in points),
         areas_by_rows=any(

@@ -82,6 +82,11 @@ class Plan:
     def multilabel(self) -> bool:
         return self.task == "multilabel"
 
+    @property
+    def expecting(self) -> list[Check]:
+        """The checks on expected metrics."""
+        return self.config.expecting
+
     def covered_by(self, *checks: Check) -> list[Segmentation]:
         covered = {columns for check in checks for columns in self.config.scope(check)}
         return [columns for columns in self.segmentations if frozenset(columns) in covered]

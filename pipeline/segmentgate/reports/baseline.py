@@ -40,7 +40,7 @@ def baseline_sentences(result: Assessment, changes: Changes, most: int) -> tuple
 
 def _rates_then_and_now(result: Assessment, most: int) -> list[str]:
     """Without labels no change is better or worse, so the largest are given, after the whole table's."""
-    rates = result.metrics.drop_nulls(["value", "baseline"])
+    rates = result.metrics.filter(metric="selection_rate").drop_nulls(["value", "baseline"])
     largest = rates.sort(pl.col("id") != 0, -(pl.col("value") - pl.col("baseline")).abs(), maintain_order=True)
     shown = largest.head(most).collect()
     figures = shown.select(result.measured.classes.name(pl.col("class")), "baseline", "value").rows()

@@ -9,7 +9,7 @@ from segmentgate.phrases import spaced
 from segmentgate.reports import digest, gaps
 from segmentgate.reports.digest import Passage
 from segmentgate.reports.figures import Figures, class_figures, segment_figures
-from segmentgate.reports.selections import selections
+from segmentgate.reports.selections import selections, shows_metrics, shows_selections
 from segmentgate.reports.subject import subject
 
 _MARK = "<!-- segmentgate -->"
@@ -29,12 +29,13 @@ def _lines(result: Assessment, most: int) -> Iterator[str]:
         yield f"**{changed}**\n"
     yield f"{_escaped(result.summary)} {digest.row_account(result)}"
     yield from _passages(digest.leading_passages(result, most))
-    if not config.labelled:
+    if shows_selections(config):
         yield from _figures(selections(result, 10 * most))
     yield from _passages(digest.finding_passages(result, most))
     yield from _passages(digest.closing_passages(result, most, drops=most))
-    if config.labelled:
+    if shows_metrics(config):
         yield from _figures(segment_figures(result, 3 * most, width=120))
+    if config.labelled:
         if config.multilabel:
             yield from _figures(class_figures(result, 2 * most))
         yield from _fairness(result, most)

@@ -18,6 +18,15 @@ _RATE = METRICS["selection_rate"]
 _GROUP = ("segmentation", "class")
 
 
+def shows_selections(config: Config) -> bool:
+    """A run without labels is an audit of selections, unless all that it asks is what to expect."""
+    return not config.labelled and not 0 < len(config.expecting) == len(config.checks)
+
+
+def shows_metrics(config: Config) -> bool:
+    return config.labelled or bool(config.expecting)
+
+
 def selections(result: Assessment, most: int) -> Figures:
     table = _with_ratios(_counted(result), _evidence(result.config))
     shown = _shown(table, most).with_columns(starts_group=pl.struct(_GROUP).is_first_distinct())
@@ -60,7 +69,7 @@ def _counted(result: Assessment) -> pl.DataFrame:
     rates = rates.with_columns(
         selected=pl.Series(rows.tp + rows.fp).cast(pl.Int64), class_name=measured.classes.name(pl.col("class"))
     )
-    findings = result.findings.select("id", "rank", class_name="class", standing=standing())
+    findings = result.findings.filter(metric=_RATE.name).select("id", "rank", class_name="class", standing=standing())
     worst = findings.sort("rank").unique(["id", "class_name"], keep="first")
     crossed = [number for number, columns in enumerate(config.segmentations) if len(columns) > 1]
     return (

@@ -15,7 +15,7 @@ from segmentgate.reports.confusion import commonest_mistakes, matrix_cells, matr
 from segmentgate.reports.digest import Passage
 from segmentgate.reports.figures import Figures, class_figures, segment_figures
 from segmentgate.reports.names import distinct, told_apart
-from segmentgate.reports.selections import selections
+from segmentgate.reports.selections import selections, shows_metrics, shows_selections
 
 STYLES = {
     "passed": "green",
@@ -46,8 +46,9 @@ def summary(result: Assessment) -> Iterator[RenderableType]:
         yield from passage_lines(passage)
     if result.config.labelled:
         yield from _section(*confusion(result))
+    if shows_metrics(result.config):
         yield from _section(*_figures(segment_figures(result, _SEGMENTS, metrics=3, width=60)))
-    else:
+    if shows_selections(result.config):
         yield from _section(*selection_rates(result))
     for passage in digest.finding_passages(result, max(_SENTENCES.values())):
         yield from passage_lines(passage, _SENTENCES[passage.kind])

@@ -135,6 +135,10 @@ def refuse_difference(key: str, first: tuple[object, Any], second: tuple[object,
         raise InputError(f"`{key}` is {', but '.join(sides)}, so they count different things. {remedy}")
 
 
+def of_labels(name: str) -> bool:
+    return name.startswith("labels") or name.endswith(".label")
+
+
 def meanings(*, paired: bool) -> list[str]:
     """The parts of a key in which runs must agree. A paired baseline's matter only where its answers are used."""
     return [name for name in _MEANINGS if paired or "baseline" not in name]
@@ -165,10 +169,11 @@ def counting_config(stored: Mapping[str, Any]) -> Config:
     return Config.model_validate({name: stored[name] for name in (*COUNTING_KEYS, *_SELECTING_KEYS) if name in stored})
 
 
-def first_difference(config: Config, theirs: CountKey) -> str | None:
+def first_difference(config: Config, theirs: CountKey, *, any_labels: bool = False) -> str | None:
     """The key of the config by which a stored run of the same job counted other things, if there is one."""
     if lost_answers(config, theirs):
         return "other_answers"
     mine = count_key(config)
     names = *meanings(paired=config.paired), *(f"columns.{role}" for role in NAMED_ROLES), "filter"
-    return next((name for name in names if mine[name] != theirs.get(name)), None)
+    compared = (name for name in names if not (any_labels and of_labels(name)))
+    return next((name for name in compared if mine[name] != theirs.get(name)), None)

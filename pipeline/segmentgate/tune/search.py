@@ -62,6 +62,11 @@ def _refuse_misfits(config: Config) -> None:
         raise InputError(
             "`tune` needs a binary task with scores. Name their column in `columns.score`, or with --score."
         )
+    if config.expecting:
+        raise InputError(
+            f"`tune` chooses a threshold on labels, and {config.expecting[0].metric} sees none. "
+            "Tune on a labelled table, with checks on measured metrics."
+        )
     if config.score_means == "predicted":
         raise InputError(
             "`tune` finds a `score_threshold`, which a confidence (`score_means: predicted`) cannot take. "

@@ -79,7 +79,9 @@ def _rows_in_words(by_label: pl.DataFrame, measured: Measurements) -> str:
 
 def _baseline_rows(measured: Measurements) -> Iterator[Doubt]:
     config, baseline = measured.plan.config, measured.baseline
-    if not (baseline and config.baseline_run and any(check.against == "baseline" for check in config.checks)):
+    # An expectation is for other rows than the baseline's.
+    on_same_rows = any(check.against == "baseline" and not check.is_expected for check in config.checks)
+    if not (baseline and config.baseline_run and on_same_rows):
         return
     now, then = map(_rows_by_label, (measured.model, baseline))
     # A segment that only one run has is `missing`, or is no business of the checks.

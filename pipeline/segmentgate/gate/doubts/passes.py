@@ -170,6 +170,11 @@ def _is_proven_breach(of: MeasuredCheck) -> pl.Expr:
 def _lost_share(own: MeasuredCheck, view: Measurements, fuller: Measurements) -> pl.Series:
     """Invalid rows have no score. Ranked last, positives lower an area by at most their share, and so for a mean."""
     metric = METRICS[own.check.metric]
+    if metric.is_expected:  # Their labels are not known either, so they are taken to be like the other rows'.
+        share = pl.col("invalid") / pl.sum_horizontal("rows", "invalid", "unlabeled")
+        return (
+            view.segments.select(share * (metric.name != "expected_precision")).to_series().gather(own.findings["id"])
+        )
     classes = pl.col("class_number").clip(0) if metric.per_class else pl.col("class_number")
     targets = targets_of(own.findings.select("id", classes.alias("class")))
     before, after = (each.model.labelled.tally(targets).weight for each in (view, fuller))

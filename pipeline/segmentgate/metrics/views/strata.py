@@ -23,7 +23,7 @@ _PREDICTED_CLASSES = ({"tp", "fp"}, {"fn", "tn"})
 
 
 def needs_labels(check: Check, plan: Plan) -> bool:
-    return not METRICS[check.metric].uses_unlabeled or plan.weighted
+    return not METRICS[check.metric].uses_unlabeled or (plan.weighted and not check.is_expected)
 
 
 def needs_every_stratum(check: Check, plan: Plan) -> bool:

@@ -60,9 +60,11 @@ def _packed(text: bytes) -> bytes:
 
 def _about(result: Assessment, trends: Trends | None) -> dict[str, object]:
     config = result.config
+    # A metric goes by its place in the registry, where the expected ones come last.
+    metrics = [metric for metric in METRICS.values() if config.expecting or not metric.is_expected]
     return {
-        "metrics": list(METRICS),
-        "meanings": [metric.plain_meaning for metric in METRICS.values()],
+        "metrics": [metric.name for metric in metrics],
+        "meanings": [metric.plain_meaning for metric in metrics],
         "worse_when_high": [name for name, metric in METRICS.items() if metric.higher_is_better is False],
         "headline": headline_metrics(config),
         "segmentations": config.segmentations,

@@ -4,7 +4,7 @@ from segmentgate.gate.assessment import Assessment
 from segmentgate.reports import digest
 from segmentgate.reports.figures import segment_figures
 from segmentgate.reports.page.rendering import rendered
-from segmentgate.reports.selections import selections
+from segmentgate.reports.selections import selections, shows_metrics
 from segmentgate.reports.subject import subject
 
 _SENTENCES = 5
@@ -23,7 +23,7 @@ def display(result: Assessment) -> str:
             *digest.finding_passages(result, _SENTENCES),
             *digest.closing_passages(result, _SENTENCES, drops=_SENTENCES),
         ],
-        table=segment_figures(result, _SEGMENTS) if result.config.labelled else selections(result, _SEGMENTS),
+        table=segment_figures(result, _SEGMENTS) if shows_metrics(result.config) else selections(result, _SEGMENTS),
         run=result.run,
         subject=subject(result, 3),
     )

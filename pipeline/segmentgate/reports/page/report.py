@@ -20,7 +20,7 @@ from segmentgate.reports.page.record import record
 from segmentgate.reports.page.rendering import asset, render
 from segmentgate.reports.page.signing import signed
 from segmentgate.reports.page.trends import trend_charts
-from segmentgate.reports.selections import selections
+from segmentgate.reports.selections import selections, shows_selections
 
 _FAIRNESS_SUMMARIES = 8
 _MISTAKES = 10
@@ -41,7 +41,7 @@ def write_page(result: Assessment, file: BinaryIO, earlier: pl.DataFrame | None 
             result=result,
             opening=opening(result),
             row_account=row_account(result),
-            selections=None if labelled else selections(result, _SELECTIONS),
+            selections=selections(result, _SELECTIONS) if shows_selections(result.config) else None,
             signed=signed(result),
             panels=check_panels(result),
             unchecked=unchecked_panels(result) if labelled else [],

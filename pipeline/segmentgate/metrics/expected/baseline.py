@@ -1,0 +1,41 @@
+"""Whether the baseline's counts can say what this run's scores mean."""
+
+import numpy as np
+import polars as pl
+
+from segmentgate.errors import InputError
+from segmentgate.metrics.expected.points import Points
+from segmentgate.phrases import number_text
+from segmentgate.plan.plan import Plan
+
+# The share of the rows that may score beyond all of the baseline's, besides those that would by chance.
+_MOST_OUTSIDE, _BY_CHANCE = 0.2, 10
+
+
+def refuse_unfit_baseline(scores: pl.DataFrame, labelled: pl.DataFrame, plan: Plan) -> None:
+    """`scores` are this run's by prediction, and `labelled` the baseline's by label."""
+    check = plan.expecting[0]
+    lead = f"{plan.place('checks', plan.checks.index(check))}: {check.metric} needs a baseline"
+    whole = labelled.filter(pl.col("positive").is_not_null(), id=0)
+    now, then = Points.of(scores.filter(id=0)), Points.of(whole)
+    if not len(then.score) and not plan.config.baseline_run:
+        raise InputError(
+            f"{lead} that had labels, and the history holds no earlier run of this config with labels and the scores "
+            "of these segments. Run a day whose labels have arrived, or name such a run with --baseline."
+        )
+    if then.positive.all() or not then.positive.any():
+        raise InputError(
+            f"{lead} that had labels of both classes, and {plan.score_sources[1]} lacks one. Use a larger run."
+        )
+    # Rows that had no label show the score's range too.
+    every = Points.of(labelled.filter(id=0).with_columns(positive=True))
+    lowest, highest = every.lowest.min(), every.highest.max()
+    outside = now.weight[(now.highest < lowest) | (now.lowest > highest)].sum() / now.weight.sum()
+    by_chance = _BY_CHANCE / min(int(whole["support"].sum()), int(scores.filter(id=0)["support"].sum()) or 1)
+    if outside > _MOST_OUTSIDE + by_chance:
+        ends = np.sort(np.array([lowest, highest]) * (-1 if "score" in plan.negated else 1))
+        start, end = (number_text(float(f"{each:.3g}")) for each in ends)
+        raise InputError(
+            f"{lead} of the same score, and this looks like another: {outside:.0%} of {plan.score_sources[0]} lies "
+            f"outside {start} to {end}, the range in {plan.score_sources[1]}. Use a labelled run of this very score."
+        )
