@@ -99,7 +99,7 @@ def test_each_output_file_is_explained():
 
 @pytest.mark.parametrize(
     ("heading", "part"),
-    [("report.json", "result"), ("The run", "run"), ("A segment", "measured_segment"), ("A finding", "finding")],
+    [("report.json", "Result"), ("The run", "Run"), ("A segment", "MeasuredSegment"), ("A finding", "Finding")],
 )
 def test_each_field_of_the_report_is_explained(project, heading, part):
     schema = json.loads(project.command("schema", "report").expect(0).stdout)
