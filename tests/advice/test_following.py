@@ -1,5 +1,6 @@
 """Each piece of advice is applied to the config that it came from."""
 
+import html
 import re
 import shlex
 
@@ -109,10 +110,50 @@ def test_one_far_segment_does_not_drag_down_the_bound_of_the_others(found, chang
     assert gate(table, segments=["g"], checks=checks).verdict == "passed"
 
 
-def test_a_change_that_leaves_a_check_nothing_to_verify_says_so(project):
+def test_no_remedy_has_a_bound_that_any_model_meets(project):
     table = joined(population({"a": 0.3}), pl.DataFrame({"g": list("bcd"), "label": 0, "s": 2.0}))
-    project.configure(table, checks=[{"metric": "accuracy", "min": 0.8}], **SCORED)
-    assert "`min: 0`, which any model meets" in project.command("tune").expect(1).stdout
+    project.configure(table, checks=[{"metric": "accuracy", "min": 0.8}], **SCORED).command("tune").expect(1)
+    assert project.json("reports/tune.json")["remedy"] is None
+
+
+def test_a_tiny_segment_does_not_have_the_remedy_flag_everyone(project):
+    tiny = pl.DataFrame({"g": "tiny", "label": [0, 0, 1], "s": [-1.0, -1.0, -1.0]})
+    checks = [{"metric": "precision", "min": 0.3}, {"metric": "fpr", "max": 0.1}]
+    checks.append({"metric": "recall", "min": 0.8, "segments": ["overall"]})
+    table = joined(population({"a": 0.3, "b": 0.3}, gap=0.15), tiny)
+    project.configure(table, checks=checks, **SCORED).command("tune").expect(1)
+    found = project.json("reports/tune.json")["remedy"]
+    assert 0.2 < (table["s"] >= found["threshold"]).mean() < 0.7
+    follow(project, found["snippet"]).expect(0)
+
+
+@pytest.mark.parametrize("segments", [["g"], ["g", ["g", "half"]]])
+def test_two_overrides_come_before_a_lower_floor_for_all(project, segments):
+    weak = population({"c": 0.4}, 200), population({"d": 0.2}, 200)
+    table = joined(population({"a": 0.3, "b": 0.3}, 1000), *weak).with_columns(half=pl.int_range(pl.len()) // 2 % 2)
+    project.configure(table, checks=BOTH, **SCORED | {"segments": segments}).command("tune").expect(1)
+    snippet = project.json("reports/tune.json")["remedy"]["snippet"]
+    checks = yaml.safe_load(snippet)["checks"]
+    assert [check["min"] for check in checks] == [0.85, 0.85]
+    assert {each["where"]["g"] for check in checks for each in check.get("overrides", ())} <= {"c", "d"}
+    follow(project, snippet).expect(0)
+
+
+@pytest.mark.parametrize(("gap", "meets"), [(0.3, True), (0.12, False)])
+def test_a_pass_for_lack_of_proof_is_avoided_or_named(project, gap, meets):
+    table = joined(population({"a": 0.3}, 2000), population({"c": 0.3}, 30, gap=gap))
+    evidence = {"decide_by": "interval", "allow": ["uncertain"]}
+    told = project.configure(table, checks=BOTH, evidence=evidence, **SCORED).command("tune").expect(0).stdout
+    page = (project.folder / "reports/tune.html").read_text(encoding="utf-8")
+    assert ("whole policy passes" in page, "lack of proof" not in told) == (meets, meets)
+    follow(project, re.match("Use (.*)", told)[1]).expect(0)
+    assert all(each["value"] >= 0.85 for each in project.json()["findings"]) == meets
+
+
+def test_the_page_says_that_a_remedy_replaces_the_flags(project):
+    project.configure(with_a_weak_group("c"), checks=BOTH[:1], **SCORED)
+    project.command("tune", "--min", "precision=0.85").expect(1)
+    assert "Leave out --min" in (project.folder / "reports/tune.html").read_text(encoding="utf-8")
     follow(project, project.json("reports/tune.json")["remedy"]["snippet"]).expect(0)
 
 
@@ -137,6 +178,11 @@ def test_a_threshold_for_each_value_passes_where_no_single_one_does(project, che
     assert "unlawful" in told
     findings = (project.folder / "reports/tune.html").read_text(encoding="utf-8").partition('id="checks"')[2]
     assert re.search(r"(\d+) of \1 findings passed", findings)
+    page = (project.folder / "reports/tune.html").read_text(encoding="utf-8")
+    assert "<h1>Use a threshold for each" in page
+    assert yaml.safe_load(html.unescape(re.search("<pre>(.*?)</pre>", page, re.DOTALL)[1])) == yaml.safe_load(
+        re.match("Use (.*)", told)[1]
+    )
     follow(project, re.match("Use (.*)", told)[1]).expect(0)
 
 

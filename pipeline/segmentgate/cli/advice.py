@@ -58,7 +58,7 @@ def tune(
         compared = against_last_run(config, this)
         with counting(config, quiet=flags.quiet) as progress:
             found = search(compared, this, baseline_counts(compared), progress, by, earlier_nights(config, this))
-            tuning = replace(found, config=config)
+            tuning = replace(found, config=config, has_flagged_checks=bool(flags.minimums or flags.maximums))
         document = encode(advice.tune_document(tuning))
         work.folder.write(
             {"tune.html": partial(write_tune_page, tuning), "tune.json": lambda file: file.write(document)}
@@ -71,9 +71,7 @@ def tune(
         lines = [line for passage in passages for line in passage_lines(passage)]
         screen.show([headline, *lines], whole=1)
         if tuning.remedy:
-            of_flags = ", and leave out --min and --max" if flags.minimums or flags.maximums else ""
-            heading = f"To make it, put these keys in place of the config's{of_flags}:"
-            screen.show_snippet(heading, tuning.remedy.snippet)
+            screen.show_snippet("To make it, put these keys in place of the config's:", tuning.remedy.snippet)
         screen.show([Text(), Text(f"Page: {work.path('tune.html')}", "dim")])
     raise typer.Exit(1 if tuning.advised is None else 0)
 

@@ -53,7 +53,17 @@ def tune_passages(tuning: Tuning) -> list[Passage]:
     if tuning.by_value:
         single = [replace(each, heading=f"With one threshold for all: {each.heading.lower()}") for each in single[:1]]
     doubts = [*filter(None, [doubt_passage(tuning.result)]), *data_passages(tuning.result, 5)]
-    return [*_flags_nearly_all(tuning), *_by_value(tuning), *doubts, *single]
+    return [*_unmet(tuning), *_flags_nearly_all(tuning), *_by_value(tuning), *doubts, *single]
+
+
+def _unmet(tuning: Tuning) -> list[Passage]:
+    if not (unmet := tuning.unmet).height:
+        return []
+    sentences = [printable(message, 400) for message in unmet["message"].head(5)]
+    heading = f"It passes only for lack of proof: {plural(unmet.height, 'value')} beyond a bound"
+    remedy = "More rows may make it fail. To hold the values themselves to the bounds, tune with `decide_by: value`."
+    remedies = [remedy] if (unmet["reason"] == "uncertain").any() else []
+    return [Passage("warning", heading, sentences, unmet.height - len(sentences), remedies)]
 
 
 def _flags_nearly_all(tuning: Tuning) -> list[Passage]:
@@ -88,6 +98,8 @@ def _further_steps(tuning: Tuning) -> list[str]:
     ]
     if keys := " and ".join(f"`{key}`" for key in tuning.replaced_keys):
         steps.append(f"Remove {keys} from the config: the threshold now says what the model predicts.")
+    if tuning.remedy and tuning.has_flagged_checks:
+        steps.append("Leave out --min and --max from now on: the new `checks` hold them, as changed.")
     if (last := tuning.result.config.baseline_run) and not tuning.config.baseline_run:
         steps.append(
             "Give the first `run` the baseline that was used here: "
@@ -170,6 +182,7 @@ def tune_document(tuning: Tuning) -> Json:
             for span in tuning.passing
         ],
         "recommended": _as_written(tuning.advised),
+        "unmet": tuning.unmet["message"].head(20).to_list(),
         "room": recommended.get("room"),
         **({"cost": recommended.get("cost")} if tuning.result.config.costs else {}),
         "current": tuning.current,

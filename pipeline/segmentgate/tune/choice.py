@@ -25,6 +25,8 @@ def best(trials: pl.DataFrame) -> Row:
     passing = trials.filter(verdict="passed")
     if not passing.height:
         return _first_by(trials, _VERIFIES_NOTHING, pl.col("shortfall").fill_null(0), pl.col("blockers"))
+    # Where `uncertain` is allowed, the gate also passes values beyond a bound, for lack of proof.
+    passing = passing.filter(pl.col("unmet") == pl.col("unmet").min())
     found = _roomiest(passing)
     if found["cost"] is not None or found["room"] is None or found["selected"] <= _MOST:
         return found
@@ -37,14 +39,31 @@ def best(trials: pl.DataFrame) -> Row:
     return _roomiest(selective) if found["selected"] > NEARLY_ALL and selective.height else found
 
 
-def easiest_to_mend(trials: pl.DataFrame) -> Row:
+def worth_mending(trials: pl.DataFrame) -> list[list[Row]]:
+    """The trials at which to look for a remedy. Those that flag nearly every row come in a later list."""
+    sound = trials.filter(~pl.col("hopeless"), ~_VERIFIES_NOTHING, pl.col("selected") < 1)
+    is_selective = pl.col("selected") <= NEARLY_ALL
+    return [_mendable(part) for part in (sound.filter(is_selective), sound.filter(~is_selective)) if part.height]
+
+
+def _mendable(trials: pl.DataFrame) -> list[Row]:
+    breach, is_broken = pl.col("breach").fill_null(0), pl.col("checks_broken") > 0
+    few = pl.col("segments_broken").clip(MOST_OVERRIDES)
+    by_overrides = _first_by(trials, pl.col("whole_broken"), few, pl.col("gaps"), pl.col("segments_broken"), breach)
+    # A tiny segment that cannot be judged must not force a far greater change to a bound.
+    by_little = _first_by(trials, ~is_broken, breach, pl.col("gaps"))
+    found = _easiest_to_mend(trials), by_overrides, by_little, best(trials)
+    return list({row["threshold"]: row for row in found}.values())
+
+
+def _easiest_to_mend(trials: pl.DataFrame) -> Row:
     """Where the fewest checks would have to change: for a few segments if that will do, and by the least."""
     changes = pl.col("checks_broken") + (pl.col("gaps") > 0)
     is_general = (pl.col("blockers") - pl.col("gaps") > MOST_OVERRIDES) | pl.col("whole_broken")
     breach = pl.col("breach").fill_null(0)
-    least = _first_by(trials, _VERIFIES_NOTHING, pl.col("gaps"), breach)["breach"] or 0
-    near = trials.with_row_index("trial").filter(~is_general | (breach <= FURTHER * max(least, 0)))
-    return _first_by(near, _VERIFIES_NOTHING, changes, pl.col("gaps"), is_general, breach)
+    least = _first_by(trials, pl.col("gaps"), breach)["breach"] or 0
+    near = trials.filter(~is_general | (breach <= FURTHER * max(least, 0)))
+    return _first_by(near, changes, pl.col("gaps"), is_general, breach)
 
 
 def _roomiest(passing: pl.DataFrame) -> Row:

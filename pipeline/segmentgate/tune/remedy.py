@@ -4,6 +4,7 @@ import json
 import math
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+from itertools import combinations
 
 import polars as pl
 
@@ -12,11 +13,10 @@ from segmentgate.config.model import Config
 from segmentgate.config.writing import as_section, as_yaml
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.columns import BLOCKS, DECIMALS
-from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import number_text, quoted, segment_name, shortened
 from segmentgate.rows.profile import as_written
 from segmentgate.tune.choice import FURTHER, MOST_OVERRIDES
-from segmentgate.tune.sweep import JUDGED
+from segmentgate.tune.sweep import JUDGED, value_range
 
 _ALLOWABLE = {"low_support", "undefined"}
 
@@ -26,8 +26,8 @@ class Remedy:
     threshold: float
     changes: list[str]
     checks: tuple[Check, ...]
-    # How many of them would be left with nothing to verify.
-    voided: int
+    # The furthest that a check's own bound moves, and so that of every segment.
+    given_way: float
 
     @property
     def snippet(self) -> str:
@@ -47,10 +47,10 @@ def _written(check: Check) -> dict[str, object]:
 
 
 def remedy(missed: Assessment, threshold: float) -> Remedy | None:
-    """None where rows are absent or unusable, which no bound mends. The caller must verify it."""
+    """None where rows are absent or unusable, or a bound could no longer fail. The caller must verify it."""
     blockers = missed.findings.filter(BLOCKS)
     config, checks, changes = missed.config, list(missed.config.checks), list[str]()
-    voided = 0
+    given_way = 0.0
     for (number,), own in blockers.partition_by("number", as_dict=True).items():
         check, gaps = checks[number], own.filter(~JUDGED)
         if not (reasons := set(gaps["reason"])) <= _ALLOWABLE:
@@ -59,14 +59,15 @@ def remedy(missed: Assessment, threshold: float) -> Remedy | None:
         if config.evidence_for(check).decide_by == "value":
             breaches = breaches.with_columns(low="value", high="value")
         checks[number], steps = _relaxed(check, breaches)
-        if steps and _any_model_meets(checks[number]):
-            steps[0] += ", which any model meets"
-            voided += 1
+        if _idle_bounds(checks[number]) > _idle_bounds(check):
+            return None
+        pairs = zip(check.bounds(), checks[number].bounds(), strict=True)
+        given_way = max(given_way, *(abs((new or 0) - (old or 0)) for old, new in pairs))
         if reasons:
             checks[number] = _allowing(checks[number], reasons, config)
             steps.append(f"allow {' and '.join(sorted(reasons))}, which leaves {gaps.height:,} unjudged")
         changes += [f"In {quoted([check.title])}, {step}." for step in steps]
-    return Remedy(threshold, changes, tuple(checks), voided) if changes else None
+    return Remedy(threshold, changes, tuple(checks), given_way) if changes else None
 
 
 def _relaxed(check: Check, breaches: pl.DataFrame) -> tuple[Check, list[str]]:
@@ -77,16 +78,28 @@ def _relaxed(check: Check, breaches: pl.DataFrame) -> tuple[Check, list[str]]:
             overrides[place] = override.model_copy(update=bounds)
             steps.append(f"set {_in_words(bounds)} in the override for {shortened(segment_name(override.where))}")
     plain = breaches.filter(pl.col("override").is_null())
-    general, exceptional = (plain, plain.clear()) if check.only else _parted(plain)
+    general, exceptional = (plain, plain.clear()) if check.only else _parted(_with_roots(plain))
     if bounds := _bounds(check, general):
         check = check.model_copy(update=bounds)
         steps.insert(0, f"set {_in_words(bounds)}")
-    # A crossing comes before its parent, whose override would match it too.
-    for finding in exceptional.sort(pl.col("segment").str.len_chars(), descending=True).iter_slices(1):
-        if bounds := _bounds(check, finding):
-            overrides.append(Override.model_validate({"where": json.loads(finding["segment"][0]), **bounds}))
-            steps.append(f"give {shortened(finding['name'][0])} an override with {_in_words(bounds)}")
+    for group in exceptional.sort("root").partition_by("root") if exceptional.height else ():
+        if bounds := _bounds(check, group):
+            where = json.loads(group["root"][0])
+            overrides.append(Override.model_validate({"where": where, **bounds}))
+            steps.append(f"give {shortened(segment_name(where))} an override with {_in_words(bounds)}")
     return (check.model_copy(update={"overrides": tuple(overrides)}) if overrides else check), steps
+
+
+def _with_roots(breaches: pl.DataFrame) -> pl.DataFrame:
+    """Each with the widest segment among them that it lies in, whose override would cover it too."""
+    texts = {frozenset(json.loads(text).items()): text for text in breaches["segment"]}
+
+    def root(segment: frozenset[tuple[str, str | None]]) -> str:
+        parts = (frozenset(part) for size in range(1, len(segment)) for part in combinations(sorted(segment), size))
+        return next((texts[part] for part in parts if part in texts), texts[segment])
+
+    roots = {text: root(segment) for segment, text in texts.items()}
+    return breaches.with_columns(root=pl.col("segment").replace(roots))
 
 
 def _parted(breaches: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -95,19 +108,21 @@ def _parted(breaches: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     A bound that sank to one far segment would let all the others sink unnoticed.
     """
     is_whole = pl.col("segment") == "{}"
-    if breaches.height <= MOST_OVERRIDES and breaches.filter(is_whole).is_empty():
+    if breaches["root"].n_unique() <= MOST_OVERRIDES and breaches.filter(is_whole).is_empty():
         return breaches.clear(), breaches
     depth = pl.max_horizontal(pl.col("min") - pl.col("low"), pl.col("high") - pl.col("max"))
-    is_among_deepest = (depth.rank("ordinal", descending=True) <= MOST_OVERRIDES) & ~is_whole
+    depth = depth.max().over("root")
+    deepest = pl.col("root").sort_by(depth, descending=True, maintain_order=True).unique(maintain_order=True)
+    is_among_deepest = pl.col("root").is_in(deepest.head(MOST_OVERRIDES).implode()) & ~is_whole
     is_far = (depth > FURTHER * depth.filter(~is_among_deepest).max()).fill_null(False)
     return breaches.filter(~is_far), breaches.filter(is_far)
 
 
-def _any_model_meets(check: Check) -> bool:
-    least, greatest = METRICS[check.metric].range
-    ranges = {"value": (least, greatest), "ratio": (0, math.inf), "difference": (least - greatest, greatest - least)}
-    (least, greatest), (lower, upper) = ranges[check.kind], check.bounds()
-    return (lower is None or lower <= least) and (upper is None or upper >= greatest)
+def _idle_bounds(check: Check) -> int:
+    """How many of its bounds, and of its overrides', any model meets."""
+    ends = value_range(check)
+    pairs = (check.bounds(), *(override.pair(check.kind) for override in check.overrides))
+    return sum(bound == end for pair in pairs for bound, end in zip(pair, ends, strict=True))
 
 
 def _is_under(override: Override) -> pl.Expr:

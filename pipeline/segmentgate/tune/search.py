@@ -97,13 +97,12 @@ def _search(table: ScoredTable, candidates: Candidates, affordable: int) -> Swee
 
 
 def _remedy(table: ScoredTable, swept: Sweep) -> Remedy | None:
-    """Only one with which the gate itself passes, and if possible one that leaves each check something to verify."""
-    trials = choice.easiest_to_mend(swept.trials), choice.best(swept.trials)
-    last_resorts = []
-    for threshold in dict.fromkeys(trial["threshold"] for trial in trials):
-        found = remedy(table.result_at(threshold), threshold)
-        if found and found.voided:
-            last_resorts.append(found)
-        elif found and table.passes_with(found):
-            return found
-    return next(filter(table.passes_with, sorted(last_resorts, key=lambda found: found.voided)), None)
+    """Only one with which the gate itself passes. Overrides come before a bound that gives way for every segment."""
+    for trials in choice.worth_mending(swept.trials):
+        drafts = (remedy(table.result_at(trial["threshold"]), trial["threshold"]) for trial in trials)
+        found = list(filter(None, drafts))
+        least = min((each.given_way for each in found), default=0)
+        found.sort(key=lambda each: each.given_way if each.given_way > choice.FURTHER * least else 0)
+        if sound := next(filter(table.passes_with, found), None):
+            return sound
+    return None

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from segmentgate.config.checks import Check
 from segmentgate.gate.acceptance import open_doubts
-from segmentgate.gate.columns import BLOCKS
+from segmentgate.gate.columns import BLOCKS, rounded
 from segmentgate.gate.decision import decide, polars_judge, verdict
 from segmentgate.gate.doubts.copies import copied_answers
 from segmentgate.gate.doubts.gathering import sorted_out
@@ -27,6 +28,9 @@ from segmentgate.tune.ranked import cells_in_trials, in_trials, turns_on_cluster
 # So many findings are judged at once, which bounds the memory.
 _BLOCK_FINDINGS = 500_000
 JUDGED = pl.col("reason").is_null() | (pl.col("reason") == "uncertain")
+# Whether the value itself is beyond a bound, whatever the evidence for that.
+_VALUE, _MIN, _MAX = rounded("value", "min", "max")
+UNMET = ((_VALUE < _MIN) | (_VALUE > _MAX)).fill_null(False)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,7 @@ def sweep(questions: Questions, thresholds: Floats, as_of: date, origins: Sequen
     every = range(len(thresholds))
     at_stake = pl.lit(_at_stake(questions.by_check, every)).gather(pl.col("number") * segments + pl.col("segment"))
     threshold = pl.lit(pl.Series("threshold", thresholds)).gather("trial")
+    hopeless = _hopeless(config.checks)
     per_trial = segments * max(len(config.checks), BUCKETS if turns_on_clusters(config) else 1)
     size = max(_BLOCK_FINDINGS // per_trial, 1)
     blocked, trials, values = np.zeros((len(every), len(config.checks), segments), bool), [], []
@@ -69,7 +74,7 @@ def sweep(questions: Questions, thresholds: Floats, as_of: date, origins: Sequen
         of_answers = pl.col("whole").is_in(_doubted_wholes(copies.measured, origins))
         findings = decide(measured_checks, polars_judge, strict=config.strict, doubts=doubts + of_answers)
         findings = findings.with_columns(trial=pl.col("id") // segments + start, segment=pl.col("id") % segments)
-        findings = findings.with_columns(blocks=BLOCKS | pl.col("doubted"), at_stake=at_stake)
+        findings = findings.with_columns(blocks=BLOCKS | pl.col("doubted"), at_stake=at_stake, hopeless=hopeless)
         blocked[*findings.lazy().filter("blocks").select("trial", "number", "segment").collect().to_numpy().T] = True
         trials.append(_by_trial(findings))
         values.append(_by_check(findings))
@@ -78,6 +83,20 @@ def sweep(questions: Questions, thresholds: Floats, as_of: date, origins: Sequen
         blocked,
         pl.concat(values).sort("number", "trial").select(threshold, pl.exclude("trial")),
     )
+
+
+def value_range(check: Check) -> tuple[float, float]:
+    """The least and the greatest that it can measure. A bound there cannot fail."""
+    least, greatest = METRICS[check.metric].range
+    ranges = {"value": (least, greatest), "ratio": (0, np.inf), "difference": (least - greatest, greatest - least)}
+    return ranges[check.kind]
+
+
+def _hopeless(checks: Sequence[Check]) -> pl.Expr:
+    """Whether a finding's value breaks a bound, and only one that cannot fail would let it pass."""
+    ranges, value = np.array(list(map(value_range, checks)), float), pl.col("value")
+    least, greatest = (pl.lit(pl.Series(ends)).gather("number") for ends in ranges.T)
+    return ((value <= least) & (value < pl.col("min"))) | ((value >= greatest) & (value > pl.col("max")))
 
 
 def _doubted_wholes(measured: Measurements, origins: Sequence[Origin]) -> list[int]:
@@ -108,6 +127,9 @@ def _by_trial(findings: pl.DataFrame) -> pl.DataFrame:
             shortfall=shortfall.max(),
             total_shortfall=shortfall.sum(),
             checks_broken=pl.col("number").filter(blocks & JUDGED).n_unique(),
+            segments_broken=pl.col("segment").filter(blocks & JUDGED).n_unique(),
+            hopeless=(blocks & JUDGED & pl.col("hopeless")).any(),
+            unmet=(pl.col("blocking") & JUDGED & UNMET).any(),
             whole_broken=(blocks & JUDGED & (pl.col("segment") == 0)).any(),
             breach=pl.when(blocks & JUDGED).then(-room).max(),
             gaps=(blocks & ~JUDGED).sum(),

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from segmentgate.config.model import Config
@@ -12,7 +13,7 @@ from segmentgate.config.outputs import SegmentThresholds
 from segmentgate.gate.assessment import Assessment
 from segmentgate.tune.choice import Row
 from segmentgate.tune.remedy import Remedy
-from segmentgate.tune.sweep import Sweep
+from segmentgate.tune.sweep import UNMET, Sweep
 
 _MOST_NEEDS = 5
 
@@ -67,6 +68,8 @@ class Tuning:
     remedy: Remedy | None = None
     # Whether the gate passes above every score, which is never advised.
     passes_without_flagging: bool = False
+    # Whether --min or --max added checks, which a remedy's snippet then holds too.
+    has_flagged_checks: bool = False
 
     @property
     def current(self) -> float | None:
@@ -112,6 +115,12 @@ class Tuning:
             return None
         metrics = (self.passing_by_value or self).result.metrics
         return metrics.filter(id=0, metric="selection_rate").collect()["value"].item()  # type: ignore[no-any-return]
+
+    @cached_property
+    def unmet(self) -> pl.DataFrame:
+        """If the advice is taken, the findings whose values break a bound and do not block, from the worst."""
+        findings = (self.passing_by_value or self).result.findings
+        return findings.filter("blocking", UNMET).sort("rank") if self.advised is not None else findings.clear()
 
     @property
     def passing_by_value(self) -> ByValue | None:

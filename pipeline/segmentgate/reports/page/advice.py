@@ -2,6 +2,7 @@
 
 from typing import BinaryIO
 
+from segmentgate.config.writing import as_section
 from segmentgate.discover.search import Discovery
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import percentages, segment_name
@@ -22,6 +23,7 @@ def write_tune_page(tuning: Tuning, file: BinaryIO) -> None:
         run=tuning.result.run,
         tuning=tuning,
         headline=advice.tune_headline(tuning),
+        by_value=tuning.by_value and as_section("score_threshold", tuning.by_value.thresholds.model_dump()),
         passages=advice.tune_passages(tuning),
         changes=advice.change_passages(tuning),
         result=result,
