@@ -48,4 +48,4 @@ def _trends(result: Assessment, history: History) -> pl.DataFrame:
     """Earlier runs' headline metrics, for the whole table and this run's worst segments."""
     runs = past_runs(history, _TREND_RUNS, before=result.run)
     segments = worst_first(result)["segment"].head(FOLLOWED_SEGMENTS).to_list()
-    return timeline(runs, headline_metrics(result.config)[:FOLLOWED_METRICS], segments)
+    return timeline(runs, headline_metrics(result.config)[:FOLLOWED_METRICS], segments, result.config)

@@ -36,13 +36,13 @@ CASES = [
     (
         "good",
         {"min": 0.8, **SUPPORT},
-        "recall is 0.90 (9 of 10 positives found); judging it takes a support of 30, so 20 more cases.",
+        "recall is 0.90 (9 of 10 positives found); judging it takes a support of 30, so 20 more positives.",
     ),
     (
         "good",
         {"min": 0.8, **INTERVAL},
         "recall is 0.90 (9 of 10 positives found), 95% interval 0.60 to 0.98; "
-        "the minimum is 0.80. About 52 more cases would settle it.",
+        "the minimum is 0.80. About 52 more positives would settle it.",
     ),
     (
         "good",
@@ -89,7 +89,8 @@ CASES = [
     (
         "big",
         {"against": {"g": "one"}, "min_ratio": 1, **SUPPORT},
-        "recall is 0.62 (1,240 of 2,000 positives found); judging it takes a support of 30, so 29 more cases in g=one.",
+        "recall is 0.62 (1,240 of 2,000 positives found); "
+        "judging it takes a support of 30, so 29 more positives in g=one.",
     ),
     (
         "big",

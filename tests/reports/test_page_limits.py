@@ -57,7 +57,7 @@ def test_past_the_size_limit_segments_give_way_and_the_page_says_so(monkeypatch)
 def test_each_of_20_000_segments_keeps_its_details_and_a_month_of_its_trend_within_5_mb():
     result = shops(20_000, 50)
     days = [str(result.run.as_of - timedelta(back)) for back in range(30, 0, -1)]
-    runs = pl.DataFrame({"run_id": days, "as_of": days, "verdict": "passed", "metric": "recall"})
+    runs = pl.DataFrame({"run_id": days, "day": days, "change": None, "verdict": "passed", "metric": "recall"})
     earlier = runs.join(result.segments.select("segment"), how="cross", maintain_order="left")
     cases = np.random.default_rng(1).integers(15, 35, earlier.height)
     page, data = page_and_data(

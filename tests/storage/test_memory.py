@@ -190,7 +190,7 @@ class TestBaseline:
         assert change["within"] + change["mix"] == pytest.approx(0.84 - 0.88)
         assert sum(each["mix"] for each in change["segments"]) == pytest.approx(change["mix"])
         sentence = (
-            "Recall fell 4 points: 2.9 because g=b grew from 10% to 25% of the positives, and 1.1 within segments."
+            "Recall fell 4 points: 2.9 because g=b grew from 10% to 25% of the positives, and 1.1 for other reasons."
         )
         assert sentence in " ".join(told.split())
 

@@ -65,7 +65,7 @@ def history(
         metric, points = follow(runs, metric, values, class_name)
     if flags.as_json:
         listed = [
-            {key: getattr(run, key) for key in ("id", "started_at", "as_of", "verdict", "tags", "rows")}
+            {key: getattr(run, key) for key in ("id", "started_at", "as_of", "day", "verdict", "tags", "rows")}
             | {"allowed": run.allowed, "doubts": run.doubts}
             | points.get(run.id, dict.fromkeys(("value", "low", "high", "support")))
             for run in runs
@@ -90,7 +90,9 @@ def _table(runs: list["PastRun"], metric: str, points: dict[str, dict[str, Any]]
 
     from segmentgate.reports.terminal import STYLES, plain_table
 
-    table = plain_table("run", "as of", "verdict", "rows", metric, "interval", "", numbers=range(3, 6))
+    dates = ["as of", "rows of"] if any(run.day not in (None, run.as_of) for run in runs) else ["as of"]
+    numbers = range(len(dates) + 2, len(dates) + 5)
+    table = plain_table("run", *dates, "verdict", "rows", metric, "interval", "", numbers=numbers)
     # A ratio or a loss has no ceiling, so its largest value fills the bar.
     full = max([1, *(point["value"] or 0 for point in points.values())])
     for run in runs:
@@ -98,7 +100,7 @@ def _table(runs: list["PastRun"], metric: str, points: dict[str, dict[str, Any]]
         value, low, high = (point.get(key) for key in ("value", "low", "high"))
         table.add_row(
             Text(printable(run.id, 60)),
-            run.as_of,
+            *[run.as_of, run.day or ""][: len(dates)],
             Text(_verdict(run), STYLES.get(run.verdict, "red")),
             "" if run.rows is None else f"{run.rows:,}",
             decimal(value) if point else "",

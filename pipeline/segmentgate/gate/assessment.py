@@ -72,6 +72,7 @@ class Assessment:
     # With `history`.
     news: News | None = None
     baseline_runs: Sequence[str] = ()
+    baseline_day: str | None = None
     shifts: Sequence[Shift] = ()
     data: DataChecked = field(default_factory=DataChecked)
 
@@ -232,6 +233,7 @@ def assess(
         news=news,
         data=data,
         baseline_runs=past.baseline_runs,
+        baseline_day=past.baseline_day,
         shifts=shifts(questions.by_check) if config.stored_baseline else (),
     )
 

@@ -43,7 +43,7 @@ def message(check: Check, config: Config, reason: str | None, thresholds: Thresh
     if evidence.decide_by == "interval":
         statement += _interval(evidence.percent)
     sentence = pl.format("{}: {}; {}.", who, statement, _bounds(check))
-    return sentence + _what_would_settle_it() if reason == "uncertain" else sentence
+    return sentence + _what_would_settle_it(check, config) if reason == "uncertain" else sentence
 
 
 def _at(check: Check, thresholds: Thresholds) -> str:
@@ -114,8 +114,11 @@ def _bounds(check: Check) -> pl.Expr:
     return pl.when(softened).then(bounds + ", and an override makes this a warning").otherwise(bounds)
 
 
-def _more() -> pl.Expr:
-    return _count(pl.col("more_cases")) + _either(pl.col("more_cases") == 1, " more case", " more cases")
+def _more(check: Check, config: Config) -> pl.Expr:
+    """In the metric's own support, which is seldom all the rows."""
+    several = METRICS[check.metric].cases(config.task)
+    one = re.sub(r"\b(row|positive|negative)s\b", r"\1", several).replace("that have", "that has")
+    return _count(pl.col("more_cases")) + " more " + _either(pl.col("more_cases") == 1, one, several)
 
 
 def _support_needed(check: Check, config: Config) -> pl.Expr:
@@ -124,18 +127,19 @@ def _support_needed(check: Check, config: Config) -> pl.Expr:
         is_small = pl.col("row_share") < evidence.least_share
         who = pl.when(is_small).then(pl.lit("it")).otherwise(_reference(check))
         return who + f" holds under {evidence.min_support} of the table's rows, which judging it takes"
-    needed = f"judging it takes a support of {evidence.least_cases:,}, so " + _more()
+    needed = f"judging it takes a support of {evidence.least_cases:,}, so " + _more(check, config)
     if check.against is None:
         return needed
     reference_lacks_more = pl.col("support") > pl.col("reference_support")
     return pl.when(reference_lacks_more).then(needed + " in " + _reference(check)).otherwise(needed)
 
 
-def _what_would_settle_it() -> pl.Expr:
+def _what_would_settle_it(check: Check, config: Config) -> pl.Expr:
     without_a_guess = _either(
         on_a_bound(), " It is so near the bound that more cases may not settle it.", " More cases may settle it."
     )
-    return pl.coalesce(pl.format(" About {} would settle it.", _more()), without_a_guess)
+    more = _more(check, config) + (", in new clusters," if config.columns.cluster else "")
+    return pl.coalesce(pl.format(" About {} would settle it.", more), without_a_guess)
 
 
 def _cannot_be_judged(check: Check) -> str:

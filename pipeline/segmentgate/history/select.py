@@ -24,7 +24,7 @@ from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.history.overlap import Seen
 from segmentgate.history.streaks import last_run
-from segmentgate.history.trends import Entry, in_order
+from segmentgate.history.trends import Entry, days_of, in_order
 from segmentgate.phrases import plural, quoted
 from segmentgate.plan.columns import (
     AREAS,
@@ -52,6 +52,7 @@ from segmentgate.store.saved import SavedRun
 _REACH = 8
 _SAME_ROWS = "may share rows with a later run (give each run a `window` of its own days, or a file of its own)"
 _NO_LABELS = "has no labels"
+_REGRESSED, _BREACHED = "failed against its own baseline", "broke a floor or a ceiling"
 _OF_SCORES = (SCORES, LOSSES, CLASS_SCORES, RANKS)
 
 
@@ -59,14 +60,16 @@ def recall(
     config: Config, run: Run, counts: Counts, origins: Sequence[Origin], baseline: Counts | None
 ) -> tuple[Past, Counts | None, list[Notice | Doubt]]:
     """What the history tells, the baseline's counts, and what was left out. `baseline` is that of `baseline.run`."""
+    day = SavedRun.open(config.baseline_run).manifest.run.as_of if config.baseline_run and config.window else None
     if not config.history:
-        return Past(), baseline, []
+        return Past(baseline_day=day), baseline, []
     entries = in_order(History(Path(config.history)))
     earlier = [entry for entry in entries if entry.as_of < str(run.as_of) and entry.id != run.id]
     memory = RunSelector(config, counts, origins, earlier[::-1])
     compared, baseline, pools = memory.recalled(baseline)
     ids = [each.manifest.run.id for each in compared]
-    return Past(last_run(earlier), pools, ids), baseline, [*memory.doubts.values(), *memory.notices]
+    day = compared[0].manifest.run.as_of if compared else day
+    return Past(last_run(earlier), pools, ids, baseline_day=day), baseline, [*memory.doubts.values(), *memory.notices]
 
 
 def broken(entry: Entry, error: DamagedError) -> Doubt:
@@ -135,12 +138,22 @@ class RunSelector:
         config, compared = self.config, list[SavedRun]()
         if config.baseline and config.baseline.history:
             checks = [check for check in config.checks if check.uses_baseline]
-            compared = self.chosen(config.baseline.history, checks, is_baseline=True)
+            compared = self._baseline_runs(config.baseline.history, checks)
             baseline = self.added_up(compared)
         pools = self.pools(config.monitor, baseline, compared) if config.monitor else []
         return compared, baseline, pools
 
-    def chosen(self, most: int, checks: Sequence[Check], *, is_baseline: bool) -> list[SavedRun]:
+    def _baseline_runs(self, most: int, checks: Sequence[Check]) -> list[SavedRun]:
+        """A night that broke a bound would drag the level down. If every night did, there is no other level."""
+        noted = len(self.notices)
+        if sound := self.chosen(most, checks, is_baseline=True, barred=(_REGRESSED, _BREACHED)):
+            return sound
+        del self.notices[noted:]
+        return self.chosen(most, checks, is_baseline=True, barred=(_REGRESSED,))
+
+    def chosen(
+        self, most: int, checks: Sequence[Check], *, is_baseline: bool, barred: Sequence[str] = ()
+    ) -> list[SavedRun]:
         """The latest runs that hold what the checks need, and no row of this run or of each other."""
         seen, chosen = Seen(self.origins), list[SavedRun]()
         left_out = defaultdict[str, list[str]](list)
@@ -154,7 +167,7 @@ class RunSelector:
                 break
             try:
                 saved = self.opened(entry.folder, is_baseline and self.config.borrows_labels)
-                cause = saved if isinstance(saved, str) else self._objection(saved, checks, seen, is_baseline)
+                cause = saved if isinstance(saved, str) else self._objection(saved, checks, seen, is_baseline, barred)
             except DamagedError as error:
                 cause = "is damaged, and its day was run again" if self._was_run_again(entry) else None
                 if not cause:
@@ -196,7 +209,9 @@ class RunSelector:
                         return True
         return False
 
-    def _objection(self, saved: SavedRun, checks: Sequence[Check], seen: Seen, is_baseline: bool) -> str | None:
+    def _objection(
+        self, saved: SavedRun, checks: Sequence[Check], seen: Seen, is_baseline: bool, barred: Sequence[str]
+    ) -> str | None:
         if any(any(seen.shared_with(origin)) for origin in saved.origins):
             return _SAME_ROWS
         if any(check.against == "baseline" for check in checks) and _runs_in(saved) & self.in_baseline_run:
@@ -209,8 +224,8 @@ class RunSelector:
                 needs = [(SCORES if name == PREDICTED_SCORES else name, columns) for name, columns in needs]
             if any(saved.source_of(columns, name) is None for name, columns in needs):
                 return f"lacks counts that {quoted([check.title])} needs"
-        if is_baseline and _regressed(saved):
-            return "failed against its own baseline"
+        if barred and (failure := _failure(saved)) in barred:
+            return failure
         saved.load(self.unneeded)
         if self.config.binary and not is_baseline and not self._shares_classes(saved):
             return "spells the classes in another way"
@@ -277,7 +292,7 @@ class RunSelector:
             except InputError as error:
                 self.notices.append(Notice("runs_left_out", f"No more than {shorter:,} runs could be pooled: {error}"))
                 break
-            pools.append(Pool(size, runs[size - 2].manifest.run.as_of, total, baseline))
+            pools.append(Pool(size, days_of(runs[size - 2])[0], total, baseline))
         return pools
 
 
@@ -299,10 +314,10 @@ def _has_labels(saved: SavedRun) -> bool:
     return saved.key.get("labels") != "none" and bool(saved.stored(CONFUSION)["label"].count())
 
 
-def _regressed(saved: SavedRun) -> bool:
+def _failure(saved: SavedRun) -> str | None:
     """A warning never changes a verdict, so one that tripped does not keep its run from being a baseline."""
     if saved.manifest.verdict != "failed":
-        return False
-    against_baseline = pl.col("comparison").struct.field("against") == "baseline"
-    fell = (pl.col("status") == "failed") & (pl.col("severity") == "error") & against_baseline
-    return bool(saved.table("findings.parquet").select(fell.any()).collect().item())
+        return None
+    failed = saved.table("findings.parquet").filter(status="failed", severity="error")
+    against = set(failed.select(pl.col("comparison").struct.field("against").unique()).collect().to_series())
+    return _REGRESSED if "baseline" in against else _BREACHED if None in against else None

@@ -2,18 +2,23 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import polars as pl
 
+from segmentgate.config.model import Config
 from segmentgate.errors import InputError
 from segmentgate.metrics.registry import METRICS
 from segmentgate.phrases import printable, quoted, segment_name, suggestion
 from segmentgate.plan.classes import class_key
 from segmentgate.runs import Run
-from segmentgate.store.count_key import key_of_class, spelled
+from segmentgate.store.count_key import CountKey, count_key, key_of_class, spelled
 from segmentgate.store.files import Files
 from segmentgate.store.history import History, run_id_of
 from segmentgate.store.manifest import DamagedError, Manifest, StoredRun
@@ -35,6 +40,19 @@ class PastRun:
     doubts: int
     # None unless it finished and opens.
     saved: SavedRun | None
+
+    @cached_property
+    def day(self) -> str | None:
+        """The last day of its rows. Only a run that finished tells."""
+        with suppress(DamagedError):
+            return self.saved and days_of(self.saved)[1]
+        return None
+
+
+def days_of(saved: SavedRun) -> tuple[str, str]:
+    """The first day of its rows and the last. Without a `window`, its `--as-of` stands in."""
+    window = saved.origins[0].window
+    return window[1:] if window else (saved.manifest.run.as_of,) * 2
 
 
 def past_runs(history: History, last: int | None = None, before: Run | None = None) -> list[PastRun]:
@@ -105,15 +123,35 @@ def _trend(
     return pl.concat(frames, how="diagonal_relaxed").filter(pl.len().over("run_id", *_SUBJECT) == 1)
 
 
-def timeline(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str]) -> pl.DataFrame:
-    """The trend of the metrics that are not of one class. A run without any still has a row, so that it is missed."""
-    about = [(run.id, run.as_of, run.verdict) for run in runs]
-    nights = pl.DataFrame(about, dict.fromkeys(("run_id", "as_of", "verdict"), pl.String), orient="row")
+def timeline(runs: Sequence[PastRun], metrics: Sequence[str], segments: Sequence[str], config: Config) -> pl.DataFrame:
+    """The trend of the metrics that are not of one class. A run without any still has a row, so that it is missed.
+
+    `change` says what the next run that finished counted otherwise. After the last comes that of `config`.
+    """
+    finished = [(run.id, run.saved.key) for run in runs if run.saved]
+    steps = pairwise([*finished, ("", count_key(config))])
+    changes = {run_id: _change(key, following) for (run_id, key), (_, following) in steps}
+    about = [(run.id, run.day or _day_due(run.as_of, config), run.verdict, changes.get(run.id)) for run in runs]
+    nights = pl.DataFrame(about, dict.fromkeys(("run_id", "day", "verdict", "change"), pl.String), orient="row")
+    nights = nights.sort("day", maintain_order=True)
     types = {"run_id": pl.String(), "segment": pl.String(), "metric": pl.String(), "value": pl.Float64()}
     values = pl.DataFrame(schema=types)
     if (rows := _trend(runs, metrics, segments, ["value"])).height:
         values = rows.filter(pl.col("class").is_null()).select(pl.col(name).cast(kind) for name, kind in types.items())
     return nights.join(values, "run_id", "left", maintain_order="left")
+
+
+def _day_due(as_of: str, config: Config) -> str:
+    return str(config.window.span(date.fromisoformat(as_of))[1]) if as_of and config.window else as_of
+
+
+def _change(before: CountKey, after: CountKey) -> str | None:
+    """A new bin or group leaves the other segments as they were."""
+    changed = [name for name in after if name != "derive" and before.get(name) != after[name]]
+    thresholds = before.get("score_threshold"), after.get("score_threshold")
+    if changed == ["score_threshold"] and all(isinstance(each, float) for each in thresholds):
+        return "`score_threshold` went from {:g} to {:g}".format(*thresholds)
+    return " and ".join(f"`{name}`" for name in changed) + " changed" if changed else None
 
 
 def follow(

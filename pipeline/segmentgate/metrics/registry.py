@@ -69,6 +69,14 @@ class Metric:
         of_sets = task == "multilabel" and self.multilabel and not self.share(task)
         return "{support} rows that have a class" if of_sets else self.counts_phrase
 
+    def cases(self, task: str) -> str:
+        """What its support counts."""
+        if share := self.share(task):
+            return "rows labelled or predicted positive" if len(share.part) + len(share.rest) == 3 else share.noun
+        if task == "binary" and not self.needs_scores and not isinstance(self.binary, Cost):
+            return "rows in the rarer class"
+        return self.phrase(task).rpartition("{support}")[2].strip() or "rows"
+
     def share(self, task: str) -> Share | None:
         method = self.method(task)
         return method if isinstance(method, Share) else None

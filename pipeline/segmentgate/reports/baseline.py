@@ -1,13 +1,16 @@
 """What changed against the baseline, in words."""
 
+import json
+
 import polars as pl
 
 from segmentgate.gate.assessment import Assessment
 from segmentgate.metrics.changes import Changes
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.shifts import Shift
-from segmentgate.phrases import decimal, shortened
+from segmentgate.phrases import decimal, percentages, shortened
 from segmentgate.reports.names import listed, names_of, with_class
+from segmentgate.reports.row_commands import as_command
 
 # A change of less than this many points would be printed as 0.
 _LEAST_POINTS = 0.05
@@ -36,6 +39,37 @@ def baseline_sentences(result: Assessment, changes: Changes, most: int) -> tuple
         if segments:
             sentences.append(f"{word}: {listed(result, segments)}.")
     return sentences, max(worse.height - most, 0)
+
+
+def way_to_the_cause(result: Assessment, changes: Changes) -> tuple[str, str | None] | None:
+    """A sentence and a command, after a fall on other rows. The config's segments cannot show what lies behind it."""
+    if not result.config.stored_baseline:
+        return None
+    shares = [name for name, metric in METRICS.items() if metric.share(result.config.task)]
+    falls = changes.worse.filter(pl.col("metric").is_in(shares), pl.col("sure") | (pl.col("id") == 0))
+    if not falls.height:
+        return None
+    sentence = "A worse model and a shift in a column that is no segment look alike here."
+    fall, day = falls.row(0, named=True), result.baseline_day
+    if command := since_command(result, fall["id"], fall["metric"], day):
+        return f"{sentence} This tells them apart:", command
+    return f"{sentence} `segmentgate discover --since DATE` tells them apart, between two days of a `window`.", None
+
+
+def since_command(result: Assessment, segment_id: int, metric: str, day: str | None) -> str | None:
+    """That which explains a segment's change since the run of that day."""
+    config, run = result.config, result.run
+    is_searchable = (
+        METRICS[metric].share(config.task) and METRICS[metric].uses_prediction and not METRICS[metric].of_pair
+    )
+    segment = json.loads(result.segments["segment"][segment_id])
+    if not (config.window and day and day < str(run.as_of) and is_searchable) or any("=" in name for name in segment):
+        return None
+    reading = list(run.rereading.arguments if run.rereading else ("--as-of", str(run.as_of)))
+    for flag in {"--baseline", "--baseline-input"}.intersection(reading):  # `discover` has no use for a baseline.
+        del reading[(at := reading.index(flag)) : at + 2]
+    where = (word for name, value in segment.items() for word in ("--where", f"{name}={value or ''}"))
+    return as_command(["segmentgate", "discover", "--since", day, *where, "--metric", metric, *reading])
 
 
 def _rates_then_and_now(result: Assessment, most: int) -> list[str]:
@@ -67,20 +101,21 @@ def _shift_sentence(result: Assessment, shift: Shift) -> str:
     moved = f"{'fell' if change < 0 else 'rose'} {abs(change):g} point{'' if abs(change) == 1 else 's'}"
     lead = f"{subject} {moved if change else 'held'}"
     if not mix:
-        return f"{lead}, all within segments."
+        return f"{lead}, none of it because the segments' shares moved."
     cause = _cause(result, shift)
     if not within:
         return f"{lead}, all because {cause}."
     if mix * within > 0:
-        return f"{lead}: {abs(mix):g} because {cause}, and {abs(within):g} within segments."
-    return f"{lead}: {mix:+g} because {cause}, and {within:+g} within segments."
+        return f"{lead}: {abs(mix):g} because {cause}, and {abs(within):g} for other reasons."
+    return f"{lead}: {mix:+g} because {cause}, and {within:+g} for other reasons."
 
 
 def _cause(result: Assessment, shift: Shift) -> str:
     """The segment whose share did most to move the mix."""
     mover = shift.segments.sort(pl.col("mix") * shift.mix, descending=True).row(0, named=True)
     share = METRICS[shift.metric].share(result.config.task)
+    before, now = percentages(mover["before"], mover["now"])
     return (
         f"{listed(result, [mover['id']])} {'grew' if mover['now'] > mover['before'] else 'shrank'} "
-        f"from {mover['before']:.0%} to {mover['now']:.0%} of the {share.noun if share else 'rows'}"
+        f"from {before} to {now} of the {share.noun if share else 'rows'}"
     )

@@ -10,7 +10,7 @@ from segmentgate.gate.acceptance import folded, open_doubts, worded
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.findings import standing
 from segmentgate.phrases import plural, printable, quoted, segment_name, shortened
-from segmentgate.reports.baseline import baseline_sentences
+from segmentgate.reports.baseline import baseline_sentences, way_to_the_cause
 from segmentgate.reports.names import listed, told_apart, with_class
 from segmentgate.reports.row_commands import row_command
 
@@ -41,6 +41,9 @@ _REMEDIES = {
     "uncertain": "Collect more rows, or fail only on proof with `evidence: {allow: [uncertain]}`.",
     "coarse_scores": "Count the rows again in one run, or store runs with `stored_scores: exact` in a private folder.",
 }
+_ZERO_TO_ZERO = (
+    "A ratio of 0 to 0 has no value. Bound the difference instead, with `max_difference` or `min_difference`."
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Passage:
     # Of findings: the segment of each sentence and, where they could not be judged, the names of all the segments.
     segments: list[int] = field(default_factory=list)
     unjudged: str = ""
-    # By the position of its sentence: the command that writes a finding's rows.
+    # By the position of its sentence: the command that writes a finding's rows, or explains a fall.
     commands: dict[int, str] = field(default_factory=dict)
 
 
@@ -154,7 +157,7 @@ def finding_passages(result: Assessment, most: int) -> list[Passage]:
             continue
         worst = result.findings[found["row"].head(most)]
         sentences = _sentences(result, worst)
-        if has_news:
+        if has_news and kind != "not judged":  # Those come and go by chance, and are no news.
             ages = ("New" if new else f"Since {since}" for new, since in worst.select("new", "since").rows())
             sentences = [f"{age}: {sentence}" for age, sentence in zip(ages, sentences, strict=True)]
         unjudged = found.filter(status="inconclusive")["id"].unique(maintain_order=True).to_list()
@@ -205,12 +208,22 @@ def _remedies(result: Assessment, unjudged: pl.DataFrame) -> list[str]:
         if reason == "low_support" and any(config.evidence_for(check).least_share for check in config.checks):
             # Pooling runs leaves a segment's share of the rows as it is.
             remedy = remedy.replace("Pool runs with `segmentgate judge`", "Lower `min_support`")
+        if reason == "undefined" and (ratios := _ratios_of_zeros(result, unjudged)):
+            remedy = (
+                f"{reason} ({ratios:,}): {_ZERO_TO_ZERO}" if ratios == counts[reason] else f"{remedy} {_ZERO_TO_ZERO}"
+            )
         if reason == "undefined" and any(check.has_threshold for check in config.checks):
             remedy += " Where no score meets an `at`, choose another condition."
         if reason in allowed:
             remedy += " A check that could judge no segment blocks, whatever is allowed."
         remedies.append(remedy)
     return remedies
+
+
+def _ratios_of_zeros(result: Assessment, unjudged: pl.DataFrame) -> int:
+    """How many of these lack no class: both sides have a value, and only their ratio has none."""
+    sides = result.findings["comparison"].gather(unjudged.filter(reason="undefined")["row"]).struct.unnest()
+    return sides.filter(kind="ratio", segment_value=0, reference_value=0).height
 
 
 def _resolved_passage(result: Assessment, most: int) -> Passage | None:
@@ -228,7 +241,11 @@ def _baseline_passage(result: Assessment, most: int) -> Passage | None:
     if not result.changes:
         return None
     pooled = f" ({plural(len(result.baseline_runs), 'earlier run')})" if result.baseline_runs else ""
-    return Passage("baseline", f"Against the baseline{pooled}", *baseline_sentences(result, result.changes, most))
+    (sentences, more), commands = baseline_sentences(result, result.changes, most), {}
+    if way := way_to_the_cause(result, result.changes):
+        commands = {len(sentences): way[1]} if way[1] else {}
+        sentences.append(way[0])
+    return Passage("baseline", f"Against the baseline{pooled}", sentences, more, commands=commands)
 
 
 def override_sentences(result: Assessment) -> list[str]:

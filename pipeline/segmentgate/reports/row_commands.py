@@ -44,7 +44,12 @@ def row_command(result: Assessment, finding: Mapping[str, Any]) -> str | None:
     words += ["--class", asked.class_name] if asked.class_name else []
     words += ["--kind", asked.kind] if asked.kind else []
     words += ["--limit", str(rows)] if rows > DEFAULT_LIMIT else []
-    command = _MARKUP.sub("''", shlex.join([*words, "--to", _file_name(asked) + rereading.ending]))
+    return as_command([*words, "--to", _file_name(asked) + rereading.ending])
+
+
+def as_command(words: list[str]) -> str | None:
+    """None if it cannot be printed as it must be typed."""
+    command = _MARKUP.sub("''", shlex.join(words))
     return command if printable(command, _COMMAND_WIDTH) == command else None
 
 

@@ -84,6 +84,8 @@ class Past:
     nights: Nights | None = None
     # Of tonight's rows.
     origins: Sequence[Origin] = ()
+    # The `--as-of` of a stored baseline's latest run.
+    baseline_day: str | None = None
 
 
 @dataclass(frozen=True)
