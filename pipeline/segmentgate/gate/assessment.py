@@ -36,6 +36,7 @@ from segmentgate.metrics.fairness import Fairness, fairness
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.shifts import Shift, shifts
+from segmentgate.metrics.strata import refuse_empty_strata
 from segmentgate.metrics.table import metric_table
 from segmentgate.phrases import plural, quoted
 from segmentgate.plan.plan import Plan
@@ -99,7 +100,8 @@ class Assessment:
         pooled = ["pooled_runs"] if config.monitor else []
         compared = ["compared"] if any(check.within for check in config.checks) else []
         streaks = ["since", "new"] if self.news else []
-        return [*PUBLIC_COLUMNS, *threshold, *pooled, *compared, *streaks]
+        stratum = ["open_stratum"] if self.measured.plan.sampled else []
+        return [*PUBLIC_COLUMNS, *stratum, *threshold, *pooled, *compared, *streaks]
 
     @property
     def blocks_anew(self) -> bool:
@@ -130,6 +132,8 @@ class Assessment:
         sentences += [notice.message for notice in self.notices if notice.code == "unchecked_segments"]
         if cluster := self.config.columns.cluster:
             sentences.append(f"Intervals allow for the clusters of {quoted([cluster])}.")
+        if self.measured.plan.sampled and self.rows.unlabeled:
+            sentences.append(f"Figures are estimates from {plural(self.rows.counted, 'labelled row')}.")
         return " ".join(sentences)
 
     def _findings_counted(self) -> Iterator[str]:
@@ -189,6 +193,7 @@ def assess(
     data.refuse_other_rows(rows.read - rows.filtered)
     measured = Measurements.of(counts, Plan.of(config), earlier)
     refuse_many_classes(measured)
+    refuse_empty_strata(measured)
     questions = Questions.of(measured, earlier, usual_prevalence(past.nights or nights, measured))
     refuse_many_findings(questions.by_check)
     own_checks = [questions.measure_check(number, run.as_of) for number in range(len(config.checks))]

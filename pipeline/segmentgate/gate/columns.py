@@ -83,11 +83,12 @@ PUBLIC_COLUMNS = {
     "override": OVERRIDE,
     "comparison": COMPARISON,
     "more_cases": _COUNT,
+    "more_rows": _COUNT,
     "message": _TEXT,
 }
 # `name` is the segment's, and `rank` counts from the worst finding. `threshold` is that of a check with `at`.
 FINDINGS = PUBLIC_COLUMNS | GX_COLUMNS | {"id": _COUNT, "number": _INDEX, "name": _TEXT, "blocking": _FLAG}
-FINDINGS |= {"rank": _COUNT, "threshold": _NUMBER, "pooled_runs": _COUNT, "compared": _NUMBER}
+FINDINGS |= {"rank": _COUNT, "open_stratum": _TEXT, "threshold": _NUMBER, "pooled_runs": _COUNT, "compared": _NUMBER}
 
 BLOCKS = pl.col("blocking") & (pl.col("status") != "passed") & ~pl.col("allowed")
 # Neither an override nor an earlier run makes up for rows that are absent or unusable.

@@ -9,6 +9,7 @@ import polars as pl
 from segmentgate.config.model import Config
 from segmentgate.gate.columns import COMPARISON, DECIMALS, FINDINGS, LACKS_ROWS, OVERRIDE, declared
 from segmentgate.gate.measured_checks import MeasuredCheck
+from segmentgate.gate.more_rows import with_more_rows
 from segmentgate.gate.sample_size import more_cases
 from segmentgate.gate.sentences import message
 from segmentgate.metrics.measurements import Measurements, finite
@@ -37,6 +38,7 @@ def described(decided: pl.DataFrame, measured: Measurements, measured_checks: Se
         rank=_ranks(decided),
         pooled_runs=pl.when(pl.col("status") == "failed").then(1),
     )
+    named = with_more_rows(named, measured, measured_checks)
     parts, start = [], 0
     for measured_check in measured_checks:
         own = named.slice(start, measured_check.findings.height)

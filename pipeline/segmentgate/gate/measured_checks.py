@@ -1,7 +1,7 @@
 """A check's findings before they are decided: values, intervals, bounds, and what stands in the way of judging."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
@@ -32,6 +32,9 @@ class MeasuredCheck:
     evidence: Evidence
     findings: pl.DataFrame
     measure: Estimate | Comparison
+    # The check's own view of the counts, and its measure in one that has other cells.
+    view: Measurements
+    remeasure: Callable[[Measurements], Estimate | Comparison]
     unused_overrides: list[Override]
     # For a check with `at`.
     thresholds: Thresholds | None
@@ -87,6 +90,8 @@ def measure_check(number: int, measured: Measurements, as_of: date) -> MeasuredC
         evidence=config.evidence_for(check),
         findings=findings.select(declared(MEASURED)),
         measure=measure,
+        view=measured,
+        remeasure=lambda view: _measured(covered(check, measured), check, view)[1],
         unused_overrides=[item for item in check.overrides if not _reaches(item, reachable, measured)],
         thresholds=measured.thresholds if isinstance(measured, AtThreshold) else None,
         small=small,

@@ -1,13 +1,13 @@
 """How many more cases would settle a finding. For an uncertain one that is found by a search on its interval."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import polars as pl
 
 from segmentgate.gate.columns import LEAST_SUPPORT, rounded
 from segmentgate.gate.measured_checks import MeasuredCheck, passing_level
-from segmentgate.metrics.confusion import Floats, Integers
+from segmentgate.metrics.confusion import Floats, Integers, SampleScale
 from segmentgate.metrics.intervals import IntervalFn, Level
 from segmentgate.metrics.measurements import defined
 
@@ -16,7 +16,7 @@ _LADDER = np.concatenate([np.arange(100.0), *(np.arange(10, 100) * 10.0**power f
 # After so many guesses, the search halves what is left.
 _GUESSES = 8
 # For chosen findings and their scale: how far the interval reaches, as a multiple of the room that it has.
-_Overreach = Callable[[Integers, Floats], Floats]
+_Overreach = Callable[[Integers, SampleScale], Floats]
 
 
 def more_cases(decided: pl.DataFrame, measured_checks: Sequence[MeasuredCheck]) -> pl.Expr:
@@ -47,27 +47,39 @@ def on_a_bound() -> pl.Expr:
 @np.errstate(all="ignore")
 def _to_settle(findings: pl.DataFrame, measured_check: MeasuredCheck) -> Floats:
     """For each finding of one check: NaN unless it is uncertain, and more cases of the same kind would settle it."""
+    value, support = findings.select("value", LEAST_SUPPORT).cast(pl.Float64).to_numpy().T
+    cases = np.full(findings.height, np.nan)
+    for chosen, level, floor, ceiling in searches(findings, measured_check):
+        overreach = overreach_of(measured_check.measure.interval_fn(level), value, floor, ceiling)
+        cases[chosen] = _fewest(overreach, chosen, support[chosen])
+    return cases
+
+
+def rounded_up(numbers: Floats) -> Floats:
+    """To two significant figures, or to NaN."""
+    return np.asarray(np.append(_LADDER, np.nan)[np.searchsorted(_LADDER, numbers)])
+
+
+def searches(findings: pl.DataFrame, measured_check: MeasuredCheck) -> Iterator[tuple[Integers, Level, Floats, Floats]]:
+    """The uncertain findings of one check, with the level and the limits that their intervals must keep to."""
     uncertain = findings["reason"].eq_missing("uncertain").to_numpy()
-    value, lower, upper, support = findings.select("value", "min", "max", LEAST_SUPPORT).cast(pl.Float64).to_numpy().T
+    value, lower, upper = findings.select("value", "min", "max").cast(pl.Float64).to_numpy().T
     evidence = measured_check.evidence
     plain = passing_level(evidence)
     proof = Level.of(evidence.confidence).shared(np.maximum(findings["family_size"].to_numpy(), evidence.rivals))
     # A value within its bounds is settled by passing, and one outside by failing, which takes the wider interval.
     under, over = value < lower, value > upper
-    searches = (
+    kinds = (
         (~(under | over), plain, lower, upper),
         (under | over, proof, np.where(over, upper, np.nan), np.where(under, lower, np.nan)),
     )
-    cases = np.full(findings.height, np.nan)
-    for wanted, level, floor, ceiling in searches:
+    for wanted, level, floor, ceiling in kinds:
         if len(chosen := np.flatnonzero(wanted & uncertain)):
-            overreach = _overreach(measured_check.measure.interval_fn(level), value, floor, ceiling)
-            cases[chosen] = _fewest(overreach, chosen, support[chosen])
-    return cases
+            yield chosen, level, floor, ceiling
 
 
-def _overreach(interval_fn: IntervalFn, value: Floats, floor: Floats, ceiling: Floats) -> _Overreach:
-    def overreach(chosen: Integers, sample_scale: Floats) -> Floats:
+def overreach_of(interval_fn: IntervalFn, value: Floats, floor: Floats, ceiling: Floats) -> _Overreach:
+    def overreach(chosen: Integers, sample_scale: SampleScale) -> Floats:
         (low, high), centre = interval_fn(chosen, sample_scale), value[chosen]
         in_room = np.fmax((centre - low) / (centre - floor[chosen]), (high - centre) / (ceiling[chosen] - centre))
         # An infinite value has room without end, so only how far the interval overshoots can tell.

@@ -43,7 +43,9 @@ def message(check: Check, config: Config, reason: str | None, thresholds: Thresh
     if evidence.decide_by == "interval":
         statement += _interval(evidence.percent)
     sentence = pl.format("{}: {}; {}.", who, statement, _bounds(check))
-    return sentence + _what_would_settle_it(check, config) if reason == "uncertain" else sentence
+    if reason != "uncertain":
+        return sentence
+    return sentence + (_what_would_settle_it if config.sampled_by is None else _what_to_label)(check, config)
 
 
 def _at(check: Check, thresholds: Thresholds) -> str:
@@ -58,7 +60,11 @@ def _at(check: Check, thresholds: Thresholds) -> str:
 
 def _statement(check: Check, config: Config) -> pl.Expr:
     metric = METRICS[check.metric]
-    phrase = metric.phrase(config.task) + (", before weighting" if config.columns.weight and check.weighted else "")
+    phrase = metric.phrase(config.task)
+    if config.sampled_by is not None and not metric.uses_unlabeled:
+        phrase += ", in the sample"
+    elif config.columns.weight and check.weighted:
+        phrase += ", before weighting"
     if check.within and not phrase.endswith("weighting"):
         phrase += ", before pooling"
     pieces = []
@@ -140,6 +146,16 @@ def _what_would_settle_it(check: Check, config: Config) -> pl.Expr:
     )
     more = _more(check, config) + (", in new clusters," if config.columns.cluster else "")
     return pl.coalesce(pl.format(" About {} would settle it.", more), without_a_guess)
+
+
+def _what_to_label(check: Check, config: Config) -> pl.Expr:
+    rows, counts = pl.col("more_rows"), map(_count, (pl.col("stratum_labelled"), pl.col("stratum_rows")))
+    more = pl.format(" About {} more {} would settle it.", _count(rows), _either(rows == 1, "label", "labels"))
+    stratum = pl.format(" The stratum {} holds it open, with {} of {} rows labelled.", "stratum_name", *counts)
+    in_vain = pl.when(pl.col("stratum_name").is_not_null(), ~on_a_bound()).then(
+        pl.lit(" Labels alone may not settle it.")
+    )
+    return pl.coalesce(more, in_vain, _what_would_settle_it(check, config)) + stratum.fill_null("")
 
 
 def _cannot_be_judged(check: Check) -> str:

@@ -9,6 +9,7 @@ import polars as pl
 from segmentgate.gate.acceptance import folded, open_doubts, worded
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.findings import standing
+from segmentgate.metrics.strata import table_strata
 from segmentgate.phrases import plural, printable, quoted, segment_name, shortened
 from segmentgate.reports.baseline import baseline_sentences, way_to_the_cause
 from segmentgate.reports.names import listed, told_apart, with_class
@@ -109,6 +110,7 @@ def closing_passages(result: Assessment, most: int, drops: int) -> list[Passage]
     """What follows the findings. Of the baseline, so many `drops` are given."""
     notices = [printable(notice.message, _SENTENCE_WIDTH) for notice in result.notices]
     passages = [
+        _strata_passage(result, 3 * most),
         _resolved_passage(result, most),
         _baseline_passage(result, drops),
         _first("overrides", "Overrides in force", override_sentences(result), most),
@@ -212,6 +214,8 @@ def _remedies(result: Assessment, unjudged: pl.DataFrame) -> list[str]:
             remedy = (
                 f"{reason} ({ratios:,}): {_ZERO_TO_ZERO}" if ratios == counts[reason] else f"{remedy} {_ZERO_TO_ZERO}"
             )
+        if result.measured.plan.sampled and result.rows.unlabeled:
+            remedy = remedy.replace("Collect", "Label")
         if reason == "undefined" and any(check.has_threshold for check in config.checks):
             remedy += " Where no score meets an `at`, choose another condition."
         if reason in allowed:
@@ -224,6 +228,17 @@ def _ratios_of_zeros(result: Assessment, unjudged: pl.DataFrame) -> int:
     """How many of these lack no class: both sides have a value, and only their ratio has none."""
     sides = result.findings["comparison"].gather(unjudged.filter(reason="undefined")["row"]).struct.unnest()
     return sides.filter(kind="ratio", segment_value=0, reference_value=0).height
+
+
+def _strata_passage(result: Assessment, most: int) -> Passage | None:
+    if not result.measured.plan.sampled:
+        return None
+    strata = table_strata(result.measured)
+    sentences = [
+        f"{printable(name, _SENTENCE_WIDTH // 4)}: {labelled:,} of {plural(rows, 'row')} labelled."
+        for name, rows, labelled in strata.head(most).select("name", "rows", "labelled").rows()
+    ]
+    return Passage("strata", "Labels by stratum", sentences, strata.height - len(sentences))
 
 
 def _resolved_passage(result: Assessment, most: int) -> Passage | None:

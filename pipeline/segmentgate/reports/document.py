@@ -15,6 +15,7 @@ from segmentgate.metrics.classes import NO_CLASS, POSITIVE
 from segmentgate.metrics.fairness import Gap
 from segmentgate.metrics.measurements import targets_of
 from segmentgate.metrics.shifts import Shift
+from segmentgate.metrics.strata import table_strata
 from segmentgate.reports import entries
 from segmentgate.reports.entries import MAX_ENTRIES
 from segmentgate.reports.figures import of_segments, rows_so_far
@@ -70,7 +71,7 @@ def report(result: Assessment) -> entries.Result:
         "rows": cast(entries.Rows, result.rows.as_dict()),
         "segments": _segments(result, listed if listed.height < present.height else listed.sort("id")),
         "findings": finding_entries((findings if truncated else result.findings).select(result.public_columns)),
-        **cast(entries.Extras, optional | data_entries(result.data)),
+        **cast(entries.Extras, _strata(result) | optional | data_entries(result.data)),
         "fairness": _fairness(result),
         "baseline": _baseline(result),
         "notices": cast(list[entries.Notice], notice_entries(result)),
@@ -107,6 +108,13 @@ def data_entries(data: DataChecked) -> Json:
     return {"data_checks": [each.entry() for each in data.results]} if data.results else {}
 
 
+def _strata(result: Assessment) -> Json:
+    if not result.measured.plan.sampled:
+        return {}
+    strata = table_strata(result.measured).head(MAX_ENTRIES).select("values", "rows", "labelled").rows()
+    return {"strata": [entries.Stratum(stratum=from_json(own), rows=rows, labelled=n) for own, rows, n in strata]}
+
+
 def notice_entries(result: Assessment) -> list[Json]:
     doubts = [
         {"code": each.kind, "message": worded(each), "doubt": True, "accepted": each.accepted, "subject": each.subject}
@@ -123,6 +131,8 @@ def _resolved(news: News) -> list[entries.Resolved]:
 def finding_entries(findings: pl.DataFrame) -> list[entries.Finding]:
     listed = _entries(entries.Finding, findings)
     for finding in listed:
+        if stratum := finding.get("open_stratum"):
+            finding["open_stratum"] = from_json(str(stratum))
         if override := finding["override"]:
             override["where"] = from_json(str(override["where"]))
         if (comparison := finding["comparison"]) and comparison["reference"]:

@@ -145,6 +145,8 @@ class Finding(_OfClass):
     override: Override | None
     comparison: Comparison | None
     more_cases: Annotated[int | None, _is("Roughly how much more support would settle it.")]
+    more_rows: NotRequired[Annotated[int | None, _is("Roughly how many more rows to label for that.")]]
+    open_stratum: NotRequired[Annotated[Segment | None, _is("With `sampled_by`: the stratum that holds it open.")]]
     message: Annotated[str, _is("For people. Its wording may change.")]
     threshold: NotRequired[Annotated[Figure, _is("The least score that this finding's counts take as positive.")]]
     compared: NotRequired[Annotated[Figure, _is("With `within`, the share of the segment that had a counterpart.")]]
@@ -250,7 +252,16 @@ class Notice(TypedDict):
     subject: NotRequired[Annotated[dict[str, Any], _is("Only for a doubt: what it is about, as `accept` names it.")]]
 
 
+class Stratum(TypedDict):
+    """With `sampled_by`: one of the whole table, the most thinly labelled first. Rows of weight 0 are left out."""
+
+    stratum: Segment
+    rows: Count
+    labelled: Count
+
+
 class Extras(TypedDict, total=False):
+    strata: Annotated[list[Stratum], Field(max_length=MAX_ENTRIES)]
     resolved: list[Resolved]
     data_checks: list[DataCheck]
 

@@ -60,7 +60,7 @@ _WORDINGS = {
             f"{_passes_at(row)}, but which rows have a label depends on the model's output, and the labelled "
             f"ones do not prove a pass for all{_would_be(row['over_all_rows'], 'rows, where it is about')}"
         ),
-        "Label more of the other rows, at random.",
+        "Label more of the other rows, at random. If these are a random sample, say so: `sampled_by: [prediction]`.",
     ),
     "few_compared": _Wording(
         pl.col("compared"),
@@ -79,6 +79,16 @@ _OF_BLANKS = _Wording(
     lambda row: f"{_passes_at(row)}, but would not if the rows that were chosen and left blank were errors",
     "Label every row that the labels' table lists.",
 )
+_OF_A_SAMPLE = _WORDINGS | {
+    "selective_labels": _Wording(
+        -pl.col("support"),
+        lambda row: (
+            f"{_passes_at(row)}, but the labelled rows are no random sample of each stratum, and do not prove a pass "
+            "for all: a stratum has none, or they follow the answer, a segment, the score or the weight"
+        ),
+        "Add what they were chosen by to `sampled_by`, or label more rows at random.",
+    )
+}
 
 
 def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> Iterator[Doubt]:
@@ -86,7 +96,7 @@ def finding_doubts(decided: pl.DataFrame, measured: Measurements) -> Iterator[Do
     of_blanks = pl.col("rests_on_blanks") & pl.col("blocking")
     cases = [
         (kind, pl.col(kind) & ~(of_blanks & (kind == "selective_labels")), wording)
-        for kind, wording in _WORDINGS.items()
+        for kind, wording in (_OF_A_SAMPLE if measured.plan.sampled else _WORDINGS).items()
     ]
     for kind, applies, wording in [("selective_labels", of_blanks, _OF_BLANKS), *cases]:
         if not (found := decided.filter(applies)).height:

@@ -14,11 +14,13 @@ from segmentgate.gate.doubts.chance import beyond_chance
 from segmentgate.gate.measured_checks import MeasuredCheck, measure_check
 from segmentgate.gate.proofs import EXPECTED_SUPPORT, adjusted, beyond_bounds
 from segmentgate.gate.within import LEAST_COMPARED
+from segmentgate.metrics.comparisons import Comparison
 from segmentgate.metrics.measurements import Measurements, defined, targets_of
 from segmentgate.metrics.methods import Mean
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.views.blanks import with_blanks_wrong
 from segmentgate.metrics.views.of_checks import views
+from segmentgate.metrics.views.samples import drifts, finer_strata
 from segmentgate.metrics.views.strata import Strata, needs_every_stratum, needs_labels
 from segmentgate.metrics.views.unanswered import with_invalid_rows
 
@@ -110,7 +112,7 @@ class Questions:
     def _selective(self, own: MeasuredCheck, number: int, as_of: date) -> dict[str, pl.Expr]:
         view, check, margin = self.by_check[number], own.check, room(own.evidence.decide_by)
         if view.plan.sampled:
-            return {}
+            return self._not_as_sampled(own, number, as_of)
         if not (check.severity == "error" and needs_labels(check, view.plan) and (strata := self._strata)):
             return {}
 
@@ -137,6 +139,23 @@ class Questions:
             "selective_labels": unknown | falls,
             "over_all_rows": pl.when(~unknown, drift == 0).then(other["value"]),
         }
+
+    def _not_as_sampled(self, own: MeasuredCheck, number: int, as_of: date) -> dict[str, pl.Expr]:
+        """With `sampled_by`, only what the strata do not explain is in doubt."""
+        view, check, unlabeled = self.by_check[number], own.check, self.measured.segments["unlabeled"]
+        if check.severity != "error" or METRICS[check.metric].uses_unlabeled or not unlabeled[0]:
+            return {}
+        level, passes = beyond_chance(view.plan.config), room(own.evidence.decide_by) >= 0
+        sides = (own.measure.segment, own.measure.reference) if isinstance(own.measure, Comparison) else (own.measure,)
+        # Only a pass by value can overlook a stratum that has no label.
+        doubted = passes & (room("interval") < 0) & pl.Series(np.any([side.has_unknown for side in sides], 0))
+        if drift := drifts(self.measured, level)[check.metric != "precision"]:
+            lacks_labels = pl.any_horizontal(pl.lit(unlabeled).gather(side) > 0 for side in ("id", "reference"))
+            doubted |= passes & lacks_labels & (room("interval") < drift)
+        for finer in finer_strata(view, level):
+            falls = _again(own, measure_check(number, finer.view, as_of), "interval")["falls"]
+            doubted |= pl.any_horizontal(pl.col("id", "reference").is_in(finer.segments.implode())) & falls
+        return {"selective_labels": doubted}
 
 
 def _is_thin(own: MeasuredCheck) -> pl.Expr:

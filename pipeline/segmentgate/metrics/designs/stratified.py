@@ -1,5 +1,6 @@
 """Labels that are a random sample within strata. In each segment, a stratum's labelled rows stand for all its rows."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -29,10 +30,14 @@ def in_strata(cells: pl.DataFrame) -> pl.DataFrame:
 
     To forecast the intervals that more labels would give, raise `planned`.
     """
+    return sized(cells.with_columns(predicted=pl.when("by_prediction").then("prediction")), STRATUM)
+
+
+def sized(cells: pl.DataFrame, stratum: Sequence[str]) -> pl.DataFrame:
+    """As if the sample had been drawn within these keys."""
     rows = pl.col("support").cast(pl.Float64)
-    labelled = (rows * HAS_LABEL).sum().over(STRATUM)
-    keyed = cells.with_columns(predicted=pl.when("by_prediction").then("prediction"))
-    return keyed.with_columns(size=rows.sum().over(STRATUM), labelled=labelled, planned=labelled)
+    labelled = (rows * HAS_LABEL).sum().over(stratum)
+    return cells.with_columns(size=rows.sum().over(stratum), labelled=labelled, planned=labelled)
 
 
 def strata_of(cells: pl.DataFrame) -> pl.DataFrame:

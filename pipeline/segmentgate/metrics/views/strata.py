@@ -51,7 +51,7 @@ class Strata:
         checked = measured.among([(), *plan.read_by(*plan.blocking_checks)])
         strata = _strata(measured).join(segments.filter(checked).select("id", "whole"), "id")
         # Chernoff's bound: a likelihood ratio exceeds x with a chance of at most 1 / x.
-        is_telling = _log_likelihood_ratio("id") > (pl.len().over("whole") / level.tail).log()
+        is_telling = log_likelihood_ratio("id") > (pl.len().over("whole") / level.tail).log()
         rate = _LABELLED / _ROWS
         spread = (rate.max() / rate.filter(_LABELLED > 0).min()).sqrt()
         found = (
@@ -96,16 +96,14 @@ def _strata(measured: Measurements) -> pl.DataFrame:
     return measured.model.cells.group_by("id", stratum).agg(**sums)
 
 
-def _drifts(measured: Measurements, strata: pl.DataFrame, level: Level) -> pl.DataFrame:
-    """By `whole`: the distance in total variation between the labelled rows' scores and all rows', beyond chance.
+def score_bands(measured: Measurements, sizes: pl.DataFrame) -> pl.DataFrame | None:
+    """The sums in each band of each table's `flagged` rows, and of the rest of its `rows`. None without the scores.
 
     Rows are taken to be flagged from the highest score down, so one list of scores serves every threshold.
     """
-    tables = strata.filter(id=pl.col("whole")).group_by("whole")
-    sizes = tables.agg(flagged=_ROWS.filter(prediction=POSITIVE).sum(), rows=_ROWS.sum())
     scores = measured.counts.scores.get(())
     if scores is None or (own := scores.filter(model=0))["support"].sum() != sizes["rows"].first():
-        return sizes.select("whole", flagged_drift=0.0, drift=0.0)
+        return None
     has_label = pl.col("positive").is_not_null()
     sums = {
         "rows": pl.col("support"),
@@ -117,19 +115,27 @@ def _drifts(measured: Measurements, strata: pl.DataFrame, level: Level) -> pl.Da
     flagged, rows = sizes.select("flagged", "rows").to_numpy().T[..., None]
     edges = np.stack([flagged * _BANDS[0], flagged + (rows - flagged) * _BANDS[1]], 1)
     in_bands = [np.diff(np.interp(edges, [0, *running[0]], [0, *each])).ravel() for each in running]
-    bands = pl.DataFrame(dict(zip(sums, in_bands, strict=True))).with_columns(
+    return pl.DataFrame(dict(zip(sums, in_bands, strict=True))).with_columns(
         stratum=pl.int_range(pl.len()) // (_BANDS.shape[1] - 1)
     )
-    is_sampling = measured.plan.weighted and _ABOUT[0] <= running[2, -1] / running[0, -1] <= _ABOUT[1]
+
+
+def _drifts(measured: Measurements, strata: pl.DataFrame, level: Level) -> pl.DataFrame:
+    """By `whole`: the distance in total variation between the labelled rows' scores and all rows', beyond chance."""
+    tables = strata.filter(id=pl.col("whole")).group_by("whole")
+    sizes = tables.agg(flagged=_ROWS.filter(prediction=POSITIVE).sum(), rows=_ROWS.sum())
+    if (bands := score_bands(measured, sizes)) is None:
+        return sizes.select("whole", flagged_drift=0.0, drift=0.0)
+    is_sampling = measured.plan.weighted and bands.select((pl.sum("weight") / _ROWS.sum()).is_between(*_ABOUT)).item()
     mass = pl.col("weight") if is_sampling else _LABELLED
-    is_telling = _log_likelihood_ratio("stratum") > np.log(_BANDS.size / level.tail)
+    is_telling = log_likelihood_ratio("stratum") > np.log(_BANDS.size / level.tail)
     gap = (mass / mass.sum() - _ROWS / _ROWS.sum()).abs().fill_nan(0).sum() / 2
     by_stratum = bands.with_columns(telling=is_telling).group_by("stratum").agg(drift=gap * pl.col("telling").any())
     drifts = by_stratum.sort("stratum")["drift"].to_numpy().reshape(-1, 2)
     return sizes.select("whole", flagged_drift=drifts[:, 0], drift=drifts.max(1))
 
 
-def _log_likelihood_ratio(within: str) -> pl.Expr:
+def log_likelihood_ratio(*within: str) -> pl.Expr:
     """Of a part having its own rate of labels, against the rate of all that it is a part of."""
 
     def fit(labelled: pl.Expr, rows: pl.Expr) -> pl.Expr:
