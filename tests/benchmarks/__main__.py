@@ -28,6 +28,7 @@ from tests.benchmarks import (
     nights,
     operating_points,
     page,
+    sampled,
     speed,
     wide,
     worst_cases,
@@ -42,6 +43,7 @@ def statistics():
         print(f"| {title} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
     worst_cases.report()
     clusters.report()
+    sampled.report()
     multilabel.report()
     operating_points.report()
     audits.report()
@@ -65,6 +67,7 @@ def main():
             *speed.PARTS,
             *wide.PARTS,
             *audits.PARTS,
+            *sampled.PARTS,
             *limits.PARTS,
             *labelling.PARTS,
             *misses.PARTS,

@@ -180,11 +180,12 @@ def test_pooled_runs_keep_their_own_rates(project):
 
 def test_the_monitor_proves_with_several_nights_what_one_cannot(project):
     config = (
-        {"history": "history", "monitor": {"runs": 8}, "evidence": {"allow": ["uncertain"]}} | floor(0.8) | REVIEWED
+        {"history": "history", "monitor": {"runs": 4}, "evidence": {"allow": ["uncertain"]}} | floor(0.8) | REVIEWED
     )
     codes = []
-    for night in range(8):
-        project.configure(audit(990 + 300 * night, 4 + night), **config)
+    for night in range(4):
+        project.write(f"{night}.parquet", audit(990 + 900 * night, 4 + 3 * night))
+        project.configure(input=f"{night}.parquet", **config)
         codes.append(project.command("run", "--as-of", f"2026-03-{night + 1:02}").code)
     (found,) = project.json()["findings"]
     assert (codes[0], codes[-1]) == (0, 1)
@@ -192,12 +193,14 @@ def test_the_monitor_proves_with_several_nights_what_one_cannot(project):
 
 
 def test_a_baseline_run_has_its_own_design(project):
-    table = scored()
+    table = scored(rows=20_000)
     project.configure(labelling(table, AT_RANDOM), **SCORED, **floor(0.3), **REVIEWED).command("run", "-o", "old")
     recall = project.json("old/report.json")["findings"][0]["value"]
     for metric, code in (("roc_auc", 2), ("recall", 0)):
         checks = [{"metric": metric, "against": "baseline", "min_difference": -0.2}]
-        project.configure(labelling(scored(1), 1), **SCORED, baseline={"run": "old"}, checks=checks)
+        project.configure(
+            labelling(table.with_columns(s=pl.col("s") * 1.01), 1), **SCORED, baseline={"run": "old"}, checks=checks
+        )
         project.command("run").expect(code)
     assert project.json()["findings"][0]["comparison"]["reference_value"] == recall
     assert project.json()["segments"][0]["metrics"]["roc_auc"]["baseline"] is None

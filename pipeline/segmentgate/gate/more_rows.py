@@ -70,9 +70,9 @@ def _in_sample(findings: pl.DataFrame, of: MeasuredCheck) -> pl.DataFrame:
         part = np.clip(np.nan_to_num(excess_before / (excess_before - excess), nan=1), 0, 1)
         needed[fits] = ((before + 1) ** (1 - part) * (rows + 1) ** part - 1 - labelled)[fits]
         before, excess_before, is_open = rows, excess, is_open & ~fits
-    needed = defined(np.minimum(rounded_up(np.maximum(needed, 1)), unlabeled)).cast(pl.Int64)
+    to_label = defined(np.minimum(rounded_up(np.maximum(needed, 1)), unlabeled)).cast(pl.Int64)
     is_sampled = uncertain & pl.Series(unlabeled > 0)
-    more_rows = pl.when(is_sampled).then(pl.when(~on_a_bound()).then(needed)).otherwise("more_rows")
+    more_rows = pl.when(is_sampled).then(pl.when(~on_a_bound()).then(to_label)).otherwise("more_rows")
     joined = findings.join(_loosest(cells, keys, findings, of), keys, "left", maintain_order="left")
     return joined.with_columns(pl.when(uncertain).then(pl.col(*_OPEN)), more_rows=more_rows)
 
@@ -110,7 +110,7 @@ def _cells_at_stake(of: MeasuredCheck) -> tuple[pl.DataFrame, list[str]]:
 
 
 def _loosest(cells: pl.DataFrame, keys: list[str], findings: pl.DataFrame, of: MeasuredCheck) -> pl.DataFrame:
-    """The stratum whose unlabeled rows add the most variance, with one unseen row where it would move the value most."""
+    """The stratum whose unlabeled rows add the most variance, with one unseen row at its most harmful."""
     seen, unseen = _slopes(findings, of)
     stands_for, unit = _SIZE / _LABELLED, pl.col("squared") / pl.col("weight")
     squares = (seen**2 * pl.col("squared") * HAS_LABEL).sum() + ((unseen * unit) ** 2).max()

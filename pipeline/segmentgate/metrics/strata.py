@@ -23,8 +23,10 @@ def named_strata(strata: pl.DataFrame, classes: Classes) -> pl.DataFrame:
         for stratum, predicted in distinct.rows()
     ]
     names = distinct.with_columns(
-        values=pl.Series([json.dumps(each, ensure_ascii=False, separators=(",", ":")) for each in values], dtype=str),
-        name=pl.Series([segment_name(each) if each else "all rows" for each in values], dtype=str),
+        values=pl.Series(
+            [json.dumps(each, ensure_ascii=False, separators=(",", ":")) for each in values], dtype=pl.String
+        ),
+        name=pl.Series([segment_name(each) if each else "all rows" for each in values], dtype=pl.String),
     )
     named = strata.join(names, distinct.columns, nulls_equal=True, maintain_order="left")
     return named.with_columns(pl.col("labelled").cast(pl.Int64), rows=pl.col("size").cast(pl.Int64))

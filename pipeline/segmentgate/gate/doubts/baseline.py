@@ -8,6 +8,7 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.gate.origin import Origin
 from segmentgate.metrics.classes import NO_CLASS
+from segmentgate.metrics.designs.stratified import Stratified
 from segmentgate.metrics.estimator import Estimator
 from segmentgate.metrics.measurements import Measurements
 from segmentgate.metrics.sets import SetEstimator
@@ -62,12 +63,12 @@ def _rows_by_label(model: Estimator) -> pl.DataFrame:
     return cells.group_by("id", "label").agg(pl.col("rows").sum()).sort("id", "label")
 
 
-def _rows_in_words(by_label: pl.DataFrame, measured: Measurements) -> str:
+def _rows_in_words(by_label: pl.DataFrame, measured: Measurements, names_labels: bool) -> str:
     """Such as `190 rows (90 "1", 100 "0")`."""
     config, classes = measured.plan.config, measured.classes
     each_once = by_label.filter(pl.col("label") <= NO_CLASS) if config.multilabel else by_label
     total = plural(int(each_once["rows"].sum()), "row")
-    if not config.labelled:
+    if not (config.labelled and names_labels):
         return total
     listed = by_label.filter(pl.col("label") >= NO_CLASS).sort("label", descending=classes.binary)
     labels = [
@@ -84,6 +85,10 @@ def _baseline_rows(measured: Measurements) -> Iterator[Doubt]:
     if not (baseline and config.baseline_run and on_same_rows):
         return
     now, then = map(_rows_by_label, (measured.model, baseline))
+    # Two samples of the same rows have other labels.
+    by_label = not any(isinstance(model.design, Stratified) for model in (measured.model, baseline))
+    if not by_label:
+        now, then = (rows.group_by("id").agg(pl.sum("rows"), label=pl.lit(NO_CLASS)) for rows in (now, then))
     # A segment that only one run has is `missing`, or is no business of the checks.
     shared = now.join(then, "id", "semi")["id"].implode()
     differing = pl.concat([now, then]).filter(pl.col("id").is_in(shared), pl.struct(pl.all()).is_unique())
@@ -91,7 +96,7 @@ def _baseline_rows(measured: Measurements) -> Iterator[Doubt]:
         return
     segment: int = differing["id"].sort()[0]
 
-    own, theirs = (_rows_in_words(rows.filter(id=segment), measured) for rows in (now, then))
+    own, theirs = (_rows_in_words(rows.filter(id=segment), measured, by_label) for rows in (now, then))
     where = f" in {printable(measured.segments['name'][segment], 80)}" if segment else ""
     yield Doubt(
         "baseline_rows_differ",

@@ -19,7 +19,8 @@ def cells_interval(method: OfCells, tally: Tally, level: Level) -> Interval:
         return least_share(part, method.rest, tally, level), 1 - least_share(method.rest, part, tally, level)
     if isinstance(method, Ratio):
         shares = method.above, method.below
-        return combined("ratio", *(Side(s.value(tally.weight), *cells_interval(s, tally, level)) for s in shares))
+        above, below = (Side(share.value(tally.weight), *cells_interval(share, tally, level)) for share in shares)
+        return combined("ratio", above, below)
     return _cell_by_cell(method, tally, level)
 
 
