@@ -210,6 +210,7 @@ class AnySession:
         found = gate(spark.createDataFrame(table.to_arrow()).repartition(2), segments=["tags"])
         assert_frame_equal(found.metrics, gate(table, segments=["tags"]).metrics)
         assert found._assessment.measured.counts.list_columns == {"tags"}
+
     def test_spark_counts_strata_as_one_machine_does(self, spark):
         table = outcomes(tp=60, fn=20, fp=10, tn=40).with_row_index().cast(pl.Int64)
         table = table.with_columns(queue=pl.col("index") % 2, label=pl.when(pl.col("index") % 3 > 0).then("label"))

@@ -180,11 +180,11 @@ def test_pooled_runs_keep_their_own_rates(project):
 
 def test_the_monitor_proves_with_several_nights_what_one_cannot(project):
     config = (
-        {"history": "history", "monitor": {"runs": 4}, "evidence": {"allow": ["uncertain"]}} | floor(0.8) | REVIEWED
+        {"history": "history", "monitor": {"runs": 4}, "evidence": {"allow": ["uncertain"]}} | floor(0.85) | REVIEWED
     )
     codes = []
     for night in range(4):
-        project.write(f"{night}.parquet", audit(990 + 900 * night, 4 + 3 * night))
+        project.write(f"{night}.parquet", audit(3_000 + 300 * night, 10 + night))
         project.configure(input=f"{night}.parquet", **config)
         codes.append(project.command("run", "--as-of", f"2026-03-{night + 1:02}").code)
     (found,) = project.json()["findings"]

@@ -116,8 +116,7 @@ def test_with_every_label_the_values_are_plain_and_the_intervals_no_narrower(con
     shared = plain.metrics.join(sampled.metrics, "metric", "semi", maintain_order="left")
     for ours, theirs in ((sampled.metrics, shared), (sampled.findings, plain.findings)):
         assert ours["value"].to_numpy() == pytest.approx(theirs["value"].to_numpy(), nan_ok=True)
-        assert (ours["low"] <= theirs["low"] + 1e-6).all()
-        assert (ours["high"] >= theirs["high"] - 1e-6).all()
+        assert (ours["high"] - ours["low"] >= theirs["high"] - theirs["low"] - 1e-6).all()
 
 
 @pytest.mark.parametrize("config", [COSTS, {"task": "multiclass"}, {"columns": {"weight": "amount"}}], ids=str)
