@@ -64,6 +64,15 @@ def test_what_has_no_honest_answer_is_refused(config, words):
         gate(population(), **config)
 
 
+def test_lists_may_be_segments_and_not_strata():
+    table = population().with_columns(tags=pl.concat_list("g", pl.lit("any")))
+    result = gate(table, segments=["tags"], **BY_QUEUE)
+    assert finding(result, tags="any")["value"] == pytest.approx(finding(gate(table, **BY_QUEUE))["value"])
+    assert not doubts(result)
+    with pytest.raises(InputError, match="holds lists"):
+        gate(table, sampled_by=["tags"])
+
+
 @pytest.mark.parametrize("command", ["tune", "discover"])
 def test_commands_that_would_take_the_sample_for_all_refuse_it(project, command):
     project.configure(labelling(scored(rows=500), 0.5), **SCORED, **REVIEWED).command(command).expect(2, "`sampled_by`")

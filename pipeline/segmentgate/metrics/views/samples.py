@@ -33,6 +33,9 @@ def finer_strata(view: Measurements, level: Level) -> Iterator[FinerStrata]:
         ids = segments["id"] if 0 in telling else telling
         yield FinerStrata(view.with_cells(lambda own: sized(own, (*STRATUM, *_ANSWERS))), ids)
     parts = cells.filter(pl.col("id") > 0).with_columns(segmentation=pl.lit(segments["segmentation"]).gather("id"))
+    # Tags overlap, so their segments do not make up the table.
+    lists = [at for at, own in enumerate(view.plan.segmentations) if view.counts.list_columns.intersection(own)]
+    parts = parts.filter(~pl.col("segmentation").is_in(lists))
     for number in _telling(parts, ("segmentation", *STRATUM[1:]), ("id",), level)["segmentation"].unique().sort():
         whole = parts.filter(segmentation=number).drop("segmentation").with_columns(pl.col("id") * 0)
         changed = pl.concat([whole, cells.filter(pl.col("id") > 0)])
