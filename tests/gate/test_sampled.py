@@ -70,7 +70,7 @@ def test_lists_may_be_segments_and_not_strata():
     assert finding(result, tags="any")["value"] == pytest.approx(finding(gate(table, **BY_QUEUE))["value"])
     assert not doubts(result)
     with pytest.raises(InputError, match="holds lists"):
-        gate(table, sampled_by=["tags"])
+        gate(table, segments=["tags"], sampled_by=["tags"])
 
 
 @pytest.mark.parametrize("command", ["tune", "discover"])
