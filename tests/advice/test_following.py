@@ -76,6 +76,7 @@ def with_overrides(**more):
         (with_a_weak_group("c"), with_overrides(reason="New.", until="2999-01-01"), "in the override for g=c"),
         (with_a_weak_group("c"), with_overrides(until="2000-01-01"), "give g=c an override"),
         (joined(population({"a": 0.3}), population({"c": 0.3}, 4)), {"evidence": {"min_support": 9}}, "allow low_s"),
+        (joined(population({"a": 0.3}), population({"c": 0.3}, 8)), {"evidence": {"min_support": None}}, "min_supp"),
         (joined(population({"a": 0.3}), population({"c": 0.3}, 1)), {}, "allow undefined"),
         (population({"a": 0.3, "b": 0.3}, gap=0.22), {"evidence": {"decide_by": "interval"}}, "`min: 0."),
         (

@@ -105,9 +105,9 @@ def false_causes(name, positives, pairs):
 
 
 def report():
-    print("\n| discover --since: not first, or the wrong kind | 3,000 positives a night | 6,000 |\n|---|--:|--:|")
+    print("\n| discover --since: not first, or the wrong kind | 3,000 positives a night | 10,000 |\n|---|--:|--:|")
     for name in PLANTED:
-        print(f"| {name} | {' | '.join(f'{missed(name, size, 200):.1%}' for size in (3_000, 6_000))} |", flush=True)
+        print(f"| {name} | {' | '.join(f'{missed(name, size, 200):.1%}' for size in (3_000, 10_000))} |", flush=True)
     print("\n| discover --since: a cause is reported | 300 positives a night | 10,000 |\n|---|--:|--:|")
     for name in UNCHANGED:
         print(f"| {name} | {' | '.join(f'{false_causes(name, size, 1000):.1%}' for size in (300, 10_000))} |")

@@ -36,7 +36,7 @@ class Hurdles(NamedTuple):
     def of(cls, confidence: float, tests: Integers) -> "Hurdles":
         """`tests` counts the segments by their number of columns."""
         level = Level.of(confidence)
-        among = 3 * max(np.count_nonzero(tests), 1) * np.maximum(tests, 1)
+        among = 3 * max(int(np.count_nonzero(tests)), 1) * np.maximum(tests, 1)
         return cls(float(level.z), float(Level(level.tail / 3).z), Level(level.tail / among).z)
 
 

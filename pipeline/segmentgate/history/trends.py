@@ -45,7 +45,7 @@ class PastRun:
     def day(self) -> str | None:
         """The last day of its rows. Only a run that finished tells."""
         with suppress(DamagedError):
-            return self.saved and days_of(self.saved)[1]
+            return days_of(self.saved)[1] if self.saved else None
         return None
 
 

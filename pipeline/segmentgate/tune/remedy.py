@@ -9,10 +9,10 @@ from itertools import combinations
 import polars as pl
 
 from segmentgate.config.checks import Check, Evidence, Override
-from segmentgate.config.model import Config
 from segmentgate.config.writing import as_section, as_yaml
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.columns import BLOCKS, DECIMALS
+from segmentgate.gate.doubts.passes import THIN_SUPPORT, doubts_thin
 from segmentgate.phrases import number_text, quoted, segment_name, shortened
 from segmentgate.rows.profile import as_written
 from segmentgate.tune.choice import FURTHER, MOST_OVERRIDES
@@ -64,9 +64,15 @@ def remedy(missed: Assessment, threshold: float) -> Remedy | None:
         pairs = zip(check.bounds(), checks[number].bounds(), strict=True)
         given_way = max(given_way, *(abs((new or 0) - (old or 0)) for old, new in pairs))
         if reasons:
-            checks[number] = _allowing(checks[number], reasons, config)
+            checks[number] = _with_evidence(
+                checks[number], allow=sorted(reasons.union(config.evidence_for(check).allow))
+            )
             steps.append(f"allow {' and '.join(sorted(reasons))}, which leaves {gaps.height:,} unjudged")
         changes += [f"In {quoted([check.title])}, {step}." for step in steps]
+    for number, least in _thin_passes(missed).items():
+        checks[number] = _with_evidence(checks[number], min_support=least)
+        step = f"set `min_support: {least}`, which takes a pass on so few cases"
+        changes.append(f"In {quoted([config.checks[number].title])}, {step}.")
     return Remedy(threshold, changes, tuple(checks), given_way) if changes else None
 
 
@@ -92,6 +98,7 @@ def _relaxed(check: Check, breaches: pl.DataFrame) -> tuple[Check, list[str]]:
 
 def _with_roots(breaches: pl.DataFrame) -> pl.DataFrame:
     """Each with the widest segment among them that it lies in, whose override would cover it too."""
+    texts: dict[frozenset[tuple[str, str | None]], str]
     texts = {frozenset(json.loads(text).items()): text for text in breaches["segment"]}
 
     def root(segment: frozenset[tuple[str, str | None]]) -> str:
@@ -147,7 +154,21 @@ def _in_words(bounds: dict[str, float]) -> str:
     return " and ".join(f"`{key}: {number_text(value)}`" for key, value in bounds.items())
 
 
-def _allowing(check: Check, reasons: set[str], config: Config) -> Check:
+def _thin_passes(missed: Assessment) -> dict[int, int]:
+    """The checks that would be left with the doubt `thin_pass`, and the least support that each judges."""
+    config = missed.config
+    is_accepted = any(item.doubt == "thin_pass" and not item.where for item in config.accept)
+    if is_accepted or not config.strict:
+        return {}
+    support = pl.min_horizontal("support", pl.col("comparison").struct["reference_support"])
+    least = missed.findings.filter("blocking", JUDGED, support < THIN_SUPPORT).group_by("number").agg(support.min())
+    return {
+        number: cases
+        for number, cases in sorted(least.rows())
+        if doubts_thin(config.evidence_for(config.checks[number]))
+    }
+
+
+def _with_evidence(check: Check, **keys: object) -> Check:
     own = check.evidence.model_dump(exclude_unset=True) if check.evidence else {}
-    allow = sorted(reasons.union(config.evidence_for(check).allow))
-    return check.model_copy(update={"evidence": Evidence.model_validate(own | {"allow": allow})})
+    return check.model_copy(update={"evidence": Evidence.model_validate(own | keys)})

@@ -31,6 +31,8 @@ JUDGED = pl.col("reason").is_null() | (pl.col("reason") == "uncertain")
 # Whether the value itself is beyond a bound, whatever the evidence for that.
 _VALUE, _MIN, _MAX = rounded("value", "min", "max")
 UNMET = ((_VALUE < _MIN) | (_VALUE > _MAX)).fill_null(False)
+# It blocks by its bounds, and not by a doubt.
+_BREAKS = BLOCKS & JUDGED
 
 
 @dataclass(frozen=True)
@@ -126,12 +128,12 @@ def _by_trial(findings: pl.DataFrame) -> pl.DataFrame:
             room=room.min(),
             shortfall=shortfall.max(),
             total_shortfall=shortfall.sum(),
-            checks_broken=pl.col("number").filter(blocks & JUDGED).n_unique(),
-            segments_broken=pl.col("segment").filter(blocks & JUDGED).n_unique(),
-            hopeless=(blocks & JUDGED & pl.col("hopeless")).any(),
+            checks_broken=pl.col("number").filter(_BREAKS).n_unique(),
+            segments_broken=pl.col("segment").filter(_BREAKS).n_unique(),
+            hopeless=(_BREAKS & pl.col("hopeless")).any(),
             unmet=(pl.col("blocking") & JUDGED & UNMET).any(),
-            whole_broken=(blocks & JUDGED & (pl.col("segment") == 0)).any(),
-            breach=pl.when(blocks & JUDGED).then(-room).max(),
+            whole_broken=(_BREAKS & (pl.col("segment") == 0)).any(),
+            breach=pl.when(_BREAKS).then(-room).max(),
             gaps=(blocks & ~JUDGED).sum(),
         )
         .collect()

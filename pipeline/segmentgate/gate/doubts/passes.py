@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from segmentgate.config.checks import Evidence
 from segmentgate.counting.counts import Counts
 from segmentgate.gate.columns import FINDING_DOUBTS, LEAST_SUPPORT, room
 from segmentgate.gate.doubts.chance import beyond_chance
@@ -158,9 +159,13 @@ class Questions:
         return {"selective_labels": doubted}
 
 
+def doubts_thin(evidence: Evidence) -> bool:
+    """Whether nothing says how few cases are enough."""
+    return evidence.decide_by == "value" and "min_support" not in evidence.model_fields_set
+
+
 def _is_thin(own: MeasuredCheck) -> pl.Expr:
-    unasked = own.evidence.decide_by == "value" and "min_support" not in own.evidence.model_fields_set
-    return (LEAST_SUPPORT < THIN_SUPPORT) & unasked
+    return (LEAST_SUPPORT < THIN_SUPPORT) & doubts_thin(own.evidence)
 
 
 def _again(own: MeasuredCheck, other: MeasuredCheck, decide_by: str) -> pl.DataFrame:
