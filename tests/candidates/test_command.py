@@ -1,6 +1,8 @@
 """`segmentgate compare`: its folders, its exit codes, and what an error leaves."""
 
 import json
+import re
+import shlex
 
 import polars as pl
 import pytest
@@ -79,6 +81,11 @@ def test_a_folder_that_cannot_be_taken_leaves_no_pass(compared):
     compared.write("reports/compare.html", "<p>Somebody's own page</p>")
     compared.command("compare", *ALL).expect(2, "not written by segmentgate")
     assert set(verdicts(compared).values()) == {"error"}
+
+
+def test_a_candidates_report_leads_to_its_own_misses(compared):
+    command = re.search(r"segmentgate (errors [^`\n]+)", (compared.folder / "reports/m1/summary.md").read_text("utf-8"))
+    assert json.loads(compared.command(*shlex.split(command[1]), "--json").expect(0).stdout)["rows"] == 50
 
 
 def test_a_fault_in_the_last_folder_takes_back_the_first(compared, monkeypatch):

@@ -22,6 +22,7 @@ from segmentgate.misses import find_misses
 from segmentgate.rows import spark as spark_engine
 from segmentgate.rows.joins import joined
 from segmentgate.rows.wrong_rows import Asked
+from tests.candidates.tables import FLOOR, three_models
 from tests.counting import test_sets
 from tests.counting.connectors import ThroughConnectors, mounted
 from tests.counting.test_bins import SCORED as SCORED_BY_G
@@ -173,6 +174,14 @@ class AnySession:
 
     def test_a_file_url_is_read_as_its_path_is(self, spark, folder):
         hold_equal((folder / "parts").as_uri(), folder, SCORED | {"segments": ["code"]}, engine="spark")
+
+    def test_spark_compares_candidates_as_one_machine_does(self, spark):
+        table, config = three_models(), {"segments": ["g"], "checks": FLOOR}
+        there = spark.createDataFrame(table.cast({"id": pl.Int64}).to_arrow()).repartition(2)
+        expected, found = (segmentgate.compare(each, config, predictions=["m1", "m2"]) for each in (table, there))
+        assert found.report["candidates"] == expected.report["candidates"]
+        config["columns"] = {"id": "id", "prediction": "m2"}
+        assert segmentgate.compare({"here": table, "there": there}, config).best == "here"
 
     def test_spark_joins_as_one_machine_does(self, spark, monkeypatch):
         monkeypatch.setattr(joined, "PART_ROWS", 30)
