@@ -19,7 +19,7 @@ from tests.benchmarks.tables import FOLDER, MILLION, kept
 from tests.benchmarks.timing import command, in_turn
 
 ROWS = 400_000
-BUDGETS = np.array([500, 2_000, 8_000, 32_000, 128_000])
+BUDGETS = 1_000 * 2 ** np.arange(8)
 CONFIG = {"columns": {"id": "id", "score": "score"}, "score_threshold": 0.5}
 
 
@@ -118,8 +118,8 @@ def false_passes(table, threshold, truth, first, rng):
     for growth in ((1, 2, 3), (1, 2, 4), (1, 4, 16)):
         seen, done, passed = np.zeros((10_000, len(rows)), int), 0, np.zeros((2, 10_000), bool)
         for factor in growth:
-            now = np.minimum(labels * factor, rows)
-            seen += rng.hypergeometric(positives - seen, rows - done - positives + seen, now - done)
+            now = labels * factor
+            seen += rng.binomial(now - done, positives / rows, seen.shape)  # As from an endless table, the worst case.
             done = now
             levels = 0.95, 0.95 if factor == 1 else LATER_CONFIDENCE
             passed |= [lower_end(flagged, rows, now, seen, level) >= truth for level in levels]
@@ -127,20 +127,18 @@ def false_passes(table, threshold, truth, first, rng):
     return worst
 
 
+@np.errstate(invalid="ignore")
 def report():
     rng = np.random.default_rng(0)
-    print("\n| positives | misses at any score | labels / uniform: median | most | false passes | at one level |")
-    print("|--:|--:|--:|--:|--:|--:|")
-    for prevalence, hidden in product((0.01, 0.05, 0.2), (0, 0.3, 1)):
-        ratios, passes = [], []
-        for recall, sureness in ((0.5, 1), (0.7, 3), (0.9, 1)):
-            table, threshold = population(prevalence, recall, hidden, sureness, rng)
-            truth = table.filter("label")["flagged"].mean()
-            ratios += list(savings(table, threshold, truth, rng))
-            passes.append(false_passes(table, threshold, truth, 2_000, rng))
-        plain, allowed = np.max(passes, 0)
-        saved = f"{np.median(ratios):.2f} | {max(ratios):.2f}"
-        print(
-            f"| {prevalence:.0%} | {hidden:.0%} | {saved} | {allowed:.1%} | {plain:.1%} |",
-            flush=True,
-        )
+
+    def case(prevalence, recall, hidden, sureness):
+        table, threshold = population(prevalence, recall, hidden, sureness, rng)
+        return table, threshold, table.filter("label")["flagged"].mean()
+
+    print("\n| recall | labels / a uniform sample's: all misses ranked | 70% | none |\n|--:|--:|--:|--:|")
+    for recall, sureness in ((0.3, 1), (0.5, 3), (0.7, 1), (0.9, 3)):
+        ratios = (savings(*case(0.01, recall, hidden, sureness), rng) for hidden in (0, 0.3, 1))
+        print(f"| {recall} | {' | '.join(f'{min(each):.2f} to {max(each):.2f}' for each in ratios)} |", flush=True)
+    grid = product((0.005, 0.05, 0.2), (0.5, 0.9), (0, 1))
+    plain, allowed = np.max([false_passes(*case(*each, 1), 4_000, rng) for each in grid], 0)
+    print(f"\nFalse passes in three rounds: {allowed:.1%}, and {plain:.1%} without the later rounds' confidence.")

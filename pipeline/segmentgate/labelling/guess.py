@@ -13,6 +13,8 @@ from segmentgate.plan.columns import SUMS
 # A guess counts for as many errors seen.
 _STRENGTH = 3
 _MISTAKEN_CLASSES = 10
+# Errors that lie at any score, for each one that the bands find.
+_ANYWHERE = 0.25
 _ROWS, _RATE = pl.col("support"), pl.col("error_rate")
 _WRONG = HAS_LABEL & (pl.col("label") != pl.col("prediction"))
 
@@ -48,12 +50,15 @@ class Guess:
             expected = (rows * HAS_LABEL * _RATE).sum().over(by)
             factor = ((rows * _WRONG).sum().over(by) + _STRENGTH) / (expected + _STRENGTH)
             cells = cells.with_columns(error_rate=(_RATE * factor).clip(upper_bound=0.99))
-        # Scores are often too sure of themselves. So half the errors are taken to lie anywhere, and the others to be
-        # spread evenly over the bands.
+        # Scores are often too sure of themselves. So some errors are taken to lie anywhere, and the others to be spread
+        # evenly over the bands. Until labels say otherwise, they are no fewer than without scores.
         band_rows, own = whole.sum().over("prediction", "band"), ["id", "prediction"]
-        shape = 1 + size / band_rows / pl.col("band").n_unique().over("prediction")
+        shape = _ANYWHERE + size / band_rows / pl.col("band").n_unique().over("prediction")
         cells = cells.with_columns(shape=shape)
-        hedged = pl.col("shape") * (_ROWS * _RATE).sum().over(own) / (_ROWS * pl.col("shape")).sum().over(own)
+        seen = (whole * HAS_LABEL * plain).sum().over("prediction")
+        cells = cells.with_columns(least=plain * _STRENGTH / (seen + _STRENGTH))
+        total = pl.max_horizontal((_ROWS * rate).sum().over(own) for rate in (_RATE, pl.col("least")))
+        hedged = pl.col("shape") * total / (_ROWS * pl.col("shape")).sum().over(own)
         return cls(measured, cells.with_columns(hedged=hedged.clip(upper_bound=0.9)))
 
     def labelled(self, shares: pl.Series | float, strata: pl.Series | None = None) -> Measurements:
