@@ -8,6 +8,7 @@ import shutil
 
 import polars as pl
 import pytest
+from sklearn.metrics import precision_score, recall_score
 
 from segmentgate import InputError
 from segmentgate.cli import exits
@@ -127,15 +128,17 @@ def write_a_users_tables(project):
         project.write(f"predictions/day=2026-03-0{day}/part.parquet", night)
     challenger = night.with_row_index("transaction_id")
     project.write("challenger.parquet", challenger)
+    project.write("unlabeled.parquet", challenger.drop("label"))
+    project.write("to-label.csv", challenger.select("transaction_id", "label").slice(2).write_csv())
     project.write("champion.parquet", challenger.with_columns(pl.col("prediction") * (pl.col("transaction_id") > 0)))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=name)
 def test_commands_print_what_the_page_shows(project, page):
-    """A page's commands run in order, beside each config whose first line names its file."""
+    """A page's commands run in order, beside each config and script whose first line names its file."""
     (write_a_users_tables if page.name in OUTSIDE_THE_CLONE else copy_the_examples)(project)
-    for block in blocks(page, "yaml"):
-        if named := re.match(r"# (\S+\.yaml)\n", block):
+    for block in (*blocks(page, "yaml"), *blocks(page, "python")):
+        if named := re.match(r"# (\S+\.(yaml|py))\n", block):
             project.write(named[1], block)
     outcome = None
     for command, shown in (step for block in blocks(page, "console") for step in session(block)):
@@ -144,12 +147,14 @@ def test_commands_print_what_the_page_shows(project, page):
             printed = f"$ {command}\n{outcome.stdout}{outcome.stderr}"
             assert not lines_not_in(shown, outcome.stdout, outcome.stderr), printed
             assert outcome.code in (0, 1, 3) or any(line.startswith("Error") for line in shown), printed
+        elif command.startswith("python ") and (project.folder / command.split()[1]).is_file():
+            runpy.run_path(command.split()[1])
         elif command == "echo $?":
             assert shown[0] == str(outcome.code)
 
 
 @pytest.mark.usefixtures("quick_judge")
-@pytest.mark.parametrize(("job", "verdict"), [(0, "passed"), (1, "passed"), (2, "failed")])
+@pytest.mark.parametrize(("job", "verdict"), [(0, "passed"), (1, "passed"), (2, "failed"), (3, "passed")])
 def test_the_readmes_jobs_reach_a_verdict(project, job, verdict):
     write_a_users_tables(project)
     project.write("config.yaml", blocks(README, "yaml")[job])
@@ -168,6 +173,20 @@ def test_python_examples_run(project, capsys, page, marker, printed):
     (example,) = (block for block in blocks(DOCS / page, "python") if marker in block)
     runpy.run_path(project.write("example.py", example))
     assert printed in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("quick_judge")
+def test_the_intervals_of_the_scarce_labels_guide_hold_the_hidden_values(project):
+    page = DOCS / "scarce-labels.md"
+    test_commands_print_what_the_page_shows(project, page)
+    before, after = (block.partition("\n")[2] for block in blocks(page, "yaml"))
+    assert after.removeprefix(before) in blocks(page, "console")[0]
+    census, findings = pl.read_parquet("data/adult.parquet"), project.json()["findings"]
+    assert len(findings) == 6
+    for finding in findings:
+        own = census.filter(True, **finding["segment"])
+        hidden = {"recall": recall_score, "precision": precision_score}[finding["metric"]]
+        assert finding["low"] < hidden(own["label"], own["score"] >= 0.5) < finding["high"]
 
 
 def test_shown_lines_are_held_to_the_output():
