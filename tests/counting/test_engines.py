@@ -245,6 +245,16 @@ class TestLocal(AnySession, ThroughConnectors):
         hold_equal(folder / "parts", folder, CONFIGS[name], engine="spark")
         hold_equal(spark.read.parquet(str(folder / "all.parquet")).repartition(3), folder, CONFIGS[name])
 
+    def test_sample_chooses_the_same_rows(self, spark, project):
+        ids = pl.int_range(3000, eager=True)
+        table = pl.DataFrame({"id": "r" + ids.cast(pl.String), "s": ids % 101 / 100, "g": ids % 3})
+        config = {"columns": {"id": "id", "score": "s"}, "score_threshold": 0.8, "segments": ["g"]}
+        config["checks"] = [{"metric": "recall", "min": 0.2}]
+        frame = spark.read.parquet(str(project.write("t.parquet", table))).repartition(3)
+        here, there = (segmentgate.sample(data, config, rows=300, columns=["g"]) for data in (table, frame))
+        assert here.rows.equals(there.rows)
+        assert here.report == there.report
+
     def test_a_connector_gives_what_polars_gives(self, spark, folder):
         config = CONFIGS["derived columns, a filter and a window"]
         hold_equal(mounted(spark, folder) + "/parts", folder, config, engine="spark")

@@ -15,6 +15,7 @@ from tests.support import finding, gate, joined, outcomes
 pytestmark = pytest.mark.usefixtures("quick_judge")
 FLOOR = [{"metric": "recall", "min": 0.3}]
 SCORED = {"columns": {"id": "id", "score": "s"}, "score_threshold": 0.5, "checks": FLOOR}
+BY_CLASS = {"task": "multiclass", "columns": {"id": "id", "scores": {"a": "s", "b": "t"}}, "score_threshold": None}
 PLAIN = {"columns": {"id": "id"}, "checks": FLOOR}
 
 
@@ -236,6 +237,7 @@ def test_ids_that_a_spreadsheet_changed_are_named_as_the_cause(project, id_of, s
         ({}, {"rows": 20_001}, "20,000 unlabeled rows"),
         ({}, {"rows": 0}, "1 or more"),
         ({}, {"columns": ["S"]}, "sway"),
+        (BY_CLASS, {"columns": ["s"]}, "sway"),
         ({}, {"columns": ["label"]}, "empty one"),
         ({}, {"columns": ["regoin"]}, "regoin"),
         ({"columns": {"id": "region", "score": "s"}}, {}, "repeats"),
@@ -245,7 +247,7 @@ def test_ids_that_a_spreadsheet_changed_are_named_as_the_cause(project, id_of, s
 )
 def test_bad_input_is_named(config, more, cause):
     with pytest.raises(InputError, match=cause):
-        segmentgate.sample(HIDDEN, SCORED | config, **{"rows": 10} | more)
+        segmentgate.sample(HIDDEN.with_columns(t=1 - pl.col("s")), SCORED | config, **{"rows": 10} | more)
 
 
 @pytest.mark.parametrize("rows", [1, 2, 299, 300])
@@ -277,3 +279,14 @@ def test_rows_go_only_to_a_new_file_apart_from_the_results(project, name, cause)
     project.command("sample", "--rows", 10, "--to", name).expect(2, cause)
     assert set(project.folder.rglob("*")) == before
     assert (project.folder / "taken.csv").read_text() == "mine"
+
+
+def test_a_time_may_be_part_of_the_id_and_a_round_may_follow_an_unfilled_one(project):
+    at = pl.datetime(2026, 3, 1, time_zone="Europe/Berlin") + pl.duration(milliseconds=pl.col("id"))
+    project.write("table.parquet", HIDDEN.with_columns(at=at))
+    config = SCORED | {
+        "columns": {"id": ["region", "at"], "score": "s"},
+        "csv": {"separator": ";", "encoding": "cp1252"},
+    }
+    config |= keys(sample(project, "a.csv", **config))
+    assert sample(project, "b.parquet", **config)["rows"]["blank"] == 600

@@ -86,6 +86,7 @@ def choose(
     spec = replace(spec, wanted=wanted, ids=replace(spec.ids, carried=(*ids, *further)))
     with opened([spec], frames, progress) as stream:
         spec = stream.settled(lambda: with_known_classes(stream.specs[0], lambda new: stream.feed([new], merged)[0]))
+        _refuse_class_scores(further, spec)
         surveyed, scores = _survey(stream, spec, config)
         account(surveyed, config, as_of)
         name, choices = band_name(config, held), scores.edges() if scores else [()]
@@ -148,6 +149,14 @@ def _further(config: Config, named: Sequence[str]) -> list[str]:
                 )
     ids = set(map(loose, config.columns.id or ()))
     return list({loose(name): name for name in named if loose(name) not in ids}.values())
+
+
+def _refuse_class_scores(further: Sequence[str], spec: CountSpec) -> None:
+    """Which columns a pattern takes in is known once the table is open."""
+    if shown := [name for name in further if loose(name) in map(loose, spec.score_columns)]:
+        raise InputError(
+            f"--column {quoted(shown[:1])} holds scores, and they would sway whoever labels. Leave it out."
+        )
 
 
 def _survey(stream: Stream, spec: CountSpec, config: Config) -> tuple[Counts, Scores | None]:

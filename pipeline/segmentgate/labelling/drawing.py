@@ -42,6 +42,9 @@ def draw(stream: Stream, spec: CountSpec, order: Order) -> pl.DataFrame:
     if chosen.height != order.strata["wanted"].sum():
         raise InputError("the input changed while it was read. Check that nothing is writing to it, and run again.")
     shuffled = chosen[mixed(chosen["lot"].to_numpy()).argsort(kind="stable")]
+    # A time must come back from a CSV in the spelling by which ids match.
+    times = (column for column in shuffled.select(map(str, range(len(order.ids)))) if column.dtype.is_temporal())
+    shuffled = shuffled.with_columns(texts_of(column) for column in times if column.dtype != pl.Date)
     return pl.DataFrame({name: shuffled[str(at)] for at, name in enumerate((*order.ids, *order.further))})
 
 
