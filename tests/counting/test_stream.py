@@ -69,6 +69,16 @@ def test_three_candidates_in_one_scan_equal_three_runs(project, monkeypatch, set
         assert together.inputs == alone.inputs
 
 
+def test_a_segment_that_outgrows_its_codes_loses_no_row(project, monkeypatch):
+    monkeypatch.setattr(sinks, "_SHARED_BYTES", 100_000)
+    row = pl.int_range(400_000)
+    late = pl.when(row < 350_000).then(row % 7).otherwise(row % 600).cast(pl.String)
+    pl.select(g=late, label=row % 2, a=row % 3 % 2, b=row % 5 % 2).write_parquet("t.parquet", row_group_size=20_000)
+    specs = [spec_of(input="t.parquet", segments=["g"], columns={"prediction": name}) for name in "ab"]
+    for spec, together in zip(specs, count_each(specs), strict=True):
+        assert_same(together.counts, count(spec).counts)
+
+
 def watched(table):
     """A query, and the sizes of the batches that it has given."""
     sizes = []

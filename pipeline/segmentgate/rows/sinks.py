@@ -16,7 +16,8 @@ from segmentgate.sources.table import Chunk, raw
 Result_co = TypeVar("Result_co", covariant=True)
 Result = TypeVar("Result")
 _BATCH_ROWS = 1_500_000
-_SHARED_BYTES = 80_000_000
+_SHARED_BYTES = 70_000_000
+_CODES = (pl.UInt8(), pl.UInt16(), pl.UInt32())
 # A row's place in its chunk.
 POSITION = "place in the chunk"
 
@@ -133,9 +134,27 @@ def _compact_batches(chunk: Chunk, specs: Sequence[CountSpec]) -> Iterator[pl.Da
     whole = [name for name in classes if name in schema and schema[name].is_signed_integer()]
     # A CSV's text is left as it is, since it may hold numbers with decimal commas.
     named = (raw(name) for name in _only_segments(specs) if not chunk.provenance(name).separator)
-    codes = {name: pl.Categorical(pl.Categories.random()) for name in named if schema.get(name) == pl.String}
+    texts = [name for name in named if schema.get(name) == pl.String]
+    # Narrow codes are the quickest. Only a file is sure to give its rows in the same order once they run out.
+    widths = _CODES if texts and None not in chunk.rows_by_file else _CODES[-1:]
+    found = 0
+    for width in widths:
+        codes = pl.Schema({name: pl.Categorical(pl.Categories.random(physical=width)) for name in texts})
+        rest = chunk.frame.slice(found) if found else chunk.frame
+        try:
+            for batch in _packed(rest.cast(codes), whole):
+                found += batch.height
+                yield batch
+            return
+        except pl.exceptions.ComputeError:
+            if width == widths[-1]:
+                raise
+
+
+def _packed(rows: pl.LazyFrame, whole: Sequence[str]) -> Iterator[pl.DataFrame]:
+    """`whole` names columns of whole numbers, which get the narrowest type that holds them."""
     waiting, size = [], 0.0
-    for part in filter(len, chunk.frame.cast(pl.Schema(codes)).collect_batches()):
+    for part in filter(len, rows.collect_batches()):
         waiting.append(part.with_columns(part[name].shrink_dtype() for name in whole))
         size += waiting[-1].estimated_size()
         if size >= _SHARED_BYTES:
