@@ -5,6 +5,7 @@ from io import BytesIO
 
 import polars as pl
 
+from segmentgate.attesting import predicate_of
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.stored_scores import counts_to_store
 from segmentgate.history.trends import past_runs, timeline
@@ -12,6 +13,7 @@ from segmentgate.reports.document import encode, report
 from segmentgate.reports.figures import worst_first
 from segmentgate.reports.formats import result_files
 from segmentgate.reports.page.trends import FOLLOWED_METRICS, FOLLOWED_SEGMENTS
+from segmentgate.store.attestation import ATTESTATION, predicate_sha256, statement
 from segmentgate.store.describing import manifest_of
 from segmentgate.store.files import Writer
 from segmentgate.store.folder import OutputFolder
@@ -31,8 +33,12 @@ def publish(result: Assessment, folder: OutputFolder, history: History | None = 
         document = encode(report(result))
         digests = folder.write({name: write for name, write in files.items() if name not in tables})
         digests |= written.result()
-    manifest = manifest_of(result, stored, digests | {REPORT: Digest.of(BytesIO(document))})
+    digests[REPORT], predicate = Digest.of(BytesIO(document)), predicate_of(result)
+    manifest = manifest_of(result, stored, digests, predicate_sha256(predicate))
+    digests[MANIFEST] = Digest.of(BytesIO(manifest.sealed()))
+    attestation = statement(predicate, {name: digest.sha256 for name, digest in digests.items()})
     last: dict[str, Writer] = {
+        ATTESTATION: lambda file: file.write(attestation),
         MANIFEST: lambda file: file.write(manifest.sealed()),
         REPORT: lambda file: file.write(document),
     }

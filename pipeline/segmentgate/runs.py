@@ -9,6 +9,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from segmentgate.errors import InputError
+from segmentgate.model_files import ModelDigest
 from segmentgate.phrases import quoted
 
 
@@ -41,6 +42,13 @@ class Run:
     is_today: bool = field(default=False, compare=False)
     # Only where a command can read its rows again.
     rereading: Rereading | None = field(default=None, compare=False)
+    model: ModelDigest | None = None
+    # With `judge`: the first day among the runs that it was given.
+    earliest: date | None = None
+
+    @property
+    def oldest_day(self) -> date:
+        return min(self.as_of, self.earliest or self.as_of)
 
     @classmethod
     def start(

@@ -110,10 +110,19 @@ def assess_saved(saved: Sequence[SavedRun], config: Config, run: Run) -> Assessm
             f"{config.place('data_checks', 0)}: `judge` has no rows, so it cannot judge `data_checks`. "
             "Give it a config without them, or use `run`."
         )
+    run = _in_place_of(saved, run)
     counts, origins, remarks = pooled(saved, config)
     past, earlier, left_out = recall(config, run, counts, origins, baseline_counts(config))
     of_feeds = [doubt for each in saved for doubt in _feed_doubts(each, config, alone=len(saved) == 1)]
     return _remembering(assess(counts, config, run, origins, earlier, [*remarks, *of_feeds, *left_out], past), past)
+
+
+def _in_place_of(saved: Sequence[SavedRun], run: Run) -> Run:
+    """With their first day, and their model if they all name the same."""
+    first, *others = (each.manifest.model for each in saved)
+    is_shared = first and all(other and other.is_same(first) for other in others)
+    earliest = min(each.manifest.oldest_day or each.manifest.run.as_of for each in saved)
+    return replace(run, model=first if is_shared else None, earliest=date.fromisoformat(earliest))
 
 
 def _remembering(result: Assessment, past: Past) -> Assessment:

@@ -11,7 +11,7 @@ import polars as pl
 
 from tests.benchmarks import discovery, tables
 from tests.benchmarks.tables import FOLDER, MILLION, SEGMENTATIONS, SIZES
-from tests.benchmarks.timing import CHECKS, bare_import, command, in_turn, program, row
+from tests.benchmarks.timing import CHECKS, bare_import, command, in_turn, program, row, timed
 from tests.support import ROOT
 
 FIRST_RELEASE = "6affefd"
@@ -116,6 +116,16 @@ def start_up(rounds):
     row("all reports of the example / that import", reports.work, peer.seconds, 0.15)
     for title, timing in zip(quick, others, strict=True):
         row(f"{title} / that import", timing.seconds, peer.seconds, 0.2)
+
+
+def verify(rounds):
+    path, output = tables.usual(10_000), tables.FOLDER / "output"
+    command(path)()
+    asked = "-m", "segmentgate", "verify", output, "--max-age", "1"
+    with_config, plain = command(path, "verify", output, "--max-age", "1"), lambda: timed(*asked, codes=(0, 1))[0]
+    peer, *ours = in_turn(bare_import, plain, with_config, rounds=rounds)
+    for title, timing in zip(("`verify`", "`verify -c`"), ours, strict=True):
+        row(f"{title} / `import great_expectations`", timing.seconds, peer.seconds, 0.1)
 
 
 def shapes(rounds):
@@ -240,6 +250,7 @@ PARTS = [
     counting,
     whole,
     release,
+    verify,
     checksums,
     start_up,
     shapes,

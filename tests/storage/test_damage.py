@@ -66,7 +66,7 @@ def blank(path):
 
 def test_the_manifest_has_each_file_s_digest(nights):
     listed = nights.json("history/n1/manifest.json")["files"]
-    assert {*listed, "manifest.json"} == files_in("history/n1") | {"feed.parquet"}
+    assert {*listed, "manifest.json", "attestation.json"} == files_in("history/n1") | {"feed.parquet"}
     for name, digest in listed.items():
         assert digest["sha256"] == hashlib.sha256(Path("history/n1", name).read_bytes()).hexdigest()
 

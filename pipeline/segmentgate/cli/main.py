@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from segmentgate import __version__
-from segmentgate.cli import advice, compare, errors, exits, history, init, run, sample, screen, validate
+from segmentgate.cli import advice, compare, errors, exits, history, init, run, sample, screen, validate, verify
 from segmentgate.cli.options import Help
 from segmentgate.cli.usage import Command, Commands
 
@@ -62,6 +62,7 @@ for _command in (
     run.run,
     validate.validate,
     init.init,
+    verify.verify,
     run.judge,
     compare.compare,
     errors.errors,

@@ -1,5 +1,6 @@
 """`segmentgate run` and `segmentgate judge`: the same gate, over rows or over saved counts."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ from segmentgate.cli.exits import BY_VERDICT, FAULT
 from segmentgate.cli.flags import start_run
 from segmentgate.cli.options import MODEL, POLICY, TABLE, VERDICT, Flags, takes
 from segmentgate.errors import InputError
+from segmentgate.model_files import ModelDigest
 from segmentgate.phrases import quoted
 
 if TYPE_CHECKING:
@@ -25,6 +27,9 @@ def run(
     fail_on: Annotated[
         str, typer.Option(metavar="WHAT", help="any, or new: exit 0 if all that blocks also blocked the last run.")
     ] = "any",
+    model: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The model's file or folder, whose digest `verify` checks.")
+    ] = None,
 ) -> None:
     """Count, measure, judge and write the reports.
 
@@ -45,6 +50,8 @@ def run(
             if not flags.report_only:
                 config.require_gate()
             _refuse_misuse(fail_on, config.history)
+            if model is not None:
+                this = replace(this, model=ModelDigest.of(model, written=(config.output, config.history)))
             from segmentgate.publishing import publish
             from segmentgate.stages import assess_rows
 

@@ -35,6 +35,11 @@ def emit(data: bytes) -> None:
             raise
 
 
+def say(lines: Iterable[str]) -> None:
+    """Plain lines, neither wrapped nor coloured."""
+    emit("".join(f"{line}\n" for line in lines).encode(sys.stdout.encoding, "backslashreplace"))
+
+
 def emit_json(document: Mapping[str, Any]) -> None:
     emit(json.dumps(document, indent=1, allow_nan=False).encode() + b"\n")
 

@@ -9,7 +9,7 @@ from segmentgate.store.count_key import count_key, input_key
 from segmentgate.store.manifest import Digest, Manifest, StoredRun
 
 
-def manifest_of(result: Assessment, counts: Counts, files: Mapping[str, Digest]) -> Manifest:
+def manifest_of(result: Assessment, counts: Counts, files: Mapping[str, Digest], predicate_sha256: str) -> Manifest:
     """`counts` are those that were stored."""
     return Manifest(
         verdict=result.verdict,
@@ -24,5 +24,8 @@ def manifest_of(result: Assessment, counts: Counts, files: Mapping[str, Digest])
         list_columns=sorted(counts.list_columns),
         score_types=sorted(counts.score_types),
         doubts=list(result.doubts),
+        model=result.run.model,
+        oldest_day=str(result.run.oldest_day),
+        predicate_sha256=predicate_sha256,
         files=dict(sorted(files.items())),
     )

@@ -18,6 +18,7 @@ from filelock import FileLock
 from segmentgate.config.fields import URL
 from segmentgate.counting.files import STORED
 from segmentgate.errors import InputError
+from segmentgate.store.attestation import ATTESTATION
 from segmentgate.store.files import Files, Writer, draft_of
 from segmentgate.store.manifest import EARLIER, MANIFEST, REPORT, Digest
 from segmentgate.store.opening import holds_counts
@@ -27,7 +28,7 @@ from segmentgate.versions import error_document
 # What each command writes. Its first file is the one that says how it ended: removed first, and written last.
 _REPORTS = ("junit.xml", "summary.md", "report.html", "gx/validation.json", "gx/suite.json", "metrics.csv")
 _TABLES = ("findings.parquet", "metrics.parquet", "feed.parquet")
-RUN_FILES = (REPORT, MANIFEST, *_REPORTS, *_TABLES, *reversed(STORED.values()))
+RUN_FILES = (REPORT, MANIFEST, ATTESTATION, *_REPORTS, *_TABLES, *reversed(STORED.values()))
 TUNE_FILES = ("tune.json", "tune.html")
 DISCOVER_FILES = ("discover.json", "discover.html")
 COMPARE_FILES = ("compare.json", "compare.html")

@@ -11,6 +11,7 @@ from pydantic_core import to_json
 
 from segmentgate.config.doubts import Doubt
 from segmentgate.errors import InputError
+from segmentgate.model_files import ModelDigest
 from segmentgate.store.files import Files
 from segmentgate.versions import FORMAT_VERSION
 
@@ -68,6 +69,11 @@ class Manifest(BaseModel):
     list_columns: list[str] = []
     score_types: list[tuple[str, str]] = []
     doubts: list[Doubt] = []
+    model: ModelDigest | None = None
+    # Of the runs that `judge` added up, or its own.
+    oldest_day: str = ""
+    # Of what attestation.json states. That file holds the manifest's digest, so it cannot be among `files`.
+    predicate_sha256: str = ""
     # Empty in version 1.
     files: dict[str, Digest] = {}
 

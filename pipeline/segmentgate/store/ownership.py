@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from segmentgate.store.attestation import ATTESTATION, PREDICATE_TYPE, START
 from segmentgate.store.files import Files
 from segmentgate.store.manifest import DamagedError
 from segmentgate.store.opening import open_manifest
@@ -16,6 +17,7 @@ _HEAD_BYTES = 2048
 _SIGNATURES = {
     "report.json": rb'\A\{\s*"format_version": ?\d+,\s*"verdict":',
     "manifest.json": rb'\A\{\s*"format_version": ?\d+,\s*"sha256":',
+    ATTESTATION: rb'\A\{\s*"_type": ?"[^"]*",\s*"predicateType": ?"%s"' % PREDICATE_TYPE.encode(),
     "suite.json": rb'\A\{\s*"name": ?"segmentgate"',
     "validation.json": rb'\A\{\s*"suite_name": ?"segmentgate"',
     ".json": rb'\A\{\s*"format_version": ?\d+,',
@@ -28,6 +30,7 @@ _SIGNATURES = {
 _STARTS = (
     *(b'{\n "format_version": %d,\n "verdict":' % version for version in range(1, FORMAT_VERSION + 1)),
     b'{\n "format_version": %d,\n "sha256":' % FORMAT_VERSION,
+    START,
     b'{\n "name": "segmentgate"',
     b'{\n "suite_name": "segmentgate"',
     b"<?xml version='1.0' encoding='utf-8'?>\n<testsuites name=\"segmentgate\"",
@@ -79,7 +82,7 @@ def _written_sizes(folder: Path, names: tuple[str, ...]) -> dict[str, int | None
     """The files that a run may have left here, with their sizes where its manifest still tells them."""
     with suppress(DamagedError):
         if recorded := open_manifest(Files(folder)).files:
-            return {name: digest.size for name, digest in recorded.items()}
+            return {ATTESTATION: None} | {name: digest.size for name, digest in recorded.items()}
     return dict.fromkeys(names if holds_our_files(folder, names[1:]) else names[:1])
 
 
