@@ -69,7 +69,7 @@ def test_lists_may_be_segments_and_not_strata():
     result = gate(table, segments=["tags"], **BY_QUEUE)
     assert finding(result, tags="any")["value"] == pytest.approx(finding(gate(table, **BY_QUEUE))["value"])
     assert not doubts(result)
-    with pytest.raises(InputError, match="holds lists"):
+    with pytest.raises(InputError, match="a single value is needed"):
         gate(table, segments=["tags"], sampled_by=["tags"])
 
 
@@ -113,6 +113,12 @@ def test_no_rows_are_promised_where_all_would_not_be_enough():
     found = finding(gate(joined(outcomes(tp=20, fn=1, tn=99), unlabeled(unflagged=100)), **floor(0.88), **REVIEWED))
     assert found["more_rows"] is None
     assert "Labels alone may not settle it" in found["message"]
+
+
+def test_a_selection_rate_asks_for_no_label():
+    found = finding(gate(audit(990), checks=[{"metric": "selection_rate", "max": 0.0101}], **REVIEWED))
+    assert (found["reason"], found["more_rows"], found["open_stratum"]) == ("uncertain", None, None)
+    assert "would settle it" in found["message"]
 
 
 def test_without_a_sample_more_rows_are_new_rows_of_the_same_kind():

@@ -6,8 +6,6 @@ import polars as pl
 
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.counts import Counts
-from segmentgate.errors import InputError
-from segmentgate.phrases import quoted
 from segmentgate.plan.columns import CONFUSION, LISTED, STRATA, key, keys
 from segmentgate.plan.spec import CountSpec
 
@@ -26,11 +24,6 @@ def with_strata(counts: Counts, spec: CountSpec) -> Counts:
     if spec.sampled_by is None:
         return counts
     names = spec.stratum_columns
-    if lists := sorted(counts.list_columns.intersection(names)):
-        raise InputError(
-            f"`sampled_by` names {quoted(lists)}, which holds lists, and a row can be in only one stratum. "
-            "Name a column with one value in each row."
-        )
     stratum = pl.struct(keys(names)).struct.rename_fields(names).struct.json_encode() if names else pl.lit("{}")
     own_keys = {
         "stratum": stratum,

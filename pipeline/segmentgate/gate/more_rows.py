@@ -45,6 +45,8 @@ def _with_reference(own: pl.Expr, of_reference: pl.Expr) -> pl.Expr:
 @np.errstate(all="ignore")
 def _in_sample(findings: pl.DataFrame, of: MeasuredCheck) -> pl.DataFrame:
     uncertain = pl.col("reason").eq_missing("uncertain")
+    if METRICS[of.check.metric].uses_unlabeled:  # No label would help.
+        findings, uncertain = findings.with_columns(more_rows=pl.lit(None, pl.Int64)), pl.lit(False)
     if not findings.select(uncertain.any()).item():
         return findings.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in _OPEN.items())
     cells, keys = _cells_at_stake(of)
@@ -100,8 +102,6 @@ def _cells_at_stake(of: MeasuredCheck) -> tuple[pl.DataFrame, list[str]]:
     """Those whose labels bear on the check, and the columns that tie them to a finding. Precision needs few."""
     plan, cells = of.view.plan, _with_rates(of.view.model.cells)
     metric = METRICS[of.check.metric]
-    if metric.uses_unlabeled:
-        return cells.clear(), ["id"]
     share = None if of.check.against == "baseline" and plan.paired else metric.share(plan.task)
     counted = {*share.part, *share.rest} if share else None
     if counted == {"tp", "fp"}:
