@@ -224,6 +224,7 @@ def test_a_baseline_that_cannot_tell_what_the_score_means_is_refused(project):
     run(project, table, columns={"score": "amount"}).expect(2, "`columns.score` is amount here and s in")
     run(project, table, score_means="negative").expect(2, "`score_means`")
     run(project, table.with_columns(pl.col("s") * 100), score_threshold=50).expect(2, "this looks like another")
+    run(project, table.with_columns(s=0.9)).expect(2, "looks stuck")
     run(project, table, segments=["g"]).expect(2, 'did not count rows by "g"')
     project.configure(table, **MODEL | WAITING).command("tune").expect(2, "expected_recall sees none")
 

@@ -10,6 +10,8 @@ from segmentgate.plan.plan import Plan
 
 # The share of the rows that may score beyond all of the baseline's, besides those that would by chance.
 _MOST_OUTSIDE, _BY_CHANCE = 0.2, 10
+# Likewise, the share that may have one and the same score, beyond the share that had it in the baseline.
+_MOST_STUCK = 0.5
 
 
 def refuse_unfit_baseline(scores: pl.DataFrame, labelled: pl.DataFrame, plan: Plan) -> None:
@@ -39,3 +41,17 @@ def refuse_unfit_baseline(scores: pl.DataFrame, labelled: pl.DataFrame, plan: Pl
             f"{lead} of the same score, and this looks like another: {outside:.0%} of {plan.score_sources[0]} lies "
             f"outside {start} to {end}, the range in {plan.score_sources[1]}. Use a labelled run of this very score."
         )
+    score, share = _commonest(now)
+    before = every.weight[(every.lowest <= score) & (score <= every.highest)].sum() / every.weight.sum()
+    if share - before > _MOST_STUCK + by_chance:
+        raise InputError(
+            f"{lead} of the same score, and this one looks stuck: {share:.0%} of {plan.score_sources[0]} is one value, "
+            f"against at most {before:.0%} in {plan.score_sources[1]}. Mend the scores, or use a labelled run of these."
+        )
+
+
+def _commonest(points: Points) -> tuple[float, float]:
+    """That score, and its share of the weight."""
+    scores, places = np.unique(points.score, return_inverse=True)
+    weights = np.bincount(places, points.weight)
+    return (scores[weights.argmax()], weights.max() / weights.sum()) if len(scores) else (0, 0)
