@@ -68,6 +68,13 @@ def test_two_causes_are_each_given_their_own_part(project):
     assert sum(each["mix"] + each["within"] for each in found) == pytest.approx(-0.14)
 
 
+def test_a_crossing_that_got_worse_is_not_lost_behind_a_larger_mix():
+    weak, crossing = causes.RATES - 0.3 * causes.CODES["plan"], causes.ANDROID & causes.BRAZIL
+    now = causes.SHARES * (1 + 3 * causes.CODES["plan"]), weak - 0.15 * crossing
+    found = causes.causes_of([(causes.SHARES, weak), now], 50_000, np.random.default_rng(0)).causes
+    assert [each.segment for each in found] == [{"plan": "1"}, causes.CROSSING]
+
+
 def test_unchanged_nights_have_no_cause(project):
     found = explained(project, nights(USUAL, USUAL))
     assert (found["segments"], found["changes"][0]["mostly"]) == ([], None)

@@ -206,7 +206,7 @@ def test_the_first_releases_entries_take_part(project):
     check = {"metric": "recall", "against": "baseline", "min_difference": -0.1}
     project.configure(table, history="history", **same | {"baseline": {"history": 5}, "checks": [check]})
     project.command("run", "--as-of", "2026-03-09").expect(1)
-    assert project.json()["baseline"]["runs"] == ["wed", "mon"]
+    assert project.json()["baseline"]["runs"] == ["mon"]  # Wednesday broke its floor.
 
 
 @pytest.mark.usefixtures("quick_judge")

@@ -175,7 +175,7 @@ def changes(
 
 
 def _leads(segments: list[Segment], needed: Floats, weights: Floats, cases: Floats, worth: Floats) -> Iterator[_Lead]:
-    """The strongest of each kind in turn. A crossing that does no better than a parent is left out."""
+    """The strongest of each kind in turn. Crossings that do no better than a parent come last."""
     sizes = weights.sum(2)
     moved = g_test(cases[0])
     least_worth = np.where(worth > 0, worth, np.inf).min((0, 1))
@@ -191,7 +191,10 @@ def _leads(segments: list[Segment], needed: Floats, weights: Floats, cases: Floa
     of_mix[crossings[g_test(np.array([own, whole - own]) * least_worth[crossings]) <= needed[crossings]]] = 0
     of_rate = np.where(moved > needed, moved, 0)
     mixes, rates = (_strongest(segments, strengths) for strengths in (of_mix, of_rate))
-    for at in dict.fromkeys(at for pair in zip_longest(mixes, rates) for at in pair if at is not None):
+    first = (at for pair in zip_longest(mixes, rates) for at in pair if at is not None)
+    # A parent may owe its lead to another cause, which only the second count takes out.
+    later = [at for at in np.argsort(-of_rate, kind="stable")[:_MOST_SUSPECTS].tolist() if of_rate[at]]
+    for at in dict.fromkeys([*first, *later]):
         yield _Lead(segments[at], worth[..., at], bool(of_mix[at]), bool(of_rate[at]))
 
 

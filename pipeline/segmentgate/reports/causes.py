@@ -31,7 +31,7 @@ def windows(discovery: Discovery) -> str:
     sentence = f"Compared the rows of {now} ({discovery.rows.counted:,}) with those of {then} "
     sentence += f"({discovery.earlier_rows.counted:,})."
     if (change := discovery.changes[0] if discovery.changes else None) and change.causes:
-        sentence += f" The mix made {points(change.mix)}, and changes within subgroups {points(change.within)}."
+        sentence += f" Mix: {points(change.mix)}; within subgroups: {points(change.within)}."
     return sentence
 
 
