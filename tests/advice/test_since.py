@@ -106,12 +106,13 @@ def test_a_few_bad_clusters_are_no_cause(project):
         ((*FLAGS, "--where", "country=Br"), {}, ['"country=Br" has no rows', '"country=BR"']),
         ((*FLAGS[:2], "--where", "country=US,device=android"), {}, ["has no rows", '"country=BR, device=android"']),
         ((*FLAGS, "--where", "contry=BR"), {}, ["--where", '"country"']),
+        ((*FLAGS, "--where", "tags=BR"), {}, ["--where", "holds lists"]),
         ((*FLAGS, "--where", "BR"), {}, ["--where", "equals sign"]),
         ((*FLAGS, "--where", "country=BR"), {"filter": {"country": "US"}}, ["`filter` keeps only", '"US"']),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(project, flags, config, phrases):
-    project.configure(nights(USUAL, USUAL), **{"window": WINDOW} | config)
+    project.configure(nights(USUAL, USUAL).with_columns(tags=pl.concat_list("country")), **{"window": WINDOW} | config)
     project.command("discover", *flags).expect(2, *phrases)
 
 

@@ -32,7 +32,7 @@ def test_unjudged_findings_name_their_checks_and_are_as_many_as_the_verdict_says
     assert "and does not block (6 more in the report)" in run.stdout
     for text in texts(run):
         assert "Could not be judged, in checks that only warn" in text
-        assert '4 more positives. Check: "usable in every segment".' in text
+        assert '4 more rows labelled or predicted positive. Check: "usable in every segment".' in text
     cases = ElementTree.parse(run.folder / "junit.xml").findall(".//testcase[skipped]")
     assert len({(case.get("classname"), case.get("name")) for case in cases}) == len(cases) == 8 + 2 + 1
 

@@ -40,7 +40,14 @@ def spelled_segment(config: Config, where: Mapping[str, str | None]) -> dict[str
     """With its columns as the table or `derive` has them."""
     own = column_names(config.source, [*config.roles.values(), *where])
     names = [*own, *_lent_by_labels(config, own)]
-    return {_spelled(name, names, config, "--where"): value for name, value in where.items()}
+    spelled = {_spelled(name, names, config, "--where"): value for name, value in where.items()}
+    stored = [name for name in spelled if name in own and name not in config.derive]
+    if stored and (nested := sorted(stored - sample(config.source, stored).keys())):
+        raise InputError(
+            f"--where: {quoted(nested)} holds lists or is nested, and `discover` can only search inside a column of "
+            "single values. Leave it out, to search all the rows."
+        )
+    return spelled
 
 
 def search_columns(config: Config, named: Sequence[str], as_of: date, fixed: Mapping[str, str]) -> SearchColumns:

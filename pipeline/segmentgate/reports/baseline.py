@@ -63,6 +63,8 @@ def since_command(result: Assessment, segment_id: int, metric: str, day: str | N
         METRICS[metric].share(config.task) and METRICS[metric].uses_prediction and not METRICS[metric].of_pair
     )
     segment = json.loads(result.segments["segment"][segment_id])
+    lists = result.measured.counts.list_columns  # `--where` cannot take them.
+    segment = {name: value for name, value in segment.items() if name not in lists}
     if not (config.window and day and day < str(run.as_of) and is_searchable) or any("=" in name for name in segment):
         return None
     reading = list(run.rereading.arguments if run.rereading else ("--as-of", str(run.as_of)))
