@@ -5,6 +5,7 @@ In a page, the lines between `<!-- generated: NAME -->` and `<!-- end -->` are r
 
 import json
 import re
+from collections import Counter
 
 import typer
 
@@ -105,19 +106,24 @@ def metric_row(metric):
     ]
 
 
+def flags(command):
+    """Each flag's usage and meaning, in the order of `--help`."""
+    options = [each for each in command.params if each.param_type_name == "option" and not each.hidden]
+    return [
+        (f"{'/'.join(each.opts + each.secondary_opts)} {each.metavar or ''}".strip(), each.help) for each in options
+    ]
+
+
+def shared_flags(commands):
+    takers = Counter(flag for command in commands.values() for flag in flags(command))
+    return [flag for flag in flags(commands["run"]) if takers[flag] > 1]
+
+
 def command_rows(commands):
-    return [[f"`{name}`", " ".join(command.help.split("\n\n")[0].split())] for name, command in commands.items()]
-
-
-def flag_rows(commands):
-    """A row for each flag and meaning, with the commands that take it."""
-    takers = {}
+    shared = shared_flags(commands)
     for name, command in commands.items():
-        for option in command.params:
-            if option.param_type_name == "option" and not option.hidden:
-                usage = f"{', '.join(option.opts)} {option.metavar or ''}".strip()
-                takers.setdefault((usage, option.help), []).append(name)
-    return [[f"`{usage}`", ", ".join(names), meaning] for (usage, meaning), names in sorted(takers.items())]
+        own = [f"`{usage.split()[0]}`" for usage, meaning in flags(command) if (usage, meaning) not in shared]
+        yield [f"`{name}`", " ".join(command.help.split("\n\n")[0].split()), ", ".join(own)]
 
 
 def tables():
@@ -138,8 +144,8 @@ def tables():
         "those cells by bucket, with `columns.cluster`": MAX_BUCKET_CELLS,
     }
     return {
-        "commands": table(["command", "what it does"], command_rows(commands)),
-        "flags": table(["flag", "commands", "meaning"], flag_rows(commands)),
+        "commands": table(["command", "what it does", "its own flags"], command_rows(commands)),
+        "flags": table(["flag", "meaning"], [[f"`{usage}`", meaning] for usage, meaning in shared_flags(commands)]),
         "top-level keys": table(header, keys(Config)),
         "section keys": table(header, [row for name, model in SECTIONS.items() for row in keys(model, f"{name}.")]),
         "check keys": table(header, keys(Check)),

@@ -58,21 +58,15 @@ def _with_exit_codes(command: Callable[..., None]) -> Callable[..., None]:
     return guarded
 
 
-for _command in (
-    run.run,
-    validate.validate,
-    init.init,
-    verify.verify,
-    run.judge,
-    compare.compare,
-    errors.errors,
-    history.history,
-    advice.tune,
-    advice.discover,
-    sample.sample,
-    validate.schema,
-):
-    app.command(cls=Command)(_with_exit_codes(_command))
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Start here": [init.init, run.run],
+    "Look deeper": [errors.errors, advice.discover, advice.tune, compare.compare, sample.sample],
+    "Use finished runs": [verify.verify, history.history, run.judge],
+    "Edit the config": [validate.validate, validate.schema],
+}
+for _panel, _members in _PANELS.items():
+    for _command in _members:
+        app.command(cls=Command, rich_help_panel=_panel)(_with_exit_codes(_command))
 
 
 def main() -> None:

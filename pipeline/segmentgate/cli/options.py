@@ -23,8 +23,16 @@ def _option(names: str, metavar: str, text: str, **more: Any) -> Any:
     return Option(*names.split(), metavar=metavar, help=text, **more)
 
 
-def _flag(name: str, metavar: str, text: str) -> Any:
-    return _option(name, metavar, text, rich_help_panel="In place of, or on top of, the config")
+def _table(names: str, metavar: str, text: str) -> Any:
+    return _option(names, metavar, text, rich_help_panel="How to read the table, in place of the config's keys")
+
+
+def _policy(names: str, metavar: str, text: str) -> Any:
+    return _option(names, metavar, text, rich_help_panel="Baselines and doubts")
+
+
+def job_option(names: str, metavar: str, text: str, **more: Any) -> Any:
+    return _option(names, metavar, text, rich_help_panel="For scripts and scheduled jobs", **more)
 
 
 def _print_help(context: Context, wanted: bool) -> None:
@@ -47,49 +55,53 @@ class Flags:
         Path | None, _option("--config -c", "FILE", "The config.", show_default="./config.yaml", readable=False)
     ] = None
     output: Annotated[str | None, _option("--output -o", "FOLDER", "The output folder.", show_default="reports")] = None
-    as_json: Annotated[bool, _option("--json", "", "Print the JSON document, and nothing else.")] = False
-    quiet: Annotated[bool, _option("--quiet -q", "", "Print no summary and no progress.")] = False
-    report_only: Annotated[
-        bool, _option("--report-only", "", "Exit 0 whatever the verdict. Errors keep their codes.")
-    ] = False
-    run_id: Annotated[str | None, _option("--run-id", "ID", "Names the run. A repeat replaces it in the history.")] = (
-        None
-    )
-    as_of: Annotated[
-        str | None, _option("--as-of", "DATE", "The day for windows and overrides.", show_default="today")
+    segments: Annotated[
+        list[str] | None, _option("--segment", "COLUMNS", "Add a segmentation: region, or region,sex.")
     ] = None
-    tags: Annotated[list[str] | None, _option("--tag", "KEY=VALUE", "Recorded in the report. Repeatable.")] = None
-    mlflow: Annotated[bool, _option("--mlflow", "", "Log the verdict, metrics and reports to MLflow.")] = False
+    minimums: Annotated[list[str] | None, _option("--min", "METRIC=BOUND", "Add a floor, such as recall=0.8.")] = None
+    maximums: Annotated[list[str] | None, _option("--max", "METRIC=BOUND", "Add a ceiling, such as fpr=0.1.")] = None
     help: Help = False
 
-    strict: Annotated[
-        bool | None, _flag("--strict/--no-strict", "", "Whether a doubt blocks a pass. By default it does.")
-    ] = None
-    accept: Annotated[list[str] | None, _flag("--accept", "DOUBT", "Accept a doubt, as its message spells it.")] = None
-    label: Annotated[str | None, _flag("--label", "COLUMN", "The true class.")] = None
-    prediction: Annotated[str | None, _flag("--prediction", "COLUMN", "The predicted class.")] = None
-    score: Annotated[str | None, _flag("--score", "COLUMN", "The score; higher means more likely positive.")] = None
-    threshold: Annotated[str | None, _flag("--score-threshold", "NUMBER", "Predict positive from this score up.")] = (
+    label: Annotated[str | None, _table("--label", "COLUMN", "The true class.")] = None
+    prediction: Annotated[str | None, _table("--prediction", "COLUMN", "The predicted class.")] = None
+    score: Annotated[str | None, _table("--score", "COLUMN", "The score; higher means more likely positive.")] = None
+    threshold: Annotated[str | None, _table("--score-threshold", "NUMBER", "Predict positive from this score up.")] = (
         None
     )
-    weight: Annotated[str | None, _flag("--weight", "COLUMN", "How much each row counts.")] = None
-    positive: Annotated[str | None, _flag("--positive", "CLASS", "The class to find.")] = None
-    task: Annotated[str | None, _flag("--task", "TASK", "binary, multiclass or multilabel.")] = None
-    segments: Annotated[
-        list[str] | None, _flag("--segment", "COLUMNS", "Add a segmentation: region, or region,sex.")
-    ] = None
-    minimums: Annotated[list[str] | None, _flag("--min", "METRIC=BOUND", "Add a floor, such as recall=0.8.")] = None
-    maximums: Annotated[list[str] | None, _flag("--max", "METRIC=BOUND", "Add a ceiling, such as fpr=0.1.")] = None
-    id_columns: Annotated[str | None, _flag("--id", "COLUMNS", "What tells rows apart: txn, or shop,order.")] = None
-    labels: Annotated[str | None, _flag("--labels", "PATH", "A table that holds the labels, by id.")] = None
-    no_labels: Annotated[bool, _flag("--no-labels", "", "Audit the selections: there are no labels.")] = False
+    positive: Annotated[str | None, _table("--positive", "CLASS", "The class to find.")] = None
+    task: Annotated[str | None, _table("--task", "TASK", "binary, multiclass or multilabel.")] = None
+    weight: Annotated[str | None, _table("--weight", "COLUMN", "How much each row counts.")] = None
+    id_columns: Annotated[str | None, _table("--id", "COLUMNS", "What tells rows apart: txn, or shop,order.")] = None
+    labels: Annotated[str | None, _table("--labels", "PATH", "A table that holds the labels, by id.")] = None
+    no_labels: Annotated[bool, _table("--no-labels", "", "Audit the selections: there are no labels.")] = False
+    engine: Annotated[str | None, _table("--engine", "ENGINE", "polars or spark.")] = None
+
     baseline: Annotated[
-        str | None, _flag("--baseline", "RUN_DIR", "An earlier run's output folder to compare with.")
+        str | None, _policy("--baseline", "RUN_DIR", "An earlier run's output folder to compare with.")
     ] = None
-    baseline_input: Annotated[str | None, _flag("--baseline-input", "PATH", "Another model's predictions, by id.")] = (
+    baseline_input: Annotated[
+        str | None, _policy("--baseline-input", "PATH", "Another model's predictions, by id.")
+    ] = None
+    accept: Annotated[list[str] | None, _policy("--accept", "DOUBT", "Accept a doubt, as its message spells it.")] = (
         None
     )
-    engine: Annotated[str | None, _flag("--engine", "ENGINE", "polars or spark.")] = None
+    strict: Annotated[
+        bool | None, _policy("--strict/--no-strict", "", "Whether a doubt blocks a pass. By default it does.")
+    ] = None
+
+    as_json: Annotated[bool, job_option("--json", "", "Print the JSON document, and nothing else.")] = False
+    quiet: Annotated[bool, job_option("--quiet -q", "", "Print no summary and no progress.")] = False
+    report_only: Annotated[
+        bool, job_option("--report-only", "", "Exit 0 whatever the verdict. Errors keep their codes.")
+    ] = False
+    as_of: Annotated[
+        str | None, job_option("--as-of", "DATE", "The day for windows and overrides.", show_default="today")
+    ] = None
+    run_id: Annotated[
+        str | None, job_option("--run-id", "ID", "Names the run. A repeat replaces it in the history.")
+    ] = None
+    tags: Annotated[list[str] | None, job_option("--tag", "KEY=VALUE", "Recorded in the report. Repeatable.")] = None
+    mlflow: Annotated[bool, job_option("--mlflow", "", "Log the verdict, metrics and reports to MLflow.")] = False
 
 
 def takes(*names: str) -> Callable[[Callable[..., None]], Callable[..., None]]:

@@ -11,7 +11,7 @@ from segmentgate.cli.deliveries import deliver
 from segmentgate.cli.errors import with_rereading
 from segmentgate.cli.exits import BY_VERDICT, FAULT
 from segmentgate.cli.flags import start_run
-from segmentgate.cli.options import MODEL, POLICY, TABLE, VERDICT, Flags, takes
+from segmentgate.cli.options import MODEL, POLICY, TABLE, VERDICT, Flags, job_option, takes
 from segmentgate.errors import InputError
 from segmentgate.model_files import ModelDigest
 from segmentgate.phrases import quoted
@@ -25,13 +25,13 @@ if TYPE_CHECKING:
 def run(
     flags: Flags,
     fail_on: Annotated[
-        str, typer.Option(metavar="WHAT", help="any, or new: exit 0 if all that blocks also blocked the last run.")
+        str, job_option("--fail-on", "WHAT", "any, or new: exit 0 if all that blocks also blocked the last run.")
     ] = "any",
     model: Annotated[
-        str | None, typer.Option(metavar="PATH", help="The model's file or folder, whose digest `verify` checks.")
+        str | None, job_option("--model", "PATH", "The model's file or folder, whose digest `verify` checks.")
     ] = None,
 ) -> None:
-    """Count, measure, judge and write the reports.
+    """Check every segment against your bounds, and write the reports.
 
     Exits 0 passed, 1 failed, 2 bad input, 3 inconclusive, 4 a fault.
 
