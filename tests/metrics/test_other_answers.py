@@ -70,6 +70,21 @@ def test_a_model_that_only_refuses_does_not_pass_on_a_ceiling():
     assert gate(TABLE.with_columns(prediction=ESSAYS), **WRONG | {"checks": checks}).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize("other_answers", [{"other_answers": "wrong"}, {}])
+@pytest.mark.parametrize(
+    "check", [{"metric": "precision", "min": 0.7, "classes": CLASSES}, {"metric": "weighted_precision", "min": 0.7}]
+)
+def test_a_segment_of_mostly_refusals_does_not_pass_on_precision_alone(check, other_answers):
+    def judged(tenths, *more, **config):
+        table = TABLE.with_columns(prediction=np.where((INDEX % 3 == 1) & (INDEX % 10 < tenths), "No.", GUESS))
+        return gate(table, task="multiclass", segments=["g"], checks=[check, *more], **other_answers, **config)
+
+    assert judged(5).verdict == "passed"
+    assert judged(8, {"metric": "accuracy", "min": 0.5, "segments": ["overall"]}).verdict == "inconclusive"
+    assert judged(8, accept=[{"doubt": "unanswered_rows", "where": {"g": 1}}]).verdict == "passed"
+    assert judged(8, {"metric": "accuracy", "min": 0.1}).verdict == "passed"
+
+
 def test_a_baseline_column_is_read_alike():
     checks = [{"metric": "macro_f1", "against": "baseline", "min_difference": -0.01}]
     config = {"columns": {"prediction": "old"}, "baseline": {"column": "prediction"}, "checks": checks}

@@ -21,6 +21,7 @@ from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.doubts.copies import copied_answers
 from segmentgate.gate.doubts.feed import feed_doubts, usual_prevalence
 from segmentgate.gate.doubts.findings import finding_doubts
+from segmentgate.gate.doubts.refusals import refusal_doubts
 from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
 from segmentgate.gate.doubts.passes import Questions
 from segmentgate.gate.expectations import GxJudge
@@ -203,6 +204,7 @@ def assess(
     metrics, gaps = metric_table(measured), fairness(measured)
     found = [*table_doubts(measured, origins, run.as_of), *(doubt for _, doubt in copied_answers(measured, origins))]
     found += feed_doubts(past, measured)
+    found += refusal_doubts(own_checks, measured)
     doubts, noted = sorted_out([*found, *notices(measured, measured_checks, run.as_of), *remarks, *of_pools], measured)
     judge = judge or GxJudge()
     if measured_checks:
