@@ -10,6 +10,7 @@ from typing import Any
 from segmentgate.candidates.lineup import Candidate
 from segmentgate.candidates.ranking import Contest
 from segmentgate.candidates.same_ids import id_digest, refuse_other_ids
+from segmentgate.candidates.same_rows import refuse_other_rows
 from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
@@ -77,6 +78,8 @@ def assess_candidates(
             config = each.config.model_copy(update={"output": outputs[each.name]} if outputs else {})
             with _naming(each.name):
                 results[each.name] = _assessed(own, config, run, baseline_counts(config), checked)
+    if digests:
+        refuse_other_rows(results)
     return Contest.of(results)
 
 

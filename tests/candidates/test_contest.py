@@ -125,6 +125,18 @@ def test_tables_must_hold_the_same_ids(joined):
         compare({"a": table, "b": table.with_columns(pl.col("id") + 1)}, **config)
 
 
+@pytest.mark.parametrize("task", ["binary", "multiclass"])
+def test_the_same_ids_must_have_the_same_labels_and_segments(task):
+    table = three_models().rename({"m1": "prediction"})
+    config = {"columns": {"id": "id"}, "segments": ["g"], "task": task, "max_invalid": 0.5}
+    for what, changed in {"labels": {"label": "prediction"}, "segments": {"g": pl.lit("a")}}.items():
+        with pytest.raises(InputError, match=f"same ids with different {what}"):
+            compare({"a": table, "b": table.with_columns(**changed)}, **config)
+    silent = table.with_columns(prediction=pl.when(pl.col("id") > 0).then("m2"))
+    others = {"b": table.with_columns(prediction="m2"), "c": silent}
+    assert len(compare({"a": table, **others}, **config).candidates) == 3
+
+
 def test_without_ids_other_rows_are_pointed_out():
     table = three_models().rename({"m2": "prediction"})
     assert "different rows or labels" in compare({"a": table, "b": table[100:]}).report["notes"][0]
