@@ -94,6 +94,19 @@ def test_few_compared_is_a_doubt(alone, verdict):
     assert audit(table, {"accept": [{"doubt": "few_compared", "where": {"sex": "F"}}]}).verdict == "passed"
 
 
+@pytest.mark.parametrize("metric", ["recall", "selection_rate", "accuracy"])
+def test_strata_that_copy_the_outcome_do_not_hide_a_gap(metric):
+    table = table_of({"A": (60, 0, 10, 0), "B": (0, 40, 0, 90)}).filter(label=1)
+    result = audit(table, metric=metric)
+    assert result.verdict == "inconclusive"
+    assert "few_compared" in codes(result)
+    assert audit(table, {"accept": [{"doubt": "few_compared", "where": "overall"}]}, metric=metric).verdict == "passed"
+
+
+def test_matched_pairs_that_are_all_treated_alike_pass():
+    assert audit(table_of({str(n): (n % 2, 1 - n % 2) * 2 for n in range(40)})).verdict == "passed"
+
+
 def test_a_segment_without_any_counterpart_is_not_let_through():
     table = joined(table_of({"A": (50, 50, 50, 50)}), outcomes(fn=40, sex="X", department="B"))
     result = audit(table, {"evidence": {"allow": ["undefined", "low_support"]}})

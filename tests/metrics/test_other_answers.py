@@ -76,7 +76,7 @@ def test_a_model_that_only_refuses_does_not_pass_on_a_ceiling():
 )
 def test_a_segment_of_mostly_refusals_does_not_pass_on_precision_alone(check, other_answers):
     def judged(tenths, *more, **config):
-        table = TABLE.with_columns(prediction=np.where((INDEX % 3 == 1) & (INDEX % 10 < tenths), "No.", GUESS))
+        table = TABLE.with_columns(prediction=np.where((INDEX % 3 == 1) & (tenths > INDEX % 10), "No.", GUESS))
         return gate(table, task="multiclass", segments=["g"], checks=[check, *more], **other_answers, **config)
 
     assert judged(5).verdict == "passed"

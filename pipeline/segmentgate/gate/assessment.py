@@ -21,9 +21,10 @@ from segmentgate.gate.decision import decide, verdict
 from segmentgate.gate.doubts.copies import copied_answers
 from segmentgate.gate.doubts.feed import feed_doubts, usual_prevalence
 from segmentgate.gate.doubts.findings import finding_doubts
-from segmentgate.gate.doubts.refusals import refusal_doubts
 from segmentgate.gate.doubts.gathering import sorted_out, table_doubts
 from segmentgate.gate.doubts.passes import Questions
+from segmentgate.gate.doubts.refusals import refusal_doubts
+from segmentgate.gate.doubts.strata import strata_doubts
 from segmentgate.gate.expectations import GxJudge
 from segmentgate.gate.findings import described, worst_standings
 from segmentgate.gate.limits import refuse_many_classes, refuse_many_findings
@@ -204,7 +205,7 @@ def assess(
     metrics, gaps = metric_table(measured), fairness(measured)
     found = [*table_doubts(measured, origins, run.as_of), *(doubt for _, doubt in copied_answers(measured, origins))]
     found += feed_doubts(past, measured)
-    found += refusal_doubts(own_checks, measured)
+    found += [*refusal_doubts(own_checks, measured), *strata_doubts(measured)]
     doubts, noted = sorted_out([*found, *notices(measured, measured_checks, run.as_of), *remarks, *of_pools], measured)
     judge = judge or GxJudge()
     if measured_checks:

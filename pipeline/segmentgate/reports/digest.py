@@ -214,6 +214,8 @@ def _remedies(result: Assessment, unjudged: pl.DataFrame) -> list[str]:
             remedy = (
                 f"{reason} ({ratios:,}): {_ZERO_TO_ZERO}" if ratios == counts[reason] else f"{remedy} {_ZERO_TO_ZERO}"
             )
+        if reason == "undefined" and any(check.within for check in config.checks):
+            remedy += " Where a segment has no counterpart, use coarser columns in `within` instead."
         if result.measured.plan.sampled and result.rows.unlabeled:
             remedy = remedy.replace("Collect", "Label")
         if reason == "undefined" and any(check.has_threshold for check in config.checks):
