@@ -103,6 +103,12 @@ def test_strata_that_copy_the_outcome_do_not_hide_a_gap(metric):
     assert audit(table, {"accept": [{"doubt": "few_compared", "where": "overall"}]}, metric=metric).verdict == "passed"
 
 
+def test_one_row_is_no_counterpart_of_a_thousand():
+    result = audit(table_of({"A": (50, 50, 50, 50), "B": (0, 1, 20, 980)}))
+    assert finding(result, sex="F")["compared"] == pytest.approx(200 / 1100)
+    assert result.verdict == "inconclusive"
+
+
 def test_matched_pairs_that_are_all_treated_alike_pass():
     assert audit(table_of({str(n): (n % 2, 1 - n % 2) * 2 for n in range(40)})).verdict == "passed"
 

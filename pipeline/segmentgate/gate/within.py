@@ -22,6 +22,8 @@ from segmentgate.plan.columns import keys
 
 # With less of a segment compared, its finding does not speak for it.
 LEAST_COMPARED = 0.8
+# A stratum weighs no more than its smaller side, so one case cannot be the counterpart of any number.
+_MOST_FOR_EACH = 100
 
 
 def measured_within(targets: pl.DataFrame, check: Check, measured: Measurements) -> tuple[pl.DataFrame, Comparison]:
@@ -91,14 +93,16 @@ class _Within:
         cases, others = self._cases(met, "part"), self._cases(met, "counterpart")
         if self.check.against == "overall":  # Alone in a stratum, a segment would be compared with itself.
             others = others - cases
-        met = met.with_columns(cases=cases).filter(others > 0)
+        met = met.with_columns(cases=cases, others=others).filter(others > 0)
         both = met.filter(pl.col("cases") > 0)
         sides = self._targets(both, "part"), self._targets(both, "counterpart")
         strata = Strata(both["pair"].to_numpy(), *sides, pairs.height)
         measure = pooled(self.check.kind, METRICS[self.check.metric], self.measured.model, strata)
         # Most rows may have a counterpart, and yet few of the positives.
         of_rows = np.bincount(met["pair"], met["row_share"], pairs.height) / pairs["row_share"].to_numpy()
-        compared = np.minimum(of_rows, measure.segment.support / self._cases(pairs, "id"))
+        most = pl.max_horizontal(_MOST_FOR_EACH, 2 * (pl.sum("cases") / pl.sum("others")).over("pair"))
+        matched = met.select(pl.min_horizontal("cases", most * pl.col("others"))).to_series()
+        compared = np.minimum(of_rows, np.bincount(met["pair"], matched, pairs.height) / self._cases(pairs, "id"))
         return pairs.with_columns(compared=defined(compared).round(DECIMALS)), measure
 
     def against_worst(self, targets: pl.DataFrame) -> tuple[pl.DataFrame, Comparison]:
