@@ -92,6 +92,7 @@ def test_a_run_logged_in_part_shows_no_verdict(project, client):
     project.configure(outcomes(tp=5)).command("run", "--mlflow").expect(4, "Logging to MLflow failed")
     run = only_run(client)
     assert (run.info.status, run.data.tags["segmentgate.verdict"]) == ("FAILED", "incomplete")
+    assert run.data.metrics["segmentgate/overall/recall"] == 1
     assert project.json()["verdict"] == "passed"
 
 

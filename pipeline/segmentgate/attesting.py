@@ -22,6 +22,7 @@ def predicate_of(result: Assessment) -> dict[str, Any]:
             "counted_at": min(origin.started_at for origin in result.origins),
             "as_of": str(run.oldest_day),
         },
+        "candidate": run.is_candidate,
         "intervals": {"candidates": rivals, "level": round(1 - (1 - config.evidence.confidence) / rivals, 12)},
         **{key: files for key, files in about.items() if key.endswith("inputs")},
         "policy_sha256": sha256(policy),

@@ -43,6 +43,8 @@ class Run:
     # Only where a command can read its rows again.
     rereading: Rereading | None = field(default=None, compare=False)
     model: ModelDigest | None = None
+    # Whether `compare` chose its columns and its number of rivals.
+    is_candidate: bool = False
     # With `judge`: the first day among the runs that it was given.
     earliest: date | None = None
 

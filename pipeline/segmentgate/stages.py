@@ -58,7 +58,7 @@ def assess_candidates(
     outputs: Mapping[str, str] | None = None,
 ) -> Contest:
     """Each as `assess_rows` would, but those of one table share its passes. `outputs` has each one's own folder."""
-    second = {name: rereadable(table) for name, table in (second or {}).items()}
+    second, run = {name: rereadable(table) for name, table in (second or {}).items()}, replace(run, is_candidate=True)
     tables: defaultdict[object, list[Candidate]] = defaultdict(list)
     for each in lineup:  # A baseline in a table of its own may be read by the name of each candidate's column.
         tables[each.config.input, id(each.data), repr(each.config.baseline)].append(each)

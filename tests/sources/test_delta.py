@@ -1,5 +1,6 @@
 """Delta tables are read through their log."""
 
+import json
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -197,3 +198,23 @@ def test_parts_are_never_read_loose(project, table, location):
 def test_without_the_extra_the_remedy_is_named(table, monkeypatch):
     monkeypatch.setattr(delta, "find_spec", lambda name: None)
     assert "needs the extra `delta`" in refusal("d")
+
+
+def test_a_percent_sign_in_the_path_is_no_escape(project):
+    for name, rows in {"a": outcomes(tp=1, g="meant"), "pa b": outcomes(tp=2, g="other")}.items():
+        rows.write_delta(name)
+    (project.folder / "a").rename("pa%20b")
+    assert segments("pa%20b") == {"meant": 1}
+    assert segments("pa b") == {"other": 2}
+
+
+def test_a_spark_vector_column_is_named(project):
+    outcomes(tp=1, g="x").write_delta("d")
+    commit = next(project.folder.glob("d/_delta_log/*.json"))
+    vector = {
+        "type": "udt",
+        "class": "org.apache.spark.ml.linalg.VectorUDT",
+        "sqlType": {"type": "struct", "fields": []},
+    }
+    commit.write_text(commit.read_text().replace('\\"string\\"', json.dumps(json.dumps(vector))[1:-1]))
+    assert "vector_to_array" in refusal("d")

@@ -1,7 +1,10 @@
 """Which files an input names."""
 
 import os
+import sqlite3
+from contextlib import closing
 
+import duckdb
 import pytest
 
 from tests.sources.tally import Tally, refusal, segments
@@ -118,10 +121,11 @@ def test_a_partition_key_may_start_with_an_underscore(project):
         (None, "ftp://host/a.parquet", ["Give a path"]),
         ("new/_SUCCESS", "new", ["holds no Parquet or CSV file"]),
         ("out/a.csv", "out", ["both Parquet", "a.csv"]),
-        ("a.xlsx", "a.xlsx", ["a.xlsx", "Save it as Parquet or CSV"]),
+        ("a.xls", "a.xls", ["a.xls", "Save it as Parquet or CSV"]),
+        ("a.xlsx", "a.xlsx", ["a.xlsx", "is no workbook"]),
         ("a.json", "a.json", ["a.json", "line 1"]),
         ("out/d.orc", "out", ["d.orc", "Save it as Parquet or CSV"]),
-        ("out/metadata/v1.metadata.json", "out", ["Iceberg", "Export its current rows"]),
+        ("out/metadata/v1.metadata.json", "out", ["Iceberg", "export its current rows"]),
         ("out/metadata/00001-a.metadata.json", "out/deep/*/*.parquet", ["Iceberg"]),
         ("out/.hoodie/hoodie.properties", "out", ["Hudi"]),
     ],
@@ -137,3 +141,19 @@ def test_bad_input_ends_in_one_message_and_exit_2(parts):
     parts.write("out/d.parquet", b"")
     outcome = parts.configure(input="out").command("run").expect(2, "out/d.parquet is empty", "Write it again")
     assert outcome.stderr.count("Error") == 1
+
+
+@pytest.mark.parametrize("name", ["t.db", "t.sqlite", "t.duckdb"])
+def test_a_database_is_named(project, name):
+    kind, connect = ("DuckDB", duckdb.connect) if "duck" in name else ("SQLite", sqlite3.connect)
+    with closing(connect(name)) as database:
+        database.execute("CREATE TABLE predictions (label int)")
+    assert f"is a {kind} database" in refusal(name)
+
+
+def test_a_file_that_does_not_open_matters_only_in_a_kept_partition(project):
+    project.write("out/g=a/part.parquet", outcomes(tp=1))
+    project.write("out/g=b/part.parquet", "archived")
+    project.write("out/g=c/part.parquet", outcomes(tp=2))
+    assert Tally("out", filter={"g": "a"}).filtered == 2
+    assert "g=b" in refusal("out", filter={"g": ["a", "b"]})

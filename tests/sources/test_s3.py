@@ -220,3 +220,22 @@ def test_a_store_that_does_not_answer_is_a_fault_of_the_environment(project, sto
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")
         outcome = project.configure(input="s3://scores/out").command("run")
     assert_no_secret(project, outcome.expect(4, "s3://scores/out", "connection"))
+
+
+@pytest.mark.parametrize("ending", ["parquet", "csv", "jsonl"])
+def test_partitions_outside_the_window_are_never_opened(store, project, quick_judge, ending):
+    rows = outcomes(tp=30, fn=1, tn=30)
+    today = {"parquet": rows, "csv": rows.write_csv().encode(), "jsonl": rows.write_ndjson().encode()}[ending]
+    store(f"days-{ending}/day=2026-03-10/a.{ending}", today)
+    store(f"days-{ending}/day=2026-03-09/a.{ending}", b"\xff would not open")
+    project.configure(input=f"s3://scores/days-{ending}", window={"column": "day", "days": 1})
+    project.command("run", "--as-of", "2026-03-10").expect(0)
+    assert project.json()["rows"]["read"] == 61
+    project.command("errors", "--as-of", "2026-03-10", "--to", "misses.csv").expect(0)
+    project.command("run", "--as-of", "2026-03-09").expect(2, "day=2026-03-09")
+
+
+def test_a_column_in_the_files_overrules_their_paths(store):
+    store("late/g=a/part.parquet", joined(outcomes(tp=1, g="a"), outcomes(tp=2, g="b")))
+    store("late/g=b/part.parquet", joined(outcomes(tp=4, g="a"), outcomes(tp=8, g="b")))
+    assert segments("s3://scores/late", filter={"g": "a"}) == {"a": 5}

@@ -137,11 +137,15 @@ def test_a_question_that_would_check_nothing_is_an_error(project, flags):
 
 def test_a_candidate_carries_its_divided_level(project):
     table = TABLE.with_columns(m1=TABLE["prediction"], m2=TABLE["prediction"])
-    project.configure(table, evidence={"decide_by": "interval"}, columns={"prediction": "m1"})
+    project.configure(table, evidence={"decide_by": "interval"})
     project.command("compare", "--prediction", "m1", "--prediction", "m2").expect(0)
     assert project.json("reports/m1/attestation.json")["predicate"]["intervals"] == {"candidates": 2, "level": 0.975}
+    project.command("verify", "reports/m1", "-c", "config.yaml").expect(0)
+    project.configure(evidence={"decide_by": "interval", "candidates": 5})
     assert "`evidence.candidates` was 2" in refusal(project, "reports/m1", "-c", "config.yaml")
     assert "candidate's folder" in refusal(project, "reports")
+    project.command("run", "--prediction", "m1", "-o", "alone").expect(0)
+    assert "`columns.prediction`" in refusal(project, "alone", "-c", "config.yaml")
 
 
 def test_a_folder_has_the_digest_of_its_sha256sum_listing(project):

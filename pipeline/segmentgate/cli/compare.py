@@ -70,7 +70,7 @@ def compare(
             outputs = {name: str(folder.path) for name, folder in folders.items()}
             contest = assess_candidates(lineup, this, progress, outputs=outputs)
             runs = {
-                entry.name: with_rereading(this, _own_flags(flags, entry), each.config)
+                entry.name: with_rereading(replace(this, is_candidate=True), _own_flags(flags, entry), each.config)
                 for entry, each in zip(found, lineup, strict=True)
             }
             document = _publish(contest, runs, work, folders, claims)

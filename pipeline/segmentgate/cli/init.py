@@ -40,6 +40,7 @@ def init(
     force: Annotated[bool, typer.Option("--force", metavar="", help="Overwrite the config.")] = False,
     encoding: Annotated[str | None, typer.Option(metavar="CODEC", help="A CSV's encoding, such as cp1252.")] = None,
     separator: Annotated[str | None, typer.Option(metavar="CHARACTER", help="A CSV's separator.")] = None,
+    escape: Annotated[str | None, typer.Option(metavar="CHARACTER", help="What escapes a CSV's quotes.")] = None,
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="A CSV's decimal mark: . or ,")] = None,
     scores: Scores = None,
     class_order: ClassOrder = None,
@@ -65,7 +66,7 @@ def init(
         from segmentgate.init.text import as_text
         from segmentgate.store.files import write_atomically
 
-        csv = {"encoding": encoding, "separator": separator, "decimal": decimal}
+        csv = {"encoding": encoding, "separator": separator, "escape": escape, "decimal": decimal}
         settings = Settings({"csv": {key: value for key, value in csv.items() if value}})
         apply_flags(replace(flags, inputs=inputs), settings)
         readings = {

@@ -84,15 +84,17 @@ def _differences(folder: str, model: str | None, config_path: str | None, days: 
     if digest:
         found += verifying.other_model(predicate, digest)
     if config_path:
-        found += _other_policy(predicate["policy"], Path(config_path))
+        found += _other_policy(predicate, Path(config_path))
     if days is not None:
         found += verifying.other_age(predicate, days, datetime.now(UTC))
     return [*found, *verifying.changed_files(files, digests)]
 
 
-def _other_policy(attested: Mapping[str, Any], path: Path) -> Iterator[str]:
+def _other_policy(predicate: Mapping[str, Any], path: Path) -> Iterator[str]:
     from segmentgate.config.load import Settings
     from segmentgate.config.policy import asked_policy, differences
 
-    for difference in differences(attested, asked_policy(Settings.from_file(path), attested)):
+    attested = predicate["policy"]
+    asked = asked_policy(Settings.from_file(path), attested, of_candidate=predicate["candidate"])
+    for difference in differences(attested, asked):
         yield f"The policy differs: {difference} in {path}."

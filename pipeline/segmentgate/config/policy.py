@@ -22,14 +22,28 @@ def policy_of(config: Config) -> dict[str, Any]:
     return policy
 
 
-def asked_policy(settings: Settings, attested: Mapping[str, Any]) -> dict[str, Any]:
+def asked_policy(settings: Settings, attested: Mapping[str, Any], *, of_candidate: bool) -> dict[str, Any]:
     """A config may leave it to a run's flags to say where the labels, or a baseline that it does not name, lie."""
     for section, key in _SECOND_PLACES:
         written = settings.values.get(section)
         is_open = written is None or (key == "input" and isinstance(written, dict) and _is_unplaced(written))
         if is_open and _has(attested, section, key):
             settings.replace("the run", _ANYWHERE, section, key)
-    return policy_of(settings.validated())
+    if not of_candidate:
+        return policy_of(settings.validated())
+    return policy_of(_as_compared(settings, attested))
+
+
+def _as_compared(settings: Settings, attested: Mapping[str, Any]) -> Config:
+    """As `compare` hands a config to a candidate: with that one's own columns, and a level that its rivals share."""
+    for role in ("prediction", "score"):
+        if column := attested["columns"].get(role):
+            settings.replace("the run", column, "columns", role)
+    if "prediction" in attested["columns"] and "score_threshold" not in attested:
+        settings.remove("score_threshold")
+    config = settings.validated()
+    among = max(attested["evidence"].get("candidates", 1), config.evidence.candidates)
+    return config.model_copy(update={"evidence": config.evidence.model_copy(update={"candidates": among})})
 
 
 def _has(policy: Mapping[str, Any], section: str, key: str) -> bool:

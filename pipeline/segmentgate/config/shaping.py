@@ -125,6 +125,8 @@ class Csv(Section):
     """A Python codec name, such as `cp1252` or `utf-16`."""
     separator: str | None = None
     """One character; by default the comma, semicolon, tab or bar that the header uses."""
+    escape: str | None = None
+    """The character that escapes a quote, such as Spark's backslash; by default a quote is doubled."""
     decimal: Annotated[Literal[".", ","], one_of(".", ",")] | None = None
     """The decimal mark, where numbers written as text could be read two ways."""
     date_format: Text | None = None
@@ -147,6 +149,13 @@ class Csv(Section):
         if pattern is not None and "%Z" in pattern:
             raise ValueError("%Z would ignore the time zone. Write times with an offset such as +01:00, and use %z.")
         return pattern
+
+    @field_validator("escape")
+    @classmethod
+    def _one_mark(cls, escape: str | None) -> str | None:
+        if escape is not None and (len(escape) != 1 or escape.isspace() or escape.isalnum() or escape in ",;|\0"):
+            raise ValueError(f"{quoted([escape])} cannot escape a quote. Give one character, such as '\\'.")
+        return escape
 
     @field_validator("separator")
     @classmethod

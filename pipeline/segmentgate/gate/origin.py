@@ -97,7 +97,7 @@ def _folded(files: list[InputFile]) -> list[InputFile]:
     rest = [file for file in files if file.rows == 0 or file.skipped]
     shared = commonprefix([file.path or "" for file in files])  # noqa: RUF071 (commonpath would spoil a URL)
     # A table that grows keeps its oldest file, by which two runs can tell that they read the same table.
-    oldest = min((file.modified or "", file.path or "", file.size) for file in files if file.rows != 0)
+    oldest = min((file.modified or "", file.path or "", file.size) for file in files if file.rows != 0 or file.skipped)
     summary = InputFile(
         path=shared[: max(shared.rfind("/"), shared.rfind("\\")) + 1],
         size=sum(file.size or 0 for file in rest),

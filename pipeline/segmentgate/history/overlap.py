@@ -172,7 +172,7 @@ def _file_marks(file: InputFile) -> Iterator[_Mark]:
     if not file.fingerprint:
         return
     large = (file.size or 0) >= _TELLING_BYTES or (file.rows or 0) >= _TELLING_ROWS
-    kind = "same" if large or file.fingerprint.startswith("delta:") else "few bytes"
+    kind = "same" if large or file.fingerprint.startswith(("delta:", "iceberg:")) else "few bytes"
     head, apart = file.fingerprint, None
     if head.startswith("text:") and head.count(":") == 2:
         # `text:<head>:<rest>`. A file with rows appended keeps its head, and earlier releases recorded no more.

@@ -45,14 +45,15 @@ def _log_to(run_id: str, result: Assessment, folder: Path) -> None:
     client, found, now = MlflowClient(), tracked(result), int(1000 * time.time())
     # The verdict comes last, so that a run logged in part never shows one, not even an earlier result's.
     client.set_tag(run_id, VERDICT_TAG, "incomplete", synchronous=True)
-    for name in RUN_FILES:
-        if (folder / name).is_file():
-            client.log_artifact(run_id, str(folder / name), str(PurePosixPath(PREFIX, name).parent))
-    client.log_text(run_id, json.dumps(found.legend, indent=1), f"{PREFIX}/metric_names.json")
     client.log_batch(
         run_id,
         metrics=[Metric(name, value, now, 0) for name, value in found.metrics.items()],
         tags=[RunTag(key, value) for key, value in found.tags.items() if key != VERDICT_TAG],
         synchronous=True,
     )
+    # After the metrics, since the artifacts' store is another service and may fail alone.
+    for name in RUN_FILES:
+        if (folder / name).is_file():
+            client.log_artifact(run_id, str(folder / name), str(PurePosixPath(PREFIX, name).parent))
+    client.log_text(run_id, json.dumps(found.legend, indent=1), f"{PREFIX}/metric_names.json")
     client.set_tag(run_id, VERDICT_TAG, result.verdict, synchronous=True)

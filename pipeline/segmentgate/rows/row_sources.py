@@ -75,5 +75,7 @@ def columns_of(spec: CountSpec, data: Any, expected: Collection[str], *, in_any_
     if data is None:
         connectors = connectors_for(spec.source) if spec.on_spark else None
         locate = connectors.entry_at if connectors else entry_at
-        return column_names(spec.source, expected, in_any_file=in_any_file, locate=locate)
+        return column_names(
+            spec.source, expected, in_any_file=in_any_file, locate=locate, kept=(spec.wanted, partial(prune, spec, {}))
+        )
     return spark_columns(data) if is_spark_frame(data) else memory_columns(data)

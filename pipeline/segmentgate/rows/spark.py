@@ -217,7 +217,7 @@ def _chunks_of_parts(parts: Sequence[_Part], batches: Batches) -> Iterator[Chunk
 def _arrow_type(field: Any) -> pa.DataType:
     from pyspark.sql.pandas.types import to_arrow_type
 
-    return to_arrow_type(field.dataType)
+    return to_arrow_type(field.dataType, timezone="UTC")
 
 
 def spark_columns(frame: Any) -> list[str]:

@@ -7,7 +7,7 @@ import re
 import weakref
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, islice
 from threading import Event
 
@@ -21,6 +21,7 @@ from segmentgate.config.fields import loose
 from segmentgate.config.shaping import Csv, Source
 from segmentgate.errors import InputError
 from segmentgate.phrases import plural, quoted
+from segmentgate.sources.escapes import Unescaper, refuse_backslashes, unescaped
 from segmentgate.sources.files import Entry, decoding
 from segmentgate.sources.plain_csv import MOST_ROW_BYTES, plain_rows
 from segmentgate.sources.table import Located, Table, Wanted, locate, selected
@@ -47,6 +48,8 @@ class Header:
     lines_above: int
     separator: str
     names: list[str]
+    # Unless quotes are doubled.
+    escape: str | None = None
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class _Part:
 
     def _plain_rows(self, used: list[int]) -> Generator[pl.DataFrame, None, _Place | None]:
         """For as long as the file is plain. Returns the place from which it is not."""
-        if self.header.lines_above or self.encoding != "utf-8":
+        if self.header.lines_above or self.header.escape or self.encoding != "utf-8":
             return _Place()
         layout = self.header.separator, len(self.header.names), used
         with _opened(self.version.file, self.encoding) as source, io.BufferedReader(source) as stream:
@@ -112,7 +115,9 @@ def add_csv(table: Table, files: Sequence[Entry], wanted: Wanted, source: Source
         header = read_header(file, wanted, source.csv)
         located = locate(wanted, header.names, list(file.partitions), file.location)
         parts.append(_Part(version, header, located, encoding, may_be_blank.issuperset(map(loose, header.names))))
-        table.files.append(file.record(None, _fingerprint(file, encoding, _GLANCE_BLOCKS if glance else None)))
+        table.files.append(
+            file.record(None, _fingerprint(file, header, source.csv, _GLANCE_BLOCKS if glance else None))
+        )
     # Each chunk has a fixed cost, so a narrow one gets more rows.
     rows = _CHUNK_ROWS if glance else max(_CHUNK_ROWS, _CHUNK_VALUES // max(len(wanted), 1))
     for separator, alike in groupby(parts, lambda part: part.header.separator):
@@ -144,6 +149,8 @@ def read_header(file: Entry, expected: Collection[str], options: Csv) -> Header:
         text = codecs.getincrementaldecoder(options.encoding)().decode(stream.read(HEAD_BYTES))
         if "\0" in text:
             raise UnicodeError
+    if escape := None if options.escape == '"' else options.escape:
+        text = Unescaper(escape, options.separator or _SEPARATORS).rewrite(text, final=True)
     lines = list(islice(io.StringIO(text.removeprefix("\ufeff"), newline=""), 2 * _TITLE_LINES))
     hints = set(map(loose, expected))
     ranked = list(_ranked_headers(lines, options.separator or _SEPARATORS, hints))
@@ -162,7 +169,7 @@ def read_header(file: Entry, expected: Collection[str], options: Csv) -> Header:
             f"{file.location} has rows above the header on line {header.lines_above + 1}, which would go uncounted. "
             "Remove them, or give each table a file and a header of its own."
         )
-    return header
+    return replace(header, escape=escape)
 
 
 def _ranked_headers(lines: list[str], separators: str, hints: set[str]) -> Iterator[tuple[tuple[int, ...], Header]]:
@@ -182,8 +189,9 @@ def _filled(fields: list[str]) -> int:
     return sum(map(bool, fields))
 
 
-def _fingerprint(file: Entry, encoding: str, most_blocks: int | None) -> str:
+def _fingerprint(file: Entry, header: Header, options: Csv, most_blocks: int | None) -> str:
     """The text is decoded on the way: Arrow would print a traceback on a ragged row that it cannot decode."""
+    encoding = options.encoding
     fingerprint, decoder = Fingerprint(), codecs.getincrementaldecoder(encoding)()
     with _opened(file, encoding) as stream:
         tail, sector = b"", len(_UNWRITTEN_SECTOR)
@@ -191,8 +199,12 @@ def _fingerprint(file: Entry, encoding: str, most_blocks: int | None) -> str:
             if _UNWRITTEN_SECTOR in block or _UNWRITTEN_SECTOR in tail + block[:sector]:
                 raise damaged(file, "part of it is only zero bytes")
             tail = block[-sector:]
+            may_escape = not options.escape and b"\\" in block
             # ASCII is the same in UTF-8, so its first byte is enough to end a character that was left open.
-            decoder.decode(block[:1] if encoding == "utf-8" and block.isascii() else block)
+            text = decoder.decode(block[:1] if encoding == "utf-8" and block.isascii() and not may_escape else block)
+            if may_escape and '\\"' in text:  # A line that the block cuts is left out.
+                end = text.rfind("\n") if len(block) == _HASHED_BYTES else len(text)
+                refuse_backslashes(text[text.find("\n") + 1 : end], header.separator, file.location)
             fingerprint.add(block)
         decoder.decode(b"", final=not stream.read(1))
     return str(fingerprint)
@@ -224,6 +236,8 @@ def _batches(file: Entry, header: Header, encoding: str, start: _Place) -> Itera
     )
     convert = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     with _opened(file, encoding) as stream:
+        if header.escape:
+            stream = unescaped(stream, encoding, Unescaper(header.escape, header.separator))
         for offset in range(0, start.offset, _BLOCK_BYTES):  # A compressed stream cannot seek.
             stream.read_buffer(min(_BLOCK_BYTES, start.offset - offset))
         try:

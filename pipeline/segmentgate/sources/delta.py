@@ -1,5 +1,6 @@
 """Delta tables. One library reads the log and the rows, so both are of one version and use one set of credentials."""
 
+import pathlib
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -63,6 +64,11 @@ def _reading(location: str) -> Iterator[None]:
         cause = " ".join(_DECORATION.sub("", str(error)).split())
         if "Permission denied" in cause or "loading credentials" in cause:
             raise refused(location) from None
+        if "untagged enum DataType" in cause or "udt" in cause.lower().split('"'):
+            raise InputError(
+                f"the Delta table {location} has a column of a type that only Spark knows, such as an ML vector. "
+                "Write it with `vector_to_array` or without that column, or pass its DataFrame to segmentgate.evaluate."
+            ) from None
         raise fault(location, cause) or InputError(
             f"cannot read the Delta table {location} ({cause}). "
             "Restore it if it is damaged, or else export its current rows as Parquet."
@@ -89,11 +95,18 @@ def _open(folder: Entry) -> "DeltaTable":
     from deltalake import DeltaTable
 
     with _reading(folder.location):
-        return DeltaTable(folder.location, storage_options=_storage_options(folder))
+        return DeltaTable(_url(folder), storage_options=_storage_options(folder))
+
+
+def _url(folder: Entry) -> str:
+    """The library unescapes a local path too."""
+    return f"{folder.scheme}://{folder.path}" if folder.scheme else pathlib.Path(folder.path).as_uri()
 
 
 def _storage_options(folder: Entry) -> dict[str, str] | None:
     """The region, the endpoint and the chain of credentials with which Arrow listed the folder."""
+    if folder.account:
+        return {"azure_storage_account_name": folder.account}
     if folder.scheme != "s3":
         return None
     # Unless it is forced, the library skips profiles and roles wherever an endpoint is set.
@@ -123,7 +136,7 @@ def _verify_checksums(log: "DeltaTable", files: Sequence[Entry], columns: Collec
     """Under column mapping, the files have other names for the columns."""
     stored = [each.metadata.get(_STORED_AS, each.name) for each in log.schema().fields if each.name in columns]
     for file, footer in zip(files, footers(files), strict=True):
-        if not footer.encrypted and has_checksums(file, footer.metadata):
+        if footer and not footer.encrypted and has_checksums(file, footer.metadata):
             verify(file, stored)
 
 

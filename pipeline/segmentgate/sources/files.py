@@ -18,7 +18,7 @@ from segmentgate.config.fields import URL
 from segmentgate.errors import InputError
 from segmentgate.sources import doubled
 from segmentgate.sources.names import NULL_PARTITION
-from segmentgate.sources.stores import UnreachableError, bucket_at, reading
+from segmentgate.sources.stores import UnreachableError, azure_account, bucket_at, reading
 from segmentgate.sources.table import InputFile
 
 SCHEMES = ("s3", "gs", "az")
@@ -36,10 +36,13 @@ class Entry:
     modified: str | None
     # Set by a search: the outermost hidden folder or file on its path.
     hidden_in: str | None = None
+    # On Azure, where a container's name is unique only within its storage account.
+    account: str | None = None
 
     @property
     def location(self) -> str:
-        return f"{self.scheme}://{self.path}" if self.scheme else self.path
+        host = f"{self.account}.blob.core.windows.net/" if self.account else ""
+        return f"{self.scheme}://{host}{self.path}" if self.scheme else self.path
 
     @property
     def name(self) -> str:
@@ -106,7 +109,7 @@ class Entry:
 
     def _entry(self, info: fs.FileInfo) -> "Entry":
         modified = info.mtime and info.mtime.astimezone(UTC).isoformat()
-        return Entry(self.filesystem, self.scheme, info.path, info.type, info.size, modified)
+        return Entry(self.filesystem, self.scheme, info.path, info.type, info.size, modified, account=self.account)
 
 
 def partitions_of(file: str) -> dict[str, str | None]:
@@ -136,6 +139,7 @@ def entry_at(location: str) -> Entry:
     if local := _LOCAL_URL.match(location):
         # Spark takes the path as it is written, and other tools escape it.
         location = local[1] if os.path.exists(local[1]) else url2pathname(local[1])
+    account = None
     if not URL.match(location):
         filesystem, scheme, path = fs.LocalFileSystem(), "", os.path.abspath(location).replace(os.sep, "/")
     else:
@@ -152,4 +156,5 @@ def entry_at(location: str) -> Entry:
         except pa.ArrowException as error:
             raise InputError(f"cannot open {location}: {error}. Check the URL.") from None
         path = posixpath.join(root, key).rstrip("/")
-    return Entry(filesystem, scheme, path, fs.FileType.NotFound, None, None).at(path)
+        account = azure_account(bucket) if scheme == "az" else None
+    return Entry(filesystem, scheme, path, fs.FileType.NotFound, None, None, account=account).at(path)

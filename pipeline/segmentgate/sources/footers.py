@@ -1,8 +1,9 @@
 """What a Parquet file's footer says of it, and how far that can be trusted."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 
@@ -119,20 +120,54 @@ class Footer:
         return [self.metadata.row_group(index).column(position) for index in range(self.metadata.num_row_groups)]
 
 
-def footers(files: Sequence[Entry]) -> Iterator[Footer]:
+def overrules_path(file: Entry, keys: Collection[str]) -> bool:
+    """Whether it has a column for one of these partitions, with other values than its path says."""
+    footer = Footer.of(file)
+    if not footer.metadata.num_rows:
+        return False
+    constants = footer.constants(footer.metadata.schema.to_arrow_schema().names, dict.fromkeys(keys, "a partition"))
+    return any(str(constants.get(raw(key))) != str(file.partitions[key]) for key in keys)
+
+
+def footers(files: Sequence[Entry], may_fail: Callable[[Entry], bool] = lambda file: False) -> Iterator[Footer | None]:
     """An object store is slow to answer, so several are asked for at once."""
+
+    def footer(file: Entry) -> Footer | None:
+        try:
+            return Footer.of(file)
+        except InputError:
+            if may_fail(file):
+                return None
+            raise
+
     if not any(file.scheme for file in files):
-        yield from map(Footer.of, files)
+        yield from map(footer, files)
         return
     with ThreadPoolExecutor(_REMOTE_READERS) as pool:
-        yield from pool.map(Footer.of, files)
+        yield from pool.map(footer, files)
 
 
 def _root(path: str) -> str:
     return loose(re.split(r"[.\[]", path)[0])
 
 
+def database_error(file: Entry) -> InputError | None:
+    """Going by its first bytes, since such a file may have any ending."""
+    head = b""
+    with suppress(OSError), file.open() as source:
+        head = source.read(16)
+    if head.startswith(b"SQLite format 3"):
+        kind, export = "SQLite", f'sqlite3 -csv -header {file.name} "SELECT * FROM predictions" > predictions.csv'
+    elif head[8:12] == b"DUCK":
+        kind, export = "DuckDB", f"duckdb {file.name} \"COPY predictions TO 'predictions.parquet'\""
+    else:
+        return None
+    return InputError(f"{file.location} is a {kind} database, which is not read. Export its table, as in: {export}")
+
+
 def damaged(file: Entry, cause: str) -> InputError:
+    if error := database_error(file):
+        return error
     if re.search("decrypt", cause, re.IGNORECASE):
         return InputError(f"{file.location} is encrypted, and segmentgate takes no keys. Give it a decrypted copy.")
     return InputError(

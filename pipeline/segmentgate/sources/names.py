@@ -12,6 +12,12 @@ JSON_LINES = re.compile(r"\.(jsonl|ndjson)(\.gz)?$", re.IGNORECASE)
 JSON_PART = re.compile(
     rf"(\.(jsonl|ndjson){_SHARD}(\.out)?|\.json\.out|^part-.*\.json)(\.(gz|bz2|zst))?$", re.IGNORECASE
 )
+WORKBOOK = re.compile(r"\.xls[xm]$", re.IGNORECASE)
+# Excel keeps this beside a workbook that is open.
+WORKBOOK_LOCK = "~$"
+ICEBERG_METADATA = re.compile(r"\.metadata\.json$")
+# Spark writes its first part even if that has no rows, and JSON has no header to put in it.
+MAY_BE_EMPTY = re.compile(r"part-00000-[\w.-]+\.json")
 JSON = re.compile(r"\.json(\.(gz|bz2|zst))?$", re.IGNORECASE)
 # Spark ends a part in .c000 where its format adds no ending, and Hive and Athena give none at all.
 PARQUET = re.compile(
@@ -19,7 +25,7 @@ PARQUET = re.compile(
 )
 NO_TABLE = re.compile(r"README|LICENSE|SUCCESS|.*_\$folder\$")
 OTHER_TABLE = re.compile(
-    r"\.(xls[xmb]?|ods|numbers|orc|avro|feather|arrow|ipc|pkl|pickle|h5|sav|dta|rds|zip|xz|db)(\.gz)?$",
+    r"\.(xlsb?|ods|numbers|orc|avro|feather|arrow|ipc|pkl|pickle|h5|sav|dta|rds|zip|xz|db)(\.gz)?$",
     re.IGNORECASE,
 )
 # Text in a compression that is not read or still being copied, or a part of a job's output in some other format.

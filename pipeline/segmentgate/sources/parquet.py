@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import accumulate, compress, groupby
 
 import polars as pl
@@ -10,11 +11,13 @@ import pyarrow.parquet as pq
 
 from segmentgate.sources.checksums import has_checksums, verify
 from segmentgate.sources.files import Entry, decoding
-from segmentgate.sources.footers import Footer, damaged, footers
+from segmentgate.sources.footers import Footer, damaged, footers, overrules_path
 from segmentgate.sources.memory import BATCH_ROWS, from_arrow
 from segmentgate.sources.paths import Path, with_leaves
+from segmentgate.sources.pruning import left_out
 from segmentgate.sources.table import (
     POLARS_ERRORS,
+    SKIPPED,
     Chunk,
     Located,
     Pruner,
@@ -150,7 +153,11 @@ def parquet_columns(file: Entry) -> list[str]:
 def add_parquet(table: Table, files: Sequence[Entry], wanted: Wanted, prune: Pruner, verify_checksums: bool) -> None:
     layouts: dict[object, tuple[pa.Schema, bool, list[_Run]]] = {}
     opens: dict[bytes, bool] = {}
-    for file, footer in zip(files, footers(files), strict=True):
+    outside = cache(lambda: left_out(files, wanted, prune, overrules_path))
+    for file, footer in zip(files, footers(files, may_fail=lambda file: file.identity in outside()), strict=True):
+        if footer is None:
+            table.files.append(file.record(0, SKIPPED))
+            continue
         sizes = footer.row_group_sizes()
         table.files.append(file.record(sum(sizes), footer.version.hash_of_ends))
         if not sum(sizes):

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from segmentgate.errors import InputError
 from segmentgate.phrases import suggestion
 from segmentgate.sources.files import Entry
-from segmentgate.sources.names import COMMIT_MARKER, LEFTOVER, STREAM_LOG
+from segmentgate.sources.names import COMMIT_MARKER, ICEBERG_METADATA, LEFTOVER, STREAM_LOG
 
 PATTERN = re.compile(r"[*?\[]")
 # What a folder holds if something other than its listing may decide which of its files count.
@@ -106,7 +106,7 @@ class Search:
                 advice = (
                     "Name the table's own folder as the input, and select rows with `filter`. "
                     "On Spark, load the table and pass the DataFrame to segmentgate.evaluate."
-                    if kind == "Delta"
+                    if kind != "Hudi"
                     else "Export its current rows as Parquet, or pass them to segmentgate.evaluate."
                 )
                 raise InputError(
@@ -140,6 +140,14 @@ def folders_above(files: Iterable[Entry]) -> Iterator[tuple[Entry, str]]:
 
 def is_delta(entry: Entry) -> bool:
     return entry.is_folder and entry.child("_delta_log").is_folder
+
+
+def is_iceberg(entry: Entry) -> bool:
+    """A table's folder, or one of its metadata files."""
+    if not entry.is_folder:
+        return bool(ICEBERG_METADATA.search(entry.name)) and entry.path.endswith(f"/metadata/{entry.name}")
+    log = entry.child("metadata")
+    return log.is_folder and _table_kind(log) is not None
 
 
 def _is_log(entry: Entry) -> bool:

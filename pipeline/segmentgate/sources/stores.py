@@ -12,10 +12,14 @@ from segmentgate.errors import InputError
 # How long S3 may be silent, and how long Google's store is retried. Arrow's own limits are 3 seconds and 15 minutes.
 PATIENCE_SECONDS = 30
 # Arrow and delta-rs give a store's answer only as text. These are the words with which they introduce it.
-_ANSWER = re.compile(r"(AWS Error|Azure Error:|Error performing [A-Za-z]+ |HTTP error:|error sending request).*")
+_ANSWER = re.compile(
+    r"(AWS Error|Azure Error:|Error performing [A-Za-z]+ |HTTP error:|error sending request|Failed to get token).*"
+)
 _REFUSAL = re.compile(
     r"AWS Error (ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_ACCESS_KEY|SIGNATURE)"
     r"|(HTTP status|status code:|Azure Error: \[\w*\]) 40[134]"
+    r"|Azure Error: \[(Auth|Account|InvalidAuth|InvalidResourceName|NoAuth|ContainerNotFound|BlobArchived)"
+    r"|Failed to get token from \w*Credential"
 )
 # What S3 adds to a message may repeat the token, and an endpoint may hold a password.
 _SECRET = re.compile(r"</Message>.*|<Token.*|(?<=://)[^/\s]*@")
@@ -49,6 +53,10 @@ def store_uri(scheme: str, bucket: str) -> str:
         f"az://{bucket} names no storage account. Set AZURE_STORAGE_ACCOUNT_NAME, "
         f"or write az://ACCOUNT.blob.core.windows.net/{bucket}/ and the path."
     )
+
+
+def azure_account(bucket: str) -> str:
+    return store_uri("az", bucket).removeprefix("abfs://").rpartition("@")[2].partition(".")[0].lower()
 
 
 class UnreachableError(OSError):

@@ -11,6 +11,7 @@ from segmentgate.errors import InputError
 from segmentgate.plan.models import ClassScores
 from segmentgate.rows.reader import ChunkReader
 from segmentgate.rows.values import is_text
+from segmentgate.sources.paths import is_vector
 
 # How Spark ML stores a vector. `type` is 0 for a sparse one, whose other entries are 0.
 _VECTOR_FIELDS = {"type", "size", "indices", "values"}
@@ -39,6 +40,8 @@ def _lists(scores: ClassScores, reader: ChunkReader) -> tuple[pl.Expr, pl.DataTy
     column, dtype = reader.stored(name)
     if isinstance(dtype, pl.Struct) and {field.name for field in dtype.fields} == _VECTOR_FIELDS:
         return column, pl.Float64()
+    if is_vector(dtype):  # In JSON, where all are dense.
+        return pl.when(column.struct["type"] == 1).then(column.struct["values"].cast(pl.List(pl.Float64))), pl.Float64()
     if is_text(dtype) or dtype == pl.Null:
         # As Python, NumPy and JSON print a list.
         inside = column.cast(pl.String).str.extract(r"(?s)^\s*\[(.*)\]\s*$").str.strip_chars()
