@@ -36,7 +36,7 @@ class Misses:
 def find_misses(config: Config, as_of: date, asked: Asked, progress: Progress = lambda done, total: None) -> Misses:
     _refuse_unanswerable(config, asked)
     spec = count_spec(config, as_of, scores=False)
-    columns = header(spec.selecting_by(), None)
+    columns = header(spec, None)
     with opened([_reading(spec, asked, columns)], {}, progress) as stream:
         keep = partial(_kept, stream, columns, marks_of(spec), config.binary)
         wrong = stream.settled(partial(keep, asked))

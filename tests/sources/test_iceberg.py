@@ -1,9 +1,11 @@
 """Real Iceberg tables, written by PyIceberg."""
 
+import pickle
 import shutil
 from datetime import date
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -12,6 +14,8 @@ from pyiceberg.manifest import DataFile, DataFileContent, FileFormat, ManifestCo
 from pyiceberg.typedef import Record
 from pyiceberg.types import StringType
 
+from segmentgate.config.shaping import Csv, Source
+from segmentgate.sources.inputs import open_table
 from tests.sources.tally import Tally, refusal, segments, spoil_rows
 from tests.support import outcomes
 
@@ -81,12 +85,18 @@ def test_parts_outside_the_window_are_counted_and_not_opened(table):
     oldest = min(table.scan().plan_files(), key=lambda task: task.file.record_count).file.file_path
     path = Path(TABLE, "data", oldest.rpartition("/")[2])
     spoil_rows(path)
-    assert "cannot read the Iceberg table" in refusal(TABLE)
+    assert "is damaged" in refusal(TABLE)
     path.unlink()
     assert "is missing" in refusal(TABLE)
     tally = Tally(TABLE, window={"column": "day", "days": 1})
     assert (tally.kept, tally.filtered) == (4, 3)
     assert Tally(TABLE, filter={"g": "y"}).filtered == 3
+
+
+def test_a_piece_can_be_sent_to_an_executor(table):
+    opened = open_table(Source((TABLE,), Csv()), {"g": "here"}, lambda values: pl.Series([True] * len(values)))
+    (piece,) = pickle.loads(pickle.dumps(opened.pieces))
+    assert sum(chunk.rows for chunk in piece.chunks()) == 7
 
 
 def test_a_moved_table_is_read_and_two_newest_versions_are_refused(table):

@@ -72,7 +72,6 @@ def test_a_folder_with_marks_and_blank_lines(write, tmp_path, name):
         (f"{ROW}\n\n{ROW[:-5]}", "line 3: this is not JSON"),
         (f"{ROW}\n{ROW}{ROW}\n", "line 2: this is not JSON"),
         (f"{ROW}\nnull\n", "line 2: this is no object"),
-        (f"[{ROW}]\n{ROW}", "goes on after its array"),
         (json.dumps(json.loads(ROW), indent=1), "line 1: this is pretty-printed"),
         (lines("1", '1, "label": 0'), 'line 2: an object has the key "label" twice'),
         (lines("1", '1, "l\\u0061bel": 0'), 'line 2: an object has the key "label" twice'),
@@ -84,7 +83,7 @@ def test_a_folder_with_marks_and_blank_lines(write, tmp_path, name):
         (lines("1").encode("utf-16"), "line 1: this is not text in UTF-8"),
         (lines("1", '"a' + "\0" * 512 + 'b"'), "line 2: this is not JSON"),
     ],
-    ids=range(14),
+    ids=range(13),
 )
 def test_a_broken_line_is_named(write, content, words):
     message = refusal(write(content), segments=["g"])

@@ -81,6 +81,8 @@ def test_an_array_that_is_cut_anywhere_is_refused(project):
     for end in range(1, len(text)):
         project.write(f"{end}.json", text[:end])
         assert "item" in refusal(f"{end}.json")
+    project.write("joined.json", text + text)
+    assert "goes on after its array" in refusal("joined.json")
 
 
 @pytest.mark.parametrize(

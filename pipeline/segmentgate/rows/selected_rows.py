@@ -41,7 +41,7 @@ def header(spec: CountSpec, data: Any) -> list[str]:
     if not stems:
         return names
     # A column may have a dot in its name too, so it takes the type of the stem to tell.
-    table = RowSource.open(only_selecting(spec, dict.fromkeys(stems, "`data_checks`")), data).table
+    table = RowSource.open(only_selecting(spec.selecting_by(), dict.fromkeys(stems, "`data_checks`")), data).table
     schema = next(table.chunks()).frame.collect_schema()
     paths = tuple(f"{stem}." for stem in stems if schema[raw(stem)].is_nested())
     return [name for name in names if not name.startswith(paths)]

@@ -1,12 +1,14 @@
 """Delta tables. One library reads the log and the rows, so both are of one version and use one set of credentials."""
 
-import pathlib
+import os
 import re
+import weakref
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.util import find_spec
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
@@ -64,7 +66,7 @@ def _reading(location: str) -> Iterator[None]:
         cause = " ".join(_DECORATION.sub("", str(error)).split())
         if "Permission denied" in cause or "loading credentials" in cause:
             raise refused(location) from None
-        if "untagged enum DataType" in cause or "udt" in cause.lower().split('"'):
+        if "type: 'udt'" in cause:
             raise InputError(
                 f"the Delta table {location} has a column of a type that only Spark knows, such as an ML vector. "
                 "Write it with `vector_to_array` or without that column, or pass its DataFrame to segmentgate.evaluate."
@@ -95,12 +97,20 @@ def _open(folder: Entry) -> "DeltaTable":
     from deltalake import DeltaTable
 
     with _reading(folder.location):
-        return DeltaTable(_url(folder), storage_options=_storage_options(folder))
+        if folder.scheme or unquote(folder.identity) == folder.identity:
+            return DeltaTable(_url(folder), storage_options=_storage_options(folder))
+        # However `pa%20b` is escaped, the library opens the log of `pa b`. So it gets links in a plainer place.
+        plain = TemporaryDirectory(prefix="segmentgate-")
+        for child in folder.children():
+            os.symlink(child.path, os.path.join(plain.name, child.name))
+        log = DeltaTable(plain.name)
+        weakref.finalize(log, plain.cleanup)
+        return log
 
 
 def _url(folder: Entry) -> str:
-    """The library unescapes a local path too."""
-    return f"{folder.scheme}://{folder.path}" if folder.scheme else pathlib.Path(folder.path).as_uri()
+    """Without Azure's account, which is an option."""
+    return f"{folder.scheme}://{folder.path}" if folder.scheme else folder.path
 
 
 def _storage_options(folder: Entry) -> dict[str, str] | None:

@@ -204,7 +204,7 @@ def _unpruned(tasks: Sequence[FileScanTask], columns: Mapping[str, NestedField],
 
 def _only_value(task: FileScanTask, field: NestedField) -> object:
     part, key = task.file, field.field_id
-    least, greatest, nulls = (
-        (own or {}).get(key) for own in (part.lower_bounds, part.upper_bounds, part.null_value_counts)
-    )
-    return from_bytes(field.field_type, least) if least is not None and least == greatest and nulls == 0 else None
+    least, greatest = (part.lower_bounds or {}).get(key), (part.upper_bounds or {}).get(key)
+    if least is None or least != greatest or (part.null_value_counts or {}).get(key) != 0:
+        return None
+    return from_bytes(field.field_type, least)  # type: ignore[arg-type]

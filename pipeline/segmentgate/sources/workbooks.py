@@ -131,8 +131,8 @@ def _contents(version: Version) -> tuple[dict[str, list[Row]], str]:
     with version.unchanged(), decoding(file, damaged), file.open() as source:
         content = source.read()
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=True)
-        sheets = {title: _rows(book.get_sheet_by_name(title)) for title in book.sheet_names}
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {title: _rows(book.get_sheet_by_name(title, load_merged_cells=True)) for title in book.sheet_names}
     except CalamineError as error:
         raise InputError(
             f"{file.location} is damaged, has a password, or is no workbook ({error}). Save it again as .xlsx."
