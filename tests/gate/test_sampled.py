@@ -167,6 +167,11 @@ def test_a_pass_by_value_does_not_overlook_a_stratum_with_no_label():
     assert not doubts(gate(audit(990), evidence={"decide_by": "value"}, **REVIEWED))
 
 
+@pytest.mark.parametrize(("audited", "verdict"), [(0, "inconclusive"), (10, "passed")])
+def test_allowing_uncertain_findings_does_not_let_a_dead_audit_through(audited, verdict):
+    assert gate(audit(audited), evidence={"allow": ["uncertain"]}, **REVIEWED).verdict == verdict
+
+
 @pytest.mark.parametrize(("labels", "doubted"), [([0] * 500, False), ([1] * 5 + [0] * 5, True), ([], True)])
 def test_unanswered_rows_are_a_stratum_too(labels, doubted):
     silent = pl.DataFrame({"label": labels + [None] * (1_000 - len(labels))}, {"label": pl.Int64})

@@ -26,6 +26,8 @@ from segmentgate.metrics.views.strata import Strata, needs_every_stratum, needs_
 from segmentgate.metrics.views.unanswered import with_invalid_rows
 
 THIN_SUPPORT = 10
+# At a rate of 0.1%, chance leaves a stratum of so many rows without a label less than once in a hundred runs.
+_DEAD_ROWS = 5_000
 _FINDING = ["id", "class_number"]
 
 
@@ -149,7 +151,10 @@ class Questions:
         level, passes = beyond_chance(view.plan.config), room(own.evidence.decide_by) >= 0
         sides = (own.measure.segment, own.measure.reference) if isinstance(own.measure, Comparison) else (own.measure,)
         # Only a pass by value can overlook a stratum that has no label.
-        doubted = passes & (room("interval") < 0) & pl.Series(np.any([side.has_unknown for side in sides], 0))
+        rests_on_unknown = (room("interval") < 0) & pl.Series(np.any([side.has_unknown for side in sides], 0))
+        # `uncertain` is allowed for thin evidence, and not for a feed of labels that has died.
+        is_dead = "uncertain" in own.evidence.allow and _has_dead_stratum(view)
+        doubted = rests_on_unknown & (passes | pl.lit(is_dead) & pl.col("reason").is_null() & ~_is_proven_breach(own))
         if drift := drifts(self.measured, level)[check.metric != "precision"]:
             lacks_labels = pl.any_horizontal(pl.lit(unlabeled).gather(side) > 0 for side in ("id", "reference"))
             doubted |= passes & lacks_labels & (room("interval") < drift)
@@ -157,6 +162,10 @@ class Questions:
             falls = _again(own, measure_check(number, finer.view, as_of), "interval")["falls"]
             doubted |= pl.any_horizontal(pl.col("id", "reference").is_in(finer.segments.implode())) & falls
         return {"selective_labels": doubted}
+
+
+def _has_dead_stratum(view: Measurements) -> bool:
+    return not view.model.cells.filter(pl.col("size") >= _DEAD_ROWS, id=0, labelled=0).is_empty()
 
 
 def doubts_thin(evidence: Evidence) -> bool:
