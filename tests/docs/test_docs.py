@@ -128,8 +128,9 @@ def write_a_users_tables(project):
         project.write(f"predictions/day=2026-03-0{day}/part.parquet", night)
     challenger = night.with_row_index("transaction_id")
     project.write("challenger.parquet", challenger)
-    project.write("unlabeled.parquet", challenger.drop("label"))
-    project.write("to-label.csv", challenger.select("transaction_id", "label").slice(2).write_csv())
+    larger = joined(*[night] * 11).with_row_index("transaction_id")
+    project.write("unlabeled.parquet", larger.drop("label"))
+    project.write("to-label.csv", larger.select("transaction_id", "label").head(2000).write_csv())
     project.write("champion.parquet", challenger.with_columns(pl.col("prediction") * (pl.col("transaction_id") > 0)))
 
 

@@ -164,6 +164,24 @@ def test_skipping_the_hard_rows_is_no_way_to_pass(project):
     assert set(blank["id"]).isdisjoint(pl.read_csv(project.folder / "b.csv")["id"])
 
 
+def test_deleting_the_hard_rows_is_no_way_to_pass(project):
+    project.write("table.parquet", HIDDEN)
+    config = SCORED | keys(sample(project, "a.csv", **SCORED))
+    fill(project, "a.csv")
+    config |= keys(sample(project, "b.csv", rows=400, **config))
+    kept = fill(project, "b.csv").filter((pl.col("label") == 0) | (pl.col("s") >= 0.5))
+    project.write("b.csv", kept.select("id", "label").write_csv())
+    stderr = project.configure(**config).command("run").expect(2).stderr
+    assert f"lists {600 + kept.height} ids, and `labels.chosen` is 1,000" in stderr
+    assert "need `sampled_by`" in project.configure(**config | {"sampled_by": None}).command("run").expect(2).stderr
+
+
+def test_rows_that_were_all_chosen_are_no_export():
+    table, config = reviewed(2000)
+    assert gate(table, **config | {"labels": {"input": config["labels"], "chosen": 3440}}).verdict == "inconclusive"
+    assert "chosen" not in segmentgate.sample(table, config, rows=10).report["snippet"]
+
+
 def reviewed(blank):
     table = joined(outcomes(tp=400, fp=40, fn=20, tn=980), outcomes(tn=2000).drop("label")).with_row_index("id")
     labels = table.select("id", "label").head(1440 + blank)

@@ -232,6 +232,7 @@ class Config(Section):
         if labels := self.labels_table:
             of_sample = self.sampled_by is not None and not labels.present
             plain = replace(lookup("labels", labels, "label"), fallback=labels.fallback, of_sample=of_sample)
+            plain = replace(plain, chosen=labels.chosen)
             found.append(replace(plain, present=labels.present, absent=labels.absent, latest_by=labels.latest_by))
         if self.baseline and self.baseline.input is not None:
             found.append(lookup("baseline", self.baseline, "baseline", "baseline_score"))

@@ -17,6 +17,9 @@ PREDICTION = "prediction"
 
 def sampling_mistakes(config: "Config") -> Iterator[KeyMistakeError]:
     if config.sampled_by is None:
+        if config.labels_table and config.labels_table.chosen:
+            message = "these labels are a sample, so they need `sampled_by`. Add it as `sample` printed it."
+            yield KeyMistakeError(message, "labels", "chosen")
         return
     others = {
         "`labels: none`": not config.labelled,

@@ -30,6 +30,8 @@ class Labels(Section):
     """A date or time. An id's latest row stands, and rows after the day `--as-of` are not known yet."""
     max_unmatched: Proportion | None = None
     """The share of its ids that may have no prediction; by default 0."""
+    chosen: Annotated[int, Field(ge=1)] | None = None
+    """How many ids were chosen for labelling, as `sample` prints it. A table that lists fewer is an error."""
 
     @model_validator(mode="before")
     @classmethod
@@ -125,6 +127,7 @@ class Lookup:
     fallback: str | None = None
     # Whether it lists the rows that were chosen for labelling, so that a blank is a label that was not given.
     of_sample: bool = False
+    chosen: int | None = None
 
     def alias(self, role: str) -> str:
         """What a role's column is called once it stands beside the predictions' own."""

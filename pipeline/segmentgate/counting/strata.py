@@ -29,7 +29,7 @@ def with_strata(counts: Counts, spec: CountSpec) -> Counts:
         "stratum": stratum,
         "by_prediction": pl.lit(len(names) < len(spec.sampled_by)),
         "draw": pl.lit(None, pl.String),
-        "blank": _left_blank(counts.cells[_crossed((), spec)]) if spec.listing else pl.lit(False),
+        "blank": _left_blank(counts.cells[_crossed((), spec)], spec) if spec.listing else pl.lit(False),
     }
     cells = {columns: counts.cells[columns] for columns in spec.segmentations}
     strata = {
@@ -39,9 +39,11 @@ def with_strata(counts: Counts, spec: CountSpec) -> Counts:
     return replace(counts, tables={**counts.tables, CONFUSION: cells, STRATA: strata})
 
 
-def _left_blank(whole: pl.DataFrame) -> pl.Expr:
+def _left_blank(whole: pl.DataFrame, spec: CountSpec) -> pl.Expr:
     """Chosen and not labelled. A table that lists every row, most with no label, does not say which were chosen."""
     is_listed, rows = pl.col(key(LISTED)) == "true", pl.col("rows")
     blank = is_listed & pl.col("label").is_null()
+    if spec.lists_only_chosen:
+        return blank
     is_an_export = is_listed.all() & (2 * rows.filter(blank).sum() > rows.sum())
     return blank & (not whole.select(is_an_export).item())

@@ -1,5 +1,6 @@
 """From a table to the rows to label: survey it, count its strata, share out the labels, and draw."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -108,6 +109,9 @@ def choose(
         seed = request.seed + (taken << 32)  # An earlier round has used up the lowest of its own lots.
         order = Order(_wanted(design, bands, request.rows), measured.classes, ids, further, seed, taken > labelled)
         rows = draw(stream, replace(final, segmentations=((),)), order)
+        of_ids = stream.join.tally.counts if stream.join else Counter()
+    # An export lists the new rows already, so the number of ids could not show that one was deleted.
+    listed, is_an_export = of_ids["labels", "ids"], of_ids["labels", "joined"] >= size
     if config.labels_table and config.labels_table.id:
         rows = rows.rename(dict(zip(ids, config.labels_table.id, strict=True)))
     fallback = config.columns.label if has_own_labels and labelled else None
@@ -116,7 +120,12 @@ def choose(
         rows=rows.with_columns(pl.lit(None, pl.String).alias(config.roles["label"])),
         ids=rows.columns[: len(ids)],
         keys=needed_keys(
-            given, list(final.sampled_by or ()), bands, fallback=fallback, later=labelled > 0 and bool(config.labels)
+            given,
+            list(final.sampled_by or ()),
+            bands,
+            fallback=fallback,
+            chosen=None if is_an_export else listed + rows.height,
+            later=labelled > 0 and bool(config.labels),
         ),
         labelled=labelled,
         blank=taken - labelled,

@@ -47,11 +47,18 @@ def band_name(config: Config, taken: list[str]) -> str:
 
 
 def needed_keys(
-    config: Config, strata: list[str], bands: Mapping[str, Derived], *, fallback: str | None, later: bool
+    config: Config,
+    strata: list[str],
+    bands: Mapping[str, Derived],
+    *,
+    fallback: str | None,
+    chosen: int | None,
+    later: bool,
 ) -> dict[str, Any]:
     """Each in whole, to stand in place of the config's own. `labels.input` lacks the new file."""
     labels = config.labels_table.model_dump(mode="json", exclude_none=True) if config.labels_table else {"input": []}
-    needed: dict[str, Any] = {"labels": labels | ({"fallback": fallback} if fallback else {}), "sampled_by": strata}
+    labels |= {name: value for name, value in {"fallback": fallback, "chosen": chosen}.items() if value}
+    needed: dict[str, Any] = {"labels": labels, "sampled_by": strata}
     if bands:
         derive = {**config.derive, **bands}
         needed["derive"] = {name: each.model_dump(mode="json", exclude_none=True) for name, each in derive.items()}

@@ -41,6 +41,7 @@ def count_spec(config: Config, as_of: date, *, scores: bool = True) -> CountSpec
         named_answers=NAMED_ANSWERS if config.other_answers else 0,
         sampled_by=config.sampled_by,
         listing=tuple(LISTED for lookup in config.lookups if lookup.of_sample),
+        lists_only_chosen=any(lookup.chosen for lookup in config.lookups),
     )
 
 

@@ -82,6 +82,8 @@ class CountSpec:
     sampled_by: tuple[str, ...] | None = None
     # With `sampled_by` and a labels' table: the column that tells the rows chosen for labelling from the others.
     listing: tuple[str, ...] = ()
+    # Whether the config says that every id of that table was chosen for labelling.
+    lists_only_chosen: bool = False
     # By role, once the table is open: its scores for each class, and a multilabel task's columns of 0 and 1.
     by_class: Mapping[str, ClassScores] = field(default_factory=dict)
     # Whether a census has shown that the cells are within their limits, as nearly as it can.

@@ -23,6 +23,7 @@ def refuse_bad_ids(tally: Tally, sides: Sequence[Side], drops_copies: bool) -> N
                 raise RowError(message, f"One of them is {shown}.") if shown else InputError(message)
     for side in sides[1:]:
         _refuse_unmatched(tally, side)
+        _refuse_deleted(tally, side)
 
 
 def _faults(tally: Tally, side: Side, drops_copies: bool) -> Iterator[tuple[str, str]]:
@@ -83,6 +84,16 @@ def _refuse_unmatched(tally: Tally, side: Side) -> None:
             "its hard rows: score them too, or raise `max_unmatched` to the share that you accept."
             + _of_spreadsheets(side, shown),
             f"One of them is {shown}.",
+        )
+
+
+def _refuse_deleted(tally: Tally, side: Side) -> None:
+    assert side.lookup
+    if (ids := tally.counts[side.name, "ids"]) < (chosen := side.lookup.chosen or 0):
+        raise InputError(
+            f"{side.title} lists {plural(ids, 'id')}, and `labels.chosen` is {chosen:,}. A model looks better without "
+            "its hard rows: put the deleted ones back, blank if nobody can label them. The same config and --seed "
+            "choose them again. If this is another sample, use the keys that `sample` printed for it."
         )
 
 
