@@ -229,6 +229,14 @@ def test_a_baseline_that_cannot_tell_what_the_score_means_is_refused(project):
     project.configure(table, **MODEL | WAITING).command("tune").expect(2, "expected_recall sees none")
 
 
+def test_a_score_that_is_stuck_in_one_segment_or_in_part_of_the_rows_is_refused(project):
+    table = joined(population(0, 20_000, g="a"), population(1, 500, g="b"))
+    store(project, table, segments=["g"])
+    for is_stuck, words in ((pl.col("g") == "b", "stuck in g=b: 100%"), (pl.col("amount") < 0.8, "stuck: 3")):
+        stuck = table.with_columns(s=pl.when(is_stuck).then(0.9).otherwise("s"))
+        run(project, stuck, segments=["g"]).expect(2, words)
+
+
 def test_the_calibration_is_isotonic_regression():
     table = population(0, 50_000, offset=1)
     scores = table.select(id=0, positive=pl.col("label") == 1, score="s", lowest="s", highest="s", weight=1.0)

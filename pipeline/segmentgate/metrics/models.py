@@ -82,7 +82,7 @@ class Models:
         """The model, with what the baseline's labels say of its scores."""
         assert baseline.ranking
         scores, labelled = self._stacked(PREDICTED_SCORES, _NO_SCORES), baseline.ranking.scores
-        refuse_unfit_baseline(scores, labelled, self.plan)
+        refuse_unfit_baseline(scores, labelled, self.segments["name"], self.plan)
         every = Targets(np.arange(model.segments), np.full(model.segments, POSITIVE))
         counted = replace(model, weighs_unlabeled=True).with_unlabeled.tally(every)
         measured, segmentations = baseline.labelled.tally(every), self.segments["segmentation"].to_numpy()

@@ -12,9 +12,11 @@ from segmentgate.plan.plan import Plan
 _MOST_OUTSIDE, _BY_CHANCE = 0.2, 10
 # Likewise, the share that may have one and the same score, beyond the share that had it in the baseline.
 _MOST_STUCK = 0.5
+# A score that fewer of the baseline's rows had is as new as one beyond its range.
+_RARE = 0.02
 
 
-def refuse_unfit_baseline(scores: pl.DataFrame, labelled: pl.DataFrame, plan: Plan) -> None:
+def refuse_unfit_baseline(scores: pl.DataFrame, labelled: pl.DataFrame, names: pl.Series, plan: Plan) -> None:
     """`scores` are this run's by prediction, and `labelled` the baseline's by label."""
     check = plan.expecting[0]
     lead = f"{plan.place('checks', plan.checks.index(check))}: {check.metric} needs a baseline"
@@ -41,17 +43,34 @@ def refuse_unfit_baseline(scores: pl.DataFrame, labelled: pl.DataFrame, plan: Pl
             f"{lead} of the same score, and this looks like another: {outside:.0%} of {plan.score_sources[0]} lies "
             f"outside {start} to {end}, the range in {plan.score_sources[1]}. Use a labelled run of this very score."
         )
-    score, share = _commonest(now)
-    before = every.weight[(every.lowest <= score) & (score <= every.highest)].sum() / every.weight.sum()
-    if share - before > _MOST_STUCK + by_chance:
+    for number, share, before in _stuck(scores, labelled).head(1).rows():
+        where = f" in {names[number]}" if number else ""
         raise InputError(
-            f"{lead} of the same score, and this one looks stuck: {share:.0%} of {plan.score_sources[0]} is one value, "
-            f"against at most {before:.0%} in {plan.score_sources[1]}. Mend the scores, or use a labelled run of these."
+            f"{lead} of the same score, and this one looks stuck{where}: {share:.0%} of {plan.score_sources[0]} is one "
+            f"value, against at most {before:.0%} in {plan.score_sources[1]}. Mend the scores, or use a labelled run "
+            "of these."
         )
 
 
-def _commonest(points: Points) -> tuple[float, float]:
-    """That score, and its share of the weight."""
-    scores, places = np.unique(points.score, return_inverse=True)
-    weights = np.bincount(places, points.weight)
-    return (scores[weights.argmax()], weights.max() / weights.sum()) if len(scores) else (0, 0)
+def _stuck(scores: pl.DataFrame, labelled: pl.DataFrame) -> pl.DataFrame:
+    """The segments whose commonest score has far more of their rows than it had, with both shares."""
+    weight, share, before = pl.col("weight"), pl.col("share"), pl.col("before")
+    # By rows, since one large amount may be most of a segment's weight.
+    now, then = (
+        pl.DataFrame(Points.of(each.with_columns(positive=True, weight=pl.col("support").cast(pl.Float64)))._asdict())
+        for each in (scores, labelled)
+    )
+    by_score = now.group_by("ids", "score").agg(weight.sum()).sort("weight", "score")
+    commonest = by_score.group_by("ids").agg(value=pl.last("score"), share=weight.max() / weight.sum(), n=weight.sum())
+    could_be_it = pl.col("value").is_between("lowest", "highest")
+    compared = (
+        then.join(commonest, "ids")
+        .group_by("ids")
+        .agg(
+            share.first(),
+            before=weight.filter(could_be_it).sum() / weight.sum(),
+            by_chance=_BY_CHANCE / pl.min_horizontal(pl.first("n"), weight.sum()),
+        )
+    )
+    most = pl.when(before < _RARE).then(_MOST_OUTSIDE).otherwise(_MOST_STUCK)
+    return compared.filter(share - before > most + pl.col("by_chance")).sort("ids").select("ids", share, before)
