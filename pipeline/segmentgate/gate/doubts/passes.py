@@ -26,8 +26,8 @@ from segmentgate.metrics.views.strata import Strata, needs_every_stratum, needs_
 from segmentgate.metrics.views.unanswered import with_invalid_rows
 
 THIN_SUPPORT = 10
-# At a rate of 0.1%, chance leaves a stratum of so many rows without a label less than once in a hundred runs.
-_DEAD_ROWS = 5_000
+# At a rate of 0.5%, chance leaves a stratum of so many rows without a label less than once in a hundred runs.
+_DEAD_ROWS = 1_000
 _FINDING = ["id", "class_number"]
 
 
