@@ -59,8 +59,8 @@ def test_another_s_file_of_the_same_name_is_never_touched(project, name, content
 
 def test_a_file_in_the_way_does_not_save_the_earlier_pass(project):
     project.configure(outcomes(tp=1)).command("run").expect(0)
-    project.write("reports/summary.md", "mine")
-    project.command("run").expect(2, "summary.md")
+    project.write("reports/scores.parquet", {"mine": [1]})
+    project.command("run").expect(2, "scores.parquet")
     assert project.json()["verdict"] == "error"
 
 

@@ -75,7 +75,7 @@ def test_counts_are_kept_where_a_script_took_the_report(counted, spoil):
 
 
 def test_a_write_that_fails_keeps_the_last_run(counted):
-    counted.write("reports/summary.md", "mine")
+    counted.write("reports/scores.parquet", {"mine": [1]})
     with pytest.raises(InputError, match="not written by segmentgate"):
         gate(outcomes(tp=30, tn=1)).write("reports")
     counted.command("judge", "reports/.earlier", "-o", "again").expect(0)
@@ -88,9 +88,9 @@ def test_a_retry_spares_the_entry_whose_file_is_its_baseline(counted):
 
 
 def test_a_retry_that_meets_a_foreign_file_leaves_no_pass(counted):
-    theirs = counted.write("reports/summary.md", "mine")
+    theirs = counted.write("reports/scores.parquet", {"mine": [1]})
     counted.command("run", "--run-id", "mon").expect(2, "was not written by segmentgate")
-    assert (theirs.read_text(), counted.json("history/mon/report.json")["verdict"]) == ("mine", "error")
+    assert (theirs.exists(), counted.json("history/mon/report.json")["verdict"]) == (True, "error")
 
 
 @pytest.mark.parametrize("name", ["summary.md", "report.json"])

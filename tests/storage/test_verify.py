@@ -171,3 +171,11 @@ def test_verify_imports_no_array_library(passed):
     assert json.loads(done.stdout)["verified"]
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert not imported & {"polars", "great_expectations", "numpy", "pyarrow"}
+
+
+def test_the_next_run_mends_an_edited_folder_and_keeps_each_edit(passed):
+    for edit in ("first", "second"):
+        passed.write("reports/summary.md", edit)
+        passed.command("run").expect(0)
+        passed.command("verify", "reports").expect(0)
+    assert [path.read_text() for path in sorted(Path("reports").glob("summary.md.damaged*"))] == ["first", "second"]

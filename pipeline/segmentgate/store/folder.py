@@ -22,7 +22,7 @@ from segmentgate.store.attestation import ATTESTATION
 from segmentgate.store.files import Files, Writer, draft_of
 from segmentgate.store.manifest import EARLIER, MANIFEST, REPORT, Digest
 from segmentgate.store.opening import holds_counts
-from segmentgate.store.ownership import foreign_files
+from segmentgate.store.ownership import foreign_files, move_edited
 from segmentgate.versions import error_document
 
 # What each command writes. Its first file is the one that says how it ended: removed first, and written last.
@@ -110,6 +110,7 @@ class OutputFolder:
                 raise OSError(f"{error}. {self.path / self.names[0]} is from an earlier run") from error
             raise
         try:
+            move_edited(self.path, self.names)
             self._set_aside()
             self._clear()
             yield

@@ -3,6 +3,7 @@
 import os
 import re
 from contextlib import suppress
+from itertools import count, filterfalse
 from pathlib import Path
 from typing import BinaryIO
 
@@ -65,6 +66,17 @@ def foreign_files(folder: Path, names: tuple[str, ...], among: tuple[str, ...] =
         sizes = _written_sizes(folder, names)
         unsigned = [name for name in unsigned if not (name in sizes and _is_ruined(folder / name, sizes[name]))]
     return parents + [folder / name for name in unsigned]
+
+
+def move_edited(folder: Path, names: tuple[str, ...]) -> None:
+    """What was written over a file that the manifest lists may be somebody's work. It is kept, as in the history."""
+    with suppress(DamagedError):
+        manifest = open_manifest(Files(folder))
+        listed = {*manifest.files, ATTESTATION} if manifest.predicate_sha256 else set(manifest.files)
+        for path in foreign_files(folder, names):
+            if path.relative_to(folder).as_posix() in listed and path.is_file() and not path.is_symlink():
+                spares = (path.with_name(f"{path.name}.damaged{number or ''}") for number in count())
+                path.rename(next(filterfalse(os.path.lexists, spares)))
 
 
 def holds_our_files(folder: Path, names: tuple[str, ...]) -> bool:
