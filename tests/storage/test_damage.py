@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 import pytest
 
-from segmentgate.store import manifest
+from segmentgate.store import opening
 from segmentgate.store.manifest import DamagedError
 from segmentgate.store.saved import SavedRun
 from tests.storage.test_faults import WRITTEN, files_in
@@ -73,7 +73,7 @@ def test_the_manifest_has_each_file_s_digest(nights):
 
 @pytest.mark.parametrize("name", ["counts.parquet", "manifest.json"])
 def test_no_flipped_bit_goes_unseen(nights, monkeypatch, name):
-    monkeypatch.setattr(manifest, "_CHEAP_BYTES", 0)
+    monkeypatch.setattr(opening, "_CHEAP_BYTES", 0)
     path = Path("history/n1", name)
     stored = path.read_bytes()
     for at in range(0, len(stored), 7):
