@@ -33,7 +33,7 @@ from segmentgate.reports.tables import findings_table, metrics_table
 from segmentgate.rows.row_sources import PREDICTIONS
 from segmentgate.runs import Run, parse_day
 from segmentgate.stages import assess_candidates, assess_rows, choose_rows
-from segmentgate.store.folder import OutputFolder
+from segmentgate.store.places import output_at
 
 
 class Result:
@@ -79,7 +79,7 @@ class Result:
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         """Write the output folder, as `segmentgate run` does. The history is left alone."""
-        output = OutputFolder(Path(folder).expanduser())
+        output = output_at(os.path.expanduser(folder))
         output.refuse_if_among([self._assessment.config.baseline_run], "the baseline")
         with output.claimed():
             publish(self._assessment, output)

@@ -16,6 +16,10 @@ class RowError(InputError):
         return f"{self.message} {self.example}"
 
 
+class StoreError(Exception):
+    """A bucket that holds runs failed in a way that a retry may mend. It is no OSError, which would mean damage."""
+
+
 class GateError(Exception):
     """The verdict was `failed` or `inconclusive`."""
 

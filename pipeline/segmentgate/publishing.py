@@ -16,14 +16,14 @@ from segmentgate.reports.page.trends import FOLLOWED_METRICS, FOLLOWED_SEGMENTS
 from segmentgate.store.attestation import ATTESTATION, predicate_sha256, statement
 from segmentgate.store.describing import manifest_of
 from segmentgate.store.files import Writer
-from segmentgate.store.folder import OutputFolder
-from segmentgate.store.history import History
+from segmentgate.store.history import Entry
 from segmentgate.store.manifest import MANIFEST, REPORT, Digest
+from segmentgate.store.places import AnyFolder, AnyHistory
 
 _TREND_RUNS = 30
 
 
-def publish(result: Assessment, folder: OutputFolder, history: History | None = None) -> bytes:
+def publish(result: Assessment, folder: AnyFolder, history: AnyHistory | None = None) -> bytes:
     """Write the claimed folder and the history's entry, and return report.json, which comes last of all."""
     stored = counts_to_store(result.measured)
     files = result_files(result, stored, _trends(result, history) if history else None)
@@ -47,10 +47,13 @@ def publish(result: Assessment, folder: OutputFolder, history: History | None = 
     folder.write(last)
     if not manifest.judged:
         folder.forget_earlier()
+    if history and result.config.history_keep:
+        latest = Entry(manifest.run.as_of, manifest.run.started_at, result.run.id, history.entry(result.run.id))
+        history.keep_newest(result.config.history_keep, latest, result.config.baseline_run)
     return document
 
 
-def _trends(result: Assessment, history: History) -> pl.DataFrame:
+def _trends(result: Assessment, history: AnyHistory) -> pl.DataFrame:
     """Earlier runs' headline metrics, for the whole table and this run's worst segments."""
     runs = past_runs(history, _TREND_RUNS, before=result.run)
     segments = worst_first(result)["segment"].head(FOLLOWED_SEGMENTS).to_list()

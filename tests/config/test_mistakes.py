@@ -36,7 +36,7 @@ KEYS = [
     ("columns: {weight: label}", "cannot be both the label and the weight"),
     ("baseline: {score: old}", "`score` with `score_threshold`"),
     ("baseline: {column: old, run: x}", "Give one of them."),
-    ("history: s3://bucket/history", "must be a local folder"),
+    ("history: hdfs://cluster/history", "must be a local folder"),
     ("history: https://me:secret@host/x", "no password"),
     ('history: "a\\0"', "null character"),
     ('history: "C:\\Users"', "Put text with backslashes in single quotes."),

@@ -1,6 +1,24 @@
+import secrets
 import shutil
 
 import pytest
+
+
+@pytest.fixture(scope="module")
+def s3():
+    from tests.storage.buckets import serving
+
+    with serving() as door:
+        yield door
+
+
+@pytest.fixture
+def bucket(s3):
+    """The URL of an empty one."""
+    name = f"runs-{secrets.token_hex(4)}"
+    s3.client.create_bucket(Bucket=name)
+    yield f"s3://{name}"
+    s3.fault = None
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ import polars as pl
 import pytest
 
 from segmentgate.counting.files import STORED
-from segmentgate.history.trends import in_order
 from segmentgate.plan.columns import CONFUSION
 from segmentgate.store.folder import RUN_FILES
 from segmentgate.store.history import History
@@ -121,7 +120,7 @@ def test_a_kill_while_a_run_is_set_aside_loses_none_of_it(passed, forks, kill):
     before = {name: Path("reports", name).read_bytes() for name in WRITTEN}
     forks.command(*RUN, "gone.parquet", kill=kill).expect(-signal.SIGKILL)
     assert not Path("reports/report.json").exists()
-    (entry,) = in_order(History(Path("history")))
+    (entry,) = History(Path("history")).in_order()
     assert SavedRun.open(entry.folder).manifest.verdict == "passed"
     passed.command(*RUN, "gone.parquet").expect(2)
     for folder in ("reports/.earlier", "history/monday/.earlier"):

@@ -66,7 +66,7 @@ def test_a_file_in_the_way_does_not_save_the_earlier_pass(project):
 
 def test_the_output_must_be_a_local_folder(project):
     project.configure(outcomes(tp=1)).command("run", "-o", "table.parquet").expect(2, "is a file")
-    project.command("run", "-o", "s3://bucket/reports").expect(2, "local folder")
+    project.command("run", "-o", "hdfs://cluster/reports").expect(2, "local folder")
     assert sorted(os.listdir()) == ["config.yaml", "table.parquet"]
 
 

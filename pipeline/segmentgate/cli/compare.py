@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -46,13 +47,14 @@ def compare(
     from segmentgate.candidates.lineup import entries, named_tables
     from segmentgate.cli.job import counting, job
     from segmentgate.store.candidates import CandidateFolders
-    from segmentgate.store.folder import COMPARE_FILES
+    from segmentgate.store.folder import COMPARE_FILES, OutputFolder
 
     def unclaimed(settings: "Settings", error: BaseException) -> None:
         with suppress(OSError):
             _withdraw_earlier(flags, settings)
 
     with job(flags, names=COMPARE_FILES, unclaimed=unclaimed) as work, ExitStack() as claims:
+        assert isinstance(work.folder, OutputFolder)  # `job` refuses a bucket.
         _withdraw_earlier(flags, work.settings)
         if work.mistake:
             raise work.mistake
@@ -85,7 +87,7 @@ def _withdraw_earlier(flags: Flags, settings: "Settings") -> None:
     from segmentgate.store.folder import OutputFolder
 
     baseline = flags.baseline or settings.path("baseline", "run")
-    earlier = CandidateFolders(OutputFolder(output_location(settings, flags))).marked()
+    earlier = CandidateFolders(OutputFolder(Path(output_location(settings, flags)))).marked()
     withdraw(folder for folder in earlier if not (baseline and folder.is_named_by(baseline)))
 
 

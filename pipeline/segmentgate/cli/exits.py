@@ -3,7 +3,7 @@
 import os
 import re
 
-from segmentgate.errors import InputError, RowError
+from segmentgate.errors import InputError, RowError, StoreError
 
 BY_VERDICT = {"passed": 0, "not_gated": 0, "failed": 1, "inconclusive": 3}
 BAD_INPUT, FAULT, INTERRUPTED = 2, 4, 130
@@ -31,6 +31,8 @@ def explain(error: BaseException) -> str:
         return shortened(error.message)
     if isinstance(error, InputError):
         return shortened(str(error))
+    if isinstance(error, StoreError):
+        return f"{error}. Run it again."
     if isinstance(error, KeyboardInterrupt):
         return "interrupted before a verdict was reached."
     cause = str(error).strip().partition("\n")[0][:500]

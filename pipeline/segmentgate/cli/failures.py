@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -12,10 +11,9 @@ from segmentgate.cli.exits import explain
 from segmentgate.cli.flags import start_run
 from segmentgate.config.load import Settings
 from segmentgate.config.outputs import Zone
-from segmentgate.errors import InputError
+from segmentgate.errors import InputError, StoreError
 from segmentgate.runs import Run
-from segmentgate.store.folder import OutputFolder
-from segmentgate.store.history import History
+from segmentgate.store.places import history_at, output_at
 from segmentgate.versions import error_document
 
 
@@ -49,7 +47,7 @@ class Attempt:
         history, baseline = settings.path("history"), self.baseline or settings.path("baseline", "run")
         if not (history and baseline and self.run_id):
             return
-        if OutputFolder(History(Path(history)).entry(self.run_id)).is_named_by(baseline):
+        if output_at(history_at(history).entry(self.run_id)).is_named_by(baseline):
             raise InputError(f"the baseline {baseline} is the entry that this run replaces. Choose an earlier run.")
 
 
@@ -61,7 +59,7 @@ def _in_its_zone(run: Run, settings: Settings) -> Run:
 
 
 def _keep_error(history: str | None, run: Run, error: BaseException) -> None:
-    if history and "://" not in history:
+    if history:
         document = error_document(explain(error)) | {"run": run.about()}
-        with suppress(OSError, InputError):
-            History(Path(history)).keep_error(run.id, json.dumps(document, indent=1).encode())
+        with suppress(OSError, InputError, StoreError):
+            history_at(history).keep_error(run.id, json.dumps(document, indent=1).encode())

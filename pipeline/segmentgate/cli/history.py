@@ -23,7 +23,7 @@ _BAR_WIDTH = 10
 @takes()
 def history(
     flags: Flags,
-    folder: Annotated[Path | None, typer.Argument(metavar="FOLDER", hidden=True)] = None,
+    folder: Annotated[str | None, typer.Argument(metavar="FOLDER", hidden=True)] = None,
     output: Annotated[str | None, typer.Option("--output", "-o", hidden=True)] = None,
     metric: Annotated[
         str | None,
@@ -47,7 +47,7 @@ def history(
     """
     from segmentgate.cli.job import read_settings
     from segmentgate.history.trends import follow, past_runs
-    from segmentgate.store.history import History
+    from segmentgate.store.places import history_at
 
     with screen.errors_as_json(flags.as_json):
         if output:
@@ -58,9 +58,11 @@ def history(
             raise InputError(
                 "the config keeps no history. Set `history: history`, or name the folder after the command."
             )
-        if not Path(location).is_dir() and (folder or "://" in str(location) or Path(location).exists()):
+        kept = history_at(location)
+        is_there = kept.path.is_dir() if isinstance(kept.path, Path) else kept.path.folders()
+        if not is_there and (folder or Path(location).exists()):
             raise InputError(f"the history {location} is not a folder. Check the path.")
-        runs = past_runs(History(Path(location)), last or (None if flags.as_json else 30))
+        runs = past_runs(kept, last or (None if flags.as_json else 30))
         values = one_segment(segment or [], "--segment")
         metric, points = follow(runs, metric, values, class_name)
     if flags.as_json:

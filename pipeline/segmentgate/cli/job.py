@@ -16,7 +16,8 @@ from segmentgate.config.load import Settings, absolute
 from segmentgate.config.model import Config
 from segmentgate.errors import InputError
 from segmentgate.phrases import printable
-from segmentgate.store.folder import RUN_FILES, OutputFolder
+from segmentgate.store.folder import COMPARE_FILES, RUN_FILES, OutputFolder
+from segmentgate.store.places import AnyFolder, output_at
 
 if TYPE_CHECKING:
     from segmentgate.integrations.gx_project import GxProject
@@ -37,7 +38,7 @@ def read_settings(path: Path | None, *, optional: bool) -> Settings:
 class Job:
     flags: Flags
     settings: Settings
-    folder: OutputFolder
+    folder: AnyFolder
     mistake: InputError | None
     # Clears the folder and holds it, unless that is done already.
     claim: Callable[[], None]
@@ -63,7 +64,9 @@ def job(
     """`judged` holds the runs that `judge` was given. `unclaimed` hears of a folder that could not be taken."""
     with screen.errors_as_json(flags.as_json):
         settings, mistake = _read_anyway(flags, optional=bool(flags.inputs or judged))
-        folder = OutputFolder(output_location(settings, flags), names)
+        folder = output_at(output_location(settings, flags), names)
+        if names == COMPARE_FILES and not isinstance(folder, OutputFolder):
+            raise InputError(f"`compare` cannot write to a bucket ({folder.path}). Choose a local folder with -o.")
         if names == RUN_FILES:
             refuse_to_lose_runs(folder, settings, flags, judged or ())
         with ExitStack() as stack:
@@ -92,20 +95,20 @@ def _read_anyway(flags: Flags, *, optional: bool) -> tuple[Settings, InputError 
         return Settings(), error
 
 
-def output_location(settings: Settings, flags: Flags) -> Path:
+def output_location(settings: Settings, flags: Flags) -> str:
     if flags.output:
-        return Path(absolute(flags.output))
-    return Path(settings.path("output") or absolute("reports", settings.folder))
+        return absolute(flags.output)
+    return settings.path("output") or absolute("reports", settings.folder)
 
 
-def refuse_to_lose_runs(folder: OutputFolder, settings: Settings, flags: Flags, judged: Sequence[str]) -> None:
+def refuse_to_lose_runs(folder: AnyFolder, settings: Settings, flags: Flags, judged: Sequence[str]) -> None:
     if flags.inputs and folder.holds_counted_run():
         named = [name for name in flags.inputs if name and folder.holds_only_results(name)]
         folder.refuse_if_among(named, "the input")
     folder.refuse_if_among(judged, "a run being judged")
     folder.refuse_if_among([flags.baseline or settings.path("baseline", "run")], "the baseline")
     if history := settings.path("history"):
-        folder.refuse_if_among([history, Path(history, folder.path.name)], "part of the history")
+        folder.refuse_if_among([history, f"{history.rstrip('/')}/{folder.path.name}"], "part of the history")
 
 
 def team_project(config: Config) -> "GxProject | None":

@@ -1,7 +1,6 @@
 """`segmentgate run` and `segmentgate judge`: the same gate, over rows or over saved counts."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -41,7 +40,7 @@ def run(
     """
     from segmentgate.cli.failures import Attempt
     from segmentgate.cli.job import counting, job, team_project
-    from segmentgate.store.history import History
+    from segmentgate.store.places import history_of_run
 
     attempt = Attempt(flags.run_id, flags.as_of, flags.tags, flags.baseline)
     with job(flags, unclaimed=attempt.record) as work:
@@ -58,9 +57,10 @@ def run(
             team, this = team_project(config), with_rereading(this.in_zone(config.timezone), flags, config)
             with counting(config, quiet=flags.quiet, mlflow=flags.mlflow) as progress:
                 result = assess_rows(config, this, progress=progress)
-                document = publish(result, work.folder, History(Path(config.history)) if config.history else None)
+                history = history_of_run(config.history, this.started_at) if config.history else None
+                document = publish(result, work.folder, history)
             _tell(result, work, document)
-        arrived = deliver(result, work.folder.path, team, mlflow=flags.mlflow)
+        arrived = deliver(result, work.folder.local.path, team, mlflow=flags.mlflow)
     is_known = fail_on == "new" and not result.blocks_anew
     code = 0 if flags.report_only or is_known else BY_VERDICT[result.verdict]
     raise typer.Exit(code or (0 if arrived else FAULT))
@@ -88,9 +88,10 @@ def judge(
         from segmentgate.history.pooling import inherit
         from segmentgate.publishing import publish
         from segmentgate.stages import assess_saved
+        from segmentgate.store.places import expanded
         from segmentgate.store.saved import SavedRun
 
-        saved = [SavedRun.open(folder) for folder in folders]
+        saved = [SavedRun.open(folder) for pattern in folders for folder in expanded(pattern)]
         inherit(work.settings, saved)
         config = work.config()
         if not flags.report_only:
@@ -101,7 +102,7 @@ def judge(
         work.claim()
         document = publish(result, work.folder)
         _tell(result, work, document)
-        arrived = deliver(result, work.folder.path, team, mlflow=flags.mlflow)
+        arrived = deliver(result, work.folder.local.path, team, mlflow=flags.mlflow)
     code = 0 if flags.report_only else BY_VERDICT[result.verdict]
     raise typer.Exit(code or (0 if arrived else FAULT))
 

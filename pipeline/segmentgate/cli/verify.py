@@ -72,10 +72,11 @@ def _days(text: str) -> float:
 def _differences(folder: str, model: str | None, config_path: str | None, days: float | None) -> list[str]:
     from segmentgate.model_files import ModelDigest
     from segmentgate.store import verifying
-    from segmentgate.store.files import Files
+    from segmentgate.store.files import Files, folder_at
 
     digest = None if model is None else ModelDigest.of(model)
-    files = Files(Path(folder).expanduser().resolve())
+    path = folder_at(folder)
+    files = Files(path.expanduser().resolve() if isinstance(path, Path) else path)
     try:
         predicate, digests = verifying.attested(files)
     except verifying.UnattestedError as error:

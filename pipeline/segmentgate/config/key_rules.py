@@ -25,6 +25,15 @@ def _history(config: "Config") -> Mistakes:
         yield KeyMistakeError(message, "monitor")
     if config.baseline and config.baseline.history and not config.history:
         yield KeyMistakeError(message, "baseline", "history")
+    if not config.history_keep:
+        return
+    if not config.history:
+        yield KeyMistakeError("no history is kept. Name a folder in `history`, or remove this key.", "history_keep")
+    pooled = config.monitor.runs - 1 if config.monitor and "runs" in config.monitor.model_fields_set else 0
+    compared = config.baseline.history if config.baseline else None
+    for key, needed in (("monitor.runs", pooled), ("baseline.history", compared)):
+        if needed and needed > config.history_keep:
+            yield KeyMistakeError(f"`{key}` needs {needed:,} earlier runs. Keep at least so many.", "history_keep")
 
 
 def _ids(config: "Config") -> Mistakes:

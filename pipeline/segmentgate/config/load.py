@@ -1,6 +1,7 @@
 """From a file or a mapping, with its policy files and the flags, to a `Config`."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from copy import deepcopy
@@ -19,6 +20,7 @@ from segmentgate.errors import InputError
 from segmentgate.phrases import printable, quoted
 
 MAX_CHECKS = 1_000
+_BUCKET = re.compile(r"(?:s3|gs|az)://[\w.-]+(?:/[^?]*)?")
 _EXPECTED = {
     "dict_type": "keys with values, such as {key: value}",
     "model_type": "keys with values, such as {key: value}",
@@ -147,11 +149,14 @@ class Settings:
         return document
 
     def _with_absolute_paths(self, config: Config) -> Config:
-        folders = {("output",): config.output, ("history",): config.history, ("baseline", "run"): config.baseline_run}
-        folders["gx", "project"] = config.gx.project if config.gx else None
-        for keys, folder in folders.items():
-            if folder and URL.match(folder):
-                raise InputError(f"{config.place(*keys)}: {'.'.join(keys)} must be a local folder. Copy it afterwards.")
+        if config.gx and URL.match(config.gx.project):
+            raise InputError(f"{config.place('gx', 'project')}: gx.project must be a local folder. Copy it afterwards.")
+        for keys in (("output",), ("history",), ("baseline", "run")):
+            if (folder := self.path(*keys)) and URL.match(folder) and not _BUCKET.fullmatch(folder):
+                raise InputError(
+                    f"{config.place(*keys)}: {'.'.join(keys)} must be a local folder, or a URL like "
+                    "s3://bucket/folder, gs://bucket/folder or az://container/folder. It may hold no credentials."
+                )
         baseline = config.baseline
         if baseline and baseline.run:
             baseline = baseline.model_copy(update={"run": absolute(baseline.run, self.folder)})

@@ -65,9 +65,11 @@ class Config(Section):
     input: Many[Location] = ()
     """A file, folder, glob, Delta table or URL, or a list of them."""
     output: Location = "reports"
-    """The output folder."""
+    """The output folder, which may be an `s3://`, `gs://` or `az://` URL."""
     history: Location | None = None
-    """A folder that keeps every run."""
+    """A folder or a URL that keeps every run."""
+    history_keep: int | None = Field(None, ge=1)
+    """Forget all but so many of the history's newest entries. By default none is forgotten."""
     monitor: Monitor | None = None
     """Judge the checks that decide by interval on earlier runs too, pooled with this one."""
     engine: Annotated[Literal["polars", "spark"], one_of("polars", "spark")] = "polars"

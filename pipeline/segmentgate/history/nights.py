@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from functools import cache, partial
 from itertools import accumulate
-from pathlib import Path
 
 import polars as pl
 
@@ -13,12 +12,13 @@ from segmentgate.gate.nights.feed import day_of, failed_in, volumes_in
 from segmentgate.gate.nights.past import Night, Nights, RecentRun
 from segmentgate.gate.nights.volumes import NIGHTS
 from segmentgate.history.streaks import finished_run
-from segmentgate.history.trends import Entry, in_order
 from segmentgate.plan.columns import CONFUSION
 from segmentgate.runs import Run
 from segmentgate.store.count_key import CountKey, count_key
-from segmentgate.store.history import History
-from segmentgate.store.manifest import COUNTS, DamagedError
+from segmentgate.store.files import Folder, read_ahead
+from segmentgate.store.history import Entry
+from segmentgate.store.manifest import COUNTS, MANIFEST, DamagedError
+from segmentgate.store.places import AnyHistory, history_of_run
 from segmentgate.store.saved import SavedRun
 
 FEED = "feed.parquet"
@@ -27,14 +27,14 @@ _REACH = 8 * NIGHTS
 # With the filter and the window, these decide how many rows and positives there are. No key of the model does.
 _OF_VOLUME = ("labels", "task", "positive", "repeats", "recode.label", "labels.present", "labels.absent")
 
-_Opener = Callable[[Path], SavedRun | None]
+_Opener = Callable[[Folder], SavedRun | None]
 
 
 def earlier_nights(config: Config, run: Run) -> Nights | None:
     if not config.history:
         return None
-    history, today = History(Path(config.history)), str(run.as_of)
-    entries = [entry for entry in in_order(history) if entry.as_of]
+    history, today = history_of_run(config.history, run.started_at), str(run.as_of)
+    entries = [entry for entry in history.in_order() if entry.as_of]
     earlier = [entry for entry in entries if entry.as_of < today and entry.id != run.id]
     opened = cache(_opened)
     feed, since_feed = _last_feed(earlier, config, opened)
@@ -81,7 +81,7 @@ def _selection(key: CountKey, config: Config) -> list[object]:
     return [kept, config.window and config.window.days, *map(key.get, _OF_VOLUME)]
 
 
-def _opened(folder: Path) -> SavedRun | None:
+def _opened(folder: Folder) -> SavedRun | None:
     """None for an error, which says nothing of the feed, and where what the run counted cannot be told."""
     try:
         saved = finished_run(folder)
@@ -110,9 +110,10 @@ def _night(saved: SavedRun, as_of: date, feed: pl.DataFrame | None) -> Night | N
         return None
 
 
-def _recent(history: History, earlier: Sequence[Entry], opened: _Opener) -> Iterator[RecentRun]:
+def _recent(history: AnyHistory, earlier: Sequence[Entry], opened: _Opener) -> Iterator[RecentRun]:
     """The last finished run of each of the last days."""
     days: set[str] = set()
+    read_ahead((entry.folder for entry in earlier[-NIGHTS:]), MANIFEST, COUNTS)
     for entry in reversed(earlier):
         if entry.as_of not in days and (saved := opened(entry.folder)):
             days.add(entry.as_of)

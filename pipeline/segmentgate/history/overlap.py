@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from segmentgate.config.doubts import Doubt
@@ -11,6 +10,7 @@ from segmentgate.gate.origin import TELLING_ROWS, Origin
 from segmentgate.phrases import quoted
 from segmentgate.plan.classes import as_stored
 from segmentgate.sources.table import InputFile
+from segmentgate.store.files import Folder
 
 # Two files of this size do not have the same bytes by chance.
 _TELLING_BYTES = 1 << 16
@@ -36,7 +36,7 @@ class _Mark(NamedTuple):
     unless: object = None
 
 
-def refuse_same_rows(held: Sequence[tuple[Path, Origin]]) -> list[Doubt]:
+def refuse_same_rows(held: Sequence[tuple[Folder, Origin]]) -> list[Doubt]:
     """Raises where two runs surely share rows, and returns a notice where they may."""
     doubts, seen = {}, Seen()
     for second, theirs in held:

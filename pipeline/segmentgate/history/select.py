@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import pairwise
-from pathlib import Path
 
 import polars as pl
 
@@ -18,13 +17,14 @@ from segmentgate.config.model import Config
 from segmentgate.config.monitor import Monitor
 from segmentgate.config.tables import Baseline
 from segmentgate.counting.counts import Counts, merged
+from segmentgate.counting.files import STORED
 from segmentgate.errors import InputError
 from segmentgate.gate.nights.past import Past, Pool
 from segmentgate.gate.notices import Notice
 from segmentgate.gate.origin import Origin
 from segmentgate.history.overlap import Seen
 from segmentgate.history.streaks import last_run
-from segmentgate.history.trends import Entry, days_of, in_order
+from segmentgate.history.trends import days_of
 from segmentgate.phrases import plural, quoted
 from segmentgate.plan.columns import (
     AREAS,
@@ -42,10 +42,11 @@ from segmentgate.plan.columns import (
 from segmentgate.plan.plan import Plan
 from segmentgate.runs import Run
 from segmentgate.store.count_key import first_difference, key_of_class
-from segmentgate.store.files import Files
-from segmentgate.store.history import History
-from segmentgate.store.manifest import EARLIER, DamagedError
+from segmentgate.store.files import Files, Folder, read_ahead
+from segmentgate.store.history import Entry
+from segmentgate.store.manifest import EARLIER, MANIFEST, DamagedError
 from segmentgate.store.opening import check_files, open_manifest
+from segmentgate.store.places import history_of_run
 from segmentgate.store.saved import SavedRun
 
 # Pools look at so many entries for each run that they may hold: older rows say little of today's model.
@@ -63,7 +64,7 @@ def recall(
     day = SavedRun.open(config.baseline_run).manifest.run.as_of if config.baseline_run and config.window else None
     if not config.history:
         return Past(baseline_day=day), baseline, []
-    entries = in_order(History(Path(config.history)))
+    entries = history_of_run(config.history, run.started_at).in_order()
     earlier = [entry for entry in entries if entry.as_of < str(run.as_of) and entry.id != run.id]
     memory = RunSelector(config, counts, origins, earlier[::-1])
     compared, baseline, pools = memory.recalled(baseline)
@@ -98,8 +99,8 @@ def against_last_run(config: Config, run: Run) -> Config:
             "Name a run's folder with --baseline."
         )
     assert config.history
-    history = History(Path(config.history))
-    folder = history.last_finished(history.entry(past.baseline_runs[0]))
+    entries = history_of_run(config.history, run.started_at).in_order()
+    folder = next(entry.folder for entry in entries if entry.id == past.baseline_runs[0])
     other_rows = Acceptance(doubt="baseline_rows_differ")  # They are another night's.
     return config.model_copy(update={"baseline": Baseline(run=str(folder)), "accept": (*config.accept, other_rows)})
 
@@ -128,6 +129,10 @@ class RunSelector:
         if any(check.needs_scores for check in self.config.checks):
             return ()
         return (AREAS, OPERATING, PREDICTED_SCORES, *_OF_SCORES, *(BY_BUCKET[name] for name in _OF_SCORES))
+
+    @cached_property
+    def needed_files(self) -> list[str]:
+        return [file for name, file in STORED.items() if name not in self.unneeded]
 
     @cached_property
     def in_baseline_run(self) -> set[tuple[str, str]]:
@@ -162,6 +167,7 @@ class RunSelector:
         undated = [entry for entry in self.entries if not entry.as_of]
         dated = [entry for entry in self.entries if entry.as_of]
         reach = None if is_baseline else _REACH * (most + 1)
+        read_ahead((entry.folder for entry in dated[:most]), MANIFEST, *self.needed_files)
         for entry in undated + dated[:reach]:
             if len(chosen) == most:
                 break
@@ -184,7 +190,7 @@ class RunSelector:
         self.notices += [_left_out(ids, purpose, cause) for cause, ids in left_out.items()]
         return chosen
 
-    def _opened(self, folder: Path, any_labels: bool) -> SavedRun | str:
+    def _opened(self, folder: Folder, any_labels: bool) -> SavedRun | str:
         """Or why it cannot serve."""
         files = Files(folder)
         manifest = open_manifest(files)

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
-from pathlib import Path
 
 import polars as pl
 
 from segmentgate.gate.nights.past import FINDING, LAST_NEW, STATE, LastRun, identified
-from segmentgate.history.trends import Entry
-from segmentgate.store.files import Files
+from segmentgate.store.files import Files, Folder
+from segmentgate.store.history import Entry
 from segmentgate.store.manifest import DamagedError
 from segmentgate.store.opening import open_manifest
 from segmentgate.store.saved import SavedRun
@@ -16,7 +15,7 @@ from segmentgate.store.saved import SavedRun
 _STANDING = dict.fromkeys([*FINDING, *STATE, "since"], pl.String()) | {"twin": pl.Int64()} | LAST_NEW
 
 
-def finished_run(folder: Path) -> SavedRun | None:
+def finished_run(folder: Folder) -> SavedRun | None:
     """None if it ended in an error. Only the files that are then read are checked, so other damage costs nothing."""
     files = Files(folder)
     manifest = open_manifest(files)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from itertools import pairwise
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 
@@ -19,10 +18,11 @@ from segmentgate.phrases import printable, quoted, segment_name, suggestion
 from segmentgate.plan.classes import class_key
 from segmentgate.runs import Run
 from segmentgate.store.count_key import CountKey, count_key, key_of_class, spelled
-from segmentgate.store.files import Files
-from segmentgate.store.history import History, run_id_of
-from segmentgate.store.manifest import DamagedError, Manifest, StoredRun
-from segmentgate.store.opening import check_files, open_manifest, when
+from segmentgate.store.files import Files, read_ahead
+from segmentgate.store.history import Entry
+from segmentgate.store.manifest import COUNTS, MANIFEST, DamagedError, Manifest, StoredRun
+from segmentgate.store.opening import check_files, open_manifest
+from segmentgate.store.places import AnyHistory
 from segmentgate.store.saved import SavedRun
 
 _SUBJECT = ("segment", "class", "metric")
@@ -55,30 +55,17 @@ def days_of(saved: SavedRun) -> tuple[str, str]:
     return window[1:] if window else (saved.manifest.run.as_of,) * 2
 
 
-def past_runs(history: History, last: int | None = None, before: Run | None = None) -> list[PastRun]:
+def past_runs(history: AnyHistory, last: int | None = None, before: Run | None = None) -> list[PastRun]:
     """From the oldest, by the day judged and then the time of starting. An entry that will not open is `damaged`.
 
     Only the `last` ones are opened. `before` leaves out that run's own entry, and later days.
     """
-    entries = sorted(Entry(*when(Files(folder)), run_id_of(folder), folder) for folder in history.entries())
+    entries = history.as_ended()
     if before:
         entries = [entry for entry in entries if entry.as_of <= str(before.as_of) and entry.id != before.id]
-    return [_opened(entry) for entry in (entries[-last:] if last else entries)]
-
-
-class Entry(NamedTuple):
-    """The day and the start are blank where the entry is too damaged to tell."""
-
-    as_of: str
-    started_at: str
-    id: str
-    folder: Path
-
-
-def in_order(history: History) -> list[Entry]:
-    """For later runs to build on: where a retry ended in an error, the finished run that it replaced stands in."""
-    folders = {run_id_of(entry): history.last_finished(entry) for entry in history.entries()}
-    return sorted(Entry(*when(Files(folder)), run_id, folder) for run_id, folder in folders.items())
+    entries = entries[-last:] if last else entries
+    read_ahead((entry.folder for entry in entries), MANIFEST, COUNTS, "metrics.parquet")
+    return [_opened(entry) for entry in entries]
 
 
 def _opened(entry: Entry) -> PastRun:

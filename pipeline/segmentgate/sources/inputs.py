@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 import polars as pl
 
-from segmentgate.config.fields import loose
+from segmentgate.config.fields import URL, loose
 from segmentgate.config.shaping import Csv, Source
 from segmentgate.errors import InputError
 from segmentgate.sources import names
@@ -164,7 +164,7 @@ def _unrepeated(columns: Iterable[str]) -> list[str]:
 def _find(source: Source, locate: Locator) -> _Inputs:
     if not source.input:
         raise InputError("there is no input. Name a table after the command, or under `input` in the config.")
-    ours = {os.path.realpath(folder) for folder in source.own_folders}
+    ours = {folder.rstrip("/") if URL.match(folder) else os.path.realpath(folder) for folder in source.own_folders}
     probed: dict[str, list[Entry]] = {}
     found = [_inputs_at(locate(location), location, Search(ours, probed)) for location in source.input]
     read = {file.identity for each in found for file in each.files}

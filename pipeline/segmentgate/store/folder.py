@@ -15,11 +15,10 @@ from typing import BinaryIO
 
 from filelock import FileLock
 
-from segmentgate.config.fields import URL
 from segmentgate.counting.files import STORED
 from segmentgate.errors import InputError
 from segmentgate.store.attestation import ATTESTATION
-from segmentgate.store.files import Files, Writer, draft_of
+from segmentgate.store.files import Files, Folder, Writer, draft_of, folder_at
 from segmentgate.store.manifest import EARLIER, MANIFEST, REPORT, Digest
 from segmentgate.store.opening import holds_counts
 from segmentgate.store.ownership import foreign_files, move_edited
@@ -50,13 +49,18 @@ def _same_folder(first: str | Path, second: str | Path) -> bool:
     return os.path.realpath(first) == os.path.realpath(second)
 
 
-def run_folder(name: str | Path) -> Path:
+def run_folder(name: str | Folder) -> Folder:
     """Any of a run's files names its folder."""
-    path = Path(name)
-    for part in map(Path, ALL_FILES):
-        if path.parts[-len(part.parts) :] == part.parts and path.is_file():
-            return path.parents[len(part.parts) - 1]
+    path = folder_at(name)
+    for part in ALL_FILES:
+        folder = path.parent.parent if "/" in part else path.parent
+        if folder / part == path and (path.is_file() if isinstance(path, Path) else path.stat()):
+            return folder
     return path
+
+
+def lost(folder: Folder, role: str) -> InputError:
+    return InputError(f"the output folder {folder} is also {role}, and would be lost. Choose another with -o.")
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,16 @@ class OutputFolder:
     def files(self) -> Files:
         return Files(self.path)
 
-    def is_named_by(self, name: str | Path) -> bool:
+    @property
+    def local(self) -> "OutputFolder":
+        """Where its files are on the disk, as for a folder in a bucket."""
+        return self
+
+    def is_named_by(self, name: str | Folder) -> bool:
         """By its own path, or by that of a file in it, even a misspelt one."""
-        path = Path(name)
+        path = Path(str(name))
         is_part = path.name == "gx" or (path.suffix in _SUFFIXES and not path.is_dir())
-        return _same_folder(run_folder(path), self.path) or (is_part and _same_folder(path.parent, self.path))
+        return _same_folder(str(run_folder(path)), self.path) or (is_part and _same_folder(path.parent, self.path))
 
     def holds_counted_run(self) -> bool:
         """Whether `run` wrote it. Its counts may be the only copy, where those of `judge` can be added up again."""
@@ -85,17 +94,13 @@ class OutputFolder:
             return all(path in ours for path in self.path.glob("[!.]*"))
         return any(_same_folder(name, path) for path in ours)
 
-    def refuse_if_among(self, folders: Iterable[str | Path | None], role: str) -> None:
+    def refuse_if_among(self, folders: Iterable[str | Folder | None], role: str) -> None:
         if any(folder and self.is_named_by(folder) for folder in folders):
-            raise InputError(
-                f"the output folder {self.path} is also {role}, and would be lost. Choose another with -o."
-            )
+            raise lost(self.path, role)
 
     @contextmanager
     def claimed(self, explain: Callable[[BaseException], str] = str) -> Iterator[None]:
         """Hold the folder, with a finished run set aside and the rest cleared. An error inside leaves its message."""
-        if URL.match(self.path.as_posix()):
-            raise InputError("the output must be a local folder. Copy it to the object store afterwards.")
         if self.path.is_file():
             raise InputError(f"the output folder {self.path} is a file. Choose a folder with -o.")
         if self.path.name == EARLIER:

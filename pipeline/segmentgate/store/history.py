@@ -3,29 +3,47 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from filelock import FileLock
 
 from segmentgate.errors import InputError
-from segmentgate.store.files import Files, Writer
-from segmentgate.store.folder import LOCK, RUN_FILES, OutputFolder
+from segmentgate.store.files import Files, Folder, Writer
+from segmentgate.store.folder import LOCK, RUN_FILES, OutputFolder, run_folder
 from segmentgate.store.manifest import COUNTS, EARLIER, MANIFEST, REPORT
+from segmentgate.store.opening import when
 from segmentgate.store.ownership import foreign_files, holds_our_files
 
 # Two levels down, so that a query over history/*/metrics.parquet never meets unfinished work.
 _WORK = ".segmentgate-work"
-_SIGNS_OF_A_RUN = (MANIFEST, REPORT, COUNTS, "findings.parquet", "metrics.parquet", EARLIER)
+SIGNS_OF_A_RUN = (MANIFEST, REPORT, COUNTS, "findings.parquet", "metrics.parquet", EARLIER)
 _WINDOWS = os.name == "nt"
 # What Windows refuses in a folder's name: a colon, and the name of a device, whose first letter is matched.
 _NOT_ON_WINDOWS = re.compile(r":|^(?=(?:con|prn|aux|nul|com\d|lpt\d) *(?:\.|$)).", re.IGNORECASE)
 
 
-def run_id_of(entry: Path) -> str:
+def run_id_of(entry: Folder) -> str:
     return unquote(entry.name)
+
+
+class Entry(NamedTuple):
+    """The day and the start are blank where the entry is too damaged to tell."""
+
+    as_of: str
+    started_at: str
+    id: str
+    folder: Folder
+
+
+def surplus(entries: Sequence[Entry], most: int, baseline: str | None) -> list[Entry]:
+    """All but the newest. The baseline run stays, and so does an entry of unknown age, which may be the newest."""
+    needed = run_folder(baseline) if baseline else None
+    dated = [entry for entry in entries if entry.as_of]
+    return [entry for entry in dated[:-most] if needed not in (entry.folder, entry.folder.parent)]
 
 
 @dataclass(frozen=True)
@@ -61,17 +79,41 @@ class History:
         """A finished run of this id moves to `.earlier` in the entry."""
         self.keep(run_id, {REPORT: lambda file: file.write(document)})
 
+    def keep_newest(self, most: int, latest: Entry, baseline: str | None) -> None:
+        """`latest` was just kept. Other people's files, such as a signed copy of the page, stay."""
+        with FileLock(self.path / LOCK):
+            self._tidy()
+            for old in surplus(self.in_order(), most, baseline):
+                if not (entry := self.entry(old.id)).is_symlink():
+                    self._forget(entry)
+
+    def in_order(self) -> list[Entry]:
+        """For later runs to build on: where a retry ended in an error, the finished run that it replaced stands in."""
+        folders = {run_id_of(entry): self.last_finished(entry) for entry in self.entries()}
+        return sorted(Entry(*when(Files(folder)), run_id, folder) for run_id, folder in folders.items())
+
+    def as_ended(self) -> list[Entry]:
+        """From the oldest, errors too."""
+        return sorted(Entry(*when(Files(folder)), run_id_of(folder), folder) for folder in self.entries())
+
     def entries(self) -> list[Path]:
         """Whole or not, and with one that a killed retry had moved aside and not yet replaced."""
         folders = {each.name: each for each in (*_inside(self.path / _WORK / "replaced"), *_inside(self.path))}
-        return [folder for folder in folders.values() if any(map(Files(folder).has, _SIGNS_OF_A_RUN))]
+        return [folder for folder in folders.values() if any(map(Files(folder).has, SIGNS_OF_A_RUN))]
 
     def last_finished(self, entry: Path) -> Path:
         """The entry or, if a retry ended in an error, the folder of the run that it replaced."""
-        if _has_counts(entry):
+        if has_counts(entry):
             return entry
         replaced = self.path / _WORK / "replaced" / entry.name
-        return next(filter(_has_counts, (entry / EARLIER, replaced, replaced / EARLIER)), entry)
+        return next(filter(has_counts, (entry / EARLIER, replaced, replaced / EARLIER)), entry)
+
+    def _forget(self, entry: Path) -> None:
+        """Moved out first, so that no reader meets it half removed."""
+        forgotten = self.path / _WORK / "forgotten" / entry.name
+        forgotten.parent.mkdir(parents=True)
+        entry.rename(forgotten)
+        self._tidy()
 
     def _tidy(self) -> None:
         """Finish what a run left, killed or not."""
@@ -81,6 +123,8 @@ class History:
                 _hand_over(old, entry)
             else:
                 old.rename(entry)
+        for old in _inside(work / "forgotten"):
+            _hand_over_foreign(old, self.path / old.name)
         if work.exists():
             shutil.rmtree(work)
 
@@ -90,7 +134,7 @@ def _inside(parent: Path) -> list[Path]:
     return [parent / name for name in names if not name.startswith(".")]
 
 
-def _has_counts(folder: Path) -> bool:
+def has_counts(folder: Folder) -> bool:
     return any(map(Files(folder).has, (MANIFEST, COUNTS)))
 
 
@@ -99,10 +143,14 @@ def _hand_over(old: Path, entry: Path) -> None:
     # What we cannot recognise in the place of our own file is damage, or somebody's edit.
     for path in foreign_files(old, RUN_FILES):
         path.replace(path.with_name(f"{path.name}.damaged"))
+    _hand_over_foreign(old, entry)
+    finished = next(filter(has_counts, (old, old / EARLIER)), None)
+    if finished and not (has_counts(entry) or (entry / EARLIER).exists()):
+        finished.rename(entry / EARLIER)
+
+
+def _hand_over_foreign(old: Path, entry: Path) -> None:
     for path in [*old.iterdir(), *old.glob("gx/*")]:
         if (name := path.relative_to(old).as_posix()) not in (*RUN_FILES, "gx", EARLIER):
-            (entry / name).parent.mkdir(exist_ok=True)
+            (entry / name).parent.mkdir(parents=True, exist_ok=True)
             path.rename(entry / name)
-    finished = next(filter(_has_counts, (old, old / EARLIER)), None)
-    if finished and not (_has_counts(entry) or (entry / EARLIER).exists()):
-        finished.rename(entry / EARLIER)

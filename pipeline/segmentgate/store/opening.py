@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO
+from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
@@ -21,7 +22,7 @@ from segmentgate.store.manifest import (
     refuse_newer,
 )
 
-# On opening, larger files are checked by their size. A file that is read is always checked by its digest.
+# On opening, larger files and a bucket's are checked by size. A file that is read is always checked by its digest.
 _CHEAP_BYTES = 1 << 19
 _HEAD_BYTES = 4096
 _ERROR_REPORT = re.compile(rb'\{\s*"format_version": ?\d+,\s*"verdict": ?"error"')
@@ -84,7 +85,7 @@ def check_files(files: Files, manifest: Manifest) -> None:
             size = files.size(name)
         if size != digest.size:
             raise DamagedError(files, f"{name} is {'missing' if size is None else 'damaged'}")
-        if size <= _CHEAP_BYTES:
+        if size <= _CHEAP_BYTES and isinstance(files.folder, Path):
             checked_bytes(files, manifest, name)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 
 import polars as pl
 from pydantic import ValidationError
@@ -23,7 +22,7 @@ from segmentgate.plan.classes import Positive
 from segmentgate.plan.columns import CLUSTERS, CONFUSION, NOT_POSITIVE, RANK_OF, SCORE_OF, STRATA, is_sum, keys
 from segmentgate.store import version_1
 from segmentgate.store.count_key import CountKey, counting_config
-from segmentgate.store.files import Files
+from segmentgate.store.files import Files, Folder
 from segmentgate.store.folder import run_folder
 from segmentgate.store.footers import Footer, read_footer
 from segmentgate.store.manifest import COUNTS, EARLIER, MANIFEST, REPORT, DamagedError, Manifest
@@ -66,7 +65,7 @@ class SavedRun:
     _tables: dict[str, pl.DataFrame] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def open(cls, folder: str | Path) -> "SavedRun":
+    def open(cls, folder: str | Folder) -> "SavedRun":
         files = Files(run_folder(folder))
         _refuse_unfinished(files)
         manifest = open_manifest(files)
@@ -74,7 +73,7 @@ class SavedRun:
         return cls(files, manifest)
 
     @property
-    def folder(self) -> Path:
+    def folder(self) -> Folder:
         return self.files.folder
 
     @property
