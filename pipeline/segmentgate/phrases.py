@@ -2,11 +2,18 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from difflib import get_close_matches
+from itertools import repeat
 
 NULL_SEGMENT = "(null)"
+# How the text "(null)" is written, to tell it from a null.
+NULL_AS_TEXT = f'"{NULL_SEGMENT}"'
 WHOLE_TABLE = "overall"
+# Rounding for a reader moves a number by at most this share of itself.
+ROUNDING_ERROR = 0.1
+# Those at which values are judged.
+_MOST_PLACES = 12
 
 # Control characters, the marks that reorder text, and what XML or UTF-8 cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -56,8 +63,12 @@ def suggestion(wrong: str, choices: Iterable[str]) -> str:
     return f"Choose from {quoted(by_lowercase.values(), most=25)}." if by_lowercase else "There is none to choose from."
 
 
+def value_name(value: str | None) -> str:
+    return {None: NULL_SEGMENT, NULL_SEGMENT: NULL_AS_TEXT}.get(value, str(value))
+
+
 def segment_name(segment: Mapping[str, str | None]) -> str:
-    pairs = (f"{column}={NULL_SEGMENT if value is None else value}" for column, value in segment.items())
+    pairs = (f"{column}={value_name(value)}" for column, value in segment.items())
     return ", ".join(pairs) or WHOLE_TABLE
 
 
@@ -66,15 +77,44 @@ def segmentation_name(columns: Iterable[str]) -> str:
     return f"[{name}]" if name == WHOLE_TABLE else name or WHOLE_TABLE
 
 
-def decimal(value: float | None, places: int = 3) -> str:
-    """A metric for the screen. A value that is not quite 0 or 1 never looks like one."""
+def decimal(value: float | None, places: int = 3, bounds: Collection[float] = ()) -> str:
+    """A metric for the screen, with more `places` where it needs them."""
     if value is None:
         return "undefined"
     if math.isinf(value):
         return "infinite" if value > 0 else "-infinite"
-    while places < 9 and round(value, places) in (0, 1) and round(value, 12) not in (0, 1):
-        places += 1
-    return f"{value:.{places}f}"
+    return f"{value:z.{_places([value], places, bounds)}f}"
+
+
+def interval(low: float, high: float | None, bounds: Collection[float] = ()) -> str:
+    """Ends that differ never read alike."""
+    if high is None or math.isinf(high):
+        return f"{decimal(low, bounds=bounds)} to ∞"
+    places = _places([low, high], 3, bounds)
+    return f"{low:z.{places}f} to {high:z.{places}f}"
+
+
+def _places(values: list[float], least: int, bounds: Collection[float]) -> int:
+    """The fewest at which each value stays near itself, apart from the others, and on its side of every bound."""
+    exact = [round(value, _MOST_PLACES) for value in values]
+    for places in range(least, _MOST_PLACES):
+        short = [round(value, places) for value in exact]
+        if len(set(short)) == len(set(exact)) and all(map(_is_true, short, exact, repeat(bounds))):
+            return places
+    return _MOST_PLACES
+
+
+def _is_true(short: float, exact: float, bounds: Collection[float]) -> bool:
+    if short == exact:
+        return True
+    looks_perfect = exact < 1 == short
+    meets_a_bound = any(min(short, exact) <= bound <= max(short, exact) for bound in bounds)
+    return abs(short - exact) <= ROUNDING_ERROR * abs(exact) and not (looks_perfect or meets_a_bound)
+
+
+def percentage(share: float) -> str:
+    """To one decimal, or as many as keep it true."""
+    return f"{share:.{_places([share], 3, ()) - 2}%}"
 
 
 def percentages(first: float, second: float) -> tuple[str, str]:

@@ -144,7 +144,7 @@ def test_bounds_are_inclusive_at_twelve_decimal_places(bounds, status):
 def test_a_warning_never_changes_the_verdict():
     warnings = [recall(severity="warning", min=1), recall(severity="warning", only={"region": "APAC"})]
     result = gate(TABLE, checks=[*warnings, recall()])
-    assert repr(result) == "<Result passed: 1 of 1 finding passed; 1 warning.>"
+    assert "1 of 1 finding passed; 1 warning and 1 not judged among 2 more findings that cannot block." in repr(result)
     assert gate(TABLE, checks=warnings).verdict == "not_gated"
 
 

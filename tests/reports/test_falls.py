@@ -84,7 +84,7 @@ def test_trends_say_that_the_threshold_changed(project):
     for day, threshold in enumerate((0.5, 0.6, 0.6), 1):
         run(project.configure(table, columns={"score": "s"}, score_threshold=threshold, **NIGHTLY), day)
     trends = words(section(page_of(project.folder / "reports"), "trends"))
-    assert re.findall(r"On (\S+), score_threshold went from 0.5 to 0.6", trends) == ["2026-03-02"]
+    assert re.findall(r"On (\S+), `score_threshold` went from 0.5 to 0.6", trends) == ["2026-03-02"]
 
 
 def test_a_steady_series_has_no_fall_and_a_rise_in_errors_is_one():

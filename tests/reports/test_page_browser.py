@@ -1,6 +1,5 @@
 """The pages in real Chromium."""
 
-import shutil
 from functools import cache
 
 import polars as pl
@@ -8,6 +7,7 @@ import pytest
 
 from segmentgate.reports.page import explorer
 from tests.candidates.tables import FLOOR, three_models
+from tests.reports.browsers import launched_chromium
 from tests.reports.scenarios import ARABIC, MARKUP, classes
 from tests.support import gate, joined, outcomes
 
@@ -20,7 +20,6 @@ PAGES = [
     ("example", "tune", "tune.html"),
     ("example", "discover", "discover.html"),
 ]
-FLAGS = ["--disable-background-networking", "--disable-gpu", "--disable-software-rasterizer"]
 SHOWN = "#segments tbody tr:visible"
 DESK = {"width": 1280, "height": 720}
 PHONE = {"width": 360, "height": 740}
@@ -42,14 +41,8 @@ OPEN = """async link => {
 
 @pytest.fixture(scope="module")
 def browser():
-    playwright = pytest.importorskip("playwright.sync_api", reason="Playwright is not installed")
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        pytest.skip("chromium is not on PATH; on Debian, install the package `chromium`")
-    with playwright.sync_playwright() as driver:
-        chromium = driver.chromium.launch(executable_path=path, args=FLAGS)
+    with launched_chromium() as chromium:
         yield chromium
-        chromium.close()
 
 
 @pytest.fixture(scope="module")
@@ -203,10 +196,10 @@ def test_a_segment_opens_from_the_keyboard_and_from_its_link(visit, trouble):
     text = opened_text(page)
     assert "recall is 0.75 (3 of 4 positives found)" in text
     assert "actual 0 1 0 0 2 1 1 3" in text
-    assert "recall 0.750 0.30 to 0.95 4" in text
+    assert "recall 0.750 0.301 to 0.954 4" in text
     assert opened_text(visit("failed", fragment="#" + page.url.partition("#")[2])) == text
     page.keyboard.press("Escape")
-    page.wait_for_url("**#segments")
+    page.wait_for_url("**/report.html")
     assert link.evaluate("link => link === document.activeElement")
     assert "no such segment" in opened_text(visit("failed", fragment="#segment=%"))
     assert trouble == []
@@ -359,3 +352,29 @@ def test_candidates_stand_side_by_side(project, visit, trouble):
     page.locator(".ranking a").nth(-2).click()
     assert page.url.endswith("/report.html")
     assert page.locator("h1").inner_text().startswith("Failed")
+
+
+CUT_CELLS = """() => [...document.querySelectorAll(".scroll tbody td:not([data-cut])")].filter(cell => {
+    const [own, box] = [cell, cell.closest(".scroll")].map(each => each.getBoundingClientRect());
+    return own.width && own.right > box.right + 2;
+}).map(cell => cell.textContent)"""
+
+
+@pytest.mark.parametrize("scenario", ["example", "60 classes"])
+def test_a_phone_cuts_no_number(visit, scenario):
+    page = visit(scenario, fragment="#segment=overall", viewport=PHONE)
+    assert page.locator("dialog .grows tbody td:visible").count() > 20
+    assert page.locator("dialog .lined [data-cut]").count() == 0
+    assert page.evaluate(CUT_CELLS) == []
+
+
+@pytest.mark.usefixtures("quick_judge")
+def test_search_takes_plain_letters_and_keeps_the_exact_match_first(visit, tmp_path):
+    names = ["İstanbul", "São Paulo", "O\N{RIGHT SINGLE QUOTATION MARK}Hare", "Łódź", "s7", "s70"]
+    gate(joined(*(outcomes(tp=at + 1, g=name) for at, name in enumerate(names))), segments=["g"]).write(tmp_path)
+    page = visit(tmp_path)
+    for _ in ("ascending", "descending"):
+        sort(page, "Rows")
+    for text, at in {"istanbul": 0, "sao paulo": 1, "o'hare": 2, "ohare": 2, "lodz": 3, "s7": 4}.items():
+        page.get_by_label("Filter segments").fill(text)
+        assert column(page, 1)[0] == f"g={names[at]}"

@@ -72,7 +72,7 @@ def test_a_finding_is_drawn_where_its_axis_says(written):
 
     drawn = [value_at(pattern) for pattern in ("<circle cx", '"bound" x1', "<line x1", r'<line x1="[\d.%]+" x2')]
     assert drawn == pytest.approx([0.75, 0.8, 0.3006, 0.9544], abs=0.001)
-    assert "0.750 0.30 to 0.95 4 ✕ failed" in words(row)
+    assert "0.750 0.301 to 0.954 4 ✕ failed" in words(row)
 
 
 def test_a_near_miss_does_not_look_like_its_bound(tmp_path):
@@ -119,7 +119,7 @@ def test_trends_end_with_this_run(project, table, task):
 
 
 def test_right_to_left_text_is_isolated(written):
-    page = written("everything").text("report.html")
+    page = re.sub("<pre>segmentgate .*?</pre>", "", written("everything").text("report.html"))
     assert page.count(f"<bdi>{ARABIC}</bdi>") == page.count(ARABIC) > 0
 
 

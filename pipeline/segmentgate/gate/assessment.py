@@ -153,8 +153,16 @@ class Assessment:
             yield "No check of severity error was set, so nothing was verified"
         if allowed := self.count("inconclusive", allowed=True):
             yield f"{allowed:,} {'more ' if unjudged else ''}could not be judged, which the config allows"
-        if warnings := self.count("failed", blocking=False):
-            yield plural(warnings, "warning")
+        yield from self._warnings_counted()
+
+    def _warnings_counted(self) -> Iterator[str]:
+        """With a total of their own, since they are no part of the verdict's."""
+        statuses = self.findings["status"].filter(~self.findings["blocking"])
+        warnings, unjudged = (int((statuses == status).sum()) for status in ("failed", "inconclusive"))
+        counts = [plural(warnings, "warning")] * bool(warnings) + [f"{unjudged:,} not judged"] * bool(unjudged)
+        if counts:
+            total = plural(len(statuses), "more finding" if self.config.gated else "finding")
+            yield f"{' and '.join(counts)} among {total} that cannot block"
 
     def _doubts_counted(self) -> Iterator[str]:
         if still_open := len(open_doubts(self.doubts)):

@@ -13,7 +13,7 @@ from segmentgate.metrics.classes import NO_CLASS
 from segmentgate.metrics.methods import WEIGHTLESS
 from segmentgate.metrics.registry import METRICS
 from segmentgate.metrics.views.of_checks import Thresholds
-from segmentgate.phrases import threshold_text
+from segmentgate.phrases import ROUNDING_ERROR, threshold_text
 
 
 def message(check: Check, config: Config, reason: str | None, thresholds: Thresholds | None) -> pl.Expr:
@@ -96,7 +96,7 @@ def _comparison(check: Check) -> pl.Expr:
 
 
 def _interval(percent: str) -> pl.Expr:
-    low, high = _number(pl.col("low")), _number(pl.col("high"))
+    low, high = _number(pl.col("low"), pl.col("high")), _number(pl.col("high"), pl.col("low"))
     return pl.format(", {} interval {} to {}", pl.lit(percent), low, high)
 
 
@@ -230,13 +230,15 @@ def _either(condition: pl.Expr, then: str, otherwise: str) -> pl.Expr:
     return pl.when(condition).then(pl.lit(then)).otherwise(pl.lit(otherwise))
 
 
-def _number(value: pl.Expr) -> pl.Expr:
-    """Two decimals, or as many as it takes to tell the value from a bound, 0 or 1."""
-    marks = [*rounded("min", "max"), pl.lit(0), pl.lit(1)]
+def _number(value: pl.Expr, *others: pl.Expr) -> pl.Expr:
+    """Two decimals, or as many as it takes to stay near the value and to tell it from a bound, 1 and the `others`."""
+    marks = [*rounded("min", "max"), pl.lit(1)]
 
     def clear_at(places: int) -> pl.Expr:
         short, exact = value.round(places), value.round(DECIMALS)
-        return pl.all_horizontal(((short - mark).sign() == (exact - mark).sign()).fill_null(True) for mark in marks)
+        sides = (((short - mark).sign() == (exact - mark).sign()).fill_null(True) for mark in marks)
+        apart = (short.ne_missing(other.round(places)) | (short == exact) for other in others)
+        return pl.all_horizontal((short - exact).abs() <= ROUNDING_ERROR * exact.abs(), *sides, *apart)
 
     shown = pl.coalesce(*(pl.when(clear_at(n)).then(value.round(n)) for n in (2, 3, 4, 6)), value.round(DECIMALS))
     return pl.when(value.is_infinite()).then(_either(value > 0, "infinity", "-infinity")).otherwise(_padded(shown))

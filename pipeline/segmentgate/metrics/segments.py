@@ -7,7 +7,7 @@ import polars as pl
 from segmentgate.config.fields import Segmentation
 from segmentgate.counting.counts import Counts, Tables
 from segmentgate.metrics.classes import NO_CLASS, Classes
-from segmentgate.phrases import NULL_SEGMENT, WHOLE_TABLE, segmentation_name
+from segmentgate.phrases import NULL_AS_TEXT, NULL_SEGMENT, WHOLE_TABLE, segmentation_name
 from segmentgate.plan.classes import as_stored
 from segmentgate.plan.columns import CLASS_COLUMNS, CONFUSION_KEYS, is_sum, key, keys
 from segmentgate.plan.plan import Plan
@@ -114,7 +114,8 @@ def _names(columns: Segmentation) -> dict[str, pl.Expr]:
     if not columns:
         name, json = pl.lit(WHOLE_TABLE), pl.lit("{}")
     else:
-        pairs = (pl.lit(f"{column}=") + pl.col(key(column)).fill_null(NULL_SEGMENT) for column in columns)
+        values = {column: pl.col(key(column)).replace(NULL_SEGMENT, NULL_AS_TEXT) for column in columns}
+        pairs = (pl.lit(f"{column}=") + value.fill_null(NULL_SEGMENT) for column, value in values.items())
         name = pl.concat_str(pairs, separator=", ")
         json = pl.struct(keys(columns)).struct.rename_fields(list(columns)).struct.json_encode()
     return {"name": name, "segment": json, "segmentation_name": pl.lit(segmentation_name(columns))}

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from segmentgate.gate.acceptance import folded, open_doubts, worded
+from segmentgate.gate.acceptance import folded, offer, open_doubts, worded
 from segmentgate.gate.assessment import Assessment
 from segmentgate.gate.findings import standing
 from segmentgate.metrics.strata import table_strata
-from segmentgate.phrases import plural, printable, quoted, segment_name, shortened
+from segmentgate.phrases import number_text, plural, printable, quoted, segment_name, shortened
 from segmentgate.reports.baseline import baseline_sentences, way_to_the_cause
 from segmentgate.reports.names import listed, told_apart, with_class
 from segmentgate.reports.row_commands import row_command
@@ -61,6 +61,8 @@ class Passage:
     unjudged: str = ""
     # By the position of its sentence: the command that writes a finding's rows, or explains a fall.
     commands: dict[int, str] = field(default_factory=dict)
+    # Of doubts, by the position of its sentence: the item of `accept` that the sentence gives between backticks.
+    offers: dict[int, str] = field(default_factory=dict)
 
 
 def _first(kind: str, heading: str, sentences: list[str], most: int) -> Passage | None:
@@ -131,10 +133,12 @@ def obstacles(result: Assessment, most: int) -> list[str]:
 
 def doubt_passage(result: Assessment) -> Passage | None:
     """Never cut short: each may be the reason not to sign."""
-    sentences = [f"{doubt.kind}: {worded(doubt)}" for doubt in folded(result.doubts)]
+    doubts = folded(result.doubts)
+    sentences = [f"{doubt.kind}: {worded(doubt)}" for doubt in doubts]
+    offers = {position: offer(doubt) for position, doubt in enumerate(doubts) if not doubt.accepted}
     lenient = not result.config.strict and open_doubts(result.doubts)
     remedies = ["These would block a pass, but `strict` is off."] if lenient else []
-    return Passage("doubts", "Doubts", sentences, remedies=remedies) if sentences else None
+    return Passage("doubts", "Doubts", sentences, remedies=remedies, offers=offers) if sentences else None
 
 
 def data_passages(result: Assessment, most: int) -> list[Passage]:
@@ -265,6 +269,11 @@ def _baseline_passage(result: Assessment, most: int) -> Passage | None:
     return Passage("baseline", f"Against the baseline{pooled}", sentences, more, commands=commands)
 
 
+def bound_terms(lower: float | None, upper: float | None) -> list[str]:
+    named = (("minimum", lower), ("maximum", upper))
+    return [f"{word} {number_text(bound)}" for word, bound in named if bound is not None]
+
+
 def override_sentences(result: Assessment) -> list[str]:
     """One for each override that a finding is under."""
     keys = ("number", "min", "max", "override")
@@ -273,7 +282,7 @@ def override_sentences(result: Assessment) -> list[str]:
     sentences = []
     for number, lower, upper, override, blocks in used.rows():
         check = result.config.checks[number]
-        terms = [f"{word} {bound:g}" for word, bound in (("minimum", lower), ("maximum", upper)) if bound is not None]
+        terms = bound_terms(lower, upper)
         if check.severity == "error" and not blocks:
             terms = [*(terms if (lower, upper) != check.bounds() else []), "only a warning"]
         where = shortened(segment_name(json.loads(override["where"])))

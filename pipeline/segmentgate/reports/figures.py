@@ -1,9 +1,11 @@
 """The tables of segments and of classes, as text that the terminal, Markdown and a notebook each lay out."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import polars as pl
 
+from segmentgate.config.model import Config
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.metrics.measurements import targets_of
 from segmentgate.metrics.registry import METRICS
@@ -34,6 +36,16 @@ class Figures:
     @property
     def has_standings(self) -> bool:
         return self.subject == "segment"
+
+
+def bounds_by_metric(config: Config) -> defaultdict[str, set[float]]:
+    """Those on each metric's own value, in any segment. A figure must not be rounded onto one, or across it."""
+    bounds = defaultdict[str, set[float]](set)
+    for check in config.checks:
+        if check.kind == "value":
+            pairs = [check.bounds(), *map(check.bounds, check.overrides)]
+            bounds[check.metric].update(bound for pair in pairs for bound in pair if bound is not None)
+    return bounds
 
 
 def of_segments(frame: pl.DataFrame | pl.LazyFrame, ids: pl.Series) -> pl.DataFrame:
@@ -73,9 +85,9 @@ def segment_figures(result: Assessment, most: int, *, metrics: int = 4, width: i
     measured = of_segments(result.metrics, shown["id"]).select("id", "metric", "value")
     values = {(segment, metric): value for segment, metric, value in measured.rows()}
     labels = told_apart(shown["name"], width)
-    lines = []
+    lines, bounds = [], bounds_by_metric(result.config)
     for segment, name, rows, standing in shown.select("id", "name", "rows", "standing").rows():
-        figures = [decimal(values.get((segment, metric))) for metric in headline]
+        figures = [decimal(values.get((segment, metric)), bounds=bounds[metric]) for metric in headline]
         lines.append(Line(labels[name], [f"{rows or 0:,}", *figures], standing or "unchecked"))
     cut = f"The worst of {plural(ranked.height, 'segment')}; metrics.parquet has them all."
     return Figures("Segments", "segment", ["rows", *headline], lines, [cut] if ranked.height > most else [])
@@ -90,9 +102,9 @@ def class_figures(result: Assessment, most: int, *, width: int = 80) -> Figures:
     values = {(number, metric): value for number, metric, value in whole.select("class", "metric", "value").rows()}
     names = result.measured.classes.names
     labels = told_apart((names[number] for number in shown.classes), width)
-    lines = []
+    lines, bounds = [], bounds_by_metric(result.config)
     for number, *counts in zip(shown.classes, cells.tp, cells.fn, cells.fp, strict=True):
-        figures = [decimal(values[number, metric]) for metric in CLASS_METRICS]
+        figures = [decimal(values[number, metric], bounds=bounds[metric]) for metric in CLASS_METRICS]
         lines.append(Line(labels[names[number]], [*map(amount, counts), *figures]))
     cut = f"The lowest F1 of {classes.height:,} classes; metrics.parquet has them all."
     headers = ["found", "missed", "false alarms", *CLASS_METRICS]

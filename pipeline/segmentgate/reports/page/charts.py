@@ -7,6 +7,7 @@ from math import isnan
 
 import polars as pl
 
+from segmentgate.phrases import number_text
 from segmentgate.reports.page.scales import Scale
 
 # Past this many points, steps are too small to see.
@@ -77,4 +78,4 @@ def band_path(x: Scale, y: Scale, across: Values, lower: Values, upper: Values) 
 
 def bound_rules(lower: float | None, upper: float | None) -> list[Rule]:
     named = (("minimum", lower), ("maximum", upper))
-    return [Rule(bound, f"{word} {bound:g}") for word, bound in named if bound is not None]
+    return [Rule(bound, f"{word} {number_text(bound)}") for word, bound in named if bound is not None]

@@ -3,15 +3,18 @@
 import json
 import zlib
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 from markupsafe import Markup
 
 from segmentgate.gate.assessment import Assessment, headline_metrics
+from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.findings import standing
 from segmentgate.metrics.registry import METRICS
-from segmentgate.reports.figures import CLASS_METRICS, of_segments, rows_so_far
+from segmentgate.phrases import ROUNDING_ERROR
+from segmentgate.reports.figures import CLASS_METRICS, bounds_by_metric, of_segments, rows_so_far
 from segmentgate.reports.names import told_apart
 from segmentgate.reports.page.trends import FOLLOWED_SEGMENTS, Trends
 
@@ -22,6 +25,7 @@ MOST_BYTES = 3_800_000
 _ROWS_A_TREND = 4
 _SENTENCES, _SENTENCE_WIDTH = 5_000, 1_000
 _NAME_WIDTH = 100
+_PLACES = (3, 4, 5, 7)
 # JSON has no infinity, and null means undefined.
 _INFINITE = 1e308
 
@@ -112,24 +116,27 @@ def _details(result: Assessment, ids: pl.Series, trends: Trends | None) -> dict[
         return placed(frame, ids.head(int((rows_so_far(frame, ids) <= DETAIL_ROWS).sum()) + 1))
 
     config, metric = result.config, pl.col("metric").to_physical()
-    figures = [metric, _rounded("value"), *_interval(), pl.col("support")]
+    bound, nearest = [pl.col("bound")], _nearest_bound(result).alias("bound")
+    figures = [metric, _rounded("value", bound), *_interval(bound), pl.col("support")]
+    measured = result.metrics.with_columns(change=pl.col("value") - pl.col("baseline"))
     if result.metrics.select(pl.col("baseline").count()).collect().item():
-        figures.append(_rounded("baseline"))
+        figures += [_rounded("baseline", bound), _rounded("change")]
     whole = pl.col("class") == result.measured.whole_class()
     details = {
-        "metrics": placed(result.metrics.filter(whole)).select("at", *figures),
+        "metrics": placed(measured.filter(whole)).with_columns(nearest).select("at", *figures),
         "findings": _findings(first(result.findings.lazy().select(pl.exclude("^gx_.*$", "comparison")))),
     }
     if not config.binary:
         wanted = pl.col("metric").is_in(CLASS_METRICS if config.labelled else ["selection_rate"])
-        details["classes"] = first(result.metrics.filter(~whole, wanted)).select("at", "class", *figures)
+        of_classes = first(measured.filter(~whole, wanted)).with_columns(nearest)
+        details["classes"] = of_classes.select("at", "class", *figures)
     if config.labelled and not config.multilabel:
         cells = result.measured.model.estimated.lazy().select("id", "label", "prediction", "weight")
         # With a paired baseline or strata, a cell has several rows.
         cells = placed(cells) if config.paired or result.measured.plan.sampled else first(cells)
         details["cells"] = cells.group_by("at", "label", "prediction", maintain_order=True).agg(pl.sum("weight"))
     if trends:
-        values = placed(trends.values).select("at", metric, "night", _rounded("value"))
+        values = placed(trends.values).with_columns(nearest).select("at", metric, "night", _rounded("value", bound))
         details["trends"] = values.group_by("at", "metric", maintain_order=True).agg(nights="night", values="value")
     return dict(zip(details, pl.collect_all(details.values()), strict=True))
 
@@ -137,31 +144,46 @@ def _details(result: Assessment, ids: pl.Series, trends: Trends | None) -> dict[
 def _findings(findings: pl.LazyFrame) -> pl.LazyFrame:
     worded = (pl.col("status") != "passed") & (pl.col("rank") < _SENTENCES)
     message = pl.when(worded).then(pl.col("message").str.strip_prefix(pl.col("name") + ": "))
+    bounds = [pl.col("min"), pl.col("max")]
     return findings.sort("at", "rank").select(
         *("at", "number", "class", "min", "max", "support"),
         pl.col("^since$"),
         pl.col("reason").cast(pl.String),
-        _rounded("value", 3, "min", "max"),
-        *_interval(),
+        _rounded("value", bounds),
+        *_interval(bounds),
         standing=standing(),
         overridden=pl.col("override").is_not_null().cast(pl.Int8),
         message=pl.when(message.str.len_chars() <= _SENTENCE_WIDTH).then(message),
     )
 
 
-def _interval() -> list[pl.Expr]:
-    return [_rounded("low", 2), _rounded("high", 2)]
+def _interval(bounds: Sequence[pl.Expr]) -> list[pl.Expr]:
+    return [_rounded("low", bounds, unlike="high"), _rounded("high", bounds, unlike="low")]
 
 
-def _rounded(name: str, places: int = 3, *bounds: str) -> pl.Expr:
-    """Short, but never made to look like 0, 1 or one of its bounds."""
-    value = pl.col(name)
+def _rounded(name: str, bounds: Sequence[pl.Expr] = (), unlike: str | None = None) -> pl.Expr:
+    """As `phrases.decimal` would: near the value, short of 1, on its side of each bound, and `unlike` a column."""
+    exact = pl.col(name).round(DECIMALS)
 
-    def clear_at(digits: int) -> pl.Expr:
-        return ~pl.any_horizontal(value.round(digits).eq_missing(mark) for mark in (0, 1, *map(pl.col, bounds)))
+    def if_true(places: int) -> pl.Expr:
+        short = exact.round(places)
+        faults = [(short - exact).abs() > ROUNDING_ERROR * exact.abs(), (exact < 1) & (short == 1)]
+        faults += [(short - bound) * (exact - bound) <= 0 for bound in bounds]
+        faults += [short == pl.col(unlike).round(places)] if unlike else []
+        return pl.when(~pl.any_horizontal(faults).fill_null(False)).then(short)
 
-    shortest = (pl.when(clear_at(digits)).then(value.round(digits)) for digits in (places, places + 1))
-    return pl.coalesce(*shortest, value.round(9)).clip(-_INFINITE, _INFINITE).alias(name)
+    return pl.coalesce(*map(if_true, _PLACES), exact).clip(-_INFINITE, _INFINITE).alias(name)
+
+
+def _nearest_bound(result: Assessment) -> pl.Expr:
+    """To each row's value, among those on its metric."""
+    nearest = pl.lit(None, pl.Float64)
+    for metric, bounds in bounds_by_metric(result.config).items():
+        ordered = pl.Series(sorted(bounds), dtype=pl.Float64)
+        halfway = pl.lit(ordered.rolling_mean(2).drop_nulls())
+        own = pl.lit(ordered).gather(halfway.search_sorted(pl.col("value").fill_null(0)))
+        nearest = pl.when(metric=metric).then(own).otherwise(nearest)
+    return nearest
 
 
 def _columns(frame: pl.DataFrame) -> str:

@@ -8,7 +8,7 @@ import polars as pl
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import worst_standings
 from segmentgate.metrics.registry import METRICS
-from segmentgate.phrases import NULL_SEGMENT
+from segmentgate.phrases import value_name
 from segmentgate.plan.columns import key
 from segmentgate.reports.figures import of_segments
 from segmentgate.reports.page.scales import Scale
@@ -57,8 +57,8 @@ def _grid(result: Assessment, segments: pl.DataFrame, columns: tuple[str, ...], 
         metric=metric,
         down=down,
         across=across,
-        headers=[value or NULL_SEGMENT for value in acrosses],
-        rows=[(value or NULL_SEGMENT, [cells.get((value, other)) for other in acrosses]) for value in downs],
+        headers=[value_name(value) for value in acrosses],
+        rows=[(value_name(value), [cells.get((value, other)) for other in acrosses]) for value in downs],
         scale=Scale.around(filled["value"]),
         lower_is_better=METRICS[metric].higher_is_better is False,
         left_out=segments.height - kept.height,

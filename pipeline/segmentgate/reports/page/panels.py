@@ -1,8 +1,9 @@
 """A panel for each check and each unchecked headline metric: values with their intervals, against the bound."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -10,7 +11,7 @@ from segmentgate.config.checks import Check
 from segmentgate.gate.assessment import Assessment, headline_metrics
 from segmentgate.gate.findings import STANDINGS, standing
 from segmentgate.metrics.registry import METRICS, Metric
-from segmentgate.phrases import number_text, plural, threshold_text
+from segmentgate.phrases import number_text, plural, segment_name, threshold_text
 from segmentgate.reports.page.scales import Scale
 
 _MOST_PANELS, _MOST_UNCHECKED = 100, 6
@@ -27,6 +28,14 @@ _REFERENCES = {
 Row = dict[str, Any]
 
 
+class Reference(NamedTuple):
+    """What rows are compared with. It has no one value where each row meets it in other strata."""
+
+    name: str
+    class_name: str | None
+    value: float | None
+
+
 @dataclass(frozen=True)
 class Group:
     """The rows shown of a segmentation, and how many it has."""
@@ -34,6 +43,17 @@ class Group:
     name: str
     rows: list[Row]
     total: int
+
+    @property
+    def references(self) -> list[Reference]:
+        values: dict[tuple[str, str | None], set[float | None]] = {}
+        for row in self.rows:
+            if (comparison := row.get("comparison")) and comparison["reference"]:
+                values.setdefault((comparison["reference"], row["class"]), set()).add(comparison["reference_value"])
+        return [
+            Reference(segment_name(json.loads(segment)), class_name, own.pop() if len(own) == 1 else None)
+            for (segment, class_name), own in values.items()
+        ]
 
 
 @dataclass(frozen=True)
@@ -76,8 +96,10 @@ class Panel:
 
 def check_panels(result: Assessment) -> list[Panel]:
     """In the config's order. Of very many checks, those with the worst findings."""
+    of_baseline = [number for number, check in enumerate(result.config.checks) if check.against == "baseline"]
     findings = result.findings.select(
         *("number", "segmentation", "id", "name", "class", "rank", "support", "reason", "threshold", *_PLOTTED),
+        comparison=pl.when(~pl.col("number").is_in(of_baseline)).then("comparison"),
         standing=standing(),
         overridden=pl.col("override").is_not_null(),
     )
@@ -122,15 +144,19 @@ def _shown(rows: pl.DataFrame, most: int) -> pl.DataFrame:
     return worst.sort("first", maintain_order=True)
 
 
-def _rule(check: Check, result: Assessment, threshold: float | None) -> str:
+def requirement(check: Check) -> str:
     subject = check.measure
     if check.against is not None:
         reference = _REFERENCES.get(str(check.against), f"that of {check.reference_name}")
         subject += f" {'divided by' if check.kind == 'ratio' else 'minus'} {reference}"
     ends = zip(("at least", "at most"), check.bounds(), strict=True)
     bounds = " and ".join(f"{word} {number_text(bound)}" for word, bound in ends if bound is not None)
+    return f"{subject} {'must' if check.severity == 'error' else 'should'} be {bounds}."
+
+
+def _rule(check: Check, result: Assessment, threshold: float | None) -> str:
     evidence = result.config.evidence_for(check)
-    sentences = [f"{subject} {'must' if check.severity == 'error' else 'should'} be {bounds}."]
+    sentences = [requirement(check)]
     if check.has_threshold and threshold is None:
         sentences.append("No score meets that condition.")
     elif check.at and check.has_threshold and check.at.threshold is None:

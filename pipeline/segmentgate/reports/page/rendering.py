@@ -10,8 +10,9 @@ from typing import Any, BinaryIO
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from segmentgate.gate.columns import DECIMALS
 from segmentgate.gate.findings import STANDINGS
-from segmentgate.phrases import amount, decimal, plural, printable, shortened
+from segmentgate.phrases import amount, decimal, interval, number_text, percentage, plural, printable, shortened
 from segmentgate.reports.names import told_apart
 from segmentgate.reports.page.scales import UNIT
 from segmentgate.versions import VERSION
@@ -19,7 +20,11 @@ from segmentgate.versions import VERSION
 _TOOLTIP_WIDTH = 600
 _RIGHT_TO_LEFT = "[\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
 _WHOLE_NUMBER = "[ _-]?[0-9]+(?![.,]?[0-9])"
-_RIGHT_TO_LEFT_WORDS = re.compile(f"{_RIGHT_TO_LEFT}(?:[ …\u200c\u200d0-9_-]*{_RIGHT_TO_LEFT})*(?:{_WHOLE_NUMBER})?")
+# What may stand between the words of one name, in escaped text. A comma before a column's name ends the name.
+_GAP = "[ …\u200c\u200d0-9_\u2013\u2014-]*"
+_MARK = "(?:[./+|!?\u2019\u201d]|&#3[49];|&amp;|,(?![^,=]*=))"
+_PHRASE = f"{_RIGHT_TO_LEFT}(?:{_GAP}(?:{_MARK}{_GAP})?{_RIGHT_TO_LEFT})*(?:{_WHOLE_NUMBER})?"
+_RIGHT_TO_LEFT_WORDS = re.compile(rf"{_PHRASE}(?: ?\({_PHRASE}\)(?: ?{_PHRASE})?)*")
 # The style sheet gives it room, as `spaced` does elsewhere, so that a name is still copied as it is.
 _EQUALS_BEFORE_A_BIN = re.compile(r"(?<=\w)=(?=(?:&[lg]t;=?|\[)-?[0-9])")
 
@@ -37,12 +42,12 @@ def _as_text(value: object) -> object:
 
 def _figure(value: float | None, *bounds: float | None, signed: bool = False) -> str:
     """With as many places as it takes to tell the value from its bounds."""
-    if value is None:
-        return decimal(value)
-    places = 3
-    while places < 9 and round(value, places) in bounds and round(value, 12) not in bounds:
-        places += 1
-    return ("+" if signed and value > 0 else "") + decimal(value, places)
+    text = decimal(value, bounds=[bound for bound in bounds if bound is not None])
+    return f"+{text}" if signed and value is not None and round(value, DECIMALS) > 0 else text
+
+
+def _interval(low: float | None, high: float | None, *bounds: float | None) -> str:
+    return "" if low is None else interval(low, high, [bound for bound in bounds if bound is not None])
 
 
 def _tooltip(name: str, width: int) -> Markup:
@@ -72,6 +77,9 @@ def _environment() -> Environment:
         "decimal": decimal,
         "plural": plural,
         "figure": _figure,
+        "interval": _interval,
+        "exact": number_text,
+        "percentage": percentage,
         "short": shortened,
         "told_apart": told_apart,
         "tooltip": _tooltip,

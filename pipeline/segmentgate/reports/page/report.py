@@ -9,6 +9,7 @@ from segmentgate.gate.assessment import Assessment
 from segmentgate.reports import gaps
 from segmentgate.reports.confusion import commonest_mistakes
 from segmentgate.reports.digest import row_account
+from segmentgate.reports.figures import bounds_by_metric
 from segmentgate.reports.page.curves import curve_sets
 from segmentgate.reports.page.explorer import explorer
 from segmentgate.reports.page.grids import grids
@@ -18,7 +19,7 @@ from segmentgate.reports.page.opening import opening
 from segmentgate.reports.page.panels import check_panels, unchecked_panels
 from segmentgate.reports.page.record import record
 from segmentgate.reports.page.rendering import asset, render
-from segmentgate.reports.page.signing import signed
+from segmentgate.reports.page.signing import digests, signed
 from segmentgate.reports.page.trends import trend_charts
 from segmentgate.reports.selections import selections, shows_selections
 
@@ -39,10 +40,12 @@ def write_page(result: Assessment, file: BinaryIO, earlier: pl.DataFrame | None 
             script=asset("page.js", "elements.js", "segment.js", "explorer.js"),
             run=result.run,
             result=result,
+            bounds=bounds_by_metric(result.config),
             opening=opening(result),
             row_account=row_account(result),
             selections=selections(result, _SELECTIONS) if shows_selections(result.config) else None,
             signed=signed(result),
+            digests=digests(result),
             panels=check_panels(result),
             unchecked=unchecked_panels(result) if labelled else [],
             segments=segments,

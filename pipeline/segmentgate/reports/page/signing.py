@@ -1,27 +1,54 @@
 """What a reviewer signs: the model, the data, the policy and its exceptions."""
 
+import hashlib
 from typing import Any
 
+from segmentgate.config.checks import Check
+from segmentgate.config.model import sha256
+from segmentgate.config.policy import policy_of
+from segmentgate.gate.acceptance import open_doubts
 from segmentgate.gate.assessment import Assessment
 from segmentgate.phrases import plural, quoted, quoted_values, segment_name, shortened
 from segmentgate.reports.digest import override_sentences
+from segmentgate.reports.page.panels import requirement
 from segmentgate.reports.subject import subject
 
 _NAMED = 3
+# As many as leave room for the signature on the same sheet.
+_RULES, _RULE_WIDTH = 12, 160
 
 
 def signed(result: Assessment) -> dict[str, list[str]]:
     """A few lines under each heading."""
     about = {heading: f"{heading}: {text}" for heading, text in subject(result, _NAMED).items()}
     of_model = [about.pop(heading) for heading in ("Tags", "Baseline") if heading in about]
-    if not result.run.tags:
-        of_model.append("No tag names it: give one with --tag.")
+    if not (result.run.tags or result.run.model):
+        of_model.append("No tag names it: give one with --tag, or its file with --model.")
     return {
         "Model": [_answers(result), *of_model],
         "Data": [*_rows(result), *about.values()],
         "Policy": _policy(result),
         "Exceptions": _exceptions(result) or ["No override, allowance or accepted doubt was used."],
     }
+
+
+def digests(result: Assessment) -> list[tuple[str, str]]:
+    """What ties a sheet of paper to the files, each with the name of what it is of."""
+    config, model = result.config, result.run.model
+    tables = (table for origin in result.origins for table in (origin.inputs, *origin.second_inputs.values()))
+    files = [file for table in tables for file in table]
+    of_data = [
+        (f"Fingerprint of {shortened(file.path or 'a table in memory')}", file.fingerprint or "none") for file in files
+    ]
+    if len(files) > _NAMED:
+        lines = "".join(sorted({f"{file.fingerprint}\n" for file in files if file.fingerprint}))
+        of_data = [(f"SHA-256 of {len(files):,} files' fingerprints", hashlib.sha256(lines.encode()).hexdigest())]
+    return [
+        *([(f"SHA-256 of the model {shortened(model.name)}", model.sha256)] if model else []),
+        *of_data,
+        ("SHA-256 of the policy", sha256(policy_of(config))),
+        ("SHA-256 of the config", sha256(config.resolved())),
+    ]
 
 
 def _answers(result: Assessment) -> str:
@@ -45,8 +72,9 @@ def _rows(result: Assessment) -> list[str]:
 
 def _policy(result: Assessment) -> list[str]:
     config = result.config
-    blocking = [check.title for check in config.checks if check.severity == "error"]
-    lines = [f"{plural(len(blocking), 'blocking check')}: {quoted(blocking, _NAMED)}" if blocking else "Nothing blocks"]
+    blocking = [check for check in config.checks if check.severity == "error"]
+    lines = [f"{plural(len(blocking), 'blocking check')}:" if blocking else "Nothing blocks"]
+    lines += _few([_bound(check) for check in blocking], "blocking check", _RULES)
     if warning := len(config.checks) - len(blocking):
         lines.append(f"{plural(warning, 'check')} of severity warning")
     if config.data_checks:
@@ -56,14 +84,17 @@ def _policy(result: Assessment) -> list[str]:
     return lines
 
 
+def _bound(check: Check) -> str:
+    name = f"{shortened(check.name, 60)}: " if check.name else ""
+    return name + shortened(requirement(check), _RULE_WIDTH)
+
+
 def _exceptions(result: Assessment) -> list[str]:
     lines = _few(override_sentences(result), "override")
     allowed = result.findings.select("allowed", "blocking", "reason").filter("allowed", "blocking")
     for reason, count in allowed["reason"].drop_nulls().value_counts().sort("reason").rows():
         lines.append(f"{plural(count, 'finding')} allowed to go unjudged: {reason}")
-    for kind, count in (("invalid", result.rows.invalid), ("unlabeled", result.rows.unlabeled)):
-        if count:
-            lines.append(f"{plural(count, f'{kind} row')} left out, as max_{kind} allows")
+    lines += _left_out(result)
     if not result.config.strict:
         lines.append("Not strict: no doubt blocks")
     accepted = {doubt.kind for doubt in result.doubts if doubt.accepted}
@@ -75,6 +106,21 @@ def _exceptions(result: Assessment) -> list[str]:
     return lines + _few(doubts, "accepted doubt")
 
 
+def _left_out(result: Assessment) -> list[str]:
+    """The whole table is within its limits, or there would be no report. A segment may still be past them."""
+    lines = []
+    for kind, count in (("invalid", result.rows.invalid), ("unlabeled", result.rows.unlabeled)):
+        rows, segments = plural(count, f"{kind} row"), result.segments
+        share = segments[kind] / (segments["rows"] + segments["invalid"] + segments["unlabeled"])
+        if past := int((share.fill_nan(0) > getattr(result.config, f"max_{kind}")).sum()):
+            lines.append(f"{rows} left out, past max_{kind} in {plural(past, 'segment')}")
+        elif count:
+            lines.append(f"{rows} left out, within max_{kind}")
+    if kinds := dict.fromkeys(doubt.kind for doubt in open_doubts(result.doubts)):
+        lines.append(f"Doubts that are not accepted: {', '.join(kinds)}")
+    return lines
+
+
 def _about(subject: tuple[str, Any]) -> str:
     key, value = subject
     if key == "where":
@@ -82,6 +128,6 @@ def _about(subject: tuple[str, Any]) -> str:
     return f", {key} {quoted([value])}"
 
 
-def _few(lines: list[str], noun: str) -> list[str]:
-    more = len(lines) - _NAMED
-    return lines if more <= 1 else [*lines[:_NAMED], f"And {plural(more, f'more {noun}')}"]
+def _few(lines: list[str], noun: str, most: int = _NAMED) -> list[str]:
+    more = len(lines) - most
+    return lines if more <= 1 else [*lines[:most], f"And {plural(more, f'more {noun}')}"]

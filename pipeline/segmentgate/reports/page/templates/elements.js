@@ -3,8 +3,10 @@
 const SIGNS = { passed: "✓", failed: "✕", inconclusive: "?", warning: "!", "not judged": "?" };
 const INFINITE = 1e308;
 const UNPRINTABLE = /[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufffe\uffff]/g;
-// Right-to-left words, which would drag nearby numbers along, and the "=" of a name such as "age=<30".
-const SET_APART = /([\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc](?:[ \d_-]*[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc])*|(?<=\w)=(?=(?:[<>]=?|\[)-?\d))/;
+// Right-to-left names, which would drag nearby numbers along, as rendering.py finds them, and the "=" of "age=<30".
+const [LETTER, GAP] = ["[\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc]", "[ …\u200c\u200d0-9_–—-]*"];
+const PHRASE = `${LETTER}(?:${GAP}(?:(?:[./+|!?’”'"&]|,(?![^,=]*=))${GAP})?${LETTER})*(?:[ _-]?[0-9]+(?![.,]?[0-9]))?`;
+const SET_APART = new RegExp(String.raw`(${PHRASE}(?: ?\(${PHRASE}\)(?: ?${PHRASE})?)*|(?<=\w)=(?=(?:[<>]=?|\[)-?\d))`);
 
 function printable(text) {
   return text.replace(UNPRINTABLE, (mark) => {
@@ -34,13 +36,14 @@ function shape(tag, attributes, ...children) {
 
 const formatter = (options) => new Intl.NumberFormat("en", options).format;
 const [whole, fourDigits] = [formatter({ maximumFractionDigits: 0 }), formatter({ maximumSignificantDigits: 4 })];
-const [threePlaces, twoPlaces] = [3, 2].map((places) => formatter({ minimumFractionDigits: places, maximumFractionDigits: 9 }));
+// explorer.py has rounded the figures.
+const threePlaces = formatter({ minimumFractionDigits: 3, maximumFractionDigits: 12, signDisplay: "negative" });
 const amount = (value) => (Number.isInteger(value) || value >= 1000 ? whole(value) : fourDigits(value));
 const measured = (value) => (value >= INFINITE ? "infinite" : threePlaces(value));
 const decimal = (value) => (value === null ? "undefined" : measured(value));
 const orDash = (value) => (value === null ? "–" : measured(value));
 const signed = (value) => (value > 0 ? "+" : "") + decimal(value);
-const end = (value) => twoPlaces(Math.abs(value) < INFINITE ? value : value * Infinity);
+const end = (value) => threePlaces(Math.abs(value) < INFINITE ? value : value * Infinity);
 const interval = ({ low, high }) => (low === null ? "" : `${end(low)} to ${end(high ?? INFINITE)}`);
 const numberCell = (text, style = "") => make("td", { className: `number ${style}` }, text);
 const rowHeading = (text) => make("th", { scope: "row" }, text);

@@ -1,6 +1,9 @@
 // The segment explorer: finds, filters and sorts the data that explorer.py packed, and draws one page of rows.
 
 const PAGE_ROWS = 100;
+const OPENED_HERE = "opened here";
+// The second click of a double click lands on whatever the first one opened or uncovered.
+const isFirst = (click) => click.detail < 2;
 
 async function unpack(text) {
   const binary = atob(text);
@@ -24,7 +27,7 @@ function bySegment(table) {
   return Object.assign(rowsOf, { spans });
 }
 
-// Each segment's link. Names can repeat, as a null does the text "(null)", so a link counts the repeats.
+// Each segment's link. Names can repeat, where a value holds ", " and "=", so a link counts the repeats.
 function linksOf(names) {
   const links = new Set();
   for (const name of names) {
@@ -56,15 +59,34 @@ function followAddress(dialog, { about, segments }, details, links) {
     const at = links.indexOf(location.hash.replaceAll("%27", "'"));
     const name = at < 0 ? "This page has no such segment" : (segments.label[at] ?? segments.name[at]);
     const status = at < 0 ? "" : badge(segments.standing[at]);
-    const close = make("button", { onclick: () => dialog.close() }, "Close");
+    const close = make("button", { onclick: (click) => isFirst(click) && dialog.close() }, "Close");
     const content = at < 0 ? [] : segmentView(about, segments, details, at);
     dialog.replaceChildren(make("header", {}, make("h2", { id: "opened" }, name), status, close), ...content);
     if (!dialog.open) dialog.showModal();
     dialog.scrollTop = 0;
+    fitAll(dialog);
   }
   dialog.addEventListener("close", () => {
-    if (!dialog.open && namesOne()) history.replaceState(null, "", "#segments");
+    if (dialog.open || !namesOne()) return;
+    // The step that opened it is taken back. A link from elsewhere made none here.
+    if (history.state === OPENED_HERE) history.back();
+    else history.replaceState(null, "", "#segments");
   });
+  document.addEventListener("click", (click) => {
+    const link = click.target.closest('a[href^="#segment="]');
+    if (!link || click.ctrlKey || click.metaKey || click.shiftKey || click.altKey) return;
+    click.preventDefault();
+    if (dialog.open || !isFirst(click)) return;
+    history.pushState(OPENED_HERE, "", link.hash);
+    follow();
+  });
+  // A click on the backdrop closes it, and a selection that is dragged onto the backdrop does not.
+  let pressedOutside = false;
+  dialog.addEventListener("pointerdown", ({ clientX: x, clientY: y }) => {
+    const { left, right, top, bottom } = dialog.getBoundingClientRect();
+    pressedOutside = x < left || x > right || y < top || y > bottom;
+  });
+  dialog.addEventListener("click", (click) => pressedOutside && click.target === dialog && isFirst(click) && dialog.close());
   addEventListener("hashchange", follow);
   follow();
 }
@@ -73,7 +95,7 @@ function listSegments(root, { about, segments, metrics }, details, links) {
   const [search, output, body, header, pager] = ["input", "output", "tbody", "thead tr", ".pager"].map((selector) => root.querySelector(selector));
   const [column, status, metric] = root.querySelectorAll("select");
   const places = segments.name.map((_, at) => at);
-  const texts = places.map((at) => folded(`${segments.name[at]} ${segments.standing[at]}`));
+  const texts = places.map((at) => searchable(`${segments.name[at]} ${segments.standing[at]}`));
   const columns = { ...segments, standing: segments.standing.map((word) => STATUSES.indexOf(word.replace(" ", "-"))) };
   let [order, matching, first] = [places, places, 0];
 
@@ -111,6 +133,7 @@ function listSegments(root, { about, segments, metrics }, details, links) {
     const keys = Array.from(header.cells, (heading) => heading.dataset.key);
     body.replaceChildren(...shown.map((at) => make("tr", {}, ...keys.map((key) => cell(key, at)))));
     body.closest(".scroll").scrollTop = 0;
+    fitAll(root);
     range.textContent = `Rows ${amount(first + 1)} to ${amount(first + shown.length)} of ${amount(matching.length)}`;
     [back.disabled, forward.disabled] = [first === 0, first + PAGE_ROWS >= matching.length];
     pager.hidden = matching.length <= PAGE_ROWS;
@@ -122,13 +145,15 @@ function listSegments(root, { about, segments, metrics }, details, links) {
     const hasWords = (at, whole) => words.every((word) => hasWord(texts[at], word, whole));
     const hasStatus = (at) => !status.value || segments.standing[at] === status.value;
     matching = order.filter((at) => hasColumn[segments.segmentation[at]] && hasStatus(at) && hasWords(at));
-    // Until an order is chosen, what was typed in full comes before what only starts like it.
-    if (words.length && order === places) {
+    // In any order, what was typed in full comes before what only starts like it.
+    if (words.length) {
       matching = [true, false].flatMap((exact) => matching.filter((at) => hasWords(at, true) === exact));
     }
-    const narrowed = words.length || column.value || status.value;
+    // Paper shows no controls, so the count says what was asked.
+    const asked = [words.length && `“${search.value}”`, column.value && `column ${column.value}`, status.value && `status ${status.value}`];
+    const narrowed = printable(asked.filter(Boolean).join(", "));
     const total = amount(places.length);
-    output.value = narrowed ? `${amount(matching.length)} of ${total} match` : `${total} listed`;
+    output.value = narrowed ? `${amount(matching.length)} of ${total} match ${narrowed}` : `${total} listed`;
     draw(0);
   }
 

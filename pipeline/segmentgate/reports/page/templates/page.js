@@ -40,7 +40,14 @@ function sortBy(header, body) {
   body.replaceChildren(...keyed.map(([, row]) => row));
 }
 
-const folded = (text) => text.normalize("NFC").toLowerCase();
+// As typed on a plain keyboard. These letters have no accent that Unicode can take off.
+const PLAIN = { ı: "i", ø: "o", ł: "l", đ: "d", ð: "d", ħ: "h", ß: "ss", æ: "ae", œ: "oe", þ: "th", ς: "σ" };
+function folded(text) {
+  const bare = text.replace(/[‘’ʻʼ`´]/g, "'").normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f]/g, "").normalize("NFC");
+  return bare.replace(/[“”]/g, '"').replace(/[‐-—]/g, "-").replace(/[^\0-\x7f]/g, (letter) => PLAIN[letter] ?? letter);
+}
+// "ohare" finds "O’Hare" too.
+const searchable = (text) => folded(text).replace(/\S*'\S*/g, (word) => `${word} ${word.replaceAll("'", "")}`);
 const wordsOf = (text) => folded(text).split(/\s+/).filter(Boolean);
 
 // "male" finds "sex=Male" and not "sex=Female". With `whole`, "7" finds "shop=7" and not "shop=70".
@@ -57,13 +64,36 @@ function filterBy(text, body, output) {
   const words = wordsOf(text);
   let shown = 0;
   for (const row of body.rows) {
-    const own = folded(`${row.cells[0].textContent} ${row.querySelector(".status span")?.textContent ?? ""}`);
+    const own = searchable(`${row.cells[0].textContent} ${row.querySelector(".status span")?.textContent ?? ""}`);
     row.hidden = !words.every((word) => hasWord(own, word));
     shown += !row.hidden;
   }
   const [matching, listed] = [shown, body.rows.length].map((count) => count.toLocaleString("en"));
   output.value = words.length ? `${matching} of ${listed} match “${text}”` : `${listed} listed`;
 }
+
+// A number that the edge of its box cuts would read as another. So a list that is too wide is stacked, with each
+// figure under its heading, and a grid, which must scroll, blanks the cells at its edges.
+function fit(box) {
+  const table = box.querySelector("table");
+  table.classList.remove("stacked");
+  if (!table.matches(".lined, .listing table") || table.matches(".daily table")) return blankCutCells(box);
+  if (box.scrollWidth <= box.clientWidth) return;
+  const headings = Array.from(table.tHead.rows[0].cells, (heading) => heading.textContent);
+  for (const cell of table.querySelectorAll("tbody td")) cell.dataset.heading = headings[cell.cellIndex];
+  table.classList.add("stacked");
+}
+
+function blankCutCells(box) {
+  const edges = box.getBoundingClientRect();
+  const isCut = ({ left, right }) => left < edges.left - 2 || right > edges.right + 2;
+  const cells = Array.from(box.querySelectorAll("tbody td"), (cell) => [cell, isCut(cell.getBoundingClientRect())]);
+  for (const [cell, cut] of cells) cell.toggleAttribute("data-cut", cut);
+}
+
+const fitAll = (root = document) => root.querySelectorAll(".scroll:has(table)").forEach(fit);
+for (const event of ["DOMContentLoaded", "resize", "toggle"]) addEventListener(event, () => fitAll(), true);
+addEventListener("scroll", ({ target }) => target.matches?.(".scroll:has([data-cut])") && blankCutCells(target), true);
 
 for (const listing of document.querySelectorAll(".listing:not(#explorer)")) {
   const body = listing.querySelector("tbody");

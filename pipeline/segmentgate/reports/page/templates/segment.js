@@ -41,7 +41,7 @@ function metricsView(about, rows) {
     ];
     if (!compared) return cells;
     const finite = [row.value, row.baseline].every((value) => value !== null && value < INFINITE);
-    const change = finite ? signed(+(row.value - row.baseline).toFixed(9)) : "–";
+    const change = finite ? signed(row.change) : "–";
     return [...cells, numberCell(orDash(row.baseline)), numberCell(change)];
   });
   return [table(compared ? [...headings, "Baseline", "Change"] : headings, lines)];
@@ -64,7 +64,7 @@ function matrixView(about, cells) {
   const above = make("tr", {}, make("td"), make("th", { className: "soft", colSpan: present.length }, "predicted"));
   const names = present.map((number) => make("th", { scope: "col" }, make("span", {}, name(number))));
   const head = make("tr", { className: present.some((number) => name(number).length > 3) ? "upright" : "" }, make("th", { className: "soft corner" }, "actual"), ...names);
-  return [scrolling(make("table", { className: `heat ${present.length > 6 ? "dense" : ""}` }, above, head, ...rows))];
+  return [scrolling(make("table", { className: `heat ${present.length > 6 ? "dense" : ""}` }, make("thead", {}, above, head), make("tbody", {}, ...rows)))];
 }
 
 function trendChart(title, days, values, bounds) {
@@ -73,7 +73,7 @@ function trendChart(title, days, values, bounds) {
   const x = (at) => `${4 + (92 * at) / (days.length - 1)}%`;
   const y = (value) => `${high > low ? (100 * (high - value)) / (high - low) : 50}%`;
   const level = (value, style) => shape("line", { class: style, x2: "100%", y1: y(value), y2: y(value) });
-  const marks = [low, high].flatMap((value) => [level(value, "grid"), shape("text", { class: "end", x: -7, y: y(value), dy: 4 }, value.toFixed(3))]);
+  const marks = [low, high].flatMap((value) => [level(value, "grid"), shape("text", { class: "end", x: -7, y: y(value), dy: 4 }, decimal(value))]);
   for (const [word, bound] of bounds) marks.push(level(bound, "bound"), shape("text", { class: "label start", x: 4, y: y(bound), dy: -5 }, `${word} ${bound}`));
   const stride = Math.ceil(days.length / DAY_LABELS);
   for (let at = days.length - 1; at >= 0; at -= stride) marks.push(shape("text", { x: x(at), y: "100%", dy: 19 }, days[at].slice(5)));
