@@ -21,7 +21,7 @@ def judged(seed):
     config["checks"][0]["severity"] = "error"
     if seed % 3:  # Most random policies fail, and a law must meet passes too.
         config |= {"require": {}, "max_invalid": 1, "max_unlabeled": 1}
-        config["checks"][0] = {"metric": "accuracy", "min": 0.05, "segments": [[]]}
+        config["checks"][0] = {"metric": "accuracy", "min": 0.05, "segments": [[]], "severity": "error"}
         config["checks"][1:] = [check | {"severity": "warning"} for check in config["checks"][1:]]
     if seed % 2:
         config["evidence"] |= {"decide_by": "interval"}

@@ -338,7 +338,7 @@ def test_past_the_limit_nothing_is_judged(monkeypatch):
     monkeypatch.setattr(kept, "MAX_ROWS", 4)
     table = joined(outcomes(tp=4, s=0.5, n=2), outcomes(tp=1, s=0.5, n=1))
     assert statuses(table, [RANGE], filter={"n": 2}) == ["passed"]
-    monkeypatch.delattr(stock, "batch_of")
+    monkeypatch.delattr(stock, "validator_of")
     for data, config in ((table, {}), (table.lazy(), {}), (table.head(3), {"columns": {"count": "n"}})):
         with pytest.raises(InputError, match="at most 4 rows, and never a sample"):
             gate(data, data_checks=[RANGE], **config)
