@@ -271,6 +271,10 @@ def test_trends_lead_with_a_fall_that_still_passes_and_show_missing_nights(visit
         "no run",
         "passed",
     ]
+    phone = visit(project.folder / "reports", viewport=PHONE)
+    change = phone.locator(".moved td").last.bounding_box()
+    assert change["x"] + change["width"] <= PHONE["width"]
+    assert phone.locator(".moved tbody a").evaluate("name => name.getClientRects().length") == 1
     page.locator(".moved").get_by_role("link", name="g=falling").click()
     page.get_by_text("Values by day").click()
     assert "2026-03-02 0.900" in opened_text(page)
