@@ -38,14 +38,15 @@ def verify(
     with screen.errors_as_json(as_json):
         if "" in (folder, config_path):
             raise InputError("the folder or the config has an empty name, as from an unset variable. Name it.")
-        found = _differences(folder, model, config_path, None if max_age is None else _days(max_age))
+        summary, found = _differences(folder, model, config_path, None if max_age is None else _days(max_age))
     asked = {"--model": model, "--config": config_path, "--max-age": max_age}
     unchecked = [flag for flag, value in asked.items() if value is None]
     if as_json:
-        answer = {"verified": not found, "differences": found, "not_asked": unchecked}
+        answer = {"verified": not found, "differences": found, "not_asked": unchecked, "summary": summary}
         screen.emit_json({"format_version": FORMAT_VERSION, **answer})
     else:
-        lines = [f"NOT VERIFIED  {folder}", *(f"- {each}" for each in found)] if found else _verified(folder, unchecked)
+        refused = [f"NOT VERIFIED  {folder}", *(f"- {each}" for each in found)]
+        lines = refused if found else [*_verified(folder, unchecked), f"- The run said: {summary}"]
         screen.say(map(printable, lines))
     raise typer.Exit(1 if found else 0)
 
@@ -69,7 +70,10 @@ def _days(text: str) -> float:
     raise InputError(f"--max-age {quoted([text])} is no number of days. Write it like 7 or 0.5.")
 
 
-def _differences(folder: str, model: str | None, config_path: str | None, days: float | None) -> list[str]:
+def _differences(
+    folder: str, model: str | None, config_path: str | None, days: float | None
+) -> tuple[str | None, list[str]]:
+    """After the run's own summary, which tells of accepted doubts and of values that were only expected."""
     from segmentgate.model_files import ModelDigest
     from segmentgate.store import verifying
     from segmentgate.store.files import Files, folder_at
@@ -80,7 +84,7 @@ def _differences(folder: str, model: str | None, config_path: str | None, days: 
     try:
         predicate, digests = verifying.attested(files)
     except verifying.UnattestedError as error:
-        return [str(error)]
+        return None, [str(error)]
     found = list(verifying.other_verdict(predicate))
     if digest:
         found += verifying.other_model(predicate, digest)
@@ -88,7 +92,7 @@ def _differences(folder: str, model: str | None, config_path: str | None, days: 
         found += _other_policy(predicate, Path(config_path))
     if days is not None:
         found += verifying.other_age(predicate, days, datetime.now(UTC))
-    return [*found, *verifying.changed_files(files, digests)]
+    return predicate["summary"], [*found, *verifying.changed_files(files, digests)]
 
 
 def _other_policy(predicate: Mapping[str, Any], path: Path) -> Iterator[str]:
