@@ -61,5 +61,5 @@ $(BIN)/python:
 
 $(FLOORS)/.installed: pyproject.toml constraints-floors.txt
 	$(PYTHON) -m venv --clear $(FLOORS)
-	$(FLOORS)/bin/pip install --quiet --constraint constraints-floors.txt --editable ".[delta]" $(FLOOR_TOOLS)
+	$(FLOORS)/bin/pip install --quiet --constraint constraints-floors.txt --editable ".[delta,s3]" $(FLOOR_TOOLS)
 	touch $@

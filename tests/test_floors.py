@@ -17,6 +17,7 @@ def versions(lines, operator):
 
 def test_every_floor_is_pinned_for_the_tests():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    required = project["dependencies"] + project["optional-dependencies"]["delta"]
+    extras = project["optional-dependencies"]
+    required = project["dependencies"] + extras["delta"] + extras["s3"]
     lines = (ROOT / "constraints-floors.txt").read_text("utf-8").splitlines()
     assert versions(required, ">=") == versions((line for line in lines if not line.startswith("#")), "==")

@@ -74,9 +74,9 @@ def test_folders_globs_and_lists(store, location):
     assert segments(location) == {"007": 1, "a/b c": 2}
 
 
-def test_partitions_are_skipped(store):
+def test_partitions_that_are_left_out_are_neither_opened_nor_counted(store):
     tally = Tally("s3://scores/out", filter={"g": ["007"]})
-    assert (tally.kept, tally.filtered) == (1, 2)
+    assert (tally.kept, tally.filtered) == (1, 0)
 
 
 def test_compressed_text(store):
