@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from tests.benchmarks import (
     advice,
     audits,
+    buckets,
     candidates,
     causes,
     classes,
@@ -76,6 +77,7 @@ def main():
             multilabel.multilabel,
             data_checks.data_checks,
             *history.PARTS,
+            *buckets.PARTS,
             expected.nannyml,
             page.page,
             advice.advice,

@@ -36,7 +36,7 @@ def impatient(monkeypatch):
     monkeypatch.setattr(buckets, "RETRIES", 0)
     # A waiting writer finds that a whole lease has passed whenever it looks again.
     clock = count(step=lease.LEASE_SECONDS + 1)
-    monkeypatch.setattr(lease, "time", SimpleNamespace(time=time.time, monotonic=clock.__next__, sleep=time.sleep))
+    monkeypatch.setattr(lease, "time", SimpleNamespace(time=time.time, monotonic=clock.__next__, sleep=lambda _: None))
 
 
 def stored(s3, bucket):
@@ -193,6 +193,12 @@ def test_a_live_writer_keeps_its_lease(bucket, monkeypatch):
         waiting = pool.submit(write_output, f"{bucket}/out", "b")
         assert not wait([waiting], 3).done
     assert whole(f"{bucket}/out") == "b"
+
+
+def test_a_lock_that_is_always_refused_is_given_up(s3, bucket, impatient):
+    s3.fault = lambda request, serve: answer(412, "PreconditionFailed") if request.method == "PUT" else None
+    with pytest.raises(StoreError, match="no other run holds it"):
+        write_output(f"{bucket}/out", "a")
 
 
 def test_a_write_whose_answer_is_lost_and_a_cut_body_are_retried(s3, bucket):

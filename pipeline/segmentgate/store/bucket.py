@@ -28,6 +28,7 @@ _STATUS = re.compile(r"status code: (\d{3})")
 _CODE = re.compile(r"<Code>([A-Za-z]{1,60})</Code>")
 _PASSING_STATUSES = {408, 409, 429, 499}
 _PASSING_CODES = {"ExpiredToken", "TokenRefreshRequired", "RequestTimeout", "RequestTimeTooSkewed"}
+_NO_BUCKET = re.compile("NoSuchBucket|ContainerNotFound")
 _NO_CREDENTIALS = re.compile(r"/latest/api/token|/computeMetadata/|/metadata/identity/")
 
 _T = TypeVar("_T")
@@ -196,10 +197,12 @@ class Url:
         store = _store(self.root, frozenset(os.environ.items()), PATIENCE, RETRIES)
         try:
             yield store
-        except (exceptions.AlreadyExistsError, exceptions.PreconditionError):
+        except (exceptions.AlreadyExistsError, exceptions.PreconditionError) as error:
+            if _NO_BUCKET.search(str(error)):
+                raise self._fault(verb, str(error), 404) from None
             raise ConflictError(f"cannot write {self}: another run wrote it meanwhile") from None
         except FileNotFoundError as error:
-            if verb in ("read", "delete") and not re.search("NoSuchBucket|ContainerNotFound", str(error)):
+            if verb in ("read", "delete") and not _NO_BUCKET.search(str(error)):
                 raise FileNotFoundError(str(self)) from None
             raise self._fault(verb, str(error), 404) from None
         except exceptions.PermissionDeniedError as error:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 # Each writer times this by its own clock, so no two clocks need agree.
 LEASE_SECONDS = 20.0
+_MOST_REFUSALS = 10
 _FREE, _HELD = b"free ", b"held "
 
 
@@ -28,18 +29,20 @@ class Lease:
         self._renewing = Lock()
 
     def take(self) -> None:
-        seen, since = None, time.monotonic()
-        while True:
+        seen, since, refusals = None, time.monotonic(), 0
+        while refusals < _MOST_REFUSALS:
             try:
                 body, self._version = self._file.versioned()
             except FileNotFoundError:
                 body, self._version = _FREE, None
             if body != seen:
-                seen, since = body, time.monotonic()
+                seen, since, refusals = body, time.monotonic(), 0
             if not body.startswith(_HELD) or time.monotonic() - since > LEASE_SECONDS:
                 with suppress(ConflictError):
                     return self.mark(_HELD)
+                refusals += 1
             time.sleep(random.uniform(0, LEASE_SECONDS / 40))
+        raise StoreError(f"cannot write {self._file}: the store refuses it, though no other run holds it")
 
     def confirm(self) -> None:
         """Before each change: a writer that was paused may have been taken for dead."""
