@@ -92,8 +92,16 @@ def test_an_error_takes_the_verdict_and_keeps_the_run(root):
     assert not any(files(f"{root}/{place}/.earlier").has("counts.parquet") for place in ("out", "history/a"))
 
 
-def test_other_peoples_files_stay(root):
+def test_what_was_written_over_our_file_is_kept(root):
     store(root, "a")
+    for place in ("out", "history/a"):
+        put(f"{root}/{place}/summary.md", b"edited")
+    store(root, "a")
+    for place in ("out", "history/a"):
+        assert (whole(f"{root}/{place}"), files(f"{root}/{place}").read("summary.md.damaged")) == ("a", b"edited")
+
+
+def test_other_peoples_files_stay(root):
     put(f"{root}/out/summary.md", b"mine")
     with pytest.raises(InputError, match=r"summary\.md was not written by segmentgate"):
         store(root, "b")

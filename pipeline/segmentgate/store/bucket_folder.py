@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import count, filterfalse
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -15,7 +16,7 @@ from segmentgate.store.folder import ALL_FILES, RUN_FILES, OutputFolder, lost
 from segmentgate.store.lease import Lease, leased
 from segmentgate.store.manifest import EARLIER, MANIFEST, REPORT, DamagedError, Digest
 from segmentgate.store.opening import holds_counts, open_manifest
-from segmentgate.store.ownership import foreign_files
+from segmentgate.store.ownership import foreign_files, listed_files
 from segmentgate.versions import error_document
 
 
@@ -32,6 +33,16 @@ class Held:
         return [name for name in self.names if Files(folder).has(name)]
 
     def foreign(self) -> list[str]:
+        """Other people's files in the way. One written over a file that the manifest lists is copied out of it."""
+        files, unknown, edited = Files(self.path), self._unknown(), set[str]()
+        with suppress(DamagedError):
+            edited = listed_files(files).intersection(unknown) if unknown else edited
+        for name in edited:
+            spares = (f"{name}.damaged{number or ''}" for number in count())
+            (self.path / name).copy(self.path / next(filterfalse(files.has, spares)))
+        return [name for name in unknown if name not in edited]
+
+    def _unknown(self) -> list[str]:
         """Files are fetched to be looked at only where no manifest vouches for them."""
         files, present = Files(self.path), self.present(self.path)
         with suppress(DamagedError):

@@ -71,12 +71,16 @@ def foreign_files(folder: Path, names: tuple[str, ...], among: tuple[str, ...] =
 def move_edited(folder: Path, names: tuple[str, ...]) -> None:
     """What was written over a file that the manifest lists may be somebody's work. It is kept, as in the history."""
     with suppress(DamagedError):
-        manifest = open_manifest(Files(folder))
-        listed = {*manifest.files, ATTESTATION} if manifest.predicate_sha256 else set(manifest.files)
+        listed = listed_files(Files(folder))
         for path in foreign_files(folder, names):
             if path.relative_to(folder).as_posix() in listed and path.is_file() and not path.is_symlink():
                 spares = (path.with_name(f"{path.name}.damaged{number or ''}") for number in count())
                 path.rename(next(filterfalse(os.path.lexists, spares)))
+
+
+def listed_files(files: Files) -> set[str]:
+    manifest = open_manifest(files)
+    return {*manifest.files, ATTESTATION} if manifest.predicate_sha256 else set(manifest.files)
 
 
 def holds_our_files(folder: Path, names: tuple[str, ...]) -> bool:
