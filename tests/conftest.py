@@ -25,6 +25,12 @@ settings.load_profile("seeded")
 for _name in [name for name in os.environ if name.startswith("MLFLOW_")]:
     del os.environ[_name]
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+# A test that names a bucket and starts no server of its own must reach neither a cloud nor this machine's identity.
+for _name in [name for name in os.environ if name.startswith("AWS_")]:
+    del os.environ[_name]
+os.environ |= dict.fromkeys(("AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT"), "http://127.0.0.1:9")
+os.environ |= dict.fromkeys(("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), "dummy")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 @dataclass

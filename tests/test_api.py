@@ -95,7 +95,11 @@ def test_write_refuses_what_the_command_refuses(project):
     evaluate(TABLE, POLICY).write("earlier")
     result = evaluate(TABLE, POLICY | {"baseline": {"run": "earlier"}})
     project.write("theirs/summary.md", "mine")
-    for folder, phrase in (("earlier", "baseline"), ("s3://bucket/out", "local"), ("theirs", "not written by")):
+    for folder, phrase in (
+        ("earlier", "baseline"),
+        ("ftp://host/out", "cannot hold runs"),
+        ("theirs", "not written by"),
+    ):
         with pytest.raises(InputError, match=phrase):
             result.write(folder)
     assert sorted(os.listdir()) == ["earlier", "theirs"]

@@ -107,7 +107,7 @@ def test_a_mistake_in_another_command_clears_only_its_own_files(stale):
 def test_a_mistake_outside_a_project_makes_no_folder(project):
     project.command("run").expect(2, "segmentgate init")
     project.command("run", "--bogus").expect(2, "--bogus")
-    assert "Commands" in project.command().expect(2).stdout
+    assert "Start here" in project.command().expect(2).stdout
     assert os.listdir() == []
 
 
