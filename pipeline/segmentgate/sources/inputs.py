@@ -16,7 +16,7 @@ from segmentgate.sources import names
 from segmentgate.sources.commits import Listing
 from segmentgate.sources.delimited import add_csv, read_header
 from segmentgate.sources.delta import add_delta, delta_columns
-from segmentgate.sources.files import Entry, entry_at
+from segmentgate.sources.files import SCHEMES, Entry, entry_at
 from segmentgate.sources.footers import database_error, overrules_path
 from segmentgate.sources.json_lines import add_json, json_columns
 from segmentgate.sources.parquet import add_parquet, parquet_columns
@@ -57,7 +57,7 @@ class _Inputs:
 
         taken = []
         for files, overrules in ((self.parquet, overrules_path), (self.text, in_header), (self.json, in_lines)):
-            if outside := left_out([file for file in files if file.scheme], wanted, prune, overrules):
+            if outside := left_out([file for file in files if file.scheme in SCHEMES], wanted, prune, overrules):
                 taken += [file for file in files if file.identity in outside]
                 files[:] = [file for file in files if file.identity not in outside]
         return taken
