@@ -121,13 +121,10 @@ def our_reports(path, segmentations):
     from pathlib import Path
 
     from segmentgate.config.load import Settings
-    from segmentgate.counting.engines import count
-    from segmentgate.gate.assessment import assess
-    from segmentgate.plan.counting import count_spec
     from segmentgate.runs import Run
+    from segmentgate.stages import assess_rows
 
-    config, run = Settings.from_file(Path(path)).validated(), Run.start()
-    result = assess(count(count_spec(config, run.as_of)).counts, config, run, [])
+    result = assess_rows(Settings.from_file(Path(path)).validated(), Run.start())
 
     def write():
         from segmentgate.api import Result
