@@ -1,5 +1,8 @@
 """The exceptions that callers may catch."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class InputError(Exception):
     """Bad usage, config or data. The message names the place, the cause and the way out."""
@@ -14,6 +17,17 @@ class RowError(InputError):
 
     def __str__(self) -> str:
         return f"{self.message} {self.example}"
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Puts the place before any input error. A row's example stays apart, so that it is never stored."""
+    try:
+        yield
+    except RowError as error:
+        raise RowError(f"{place}: {error.message}", error.example) from None
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 class StoreError(Exception):

@@ -1,8 +1,8 @@
 """The stages in order: count, recall, assess. The command and `evaluate` both go through here."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import date
 from typing import Any
@@ -15,7 +15,7 @@ from segmentgate.config.doubts import Doubt
 from segmentgate.config.model import Config
 from segmentgate.counting.counts import Counts
 from segmentgate.counting.engines import Counted, count, count_each
-from segmentgate.errors import InputError, RowError
+from segmentgate.errors import InputError, naming
 from segmentgate.gate.acceptance import open_doubts
 from segmentgate.gate.assessment import Assessment, assess
 from segmentgate.gate.data.checks import check_data
@@ -83,15 +83,8 @@ def assess_candidates(
     return Contest.of(results)
 
 
-@contextmanager
-def _naming(candidate: str) -> Iterator[None]:
-    place = f"the candidate {quoted([candidate])}"
-    try:
-        yield
-    except RowError as error:
-        raise RowError(f"{place}: {error.message}", error.example) from None
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+def _naming(candidate: str) -> AbstractContextManager[None]:
+    return naming(f"the candidate {quoted([candidate])}")
 
 
 def _assessed(counted: Counted, config: Config, run: Run, earlier: Counts | None, checked: DataChecked) -> Assessment:

@@ -3,8 +3,8 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import date
 from typing import Any
 
@@ -12,7 +12,7 @@ import polars as pl
 
 from segmentgate.config.data_checks import COLUMN_KEYS, DataCheck
 from segmentgate.config.model import Config
-from segmentgate.errors import InputError, RowError
+from segmentgate.errors import InputError, RowError, naming
 from segmentgate.gate.data.gx_builtins import Answer, Question, answers, refuse_mistakes
 from segmentgate.gate.data.results import DataChecked, DataResult
 from segmentgate.gate.data.values import matching, readings
@@ -73,15 +73,8 @@ def check_data(config: Config, as_of: date, data: Any = None, second: Frames | N
     return DataChecked([results[number] for number in checks], rows.rows)
 
 
-@contextmanager
-def _naming(config: Config, number: int) -> Iterator[None]:
-    place = f"{config.place('data_checks', number)}: data_checks"
-    try:
-        yield
-    except RowError as error:
-        raise RowError(f"{place}: {error.message}", error.example) from None
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+def _naming(config: Config, number: int) -> AbstractContextManager[None]:
+    return naming(f"{config.place('data_checks', number)}: data_checks")
 
 
 class _NoValueError(Exception):
