@@ -35,11 +35,12 @@ def publish(result: Assessment, folder: AnyFolder, history: AnyHistory | None = 
         digests |= written.result()
     digests[REPORT], predicate = Digest.of(BytesIO(document)), predicate_of(result)
     manifest = manifest_of(result, stored, digests, predicate_sha256(predicate))
-    digests[MANIFEST] = Digest.of(BytesIO(manifest.sealed()))
+    sealed = manifest.sealed()
+    digests[MANIFEST] = Digest.of(BytesIO(sealed))
     attestation = statement(predicate, {name: digest.sha256 for name, digest in digests.items()})
     last: dict[str, Writer] = {
         ATTESTATION: lambda file: file.write(attestation),
-        MANIFEST: lambda file: file.write(manifest.sealed()),
+        MANIFEST: lambda file: file.write(sealed),
         REPORT: lambda file: file.write(document),
     }
     if history:

@@ -12,7 +12,6 @@ from segmentgate.metrics.measurements import finite
 from segmentgate.metrics.segments import with_ids
 from segmentgate.phrases import FORMULA_START, printable
 from segmentgate.plan.columns import CLASS_COLUMNS, NOT_POSITIVE, SUMS
-from segmentgate.plan.plan import Plan
 from segmentgate.versions import FORMAT_VERSION, METADATA_KEY
 
 # The tables of statistics are sorted by those of these columns that they have.
@@ -90,7 +89,7 @@ def write_feed(feed: pl.DataFrame, result: Assessment, file: BinaryIO) -> None:
 
 def write_counts(result: Assessment, file: BinaryIO) -> None:
     counts, negative = result.measured.counts, next(iter(result.measured.classes.names), NOT_POSITIVE)
-    cells = with_ids(counts.cells, result.segments, Plan.of(result.config)).sort("id", *CLASS_COLUMNS, "fault")
+    cells = with_ids(counts.cells, result.segments, result.measured.plan).sort("id", *CLASS_COLUMNS, "fault")
     spelled = cells.select("id", pl.col(CLASS_COLUMNS).replace(NOT_POSITIVE, negative), "fault", *SUMS)
     _write(
         _named(spelled, _names(result)),
@@ -103,7 +102,7 @@ def write_counts(result: Assessment, file: BinaryIO) -> None:
 
 def write_statistic(tables: Tables, result: Assessment, file: BinaryIO) -> None:
     """Every column is written, and those that all statistics share come in one order."""
-    table = with_ids(tables, result.segments, Plan.of(result.config))
+    table = with_ids(tables, result.segments, result.measured.plan)
     if "model" in table.collect_schema():
         table = table.with_columns(of_baseline=pl.col("model") > 0).drop("model")
     first = [column for column in _FIRST if column in table.collect_schema()]

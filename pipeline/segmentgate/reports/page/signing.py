@@ -72,7 +72,7 @@ def _rows(result: Assessment) -> list[str]:
 
 def _policy(result: Assessment) -> list[str]:
     config = result.config
-    blocking = [check for check in config.checks if check.severity == "error"]
+    blocking = config.blocking_checks
     lines = [f"{plural(len(blocking), 'blocking check')}:" if blocking else "Nothing blocks"]
     lines += _few([_bound(check) for check in blocking], "blocking check", _RULES)
     if warning := len(config.checks) - len(blocking):
